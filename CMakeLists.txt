@@ -1,0 +1,17 @@
+cmake_minimum_required(VERSION 3.22)
+project(gradwell VERSION 0.1.0 LANGUAGES CXX)
+
+option(GRADWELL_BUILD_TESTS "Build the tests and microbenchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(GRADWELL_WERROR "Treat compiler warnings as errors" OFF)
+set(GRADWELL_SANITIZE "" CACHE STRING "Sanitizers to build with, as -fsanitize takes them")
+
+include(cmake/compiler.cmake)
+include(cmake/dependencies.cmake)
+
+add_subdirectory(src)
+
+if(GRADWELL_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+  add_subdirectory(bench)
+endif()

@@ -1,0 +1,36 @@
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+# Protobuf's headers must see NDEBUG as its library did.
+set(CMAKE_CXX_FLAGS_SANITIZE "-O1 -g1 -DNDEBUG -D_GLIBCXX_ASSERTIONS -fno-omit-frame-pointer")
+
+# A fused multiply-add rounds once where two instructions round twice, so allowing it would make
+# the weights depend on the CPU.
+add_compile_options(-ffp-contract=off -fno-math-errno -fno-semantic-interposition)
+# Options structs are meant to be initialised in part, with designators.
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers)
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  # GCC 12 reports overlaps that cannot happen inside std::string's operator+.
+  add_compile_options(-Wno-restrict)
+endif()
+if(GRADWELL_WERROR)
+  add_compile_options(-Werror)
+endif()
+
+if(GRADWELL_SANITIZE)
+  add_compile_options(-fsanitize=${GRADWELL_SANITIZE} -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=${GRADWELL_SANITIZE})
+endif()
+
+find_program(CCACHE ccache)
+if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
+  # Relative paths let every checkout share one cache.
+  set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} CCACHE_NOHASHDIR=1
+                                  ${CCACHE})
+endif()

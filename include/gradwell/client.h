@@ -1,0 +1,200 @@
+// Gradwell's C++ client.
+//
+//   gradwell::Client client = gradwell::Client::Connect("static://ps0:7000,ps1:7000");
+//   gradwell::Tensor w = client.OpenTensor("w", initial, gradwell::SGD{.lr = 0.1});
+//   gradwell::Table items = client.OpenTable("items", 16, gradwell::Adagrad{.lr = 0.05});
+//   client.Pull({{w, weights}, {items, ids, rows}});
+//   client.Push({{w, w_gradient}, {items, ids, row_gradients}});
+//
+// Client, Tensor and Table are cheap handles to shared state: copy them freely, and use them from
+// any number of threads. Connections close with the last one. A forked child must connect anew.
+//
+// A call that returns has been applied exactly once, however many connections broke on the way, and
+// every later pull sees it. A call that throws InvalidArgument has changed nothing. Any other error
+// says if part of the update may have been applied. A concurrent pull may see some of an update:
+// only a block of a tensor, or a shard's piece of a table, changes atomically.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "gradwell/array.h"
+#include "gradwell/error.h"
+#include "gradwell/hash.h"
+#include "gradwell/initializer.h"
+#include "gradwell/optimizer.h"
+
+namespace gradwell {
+
+class ClientCore;
+class OpenParameter;
+struct AsyncCall;
+
+struct ClientOptions {
+  // How long one call may take, waiting for servers included. With std::nullopt, for ever.
+  std::optional<std::chrono::duration<double>> timeout = std::chrono::seconds(60);
+  // Refuse a push that holds a NaN or an infinity. It costs one more pass over the gradients.
+  bool check_finite = true;
+  // Runs several times a second on any thread that waits. What it throws ends that call.
+  std::function<void()> check_interrupt;
+};
+
+// What tensors and tables have in common.
+class Parameter {
+ public:
+  const std::string& name() const;
+
+  // Replaces the learning rate or schedule, for every trainer. The step count carries on.
+  void SetLr(const Schedule& lr) const;
+
+ protected:
+  explicit Parameter(std::shared_ptr<OpenParameter> open) : open_(std::move(open)) {}
+
+  const OpenParameter& open() const { return *open_; }
+
+ private:
+  friend class ClientCore;
+
+  std::shared_ptr<OpenParameter> open_;
+};
+
+// A dense array, cut into blocks across the servers.
+class Tensor : public Parameter {
+ public:
+  DType dtype() const;
+  const Shape& shape() const;
+  // The number of elements.
+  size_t size() const;
+
+  // Takes one optimizer step. For integers, adds exactly, wrapping around at the type's limits.
+  void Push(const ArrayView& gradient) const;
+  void Pull(const MutableArrayView& out) const;
+  // Both in one round trip. `out` may be the gradient's own memory.
+  void PushPull(const ArrayView& gradient, const MutableArrayView& out) const;
+  // Replaces the values, and leaves the optimizer's state.
+  void Assign(const ArrayView& values) const;
+
+  template <Element T = float>
+  std::vector<T> Pull() const {
+    std::vector<T> values(size());
+    Pull(values);
+    return values;
+  }
+
+ private:
+  friend class Client;
+  using Parameter::Parameter;
+};
+
+// Rows of `dim` float32 values, one for each 64-bit id, created by their first push or assign.
+// Arrays hold one row for each position in `ids`, and ids may repeat.
+class Table : public Parameter {
+ public:
+  size_t dim() const;
+  Initializer initializer() const;
+
+  // Sums the gradients of each id in input order, then takes one optimizer step on those rows.
+  void Push(IdView ids, const ArrayView& gradients) const;
+  // An id that has no row reads as its initial value, and gets no row.
+  void Pull(IdView ids, const MutableArrayView& out) const;
+  std::vector<float> Pull(IdView ids) const;
+  // The last row given for an id wins.
+  void Assign(IdView ids, const ArrayView& rows) const;
+
+  // The number of rows. Asks the servers.
+  uint64_t CountRows() const;
+  // The ids of all rows, ascending. Rows created during the call may or may not be among them.
+  std::vector<int64_t> ListIds() const;
+
+ private:
+  friend class Client;
+  using Parameter::Parameter;
+};
+
+// A tensor and an array, or a table with ids and an array.
+template <class View>
+struct Operand {
+  Operand(const Tensor& tensor, View array) : parameter(tensor), values(std::move(array)) {}
+  Operand(const Table& table, IdView rows, View array)
+      : parameter(table), ids(rows), values(std::move(array)) {}
+
+  Parameter parameter;
+  IdView ids;
+  View values;
+};
+// A parameter may appear only once among a call's gradients.
+using Gradients = std::vector<Operand<ArrayView>>;
+using Outputs = std::vector<Operand<MutableArrayView>>;
+
+// An asynchronous call. The arrays and ids given to it must stay untouched until it is done.
+class [[nodiscard]] Pending {
+ public:
+  Pending(Pending&& other) noexcept;
+  Pending& operator=(Pending&& other) noexcept;
+  // Waits for the call. An error that Wait() has not thrown is logged.
+  ~Pending();
+
+  bool done() const;
+  // Waits for the call, and throws what it threw.
+  void Wait();
+
+ private:
+  friend class Client;
+  explicit Pending(std::unique_ptr<AsyncCall> call);
+
+  std::unique_ptr<AsyncCall> call_;
+};
+
+class Client {
+ public:
+  // Waits until every server answers. The address is "static://host:port,host:port"; if it is
+  // empty, the variable GRADWELL_CLUSTER gives it.
+  static Client Connect(std::string_view address = {}, ClientOptions options = {});
+
+  // Each creates the parameter, or opens it if it exists. Any number of trainers may call it at
+  // once: one's values are used, and the rest wait for them. A parameter that exists with another
+  // shape, type or kind of optimizer is an InvalidArgument; other settings are kept as they are
+  // stored, with a warning. An `initial` array that has no shape makes a vector.
+  Tensor OpenTensor(std::string_view name, const ArrayView& initial,
+                    const Optimizer& optimizer = {}) const;
+  Table OpenTable(std::string_view name, size_t dim, const Optimizer& optimizer = {},
+                  const Initializer& init = {}) const;
+
+  // Each opens a parameter that must exist.
+  Tensor GetTensor(std::string_view name) const;
+  Table GetTable(std::string_view name) const;
+
+  // Creates and fills many parameters as one unit, once in the cluster's life for each `group`.
+  // The trainer that is `selected` runs `create` and returns true; the others wait until it has
+  // finished and return false, as does any call after that. Nobody else sees the parameters before
+  // then. If `create` throws or its trainer dies, they are discarded, and the next selected trainer
+  // starts afresh.
+  bool Initialize(bool selected, const std::function<void()>& create,
+                  std::string_view group = "default") const;
+
+  // Each is one round trip to all servers in parallel, however many parameters it names. A push is
+  // checked whole before any of it is sent. PushPull's outputs include its own update.
+  void Push(const Gradients& gradients) const;
+  void Pull(const Outputs& outputs) const;
+  void PushPull(const Gradients& gradients, const Outputs& outputs) const;
+
+  // The same on a background thread, in the order of the calls. Blocking calls do not wait for
+  // them. When 64 are unfinished, another waits for room.
+  Pending PushAsync(Gradients gradients) const;
+  Pending PullAsync(Outputs outputs) const;
+  Pending PushPullAsync(Gradients gradients, Outputs outputs) const;
+
+ private:
+  explicit Client(std::shared_ptr<ClientCore> core) : core_(std::move(core)) {}
+
+  std::shared_ptr<ClientCore> core_;
+};
+
+}  // namespace gradwell

@@ -1,0 +1,44 @@
+# One library for each layer. A layer includes and links only those defined before it.
+function(gradwell_layer name)
+  cmake_parse_arguments(LAYER "" "" "PUBLIC;PRIVATE" ${ARGN})
+  file(GLOB sources CONFIGURE_DEPENDS ${name}/*.cc)
+  add_library(gradwell_${name} STATIC ${sources})
+  target_link_libraries(gradwell_${name} PUBLIC ${LAYER_PUBLIC} PRIVATE ${LAYER_PRIVATE})
+endfunction()
+
+gradwell_layer(base PUBLIC fmt::fmt Threads::Threads PRIVATE spdlog::spdlog PkgConfig::xxHash)
+target_include_directories(gradwell_base PUBLIC ${PROJECT_SOURCE_DIR}/include .)
+
+gradwell_layer(param PUBLIC gradwell_base PRIVATE PkgConfig::Highway)
+
+gradwell_layer(wire PUBLIC gradwell_param protobuf::libprotobuf-lite)
+set(generated ${PROJECT_BINARY_DIR}/generated)
+file(MAKE_DIRECTORY ${generated})
+add_custom_command(
+  OUTPUT ${generated}/wire/messages.pb.cc ${generated}/wire/messages.pb.h
+  COMMAND protobuf::protoc --proto_path=. --cpp_out=${generated} wire/messages.proto
+  WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}
+  DEPENDS wire/messages.proto)
+target_sources(gradwell_wire PRIVATE ${generated}/wire/messages.pb.cc)
+target_include_directories(gradwell_wire SYSTEM PUBLIC ${generated})
+
+gradwell_layer(shard PUBLIC gradwell_wire)
+gradwell_layer(net PUBLIC gradwell_wire Boost::headers)
+gradwell_layer(data PUBLIC gradwell_base PRIVATE Boost::headers FastFloat::fast_float ZLIB::ZLIB)
+gradwell_layer(checkpoint PUBLIC gradwell_param PRIVATE nlohmann_json::nlohmann_json)
+gradwell_layer(server PUBLIC gradwell_shard gradwell_net)
+gradwell_layer(client PUBLIC gradwell_shard gradwell_net gradwell_checkpoint)
+gradwell_layer(launch PUBLIC gradwell_server)
+gradwell_layer(models PUBLIC gradwell_client gradwell_data PRIVATE nlohmann_json::nlohmann_json)
+gradwell_layer(bench PUBLIC gradwell_client gradwell_launch)
+
+file(GLOB commands CONFIGURE_DEPENDS cli/*.cc)
+add_executable(gradwell ${commands})
+target_link_libraries(gradwell PRIVATE gradwell_bench gradwell_models CLI11::CLI11
+                                       nlohmann_json::nlohmann_json)
+set_source_files_properties(cli/main.cc PROPERTIES COMPILE_DEFINITIONS
+                                                   GRADWELL_VERSION="${PROJECT_VERSION}")
+set_target_properties(gradwell PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+install(TARGETS gradwell)
+
+add_library(gradwell::gradwell ALIAS gradwell_client)

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <chrono>
+
+namespace gradwell {
+
+using Clock = std::chrono::steady_clock;
+using Seconds = std::chrono::duration<double>;
+
+inline Seconds Since(Clock::time_point start) { return Clock::now() - start; }
+
+}  // namespace gradwell

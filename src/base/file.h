@@ -1,0 +1,68 @@
+// Files. Every failure throws an error that names the path.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "base/bytes.h"
+#include "base/descriptor.h"
+
+namespace gradwell {
+
+class File {
+ public:
+  // Opens a regular file for reading.
+  static File Open(const std::string& path);
+  // Creates a file that must not exist yet, for writing.
+  static File Create(const std::string& path);
+  // A nameless file under $TMPDIR or /var/tmp, which is gone once closed, even after a crash.
+  static File Temporary();
+
+  // Fills `out` unless the file ends first, and returns the number of bytes read.
+  size_t ReadAt(uint64_t offset, MutableBytes out) const;
+  void Append(Bytes bytes);
+  void Sync();
+  uint64_t Size() const;
+
+  const std::string& path() const { return path_; }
+  int fd() const { return fd_.get(); }
+
+ private:
+  File(Descriptor fd, std::string path) : fd_(std::move(fd)), path_(std::move(path)) {}
+
+  Descriptor fd_;
+  std::string path_;
+};
+
+// Replaces a file so that, whenever the machine stops, the path holds all of the old contents or
+// all of the new. Destroying it without Commit() leaves the old ones.
+class AtomicFile {
+ public:
+  explicit AtomicFile(std::string path);
+  AtomicFile(const AtomicFile&) = delete;
+  AtomicFile& operator=(const AtomicFile&) = delete;
+  ~AtomicFile();
+
+  void Append(Bytes bytes) { draft_.Append(bytes); }
+  void Commit();
+
+ private:
+  std::string path_;
+  File draft_;
+};
+
+// A whole file, mapped read-only.
+class MappedFile {
+ public:
+  explicit MappedFile(const std::string& path);
+  MappedFile(const MappedFile&) = delete;
+  MappedFile& operator=(const MappedFile&) = delete;
+  ~MappedFile();
+
+  Bytes bytes() const { return bytes_; }
+
+ private:
+  MutableBytes bytes_;
+};
+
+}  // namespace gradwell

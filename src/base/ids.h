@@ -1,0 +1,24 @@
+// Numbers that must not be mixed up with each other.
+#pragma once
+
+#include <cstdint>
+#include <type_traits>
+
+namespace gradwell {
+
+enum class ShardId : uint32_t {};
+// A hash of a parameter's name, which stands for it in messages.
+enum class ParameterKey : uint64_t {};
+// A numbered sequence of updates.
+enum class StreamId : uint64_t {};
+// One trainer's turn at initialising parameters. Later turns have greater terms.
+enum class Term : uint64_t { kNone = 0 };
+// One life of a server process.
+enum class Incarnation : uint64_t {};
+
+template <class Id>
+constexpr std::underlying_type_t<Id> Number(Id id) {
+  return static_cast<std::underlying_type_t<Id>>(id);
+}
+
+}  // namespace gradwell

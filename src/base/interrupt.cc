@@ -1,0 +1,45 @@
+#include "base/interrupt.h"
+
+#include <semaphore.h>
+
+#include <atomic>
+#include <csignal>
+
+namespace gradwell {
+namespace {
+
+std::atomic<int> caught_signal = 0;
+sem_t arrival;
+
+void OnSignal(int signal) {
+  caught_signal = signal;
+  sem_post(&arrival);
+}
+
+}  // namespace
+
+void CatchInterrupts() {
+  sem_init(&arrival, 0, 0);
+  struct sigaction action {};
+  action.sa_handler = OnSignal;
+  action.sa_flags = static_cast<int>(SA_RESETHAND | SA_RESTART);
+  for (const int signal : {SIGINT, SIGTERM, SIGHUP}) {
+    struct sigaction inherited {};
+    sigaction(signal, nullptr, &inherited);
+    const bool under_nohup = signal == SIGHUP && inherited.sa_handler == SIG_IGN;
+    if (!under_nohup) sigaction(signal, &action, nullptr);
+  }
+}
+
+void ThrowIfInterrupted() {
+  if (const int signal = caught_signal; signal != 0) throw Interrupted(signal);
+}
+
+void WaitForInterrupt() {
+  for (;;) {
+    ThrowIfInterrupted();
+    sem_wait(&arrival);
+  }
+}
+
+}  // namespace gradwell

@@ -1,0 +1,40 @@
+#include "base/log.h"
+
+#include <spdlog/logger.h>
+#include <spdlog/sinks/stdout_sinks.h>
+
+#include <array>
+#include <atomic>
+#include <memory>
+
+namespace gradwell {
+namespace {
+
+std::atomic<LogLevel> threshold = LogLevel::kInfo;
+
+spdlog::logger MakeLogger() {
+  spdlog::logger logger("gradwell", std::make_shared<spdlog::sinks::stderr_sink_mt>());
+  logger.set_level(spdlog::level::debug);
+  logger.set_pattern("%Y-%m-%d %H:%M:%S.%e %l: %v");
+  return logger;
+}
+
+}  // namespace
+
+std::string_view LogLevelName(LogLevel level) {
+  constexpr std::array kNames = {"debug", "info", "warning", "error"};
+  return kNames.at(static_cast<size_t>(level));
+}
+
+void SetLogLevel(LogLevel level) { threshold = level; }
+
+LogLevel GetLogLevel() { return threshold; }
+
+void WriteLog(LogLevel level, std::string_view message) {
+  constexpr std::array kLevels = {spdlog::level::debug, spdlog::level::info, spdlog::level::warn,
+                                  spdlog::level::err};
+  static spdlog::logger logger = MakeLogger();
+  logger.log(kLevels.at(static_cast<size_t>(level)), message);
+}
+
+}  // namespace gradwell

@@ -1,0 +1,82 @@
+#include "base/memory_pool.h"
+
+#include <sanitizer/asan_interface.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdint>
+#include <cstring>
+
+#include "base/fail.h"
+
+namespace gradwell {
+namespace {
+
+constexpr size_t kHugePageBytes = 2 * kMiB;
+constexpr size_t kRegionBytes = 64 * kMiB;
+
+}  // namespace
+
+MemoryPool::~MemoryPool() {
+  for (const MutableBytes region : regions_) {
+    ASAN_UNPOISON_MEMORY_REGION(region.data(), region.size());
+    munmap(region.data(), region.size());
+  }
+}
+
+MemoryPool::Slab MemoryPool::Allocate(size_t size) {
+  const size_t slab_size = RoundUp(std::max<size_t>(size, 1), kCacheLineBytes);
+  const std::lock_guard lock(mutex_);
+  if (slab_size > limit_bytes_ - used_bytes_) {
+    Fail<ResourceExhausted>("parameters fill the memory limit of {} MiB (add servers or memory)",
+                            limit_bytes_ / kMiB);
+  }
+  std::byte*& first_free = free_[slab_size];
+  std::byte* data = first_free;
+  if (data != nullptr) {
+    ASAN_UNPOISON_MEMORY_REGION(data, slab_size);
+    std::memcpy(&first_free, data, sizeof first_free);
+    std::memset(data, 0, slab_size);
+  } else {
+    if (untouched_.size() < slab_size) MapRegion(std::max(slab_size, kRegionBytes));
+    data = untouched_.data();
+    untouched_ = untouched_.subspan(slab_size);
+    ASAN_UNPOISON_MEMORY_REGION(data, size);
+  }
+  used_bytes_ += slab_size;
+  return {data, Release{this, slab_size}};
+}
+
+void MemoryPool::Free(std::byte* data, size_t size) {
+  const std::lock_guard lock(mutex_);
+  std::byte*& first_free = free_.at(size);
+  ASAN_UNPOISON_MEMORY_REGION(data, size);
+  std::memcpy(data, &first_free, sizeof first_free);
+  ASAN_POISON_MEMORY_REGION(data, size);
+  first_free = data;
+  used_bytes_ -= size;
+}
+
+void MemoryPool::MapRegion(size_t size) {
+  const size_t mapped = size + kHugePageBytes;
+  void* start = mmap(nullptr, mapped, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (start == MAP_FAILED) FailWithErrno(errno, "cannot map memory for parameters");
+  madvise(start, mapped, MADV_HUGEPAGE);  // Advice only: ordinary pages work too.
+  ASAN_POISON_MEMORY_REGION(start, mapped);
+  const auto address = reinterpret_cast<uintptr_t>(start);
+  untouched_ = regions_.emplace_back(static_cast<std::byte*>(start), mapped)
+                   .subspan(RoundUp(address, kHugePageBytes) - address, size);
+}
+
+size_t MemoryPool::used_bytes() const {
+  const std::lock_guard lock(mutex_);
+  return used_bytes_;
+}
+
+size_t MemoryPool::PhysicalMemoryBytes() {
+  return static_cast<size_t>(sysconf(_SC_PHYS_PAGES)) * static_cast<size_t>(sysconf(_SC_PAGESIZE));
+}
+
+}  // namespace gradwell

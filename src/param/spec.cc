@@ -1,0 +1,87 @@
+#include "param/spec.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "base/fail.h"
+#include "base/random.h"
+#include "gradwell/hash.h"
+#include "param/dtype.h"
+
+namespace gradwell {
+namespace {
+
+void ValidateTable(const Spec& spec) {
+  if (spec.dtype != DType::kFloat32 || spec.shape.size() != 1) {
+    Fail("a table's rows must be float32 vectors");
+  }
+  if (spec.shape[0] < 1 || spec.shape[0] > static_cast<int64_t>(kMaxDim)) {
+    Fail("a table's dim must be between 1 and {}, not {}", kMaxDim, spec.shape[0]);
+  }
+  if (!(spec.init.std >= 0 && spec.init.std <= std::numeric_limits<float>::max())) {
+    Fail("Normal's std must be finite and not negative, not {}", spec.init.std);
+  }
+}
+
+void ValidateTensor(const Spec& spec) {
+  if (spec.shape.size() > kMaxRank) {
+    Fail("a tensor has at most {} axes, not {}", kMaxRank, spec.shape.size());
+  }
+  const std::optional<uint64_t> elements = CountElements(spec.shape);
+  if (!elements || *elements > kMaxTensorBytes / DTypeSize(spec.dtype)) {
+    Fail("shape {} has a negative extent or takes more than 1 TiB", ShapeText(spec.shape));
+  }
+  if (!IsFloat(spec.dtype) && spec.rule.kind != RuleKind::kNone) {
+    Fail("{} needs floating-point values, not {}; with no optimizer, a push adds to integers",
+         RuleName(spec.rule.kind), DTypeName(spec.dtype));
+  }
+  if (spec.rule.kind == RuleKind::kRowwiseAdagrad && spec.shape.size() > 1 &&
+      spec.shape.back() > static_cast<int64_t>(kMaxDim)) {
+    Fail("RowwiseAdagrad takes rows of at most {} elements, not {}", kMaxDim, spec.shape.back());
+  }
+}
+
+}  // namespace
+
+RowInit RowInit::From(const Initializer& initializer) {
+  const auto* normal = std::get_if<Normal>(&initializer);
+  return normal != nullptr ? RowInit{normal->std, normal->seed} : RowInit{};
+}
+
+InitialRows::InitialRows(const RowInit& init, std::string_view table_name)
+    : std_(init.std), seed_(Mix64(init.seed, Hash(table_name))) {}
+
+void InitialRows::Fill(uint64_t id, std::span<float> row) const {
+  if (std_ == 0) return std::fill(row.begin(), row.end(), 0.0F);
+  Random random(Mix64(seed_, id));
+  for (size_t i = 0; i < row.size(); i += 2) {
+    const auto [first, second] = random.NormalPair();
+    row[i] = static_cast<float>(first * std_);
+    if (i + 1 < row.size()) row[i + 1] = static_cast<float>(second * std_);
+  }
+}
+
+void Spec::Validate() const {
+  if (name.empty() || name.size() > kMaxNameBytes) {
+    Fail("a parameter's name takes 1 to {} bytes, not {}", kMaxNameBytes, name.size());
+  }
+  is_table ? ValidateTable(*this) : ValidateTensor(*this);
+  rule.Validate();
+}
+
+size_t Spec::elements() const { return CountElements(shape).value(); }
+
+bool Spec::SameIdentity(const Spec& other) const {
+  return name == other.name && is_table == other.is_table && dtype == other.dtype &&
+         shape == other.shape && rule.kind == other.rule.kind;
+}
+
+std::string Spec::Describe() const {
+  if (is_table) return fmt::format("a table of dim {} with {}", elements(), RuleName(rule.kind));
+  return fmt::format("a tensor of {}, shape {}, with {}", DTypeName(dtype), ShapeText(shape),
+                     RuleName(rule.kind));
+}
+
+ParameterKey KeyOf(std::string_view name) { return ParameterKey{Hash(name)}; }
+
+}  // namespace gradwell

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+
+#include "base/ids.h"
+#include "gradwell/array.h"
+#include "gradwell/initializer.h"
+#include "param/rule.h"
+
+namespace gradwell {
+
+constexpr size_t kMaxNameBytes = 512;
+constexpr size_t kMaxRank = 32;
+constexpr size_t kMaxDim = 16384;
+constexpr uint64_t kMaxTensorBytes = uint64_t{1} << 40;
+
+// Any Initializer as one flat record. Zeros is a deviation of zero.
+struct RowInit {
+  double std = 0;
+  uint64_t seed = 0;
+
+  static RowInit From(const Initializer& initializer);
+
+  bool operator==(const RowInit&) const = default;
+};
+
+// Computes the rows that a table holds before their first push. Saved models rely on it, so its
+// results never change.
+class InitialRows {
+ public:
+  InitialRows(const RowInit& init, std::string_view table_name);
+
+  void Fill(uint64_t id, std::span<float> row) const;
+
+ private:
+  double std_;
+  uint64_t seed_;
+};
+
+// Everything that is decided when a parameter is created.
+struct Spec {
+  std::string name;
+  bool is_table = false;
+  DType dtype = DType::kFloat32;
+  Shape shape;  // Of the tensor, or of one row of the table.
+  Rule rule;
+  RowInit init;
+
+  // Throws InvalidArgument if no parameter can be made from this.
+  void Validate() const;
+
+  // Of the tensor, or of one row of the table. The spec must be valid.
+  size_t elements() const;
+  size_t bytes() const { return elements() * DTypeSize(dtype); }
+
+  // Whether both are the same parameter, their numeric settings aside.
+  bool SameIdentity(const Spec& other) const;
+  // The identity in words: "a tensor of float32, shape (3, 4), with SGD".
+  std::string Describe() const;
+
+  bool operator==(const Spec&) const = default;
+};
+
+ParameterKey KeyOf(std::string_view name);
+
+}  // namespace gradwell

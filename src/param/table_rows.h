@@ -1,0 +1,65 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "base/memory_pool.h"
+#include "param/row_index.h"
+#include "param/spec.h"
+
+namespace gradwell {
+
+// One shard's rows of one table. A row's weights and optimizer state lie together, in slabs that
+// never move. Arrays hold `dim` values for each id.
+class TableRows {
+ public:
+  TableRows(const Spec& spec, MemoryPool& pool);
+
+  // An id that has no row reads as its initial value.
+  void Read(std::span<const uint64_t> ids, std::span<float> out) const;
+
+  // Both create the rows that are missing. If that throws ResourceExhausted, nothing has changed.
+  void Assign(std::span<const uint64_t> ids, std::span<const float> values);
+  // An update may come in several pieces; only its first advances the step count. The ids of an
+  // update must be distinct.
+  void Push(std::span<const uint64_t> ids, const Rule& rule, std::span<const float> gradients,
+            bool starts_update);
+
+  size_t size() const { return size_; }
+  size_t dim() const { return dim_; }
+  const RowIndex& index() const { return index_; }
+
+ private:
+  // Where records lie, as a value that a loop can keep in registers. Valid until the next slab.
+  struct RecordPlacement {
+    const MemoryPool::Slab* slabs;
+    uint32_t shift;
+    size_t record_size;
+
+    float* Of(uint32_t row) const {
+      return reinterpret_cast<float*>(slabs[row >> shift].get()) +
+             (row & ((1U << shift) - 1)) * record_size;
+    }
+  };
+
+  RecordPlacement Placement() const { return {slabs_.data(), slab_shift_, record_size_}; }
+
+  // Each id's record or null, on its way into the cache. Valid until this thread's next call.
+  std::span<float*> Locate(std::span<const uint64_t> ids) const;
+  std::span<float*> LocateOrCreate(std::span<const uint64_t> ids);
+  float* Create(uint64_t id);
+
+  MemoryPool* pool_;
+  size_t dim_;
+  size_t record_size_;
+  uint32_t slab_shift_;  // A slab holds 2^slab_shift_ records.
+  float initial_state_;
+  InitialRows initial_rows_;
+  RowIndex index_;
+  std::vector<MemoryPool::Slab> slabs_;
+  uint32_t size_ = 0;
+  uint64_t steps_ = 0;
+};
+
+}  // namespace gradwell

@@ -1,0 +1,88 @@
+#include "param/tensor_blocks.h"
+
+#include <algorithm>
+
+#include "base/fail.h"
+#include "param/dtype.h"
+#include "param/kernels.h"
+
+namespace gradwell {
+namespace {
+
+template <class T>
+void FillState(std::byte* record, size_t weights, size_t state, double value) {
+  std::fill_n(reinterpret_cast<T*>(record) + weights, state, static_cast<T>(value));
+}
+
+template <class T>
+void TakeStep(const Step<T>& step, std::byte* record, Bytes gradients, size_t row_width) {
+  T* const start = reinterpret_cast<T*>(record);
+  const std::span<const T> values = As<T>(gradients);
+  ApplyStep(step, Records<T>{{&start, 1}, values.data(), values.size(), row_width});
+}
+
+// Two's complement makes this right for signed integers too.
+template <class Unsigned>
+void Add(std::byte* record, Bytes increments) {
+  auto* sum = reinterpret_cast<Unsigned*>(record);
+  for (const Unsigned increment : As<Unsigned>(increments)) *sum++ += increment;
+}
+
+}  // namespace
+
+TensorBlocks::TensorBlocks(const Spec& spec, ShardId shard, uint32_t shard_count, MemoryPool& pool)
+    : dtype_(spec.dtype),
+      layout_(spec, shard_count),
+      first_block_(layout_.FirstBlockOf(shard)),
+      shard_count_(shard_count) {
+  const size_t element_bytes = DTypeSize(dtype_);
+  for (uint32_t block = first_block_; block < layout_.block_count(); block += shard_count) {
+    const size_t weights = layout_.SizeBytes(block) / element_bytes;
+    const size_t state = spec.rule.StateSize(weights, layout_.row_width());
+    blocks_.push_back({pool.Allocate((weights + state) * element_bytes)});
+    if (spec.rule.initial_accumulator == 0) continue;
+    const auto fill = dtype_ == DType::kFloat32 ? FillState<float> : FillState<double>;
+    fill(blocks_.back().record.get(), weights, state, spec.rule.initial_accumulator);
+  }
+}
+
+Bytes TensorBlocks::Read(uint32_t block) const {
+  return {blocks_[IndexOf(block)].record.get(), layout_.SizeBytes(block)};
+}
+
+void TensorBlocks::Assign(uint32_t block, Bytes values) {
+  CopyBytes(values, BlockFor(block, values).record.get());
+}
+
+void TensorBlocks::Push(uint32_t block, const Rule& rule, Bytes gradients) {
+  if (IsFloat(dtype_) && rule.kind == RuleKind::kNone) Fail("the tensor has no optimizer");
+  Block& target = BlockFor(block, gradients);
+  std::byte* record = target.record.get();
+  if (dtype_ == DType::kFloat32) {
+    TakeStep(Step<float>(rule, target.steps), record, gradients, layout_.row_width());
+  } else if (dtype_ == DType::kFloat64) {
+    TakeStep(Step<double>(rule, target.steps), record, gradients, layout_.row_width());
+  } else if (DTypeSize(dtype_) == sizeof(uint32_t)) {
+    Add<uint32_t>(record, gradients);
+  } else {
+    Add<uint64_t>(record, gradients);
+  }
+  ++target.steps;
+}
+
+size_t TensorBlocks::IndexOf(uint32_t block) const {
+  if (block >= layout_.block_count() || block % shard_count_ != first_block_) {
+    Fail("block {} is not on this shard", block);
+  }
+  return block / shard_count_;
+}
+
+TensorBlocks::Block& TensorBlocks::BlockFor(uint32_t block, Bytes input) {
+  Block& target = blocks_[IndexOf(block)];
+  if (input.size() != layout_.SizeBytes(block)) {
+    Fail("block {} takes {} bytes, not {}", block, layout_.SizeBytes(block), input.size());
+  }
+  return target;
+}
+
+}  // namespace gradwell
