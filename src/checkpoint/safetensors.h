@@ -1,0 +1,51 @@
+// The safetensors format: a little-endian 64-bit length, that much JSON, then the arrays.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "base/file.h"
+#include "gradwell/array.h"
+
+namespace gradwell {
+
+using Metadata = std::map<std::string, std::string>;
+
+struct ArrayInfo {
+  std::string name;
+  DType dtype;
+  Shape shape;
+};
+
+// What precedes the arrays' bytes, which must follow in this order. List the arrays with 8-byte
+// elements first, and every array is aligned.
+std::string EncodeSafetensorsHeader(const std::vector<ArrayInfo>& arrays, const Metadata& metadata);
+
+// Judges by the first bytes alone.
+bool LooksLikeSafetensors(const std::string& path);
+
+class SafetensorsFile {
+ public:
+  struct Array {
+    DType dtype;
+    Shape shape;
+    Bytes bytes;  // Aligned for the type.
+  };
+
+  // Maps the file. Throws InvalidArgument, naming it, if it is not whole and well formed.
+  explicit SafetensorsFile(const std::string& path);
+
+  const std::map<std::string, Array>& arrays() const { return arrays_; }
+  const Metadata& metadata() const { return metadata_; }
+
+ private:
+  void Parse();
+
+  MappedFile file_;
+  std::map<std::string, Array> arrays_;
+  Metadata metadata_;
+};
+
+}  // namespace gradwell

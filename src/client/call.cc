@@ -1,0 +1,197 @@
+#include "client/call.h"
+
+#include <algorithm>
+#include <cfloat>
+
+#include "base/fail.h"
+#include "param/dtype.h"
+#include "param/kernels.h"
+
+namespace gradwell {
+namespace {
+
+// The words that errors use for an action and its array.
+struct Wording {
+  std::string_view verb;
+  std::string_view array;
+};
+
+Wording WordingOf(wire::Action action) {
+  if (action == wire::PUSH) return {"push to", "gradients"};
+  if (action == wire::ASSIGN) return {"assign to", "values"};
+  return {"pull from", "outputs"};
+}
+
+template <class... Args>
+[[noreturn]] void Reject(wire::Action action, const Spec& spec, fmt::format_string<Args...> format,
+                         Args&&... args) {
+  Fail("{} {}: {}", WordingOf(action).verb, Quoted(spec.name),
+       fmt::format(format, std::forward<Args>(args)...));
+}
+
+template <class View>
+void CheckArray(wire::Action action, const Spec& spec, size_t id_count, const View& view) {
+  const std::string_view array = WordingOf(action).array;
+  const std::string_view kind = spec.is_table ? "table" : "tensor";
+  if (view.dtype() != spec.dtype) {
+    Reject(action, spec, "{} are {}, but the {} is {}", array, DTypeName(view.dtype()), kind,
+           DTypeName(spec.dtype));
+  }
+  const size_t element_bytes = DTypeSize(spec.dtype);
+  if (view.bytes().size() % element_bytes != 0 ||
+      reinterpret_cast<uintptr_t>(view.bytes().data()) % element_bytes != 0) {
+    Reject(action, spec, "{} are not whole, aligned {} elements", array, DTypeName(spec.dtype));
+  }
+  const size_t count = view.bytes().size() / element_bytes;
+  if (const std::optional<Shape>& shape = view.shape()) {
+    if (!spec.is_table && *shape != spec.shape) {
+      Reject(action, spec, "{} have shape {}, but the tensor's is {}", array, ShapeText(*shape),
+             ShapeText(spec.shape));
+    }
+    if (spec.is_table && (shape->empty() || shape->back() != spec.shape[0])) {
+      Reject(action, spec, "{} have shape {}, but the table's dim is {}", array, ShapeText(*shape),
+             spec.shape[0]);
+    }
+    if (CountElements(*shape) != count) {
+      Reject(action, spec, "{} have shape {}, but {} elements", array, ShapeText(*shape), count);
+    }
+  }
+  if (!spec.is_table && count != spec.elements()) {
+    Reject(action, spec, "{} have {} elements, but the tensor's shape is {}", array, count,
+           ShapeText(spec.shape));
+  }
+  if (spec.is_table && count != id_count * spec.elements()) {
+    Reject(action, spec, "{} have {} elements, but {} ids at dim {} need {}", array, count,
+           id_count, spec.elements(), id_count * spec.elements());
+  }
+  if (id_count > RowBatch::kMaxIds) {
+    Reject(action, spec, "{} ids are more than the {} of one call", id_count, RowBatch::kMaxIds);
+  }
+}
+
+bool IsFinite(const ArrayView& values) {
+  if (values.dtype() == DType::kFloat32) return AllWithin(As<float>(values.bytes()), FLT_MAX);
+  return values.dtype() != DType::kFloat64 || AllWithin(As<double>(values.bytes()), DBL_MAX);
+}
+
+// Of the rows that were just added to the plan. Sums of duplicates can overflow where no single
+// gradient does, but only values that are enormous make it worth computing them early to see.
+bool SumsAreFinite(std::span<const float> values, size_t id_count, Plan& plan) {
+  if (AllWithin(values, FLT_MAX / 4 / static_cast<float>(id_count + 1))) return true;
+  const RowBatch& sums = *plan.CopyWrittenRows();
+  for (uint32_t shard = 0; shard < plan.shard_count(); ++shard) {
+    if (!AllWithin(sums.rows(ShardId{shard}), FLT_MAX)) return false;
+  }
+  return true;
+}
+
+}  // namespace
+
+Call::Call(ClientCore& core)
+    : core_(&core),
+      waiter_(core.NewWaiter()),
+      session_(core.TakeSession()),
+      plan_(&session_->NewPlan()) {}
+
+Call::~Call() { core_->ReturnSession(std::move(session_)); }
+
+void Call::CheckOwner(const OpenParameter& parameter) const {
+  if (&parameter.core() != core_) {
+    Fail("{} was opened through another client", Quoted(parameter.spec().name));
+  }
+}
+
+void Call::Write(const OpenParameter& parameter, wire::Action action, IdView ids,
+                 const ArrayView& values) {
+  const Spec& spec = parameter.spec();
+  CheckOwner(parameter);
+  CheckArray(action, spec, ids.span().size(), values);
+  written_.push_back(parameter.target());
+  const bool is_push = action == wire::PUSH;
+  if (is_push && IsFloat(spec.dtype) && spec.rule.kind == RuleKind::kNone) {
+    Reject(action, spec, "it has no optimizer, so it can only be assigned");
+  }
+  const bool check = is_push && core_->options().check_finite;
+  bool finite = true;
+  if (spec.is_table) {
+    const std::span<const float> rows = As<float>(values.bytes());
+    plan_->WriteRows(parameter.target(), action, ids.span(), rows);
+    finite = !check || SumsAreFinite(rows, ids.span().size(), *plan_);
+  } else {
+    plan_->WriteBlocks(parameter.target(), action, values.bytes());
+    finite = !check || IsFinite(values);
+  }
+  if (!finite) Reject(action, spec, "gradients hold a NaN or an infinity; nothing was applied");
+}
+
+void Call::Read(const OpenParameter& parameter, IdView ids, const MutableArrayView& out) {
+  CheckOwner(parameter);
+  CheckArray(wire::PULL, parameter.spec(), ids.span().size(), out);
+  // An output may be the memory of a gradient, and would overwrite rows that are still to be sent.
+  if (!std::exchange(reading_, true)) plan_->CopyWrittenRows();
+  if (parameter.spec().is_table) {
+    plan_->ReadRows(parameter.target(), ids.span(), AsMutable<float>(out.bytes()));
+  } else {
+    plan_->ReadBlocks(parameter.target(), out.bytes());
+  }
+}
+
+void Call::Run() {
+  try {
+    RunPlan();
+  } catch (...) {
+    plan_->Clear();
+    throw;
+  }
+  plan_->Clear();
+}
+
+void Call::RunPlan() {
+  // A shard would take the second write to a position for a resend, and drop it.
+  std::sort(written_.begin(), written_.end(),
+            [](const Target& a, const Target& b) { return a.key < b.key; });
+  const auto twice =
+      std::adjacent_find(written_.begin(), written_.end(),
+                         [](const Target& a, const Target& b) { return a.key == b.key; });
+  if (twice != written_.end()) {
+    Reject(wire::PUSH, *twice->spec, "it is named twice in one call (combine its gradients first)");
+  }
+  try {
+    session_->Run(waiter_);
+  } catch (const wire::Refused& refused) {
+    Explain(refused);
+  } catch (const Timeout& error) {
+    Fail<Timeout>("{}{}", error.what(), Consequence());
+  } catch (const DataLoss&) {
+    throw;
+  } catch (const Error& error) {
+    Fail<Error>("{}{}", error.what(), Consequence());
+  }
+}
+
+std::string_view Call::Consequence() const {
+  return session_->exchange().sent_write() ? "; the update was possibly applied in part" : "";
+}
+
+void Call::Explain(const wire::Refused& refused) const {
+  std::string subject = "a request";
+  for (const PlannedPart& part : plan_->parts(refused.shard())) {
+    if (part.target.key == refused.parameter() && part.target.spec != nullptr) {
+      subject = Quoted(part.target.spec->name);
+    }
+  }
+  const Cluster& cluster = core_->cluster();
+  const uint32_t shard = Number(refused.shard());
+  const std::string message = fmt::format(
+      "shard {} on {} refused {}: {}", shard,
+      cluster.DescribeRoute(cluster.routing().route_of_shard[shard]), subject, refused.what());
+  switch (refused.reason()) {
+    case wire::Refusal::OUT_OF_MEMORY: Fail<ResourceExhausted>("{}{}", message, Consequence());
+    case wire::Refusal::UNKNOWN_PARAMETER:
+      Fail<DataLoss>("{}, so it has restarted and lost its state (restart every server)", message);
+    case wire::Refusal::SUPERSEDED: throw Superseded(message);
+    default: Fail<Error>("{}{}", message, Consequence());
+  }
+}
+
+}  // namespace gradwell

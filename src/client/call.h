@@ -1,0 +1,57 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "client/core.h"
+#include "wire/parts.h"
+
+namespace gradwell {
+
+// Another trainer took over while this one was initialising.
+class Superseded : public Error {
+ public:
+  using Error::Error;
+};
+
+// One blocking call. It borrows a session, checks each argument as it is added to the plan, and
+// turns whatever goes wrong into a public error. Nothing is sent before Run().
+class Call {
+ public:
+  explicit Call(ClientCore& core);
+  Call(const Call&) = delete;
+  Call& operator=(const Call&) = delete;
+  ~Call();
+
+  // `action` is PUSH or ASSIGN. Tensors take no ids. All writes come before all reads.
+  void Write(const OpenParameter& parameter, wire::Action action, IdView ids,
+             const ArrayView& values);
+  void Read(const OpenParameter& parameter, IdView ids, const MutableArrayView& out);
+  // For parts that need no checking.
+  Plan& plan() { return *plan_; }
+
+  // Whether it fails or not, leaves an empty plan that shares this one's deadline.
+  void Run();
+
+  Cluster& cluster() { return core_->cluster(); }
+  Waiter& waiter() { return waiter_; }
+  const std::optional<wire::Description>& description() const {
+    return session_->exchange().description();
+  }
+
+ private:
+  void RunPlan();
+  void CheckOwner(const OpenParameter& parameter) const;
+  [[noreturn]] void Explain(const wire::Refused& refused) const;
+  std::string_view Consequence() const;
+
+  ClientCore* core_;
+  Waiter waiter_;
+  std::unique_ptr<Session> session_;
+  Plan* plan_;
+  std::vector<Target> written_;
+  bool reading_ = false;
+};
+
+}  // namespace gradwell

@@ -1,0 +1,229 @@
+#include "gradwell/client.h"
+
+#include "base/fail.h"
+#include "base/log.h"
+#include "client/call.h"
+#include "client/catalogue.h"
+#include "client/core.h"
+#include "param/dtype.h"
+
+namespace gradwell {
+
+struct AsyncCall {
+  std::shared_ptr<ClientCore> core;
+  Gradients gradients;
+  Outputs outputs;
+  std::shared_future<void> result;
+  bool awaited = false;
+};
+
+namespace {
+
+void PushAndPull(ClientCore& core, const Gradients& gradients, const Outputs& outputs) {
+  Call call(core);
+  for (const auto& [parameter, ids, values] : gradients) {
+    call.Write(ClientCore::Of(parameter), wire::PUSH, ids, values);
+  }
+  for (const auto& [parameter, ids, out] : outputs) call.Read(ClientCore::Of(parameter), ids, out);
+  call.Run();
+}
+
+// Looks among the parameters of a running Initialize() too. With a spec, creates what is missing,
+// if that group's turn allows it.
+std::shared_ptr<KnownParameter> FindOrJoinGroup(ClientCore& core, Call& call, std::string_view name,
+                                                const Spec* spec, Bytes initial) {
+  ClientCore::Group& group = core.group();
+  const std::lock_guard lock(group.mutex);
+  std::shared_ptr<KnownParameter> known =
+      group.turn != nullptr ? group.turn->Created(name) : nullptr;
+  if (!known) known = FindParameter(call, name);
+  if (!known && group.turn != nullptr && spec != nullptr) {
+    core.cluster().RelyOnState();
+    known = group.turn->Create(call, *spec, initial);
+  }
+  return known;
+}
+
+std::shared_ptr<KnownParameter> CreateAlone(Call& call, const Spec& spec, Bytes initial) {
+  for (;;) {
+    std::optional<Turn> turn = Turn::Take(call.cluster(), call.waiter(), "", false);
+    if (!turn) throw Error("server 0 gave no turn to create a parameter");
+    call.cluster().RelyOnState();
+    if (std::shared_ptr<KnownParameter> known = FindParameter(call, spec.name)) return known;
+    try {
+      std::shared_ptr<KnownParameter> created = turn->Create(call, spec, initial);
+      turn->Finish(call);
+      return created;
+    } catch (const Superseded& error) {
+      Log(LogLevel::kDebug, "trying again: {}", error.what());
+    }
+  }
+}
+
+std::shared_ptr<OpenParameter> Open(const std::shared_ptr<ClientCore>& core, const Spec& spec,
+                                    Bytes initial) {
+  try {
+    spec.Validate();
+  } catch (const InvalidArgument& error) {
+    Fail("open {}: {}", Quoted(spec.name), error.what());
+  }
+  if (!spec.is_table && initial.size() != spec.bytes()) {
+    Fail("open {}: shape {} of {} takes {} bytes, but the initial values have {}",
+         Quoted(spec.name), ShapeText(spec.shape), DTypeName(spec.dtype), spec.bytes(),
+         initial.size());
+  }
+  Call call(*core);
+  std::shared_ptr<KnownParameter> known = FindOrJoinGroup(*core, call, spec.name, &spec, initial);
+  if (!known) known = CreateAlone(call, spec, initial);
+  core->cluster().RelyOnState();
+  if (!known->spec.SameIdentity(spec)) {
+    Fail("open {}: it exists as {}, but was asked for as {} (use another name)", Quoted(spec.name),
+         known->spec.Describe(), spec.Describe());
+  }
+  if (known->spec != spec) {
+    Log(LogLevel::kWarning, "{} exists with another {}; keeping the stored one", Quoted(spec.name),
+        known->spec.rule.lr != spec.rule.lr ? "learning rate"
+        : known->spec.init != spec.init     ? "initializer"
+                                            : "optimizer setting");
+  }
+  return std::make_shared<OpenParameter>(core, std::move(known));
+}
+
+std::shared_ptr<OpenParameter> Get(const std::shared_ptr<ClientCore>& core, std::string_view name,
+                                   bool is_table) {
+  const std::string_view kind = is_table ? "table" : "tensor";
+  Call call(*core);
+  std::shared_ptr<KnownParameter> known = FindOrJoinGroup(*core, call, name, nullptr, {});
+  if (!known) Fail("there is no {} named {}", kind, Quoted(name));
+  core->cluster().RelyOnState();
+  if (known->spec.is_table != is_table) {
+    Fail("{} was asked for as a {}, but it is {}", Quoted(name), kind, known->spec.Describe());
+  }
+  return std::make_shared<OpenParameter>(core, std::move(known));
+}
+
+// While it lives, the parameters that the client creates belong to the turn.
+class GroupScope {
+ public:
+  GroupScope(ClientCore::Group& group, Turn& turn) : group_(&group) { Set(&turn); }
+  GroupScope(const GroupScope&) = delete;
+  GroupScope& operator=(const GroupScope&) = delete;
+  ~GroupScope() { Set(nullptr); }
+
+ private:
+  void Set(Turn* turn) {
+    const std::lock_guard lock(group_->mutex);
+    group_->turn = turn;
+    group_->thread = turn != nullptr ? std::this_thread::get_id() : std::thread::id();
+  }
+
+  ClientCore::Group* group_;
+};
+
+}  // namespace
+
+Client Client::Connect(std::string_view address, ClientOptions options) {
+  return Client(ClientCore::Connect(address, std::move(options)));
+}
+
+Tensor Client::OpenTensor(std::string_view name, const ArrayView& initial,
+                          const Optimizer& optimizer) const {
+  const auto count = static_cast<int64_t>(initial.bytes().size() / DTypeSize(initial.dtype()));
+  const Spec spec = {.name = std::string(name),
+                     .dtype = initial.dtype(),
+                     .shape = initial.shape().value_or(Shape{count}),
+                     .rule = Rule::From(optimizer)};
+  return Tensor(Open(core_, spec, initial.bytes()));
+}
+
+Table Client::OpenTable(std::string_view name, size_t dim, const Optimizer& optimizer,
+                        const Initializer& init) const {
+  const Spec spec = {.name = std::string(name),
+                     .is_table = true,
+                     .shape = {static_cast<int64_t>(dim)},
+                     .rule = Rule::From(optimizer),
+                     .init = RowInit::From(init)};
+  return Table(Open(core_, spec, {}));
+}
+
+Tensor Client::GetTensor(std::string_view name) const { return Tensor(Get(core_, name, false)); }
+
+Table Client::GetTable(std::string_view name) const { return Table(Get(core_, name, true)); }
+
+bool Client::Initialize(bool selected, const std::function<void()>& create,
+                        std::string_view group) const {
+  if (group.empty() || group.size() > kMaxNameBytes) {
+    Fail("a group's name takes 1 to {} bytes, not {}", kMaxNameBytes, group.size());
+  }
+  if (selected && !create) Fail("the selected trainer must say how to create {}", Quoted(group));
+  if (core_->group().thread == std::this_thread::get_id()) {
+    Fail("cannot initialise {} inside another group: it would wait for itself", Quoted(group));
+  }
+  Waiter waiter = core_->NewWaiter();
+  std::optional<Turn> turn = Turn::Take(core_->cluster(), waiter, group, !selected);
+  core_->cluster().RelyOnState();
+  if (!turn) return false;
+  {
+    const GroupScope scope(core_->group(), *turn);
+    create();
+  }
+  Call call(*core_);
+  turn->Finish(call);
+  return true;
+}
+
+void Client::Push(const Gradients& gradients) const { PushAndPull(*core_, gradients, {}); }
+
+void Client::Pull(const Outputs& outputs) const { PushAndPull(*core_, {}, outputs); }
+
+void Client::PushPull(const Gradients& gradients, const Outputs& outputs) const {
+  PushAndPull(*core_, gradients, outputs);
+}
+
+Pending Client::PushAsync(Gradients gradients) const {
+  return PushPullAsync(std::move(gradients), {});
+}
+
+Pending Client::PullAsync(Outputs outputs) const { return PushPullAsync({}, std::move(outputs)); }
+
+// The Pending owns the handles, so the queue's thread is never the one to destroy the queue.
+Pending Client::PushPullAsync(Gradients gradients, Outputs outputs) const {
+  auto call =
+      std::make_unique<AsyncCall>(AsyncCall{core_, std::move(gradients), std::move(outputs)});
+  call->result = core_->async_queue().Submit(std::packaged_task<void()>(
+      [queued = call.get()] { PushAndPull(*queued->core, queued->gradients, queued->outputs); }));
+  return Pending(std::move(call));
+}
+
+Pending::Pending(std::unique_ptr<AsyncCall> call) : call_(std::move(call)) {}
+
+Pending::Pending(Pending&& other) noexcept = default;
+
+Pending& Pending::operator=(Pending&& other) noexcept {
+  const Pending replaced(std::exchange(call_, std::move(other.call_)));
+  return *this;
+}
+
+Pending::~Pending() {
+  if (!call_ || call_->awaited || call_->core->forked()) return;
+  try {
+    Wait();
+  } catch (const std::exception& error) {
+    Log(LogLevel::kError, "an asynchronous call that nobody waited for failed: {}", error.what());
+  } catch (...) {
+    Log(LogLevel::kError, "an asynchronous call that nobody waited for was interrupted");
+  }
+}
+
+bool Pending::done() const {
+  return !call_ || call_->result.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
+}
+
+void Pending::Wait() {
+  if (!call_) return;
+  call_->core->CheckProcess();
+  call_->awaited = true;
+  call_->result.get();
+}
+
+}  // namespace gradwell

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <mutex>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/ids.h"
+#include "net/address.h"
+#include "net/frame_stream.h"
+#include "net/waiter.h"
+#include "wire/messages.pb.h"
+
+namespace gradwell {
+
+// GRADWELL_CLUSTER, or nothing.
+std::string InheritedClusterAddress();
+
+// The servers that a cluster address names. Throws InvalidArgument.
+std::vector<Address> ParseClusterAddress(std::string_view address);
+
+// A route is one lane of one server, and so one connection of a session.
+struct Routing {
+  std::vector<uint32_t> route_of_shard;
+  std::vector<std::vector<ShardId>> shards_of_route;
+
+  uint32_t shard_count() const { return static_cast<uint32_t>(route_of_shard.size()); }
+  uint32_t route_count() const { return static_cast<uint32_t>(shards_of_route.size()); }
+};
+
+// The servers behind a fixed address list, and how to connect to them. Thread-safe.
+class Cluster {
+ public:
+  // Waits until every server has answered.
+  Cluster(std::string_view address, Waiter& waiter);
+
+  const Routing& routing() const { return routing_; }
+  // "server 2 (127.0.0.1:40113)".
+  std::string DescribeRoute(uint32_t route) const { return DescribeServer(routes_[route].server); }
+
+  // Both keep trying until the deadline. They throw DataLoss if the server has restarted.
+  FrameStream Dial(uint32_t route, Waiter& waiter);
+  FrameStream DialForTurn(const wire::TurnRequest& turn, Waiter& waiter);
+
+  // From now on the client depends on the servers' state, so a restart is a loss.
+  void RelyOnState() { relied_on_ = true; }
+  // Once a loss is known every call fails, since what is left is not a model that anyone trained.
+  void ThrowIfLost() const;
+
+ private:
+  struct Route {
+    uint32_t server;
+    uint32_t lane;
+  };
+
+  std::string DescribeServer(uint32_t server) const;
+  FrameStream Greet(Route route, wire::Hello hello, wire::Welcome& welcome, Waiter& waiter) const;
+  void CheckAdmitted(uint32_t server, const wire::Welcome& welcome) const;
+  FrameStream Redial(Route route, const wire::Hello& hello, Waiter& waiter);
+
+  std::vector<Address> servers_;
+  std::vector<Route> routes_;
+  Routing routing_;
+  std::atomic<bool> relied_on_ = false;
+  std::atomic<int64_t> lost_server_ = -1;
+  std::mutex mutex_;
+  std::vector<wire::Welcome> welcomes_;  // Each server's latest.
+};
+
+}  // namespace gradwell

@@ -1,0 +1,89 @@
+// What the public handles share.
+#pragma once
+
+#include <sys/types.h>
+
+#include <atomic>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "client/async_queue.h"
+#include "client/cluster.h"
+#include "client/session.h"
+#include "gradwell/client.h"
+
+namespace gradwell {
+
+class Turn;
+
+// What a handle knows of its parameter.
+struct KnownParameter {
+  KnownParameter(Spec known, Term creator)
+      : spec(std::move(known)), key(KeyOf(spec.name)), term(creator) {}
+
+  Target target() const { return {&spec, key, term}; }
+
+  const Spec spec;
+  const ParameterKey key;
+  std::atomic<Term> term;  // Term::kNone once it is sealed.
+};
+
+class OpenParameter {
+ public:
+  OpenParameter(std::shared_ptr<ClientCore> core, std::shared_ptr<KnownParameter> known)
+      : core_(std::move(core)), known_(std::move(known)) {}
+
+  ClientCore& core() const { return *core_; }
+  const Spec& spec() const { return known_->spec; }
+  Target target() const { return known_->target(); }
+
+ private:
+  std::shared_ptr<ClientCore> core_;
+  std::shared_ptr<KnownParameter> known_;
+};
+
+class ClientCore {
+ public:
+  static std::shared_ptr<ClientCore> Connect(std::string_view address, ClientOptions options);
+
+  static const OpenParameter& Of(const Parameter& parameter) { return *parameter.open_; }
+
+  const ClientOptions& options() const { return options_; }
+  Cluster& cluster() { return cluster_; }
+  AsyncQueue& async_queue();
+
+  // Whether this is a forked child's copy, which CheckProcess() refuses.
+  bool forked() const;
+  void CheckProcess() const;
+
+  // Starts a call's clock.
+  Waiter NewWaiter() const { return {options_.timeout, options_.check_interrupt}; }
+
+  // There are as many sessions as there have ever been calls at once.
+  std::unique_ptr<Session> TakeSession();
+  void ReturnSession(std::unique_ptr<Session> session);
+
+  // The turn of an Initialize() that is running in this client, and the lock for using it.
+  struct Group {
+    std::mutex mutex;
+    Turn* turn = nullptr;
+    std::atomic<std::thread::id> thread;  // The one that called it.
+  };
+  Group& group();
+
+ private:
+  ClientCore(std::string_view address, ClientOptions options, Waiter& waiter);
+
+  const pid_t process_;
+  const ClientOptions options_;
+  Cluster cluster_;
+  Group group_;
+  std::mutex mutex_;
+  std::vector<std::unique_ptr<Session>> idle_sessions_;
+  AsyncQueue async_queue_;
+};
+
+}  // namespace gradwell

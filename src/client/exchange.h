@@ -1,0 +1,92 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "base/ids.h"
+#include "client/cluster.h"
+#include "client/plan.h"
+#include "wire/messages.pb.h"
+#include "wire/pieces.h"
+
+namespace gradwell {
+
+// Carries plans out over one stream of updates: what to send on each route, what each reply means,
+// and what to send again when a connection breaks. It does no I/O.
+//
+// A resent write has the same stream, number and position as before, which is how the shard knows
+// not to apply it twice.
+class Exchange {
+ public:
+  // Both must outlive this.
+  Exchange(const Routing& routing, Plan& plan, StreamId stream);
+
+  // Starts on the plan, as the stream's next update.
+  void Begin();
+  // Gives up a plan that is unfinished. Shards may be anywhere in it, so a new stream follows.
+  void Abandon(StreamId new_stream);
+
+  bool done() const { return unfinished_shards_ == 0; }
+  // Whether the route has another frame, and room for it.
+  bool CanSend(uint32_t route) const;
+  bool AwaitsReply(uint32_t route) const;
+  bool sent_write() const { return sent_write_; }
+
+  // Fills in the route's next frame, if it can send one.
+  bool NextRequest(uint32_t route, wire::Request& request, wire::Pieces& payload);
+  // Takes the message of the route's next reply, and says where its payload goes. Throws
+  // wire::Refused or wire::ProtocolError.
+  void OnReply(uint32_t route, const wire::Reply& reply, size_t payload_bytes,
+               wire::Pieces& destinations);
+  // That payload has arrived.
+  void OnReplyComplete(uint32_t route);
+  // The route starts over on a new connection, from its first unacknowledged part.
+  void OnDisconnect(uint32_t route);
+
+  // The answer to the plan's DESCRIBE.
+  const std::optional<wire::Description>& description() const { return description_; }
+
+ private:
+  struct ShardProgress {
+    uint64_t number = 0;  // Of the stream's latest update at this shard.
+    bool unprepared = false;
+    // Counts of the plan's parts.
+    size_t total = 0;
+    size_t writes_end = 0;  // Just past the last write.
+    size_t sent = 0;
+    size_t acknowledged = 0;
+
+    bool has_unsent() const { return unprepared || sent < total; }
+  };
+  // A section that is on its way: parts from `acknowledged` up to `end`.
+  struct SentSection {
+    ShardId shard;
+    size_t end;
+    size_t bytes;
+    bool ends_frame = false;
+  };
+  struct RouteProgress {
+    size_t next_shard = 0;  // In the route's list; those before it are sent whole.
+    std::vector<SentSection> sent;
+    size_t first_unanswered = 0;
+    size_t unanswered_bytes = 0;
+  };
+
+  void Prepare(ShardId shard);
+  void StartSection(ShardId shard, wire::Section& section) const;
+  // Adds parts until the shard has no more or `weight` is that of a full frame.
+  SentSection AddSection(ShardId shard, wire::Request& request, wire::Pieces& payload,
+                         size_t& weight);
+
+  const Routing* routing_;
+  Plan* plan_;
+  StreamId stream_;
+  std::vector<ShardProgress> shards_;
+  std::vector<RouteProgress> routes_;
+  size_t unfinished_shards_ = 0;
+  bool sent_write_ = false;
+  std::optional<wire::Description> description_;
+};
+
+}  // namespace gradwell

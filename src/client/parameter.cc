@@ -1,0 +1,126 @@
+#include <algorithm>
+#include <numeric>
+
+#include "base/fail.h"
+#include "client/call.h"
+#include "client/core.h"
+#include "gradwell/client.h"
+#include "param/sharding.h"
+
+namespace gradwell {
+namespace {
+
+void Write(const OpenParameter& parameter, wire::Action action, IdView ids,
+           const ArrayView& values) {
+  Call call(parameter.core());
+  call.Write(parameter, action, ids, values);
+  call.Run();
+}
+
+void Read(const OpenParameter& parameter, IdView ids, const MutableArrayView& out) {
+  Call call(parameter.core());
+  call.Read(parameter, ids, out);
+  call.Run();
+}
+
+template <class T>
+MutableBytes BytesOf(T& value) {
+  return std::as_writable_bytes(std::span(&value, 1));
+}
+
+}  // namespace
+
+const std::string& Parameter::name() const { return open_->spec().name; }
+
+void Parameter::SetLr(const Schedule& lr) const {
+  Rule rule = open_->spec().rule;
+  if (rule.kind == RuleKind::kNone) Fail("set the rate of {}: it has no optimizer", Quoted(name()));
+  rule.lr = lr;
+  rule.Validate();
+  Call call(open_->core());
+  for (const ShardId shard : HoldersOf(open_->spec(), call.plan().shard_count())) {
+    call.plan().Add(shard, {.action = wire::SET_RATE, .target = open_->target(), .rate = &lr});
+  }
+  call.Run();
+}
+
+DType Tensor::dtype() const { return open().spec().dtype; }
+
+const Shape& Tensor::shape() const { return open().spec().shape; }
+
+size_t Tensor::size() const { return open().spec().elements(); }
+
+void Tensor::Push(const ArrayView& gradient) const { Write(open(), wire::PUSH, {}, gradient); }
+
+void Tensor::Pull(const MutableArrayView& out) const { Read(open(), {}, out); }
+
+void Tensor::PushPull(const ArrayView& gradient, const MutableArrayView& out) const {
+  Call call(open().core());
+  call.Write(open(), wire::PUSH, {}, gradient);
+  call.Read(open(), {}, out);
+  call.Run();
+}
+
+void Tensor::Assign(const ArrayView& values) const { Write(open(), wire::ASSIGN, {}, values); }
+
+size_t Table::dim() const { return open().spec().elements(); }
+
+Initializer Table::initializer() const {
+  const RowInit& init = open().spec().init;
+  if (init.std == 0) return Zeros{};
+  return Normal{init.std, init.seed};
+}
+
+void Table::Push(IdView ids, const ArrayView& gradients) const {
+  Write(open(), wire::PUSH, ids, gradients);
+}
+
+void Table::Pull(IdView ids, const MutableArrayView& out) const { Read(open(), ids, out); }
+
+std::vector<float> Table::Pull(IdView ids) const {
+  std::vector<float> rows(ids.span().size() * dim());
+  Pull(ids, rows);
+  return rows;
+}
+
+void Table::Assign(IdView ids, const ArrayView& rows) const {
+  Write(open(), wire::ASSIGN, ids, rows);
+}
+
+uint64_t Table::CountRows() const {
+  Call call(open().core());
+  std::vector<uint64_t> counts(call.plan().shard_count());
+  for (uint32_t shard = 0; shard < counts.size(); ++shard) {
+    call.plan().Add(
+        ShardId{shard},
+        {.action = wire::COUNT_ROWS, .target = open().target(), .answer = BytesOf(counts[shard])});
+  }
+  call.Run();
+  return std::accumulate(counts.begin(), counts.end(), uint64_t{0});
+}
+
+std::vector<int64_t> Table::ListIds() const {
+  std::vector<int64_t> ids;
+  std::vector<wire::IdPage> pages(open().core().cluster().routing().shard_count());
+  for (uint32_t page = 0, page_count = 1; page < page_count; ++page) {
+    Call call(open().core());
+    for (uint32_t shard = 0; shard < pages.size(); ++shard) {
+      call.plan().Add(ShardId{shard}, {.action = wire::LIST_IDS,
+                                       .target = open().target(),
+                                       .block = page,
+                                       .answer = BytesOf(pages[shard])});
+    }
+    call.Run();
+    for (const wire::IdPage& answer : pages) {
+      ids.insert(ids.end(), answer.ids.data(),
+                 answer.ids.data() + std::min<size_t>(answer.size, answer.ids.size()));
+      page_count = std::max(page_count, static_cast<uint32_t>(answer.page_count));
+    }
+  }
+  // A page that split meanwhile shows some ids twice.
+  std::sort(ids.begin(), ids.end());
+  ids.erase(std::unique(ids.begin(), ids.end()), ids.end());
+  return ids;
+}
+
+}  // namespace gradwell

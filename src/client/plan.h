@@ -1,0 +1,92 @@
+#pragma once
+
+#include <cstdint>
+
+#include <span>
+#include <vector>
+
+#include "base/bytes.h"
+#include "base/ids.h"
+#include "client/row_batch.h"
+#include "param/spec.h"
+#include "wire/messages.pb.h"
+
+namespace gradwell {
+
+// A parameter as one call addresses it. The spec outlives the call.
+struct Target {
+  const Spec* spec = nullptr;
+  ParameterKey key{};
+  Term term = Term::kNone;
+};
+
+struct PlannedPart {
+  wire::Action action = wire::ACTION_UNSPECIFIED;
+  Target target;
+  uint32_t block = 0;
+  uint32_t rows = 0;
+  Bytes ids;  // With their padding.
+  Bytes values;
+  MutableBytes answer;
+  const Schedule* rate = nullptr;  // For SET_RATE.
+
+  // In both directions.
+  size_t bytes() const { return ids.size() + values.size() + answer.size(); }
+};
+
+// One call, cut into parts for each shard. Parts borrow the caller's arrays where they can. A plan
+// keeps its memory from call to call.
+//
+// Merging and copying a shard's rows is left until Prepare(), so that it can happen while the
+// servers work on the shards before it.
+class Plan {
+ public:
+  explicit Plan(uint32_t shard_count) : shards_(shard_count) {}
+
+  void Clear();
+
+  // `action` is PUSH or ASSIGN. A plan may write each parameter only once.
+  void WriteRows(const Target& table, wire::Action action, std::span<const uint64_t> ids,
+                 std::span<const float> values);
+  void ReadRows(const Target& table, std::span<const uint64_t> ids, std::span<float> out);
+  void WriteBlocks(const Target& tensor, wire::Action action, Bytes values);
+  void ReadBlocks(const Target& tensor, MutableBytes out);
+  void Add(ShardId shard, const PlannedPart& part) { shards_[Number(shard)].parts.push_back(part); }
+
+  // Stops borrowing the rows written so far, and returns the last of them as they will be sent.
+  const RowBatch* CopyWrittenRows();
+
+  bool Involves(ShardId shard) const;
+  // Returns the shard's parts: its writes in stream order, and each read after the writes that it
+  // must see. Nothing can be added afterwards.
+  std::span<const PlannedPart> Prepare(ShardId shard);
+  // What Prepare() returned.
+  std::span<const PlannedPart> parts(ShardId shard) const { return shards_[Number(shard)].parts; }
+  uint32_t shard_count() const { return static_cast<uint32_t>(shards_.size()); }
+
+  // Hands the shard's rows to the caller, once all its answers are in.
+  void Deliver(ShardId shard) const;
+
+ private:
+  struct RowOperation {
+    Target table;
+    wire::Action action = wire::ACTION_UNSPECIFIED;
+    std::span<const float> values;
+    std::span<float> out;
+    RowBatch batch;
+  };
+  struct ShardPlan {
+    std::vector<PlannedPart> parts;
+    size_t operations_cut = 0;  // The row operations that are among the parts.
+  };
+
+  RowOperation& AddRows(const Target& table, wire::Action action, std::span<const uint64_t> ids);
+  void CutRows(ShardId shard);
+  void CutRows(ShardId shard, RowOperation& operation);
+
+  std::vector<ShardPlan> shards_;
+  std::vector<RowOperation> operations_;  // Those past `operation_count_` only hold memory.
+  size_t operation_count_ = 0;
+};
+
+}  // namespace gradwell

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace gradwell {
+
+struct Address {
+  std::string host;
+  uint16_t port = 0;
+
+  // Takes "host:port" or "[v6 address]:port". Throws InvalidArgument.
+  static Address Parse(std::string_view text);
+  std::string ToString() const;
+
+  bool operator==(const Address&) const = default;
+};
+
+}  // namespace gradwell

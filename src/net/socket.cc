@@ -1,0 +1,150 @@
+#include "net/socket.h"
+
+#include <netdb.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <sys/socket.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <climits>
+#include <memory>
+
+#include "base/fail.h"
+
+namespace gradwell {
+namespace {
+
+using AddressList = std::unique_ptr<addrinfo, decltype(&freeaddrinfo)>;
+
+AddressList Resolve(const Address& address) {
+  const addrinfo hints = {.ai_flags = AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
+  addrinfo* list = nullptr;
+  const int error =
+      getaddrinfo(address.host.c_str(), std::to_string(address.port).c_str(), &hints, &list);
+  if (error != 0) Fail<Disconnected>("cannot resolve {}: {}", address.host, gai_strerror(error));
+  return {list, freeaddrinfo};
+}
+
+Descriptor OpenSocket(const addrinfo& info) {
+  return Descriptor(socket(info.ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+}
+
+void SetOption(int fd, int level, int name, int value) {
+  setsockopt(fd, level, name, &value, sizeof value);
+}
+
+// Asks getsockname or getpeername.
+std::optional<Address> NameOf(int fd, decltype(&getsockname) ask) {
+  sockaddr_storage storage{};
+  auto* name = reinterpret_cast<sockaddr*>(&storage);
+  socklen_t size = sizeof storage;
+  std::array<char, NI_MAXHOST> host{};
+  std::array<char, NI_MAXSERV> port{};
+  if (ask(fd, name, &size) != 0 || getnameinfo(name, size, host.data(), host.size(), port.data(),
+                                               port.size(), NI_NUMERICHOST | NI_NUMERICSERV) != 0) {
+    return std::nullopt;
+  }
+  return Address{host.data(), static_cast<uint16_t>(std::stoi(port.data()))};
+}
+
+// Returns 0 or an errno value.
+int ConnectTo(int fd, const addrinfo& info, Waiter& waiter, const Waiter::Subject& subject) {
+  if (connect(fd, info.ai_addr, info.ai_addrlen) != 0 && errno != EINPROGRESS) return errno;
+  waiter.Poll(fd, POLLOUT, subject);
+  int error = 0;
+  socklen_t size = sizeof error;
+  getsockopt(fd, SOL_SOCKET, SO_ERROR, &error, &size);
+  // Dialling an unused local port can be given that very port, and then TCP talks to itself.
+  if (error == 0 && NameOf(fd, getsockname) == NameOf(fd, getpeername)) return ECONNREFUSED;
+  return error;
+}
+
+// The bytes that a send or receive moved, and 0 if it would have blocked.
+size_t Moved(ssize_t result) {
+  if (result > 0) return static_cast<size_t>(result);
+  if (result == 0) throw Disconnected("the connection was closed");
+  if (errno == EAGAIN || errno == EINTR) return 0;
+  throw Disconnected(ErrnoText(errno));
+}
+
+template <class Call>
+bool Transfer(wire::Pieces& pieces, const Call& call) {
+  while (!pieces.empty()) {
+    const std::span<const iovec> remaining = pieces.remaining();
+    msghdr header = {.msg_iov = const_cast<iovec*>(remaining.data()),
+                     .msg_iovlen = std::min<size_t>(remaining.size(), IOV_MAX)};
+    const size_t moved = Moved(call(&header));
+    if (moved == 0) return false;
+    pieces.Consume(moved);
+  }
+  return true;
+}
+
+}  // namespace
+
+Socket::Socket(Descriptor fd) : fd_(std::move(fd)) {
+  SetOption(fd_.get(), IPPROTO_TCP, TCP_NODELAY, 1);
+  // A host that loses power says nothing. Probes find that out within half a minute.
+  SetOption(fd_.get(), SOL_SOCKET, SO_KEEPALIVE, 1);
+  SetOption(fd_.get(), IPPROTO_TCP, TCP_KEEPIDLE, 10);
+  SetOption(fd_.get(), IPPROTO_TCP, TCP_KEEPINTVL, 5);
+  SetOption(fd_.get(), IPPROTO_TCP, TCP_KEEPCNT, 4);
+}
+
+Socket Socket::Connect(const Address& address, Waiter& waiter, const Waiter::Subject& subject) {
+  const AddressList list = Resolve(address);
+  int error = 0;
+  for (const addrinfo* info = list.get(); info != nullptr; info = info->ai_next) {
+    Descriptor fd = OpenSocket(*info);
+    error = fd ? ConnectTo(fd.get(), *info, waiter, subject) : errno;
+    if (error == 0) return Socket(std::move(fd));
+  }
+  throw Disconnected(ErrnoText(error));
+}
+
+bool Socket::Send(wire::Pieces& pieces) {
+  return Transfer(pieces, [&](msghdr* header) { return sendmsg(fd(), header, MSG_NOSIGNAL); });
+}
+
+bool Socket::Receive(wire::Pieces& pieces) {
+  return Transfer(pieces, [&](msghdr* header) { return recvmsg(fd(), header, 0); });
+}
+
+size_t Socket::ReceiveSome(MutableBytes out) {
+  return Moved(recv(fd_.get(), out.data(), out.size(), 0));
+}
+
+void Socket::Shutdown() { shutdown(fd_.get(), SHUT_RDWR); }
+
+std::string Socket::PeerName() const {
+  const std::optional<Address> peer = NameOf(fd(), getpeername);
+  return peer ? peer->ToString() : "a peer that has gone";
+}
+
+Listener::Listener(const Address& address) : address_(address) {
+  const AddressList list = Resolve(address);
+  int error = 0;
+  for (const addrinfo* info = list.get(); info != nullptr; info = info->ai_next) {
+    fd_ = OpenSocket(*info);
+    SetOption(fd(), SOL_SOCKET, SO_REUSEADDR, 1);  // So that a restart can have its port at once.
+    if (bind(fd(), info->ai_addr, info->ai_addrlen) == 0 && listen(fd(), SOMAXCONN) == 0) {
+      address_.port = NameOf(fd(), getsockname).value().port;
+      return;
+    }
+    error = errno;
+  }
+  FailWithErrno(error, fmt::format("cannot listen on {}", address.ToString()));
+}
+
+std::optional<Socket> Listener::Accept() {
+  Descriptor fd(accept4(fd_.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
+  if (fd) return Socket(std::move(fd));
+  if (errno == EMFILE || errno == ENFILE || errno == ENOMEM || errno == ENOBUFS) {
+    Fail<ResourceExhausted>("cannot accept a connection: {}", ErrnoText(errno));
+  }
+  return std::nullopt;
+}
+
+}  // namespace gradwell

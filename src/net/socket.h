@@ -1,0 +1,62 @@
+// Non-blocking TCP sockets.
+#pragma once
+
+#include <optional>
+
+#include "base/descriptor.h"
+#include "gradwell/error.h"
+#include "net/address.h"
+#include "net/waiter.h"
+#include "wire/pieces.h"
+
+namespace gradwell {
+
+// The connection could not be made, or has ended. Another attempt may succeed.
+class Disconnected : public Error {
+ public:
+  using Error::Error;
+};
+
+class Socket {
+ public:
+  explicit Socket(Descriptor fd);
+
+  // Tries each of the host's addresses once, and throws Disconnected if none answers.
+  static Socket Connect(const Address& address, Waiter& waiter, const Waiter::Subject& subject);
+
+  // Each moves what it can without blocking, consumes that from `pieces`, and returns whether it
+  // got to their end. Each throws Disconnected.
+  bool Send(wire::Pieces& pieces);
+  bool Receive(wire::Pieces& pieces);
+  // Returns the bytes that were waiting, which may be none.
+  size_t ReceiveSome(MutableBytes out);
+
+  // Ends the connection, and wakes whoever waits on it.
+  void Shutdown();
+
+  int fd() const { return fd_.get(); }
+  // For messages.
+  std::string PeerName() const;
+
+ private:
+  Descriptor fd_;
+};
+
+class Listener {
+ public:
+  // Port 0 lets the system choose. Throws an error that names the address if it cannot be had.
+  explicit Listener(const Address& address);
+
+  // Nothing if no connection is waiting. Throws ResourceExhausted when out of descriptors.
+  std::optional<Socket> Accept();
+
+  // With the port that was bound.
+  const Address& address() const { return address_; }
+  int fd() const { return fd_.get(); }
+
+ private:
+  Address address_;
+  Descriptor fd_;
+};
+
+}  // namespace gradwell

@@ -1,0 +1,42 @@
+#pragma once
+
+#include "base/bytes.h"
+#include "wire/frame.h"
+#include "wire/messages.pb.h"
+#include "wire/pieces.h"
+
+namespace gradwell {
+
+// Collects the reply to one request. Its payload points into the shards' own memory where it can,
+// so it must be sent or copied before they take another request.
+class Answers {
+ public:
+  // `payload_bytes` is the sum of the padded answers to come.
+  void Reset(size_t payload_bytes) {
+    reply_.Clear();
+    payload_.Clear();
+    unused_ = scratch_.Resize(payload_bytes);
+  }
+
+  void Lend(Bytes array) { payload_.AddSource(array); }
+
+  // Returns room for the next answer, for the caller to fill.
+  MutableBytes Append(size_t size) {
+    const MutableBytes padded = unused_.first(wire::Padded(size));
+    unused_ = unused_.subspan(padded.size());
+    std::fill(padded.begin() + static_cast<ptrdiff_t>(size), padded.end(), std::byte{0});
+    payload_.Add(padded);
+    return padded.first(size);
+  }
+
+  wire::Reply& reply() { return reply_; }
+  const wire::Pieces& payload() const { return payload_; }
+
+ private:
+  wire::Reply reply_;
+  wire::Pieces payload_;
+  Buffer scratch_;
+  MutableBytes unused_;
+};
+
+}  // namespace gradwell

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <variant>
+
+#include "param/spec.h"
+#include "param/table_rows.h"
+#include "param/tensor_blocks.h"
+#include "shard/answers.h"
+#include "wire/messages.pb.h"
+
+namespace gradwell {
+
+// One shard's share of a parameter, and the parts that read and write its values. A part that does
+// not fit the parameter throws InvalidArgument and changes nothing.
+class HeldParameter {
+ public:
+  HeldParameter(Spec spec, Term term, ShardId shard, uint32_t shard_count, MemoryPool& pool);
+
+  void Read(const wire::Part& part, Bytes input, Answers& answers) const;
+  void Write(const wire::Part& part, Bytes input);
+
+  const Spec& spec() const { return spec_; }
+  // The term that created it. Until it is sealed, only that term may touch it.
+  Term term() const { return term_; }
+  bool sealed() const { return sealed_; }
+  void Seal() { sealed_ = true; }
+
+ private:
+  using Values = std::variant<TensorBlocks, TableRows>;
+
+  Spec spec_;
+  Term term_;
+  bool sealed_ = false;
+  Values values_;
+};
+
+}  // namespace gradwell

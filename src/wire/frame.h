@@ -1,0 +1,51 @@
+// A frame is a header, a protobuf message, and a payload of raw arrays. Each of the three, and each
+// array, starts at a multiple of 64 bytes in the stream: the kernel copies several times faster
+// between aligned addresses.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+
+#include "base/bytes.h"
+#include "gradwell/error.h"
+
+namespace google::protobuf {
+class MessageLite;
+}
+
+namespace gradwell::wire {
+
+using Message = google::protobuf::MessageLite;
+
+constexpr uint32_t kProtocolVersion = 1;
+constexpr size_t kAlignment = 64;
+constexpr size_t kHeaderBytes = 64;
+constexpr size_t kMaxMessageBytes = 256 * kKiB;
+constexpr size_t kMaxPayloadBytes = 4 * kMiB;
+
+constexpr size_t Padded(size_t size) { return RoundUp(size, kAlignment); }
+
+// The peer does not speak this protocol. Nothing more on that connection can be trusted.
+class ProtocolError : public Error {
+ public:
+  using Error::Error;
+};
+
+struct Header {
+  size_t message_bytes = 0;
+  size_t payload_bytes = 0;
+
+  // Of the header and the padded message.
+  size_t head_bytes() const { return kHeaderBytes + Padded(message_bytes); }
+};
+
+// Reads the first kHeaderBytes. Throws ProtocolError for a foreign, newer or oversized frame.
+Header DecodeHeader(Bytes bytes);
+// Throws ProtocolError if the bytes are not such a message.
+void DecodeMessage(Bytes bytes, Message& message);
+
+// Writes the header and the padded message into the buffer, and returns them.
+Bytes EncodeHead(const Message& message, size_t payload_bytes, Buffer& buffer);
+
+}  // namespace gradwell::wire

@@ -1,0 +1,72 @@
+#include "wire/parts.h"
+
+#include "base/fail.h"
+#include "param/dtype.h"
+
+namespace gradwell::wire {
+
+void Encode(const Schedule& schedule, RatePoints& out) {
+  for (const auto& [step, rate] : schedule.points()) {
+    RatePoint& point = *out.Add();
+    point.set_step(step);
+    point.set_rate(rate);
+  }
+}
+
+Schedule Decode(const RatePoints& points) {
+  std::vector<Schedule::Point> decoded;
+  for (const RatePoint& point : points) decoded.push_back({point.step(), point.rate()});
+  return Schedule(std::move(decoded));
+}
+
+void Encode(const gradwell::Spec& spec, Spec& out) {
+  out.set_name(spec.name);
+  out.set_is_table(spec.is_table);
+  out.set_dtype(static_cast<uint32_t>(spec.dtype));
+  out.mutable_shape()->Assign(spec.shape.begin(), spec.shape.end());
+  out.set_init_std(spec.init.std);
+  out.set_init_seed(spec.init.seed);
+  Rule& rule = *out.mutable_rule();
+  rule.set_kind(static_cast<uint32_t>(spec.rule.kind));
+  Encode(spec.rule.lr, *rule.mutable_lr());
+  rule.set_lr_decay(spec.rule.lr_decay);
+  rule.set_weight_decay(spec.rule.weight_decay);
+  rule.set_clip_value(spec.rule.clip_value);
+  rule.set_eps(spec.rule.eps);
+  rule.set_decay1(spec.rule.decay1);
+  rule.set_decay2(spec.rule.decay2);
+  rule.set_dampening(spec.rule.dampening);
+  rule.set_nesterov(spec.rule.nesterov);
+  rule.set_initial_accumulator(spec.rule.initial_accumulator);
+  rule.set_l1(spec.rule.l1);
+  rule.set_l2(spec.rule.l2);
+}
+
+gradwell::Spec Decode(const Spec& spec) {
+  const Rule& rule = spec.rule();
+  if (spec.dtype() >= kDTypeCount || rule.kind() >= kRuleKindCount) {
+    Fail("the parameter has a type or an optimizer that this build does not know");
+  }
+  gradwell::Spec decoded = {.name = spec.name(),
+                            .is_table = spec.is_table(),
+                            .dtype = static_cast<DType>(spec.dtype()),
+                            .shape = {spec.shape().begin(), spec.shape().end()},
+                            .rule = {.kind = static_cast<RuleKind>(rule.kind()),
+                                     .lr = Decode(rule.lr()),
+                                     .lr_decay = rule.lr_decay(),
+                                     .weight_decay = rule.weight_decay(),
+                                     .clip_value = rule.clip_value(),
+                                     .eps = rule.eps(),
+                                     .decay1 = rule.decay1(),
+                                     .decay2 = rule.decay2(),
+                                     .dampening = rule.dampening(),
+                                     .nesterov = rule.nesterov(),
+                                     .initial_accumulator = rule.initial_accumulator(),
+                                     .l1 = rule.l1(),
+                                     .l2 = rule.l2()},
+                            .init = {spec.init_std(), spec.init_seed()}};
+  decoded.Validate();
+  return decoded;
+}
+
+}  // namespace gradwell::wire

@@ -1,0 +1,50 @@
+// What both ends must agree on about parts, beyond their fields.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string>
+
+#include "base/ids.h"
+#include "gradwell/error.h"
+#include "param/row_index.h"
+#include "param/spec.h"
+#include "wire/messages.pb.h"
+
+namespace gradwell::wire {
+
+constexpr bool IsWrite(Action action) { return action >= PUSH; }
+
+// The answer to LIST_IDS. Ask for pages from 0 until `page_count`, which may grow meanwhile.
+struct IdPage {
+  uint64_t page_count;
+  uint64_t size;
+  std::array<uint64_t, RowIndex::kMaxSegmentIds> ids;
+};
+
+// A shard's refusal of a part, as an exception on either side of the connection.
+class Refused : public Error {
+ public:
+  Refused(Refusal::Reason reason, const std::string& message, ShardId shard = {},
+          ParameterKey parameter = {})
+      : Error(message), reason_(reason), shard_(shard), parameter_(parameter) {}
+
+  Refusal::Reason reason() const { return reason_; }
+  ShardId shard() const { return shard_; }
+  ParameterKey parameter() const { return parameter_; }
+
+ private:
+  Refusal::Reason reason_;
+  ShardId shard_;
+  ParameterKey parameter_;
+};
+
+using RatePoints = google::protobuf::RepeatedPtrField<RatePoint>;
+
+// The decoders throw InvalidArgument for a value that no client would send.
+void Encode(const Schedule& schedule, RatePoints& out);
+Schedule Decode(const RatePoints& points);
+void Encode(const gradwell::Spec& spec, Spec& out);
+gradwell::Spec Decode(const Spec& spec);
+
+}  // namespace gradwell::wire
