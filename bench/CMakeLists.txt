@@ -1,0 +1,5 @@
+find_package(benchmark REQUIRED)
+
+add_executable(gradwell_microbench micro.cc)
+target_link_libraries(gradwell_microbench PRIVATE gradwell_client benchmark::benchmark_main)
+set_target_properties(gradwell_microbench PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

@@ -1,0 +1,40 @@
+#include "cli/data_flags.h"
+
+namespace gradwell {
+
+void AddLayoutFlags(Flags& flags, LayoutHints& hints) {
+  flags.Choice("--format", hints.format,
+               {Format::kCsv, Format::kLibsvm, Format::kLibffm, Format::kIdx}, FormatName,
+               "The files' format (default: detected)");
+  flags.Value(
+      "--separator TEXT",
+      [&hints](const std::string& text) {
+        if (text.empty() || text.find_first_of("\"\r\n") != std::string::npos) {
+          Fail("{} cannot separate fields", Quoted(text));
+        }
+        hints.separator = text == "tab" || text == "\\t" ? "\t" : text;
+      },
+      "What separates fields, or \"tab\" (default: detected)");
+  flags.Switch(
+      "--header", [&hints] { hints.has_header = true; },
+      "The first row names the columns (default: detected)");
+  flags.Switch(
+      "--no-header", [&hints] { hints.has_header = false; }, "The first row is data");
+}
+
+void AddSurveyFlags(Flags& flags, SurveyOptions& options) {
+  flags.Choice(
+      "--task", options.task, {TaskChoice::kClassify, TaskChoice::kRegress},
+      [](TaskChoice task) { return task == TaskChoice::kClassify ? "classify" : "regress"; },
+      "What to predict (default: detected from the labels)");
+  flags.Text("--label COLUMN", options.label,
+             "A name, or a number from 1 (default: \"label\", else the last)");
+  flags.Text("--positive VALUE", options.positive,
+             "The class whose probability is predicted (default: the larger or later of two)");
+  flags.List("--categorical A,B", options.categorical, "Columns to hash as ids, even if numbers");
+  flags.List("--numeric A,B", options.numeric, "Columns that must be numbers");
+  flags.List("--ignore A,B", options.ignored, "Columns to leave out");
+  AddLayoutFlags(flags, options.hints);
+}
+
+}  // namespace gradwell

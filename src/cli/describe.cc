@@ -1,0 +1,65 @@
+#include "cli/describe.h"
+
+#include "cli/output.h"
+
+namespace gradwell {
+namespace {
+
+std::string DescribeLabel(const Schema& schema) {
+  switch (schema.objective) {
+    case Objective::kBinary:
+      return fmt::format("classes {}; predicting the probability of {}", ListSome(schema.classes),
+                         Quoted(schema.classes[schema.positive_class]));
+    case Objective::kMulticlass:
+      return fmt::format("{} classes: {}", schema.classes.size(), ListSome(schema.classes));
+    default:
+      return fmt::format("a quantity, with mean {:.6g} and deviation {:.6g}", schema.label.center,
+                         schema.label.scale);
+  }
+}
+
+std::string Line(std::string_view title, std::string_view text) {
+  return fmt::format("  {:<12} {}\n", title, text);
+}
+
+}  // namespace
+
+std::string DescribeSchema(const Schema& schema) {
+  std::string label = DescribeLabel(schema);
+  std::string features;
+  for (const Role role : {Role::kNumeric, Role::kCategorical, Role::kIgnored, Role::kLabel}) {
+    std::vector<std::string> names;
+    for (const Column& column : schema.columns) {
+      if (column.role == role) names.push_back(column.name);
+    }
+    if (names.empty()) continue;
+    const std::string listed = (schema.has_header   ? ""
+                                : names.size() == 1 ? "column "
+                                                    : "columns ") +
+                               ListSome(names);
+    if (role == Role::kLabel) {
+      label = fmt::format("{}: {}", listed, label);
+    } else {
+      features += Line(RoleName(role), listed);
+    }
+  }
+  if (schema.format != Format::kCsv) features = Line("numeric", "every feature");
+  return Line("label", label) + features;
+}
+
+std::string DescribeSurvey(const Survey& survey) {
+  constexpr size_t kMostListed = 10;
+  std::string text;
+  for (size_t i = 0; i < std::min(survey.files.size(), kMostListed); ++i) {
+    text += fmt::format("{}: {}\n", survey.files[i].layout.path, survey.files[i].layout.Describe());
+  }
+  if (survey.files.size() > kMostListed) {
+    text += fmt::format("and {}\n", Counted(survey.files.size() - kMostListed, "more file"));
+  }
+  std::string rows = WithCommas(survey.training_rows);
+  if (survey.held_out_rows > 0)
+    rows += fmt::format(", and {} held out", WithCommas(survey.held_out_rows));
+  return text + Line("rows", rows) + DescribeSchema(survey.schema);
+}
+
+}  // namespace gradwell

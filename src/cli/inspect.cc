@@ -1,0 +1,106 @@
+#include <nlohmann/json.hpp>
+
+#include "checkpoint/model_file.h"
+#include "cli/commands.h"
+#include "cli/data_flags.h"
+#include "cli/describe.h"
+#include "cli/output.h"
+#include "data/record_reader.h"
+#include "models/predictor.h"
+#include "models/serialize.h"
+#include "param/dtype.h"
+
+namespace gradwell {
+namespace {
+
+// Builds one line of JSON. A sparse row may repeat a key, and shows it as often as it has it.
+class JsonLine {
+ public:
+  void Add(std::string_view key, std::string_view text) {
+    line_ += fmt::format("{}{}: {}", line_.empty() ? "" : ", ", nlohmann::json(key).dump(),
+                         nlohmann::json(text).dump());
+  }
+  void End() { Print("{{{}}}\n", std::exchange(line_, {})); }
+
+ private:
+  std::string line_;
+};
+
+void PrintRows(const Layout& layout) {
+  if (layout.title_lines > 0) Say(fmt::format("{}: {}\n", layout.path, layout.Describe()));
+  RecordReader reader(layout);
+  CsvSplitter splitter;
+  SparseRow row;
+  JsonLine json;
+  while (const std::optional<Record> record = reader.Next()) {
+    if (layout.format == Format::kCsv) {
+      const std::span<const std::string_view> cells = splitter.Split(layout, *record);
+      for (size_t i = 0; i < cells.size(); ++i) json.Add(layout.columns[i], cells[i]);
+    } else {
+      ParseSparse(layout, *record, row);
+      json.Add("label", row.label);
+      for (const SparseEntry& entry : row.entries) {
+        if (layout.format == Format::kIdx) {
+          json.Add(std::to_string(entry.id), fmt::format("{}", entry.value));
+        } else {
+          json.Add(entry.name, entry.value_text);
+        }
+      }
+    }
+    json.End();
+  }
+}
+
+// A file that cannot be trained on as it stands still has a layout worth showing.
+void PrintData(const std::string& path, const SurveyOptions& options) {
+  const Layout layout = Sniff(path, options.hints);
+  try {
+    WriteResult(DescribeSurvey(SurveyFiles({path}, options)));
+  } catch (const InvalidArgument&) {
+    Print("{}: {}\n", path, layout.Describe());
+    throw;
+  }
+}
+
+void PrintModel(const std::string& path) {
+  const ModelFile model(path);
+  Print("{}: a Gradwell model, format version {}\n", path, kModelFormatVersion);
+  if (model.file().metadata().contains(kSchemaKey)) {
+    const Schema schema = SchemaOf(model);
+    Print("  {:<12} {}{}, trained on {}\n{}", "model", ModelName(schema.model),
+          schema.rank > 0 ? fmt::format(" of rank {}", schema.rank) : "", FormatName(schema.format),
+          DescribeSchema(schema));
+  }
+  auto tensors = model.file().arrays();
+  for (const auto& [name, table] : model.tables()) {
+    Print("  {:<12} {}: {} of dim {}\n", "table", name, Counted(table.size(), "row"), table.dim());
+    tensors.erase(IdsEntry(name));
+    tensors.erase(ValuesEntry(name));
+  }
+  for (const auto& [name, tensor] : tensors) {
+    Print("  {:<12} {}: {} {}\n", "tensor", name, DTypeName(tensor.dtype), ShapeText(tensor.shape));
+  }
+}
+
+}  // namespace
+
+void InspectCommand(Flags& flags) {
+  std::string path;
+  bool rows = false;
+  SurveyOptions options;
+  flags.Positional("PATH", path, "A data file or a model");
+  flags.Switch("--rows", rows, "Print each row as a JSON object of its cells' text");
+  AddSurveyFlags(flags, options);
+  flags.Parse();
+
+  if (LooksLikeSafetensors(path)) {
+    if (rows) Fail("--rows is for data files, and {} is a model", path);
+    PrintModel(path);
+  } else if (rows) {
+    PrintRows(Sniff(path, options.hints));
+  } else {
+    PrintData(path, options);
+  }
+}
+
+}  // namespace gradwell

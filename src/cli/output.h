@@ -1,0 +1,30 @@
+// Results go to standard output, and everything else to standard error.
+#pragma once
+
+#include <fmt/core.h>
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <utility>
+
+namespace gradwell {
+
+// Both throw if the output cannot be written, so a full disk does not pass for success.
+void WriteResult(std::string_view text);
+void FlushResults();
+
+template <class... Args>
+void Print(fmt::format_string<Args...> format, Args&&... args) {
+  WriteResult(fmt::format(format, std::forward<Args>(args)...));
+}
+
+// Tells the user what is going on, unless the log level is above info.
+void Say(std::string_view lines);
+
+// "1,234,567".
+std::string WithCommas(uint64_t number);
+// "1 row" or "2,000 rows".
+std::string Counted(uint64_t number, std::string_view singular, std::string_view plural = {});
+
+}  // namespace gradwell

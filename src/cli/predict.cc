@@ -1,0 +1,58 @@
+#include "cli/commands.h"
+#include "cli/data_flags.h"
+#include "cli/output.h"
+#include "data/record_reader.h"
+#include "models/predictor.h"
+
+namespace gradwell {
+
+void PredictCommand(Flags& flags) {
+  std::string model_path;
+  std::vector<std::string> paths;
+  std::vector<std::string> kept_names;
+  LayoutHints hints;
+  flags.Positional("MODEL", model_path, "A file that `gradwell train` wrote");
+  flags.Positional("FILE", paths, "Rows like those it was trained on; labels are optional");
+  flags.List("--keep COLUMN", kept_names, "Print these columns before each prediction, as CSV");
+  AddLayoutFlags(flags, hints);
+  flags.Parse();
+
+  // Every file is looked at before the first line is printed.
+  Predictor predictor(model_path);
+  hints = HintsFor(predictor.schema(), hints);
+  std::vector<Layout> files;
+  std::vector<std::vector<size_t>> kept_columns;
+  for (const std::string& path : paths) {
+    const Layout& layout = files.emplace_back(Sniff(path, hints));
+    std::vector<size_t>& kept = kept_columns.emplace_back();
+    for (const std::string& name : kept_names)
+      kept.push_back(ResolveColumn(layout, "--keep", name));
+    if (layout.title_lines > 0 || layout.has_header != predictor.schema().has_header) {
+      Say(fmt::format("{}: {}\n", path, layout.Describe()));
+    }
+  }
+  Encoder encoder(predictor.schema(), files, Labels::kUnused);
+
+  Batch batch;
+  std::vector<std::string> prefixes;
+  const auto print_batch = [&] {
+    predictor.Score(batch, [&](size_t row, std::span<const float> scores) {
+      Print("{}{}\n", prefixes[row], CsvField(predictor.Prediction(scores)));
+    });
+    batch.Clear();
+    prefixes.clear();
+  };
+  for (size_t file = 0; file < files.size(); ++file) {
+    RecordReader reader(files[file]);
+    while (const std::optional<Record> record = reader.Next()) {
+      encoder.Encode(file, *record, batch);
+      std::string& prefix = prefixes.emplace_back();
+      for (const size_t column : kept_columns[file])
+        prefix += CsvField(encoder.cells()[column]) + ',';
+      if (batch.size() == kPredictionBatchRows) print_batch();
+    }
+  }
+  print_batch();
+}
+
+}  // namespace gradwell

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <cstdint>
+#include <limits>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/fail.h"
+
+namespace gradwell {
+
+constexpr size_t kMaxRecordBytes = size_t{16} << 20;
+constexpr size_t kMaxColumns = 100'000;
+
+enum class Format { kCsv, kLibsvm, kLibffm, kIdx };
+
+// As --format spells it.
+std::string_view FormatName(Format format);
+
+// A run of whole records in a file's uncompressed bytes.
+struct Slice {
+  uint64_t offset = 0;
+  uint64_t end = std::numeric_limits<uint64_t>::max();
+  uint64_t line = 1;  // Of its first byte.
+  uint64_t row = 0;   // The number of records before it.
+};
+
+// How one file is to be read.
+struct Layout {
+  std::string path;
+  Format format = Format::kCsv;
+  bool compressed = false;
+  char newline = '\n';
+  Slice body;  // All that follows the byte-order mark, title and header.
+
+  // For CSV.
+  std::string separator = ",";
+  uint64_t title_lines = 0;
+  bool has_header = false;
+  std::vector<std::string> columns;  // A column with no name goes by its number, from 1.
+
+  // For IDX, whose labels are in a file of their own.
+  std::string labels_path;
+  uint64_t image_bytes = 0;
+  uint64_t image_count = 0;
+
+  // Whether reading can start in the middle.
+  bool seekable() const { return !compressed && format != Format::kIdx; }
+  // "CSV, gzip, separated by ';', with a header, 15 columns".
+  std::string Describe() const;
+};
+
+// One row as it is in the file, without its line ending. An IDX record is a label byte and an
+// image.
+struct Record {
+  std::string_view text;
+  uint64_t line = 0;  // Where it starts, from 1. For IDX, the image's number.
+};
+
+// "clicks.csv line 1042".
+std::string Where(const Layout& layout, uint64_t line);
+
+template <class... Args>
+[[noreturn]] void FailAt(const Layout& layout, uint64_t line, fmt::format_string<Args...> format,
+                         Args&&... args) {
+  Fail("{}: {}", Where(layout, line), fmt::format(format, std::forward<Args>(args)...));
+}
+
+}  // namespace gradwell

@@ -1,0 +1,94 @@
+#include "data/record_reader.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "data/csv.h"
+#include "data/idx.h"
+#include "data/text.h"
+
+namespace gradwell {
+
+RecordReader::RecordReader(const Layout& layout, const Slice& slice)
+    : layout_(&layout), rest_(slice), source_(layout.path, slice.offset) {
+  if (layout.format == Format::kIdx)
+    labels_.emplace(layout.labels_path, kIdxLabelsOffset + slice.row);
+}
+
+std::optional<Record> RecordReader::Next() {
+  const std::optional<Record> record = labels_ ? NextImage() : NextLines();
+  if (record) ++rest_.row;
+  return record;
+}
+
+bool RecordReader::ReadMore() {
+  constexpr size_t kChunkBytes = 256 * kKiB;
+  buffer_.erase(0, std::exchange(consumed_, 0));
+  const size_t kept = buffer_.size();
+  buffer_.resize(kept + std::min<uint64_t>(kChunkBytes, rest_.end - rest_.offset - kept));
+  buffer_.resize(kept + source_.Read(std::as_writable_bytes(std::span(buffer_).subspan(kept))));
+  return buffer_.size() > kept;
+}
+
+void RecordReader::Consume(size_t size) {
+  consumed_ += size;
+  rest_.offset += size;
+}
+
+size_t RecordReader::FindLineEnd(size_t from, bool in_quotes) {
+  for (;;) {
+    const size_t end = std::min(Unread().find(layout_->newline, from), Unread().size());
+    if (end > kMaxRecordBytes) {
+      FailAt(*layout_, rest_.line, "the row is longer than {} MiB{}", kMaxRecordBytes / kMiB,
+             in_quotes ? " (is a closing quote missing?)" : "");
+    }
+    if (end < Unread().size() || !ReadMore()) return end;
+    from = end;
+  }
+}
+
+std::optional<Record> RecordReader::NextLines() {
+  const bool is_csv = layout_->format == Format::kCsv;
+  while (!Unread().empty() || ReadMore()) {
+    uint64_t lines = 0;
+    size_t end = 0;
+    bool in_quotes = false;
+    do {
+      const size_t start = lines++ == 0 ? 0 : end + 1;
+      if (start > Unread().size()) FailAt(*layout_, rest_.line, "a quote is never closed");
+      end = FindLineEnd(start, in_quotes);
+      in_quotes = is_csv &&
+                  EndsInQuotes(Unread().substr(start, end - start), layout_->separator, in_quotes);
+    } while (in_quotes);
+
+    Record record = {Unread().substr(0, end), rest_.line};
+    Consume(std::min(end + 1, Unread().size()));
+    rest_.line += lines;
+    while (record.text.ends_with('\r')) record.text.remove_suffix(1);
+    const std::string_view content = Trim(record.text);
+    const bool has_empty_cells =
+        is_csv && layout_->separator == "\t" && record.text.find('\t') != std::string_view::npos;
+    if ((content.empty() && !has_empty_cells) || (!is_csv && content.starts_with('#'))) continue;
+    if (!IsUtf8Text(record.text)) {
+      FailAt(*layout_, record.line,
+             "this is not UTF-8 text (convert the file, as with iconv -t UTF-8)");
+    }
+    return record;
+  }
+  return std::nullopt;
+}
+
+std::optional<Record> RecordReader::NextImage() {
+  if (rest_.row == layout_->image_count) return std::nullopt;
+  buffer_.resize(1 + layout_->image_bytes);
+  const MutableBytes bytes = std::as_writable_bytes(std::span(buffer_));
+  if (labels_.value().Read(bytes.first(1)) + source_.Read(bytes.subspan(1)) != bytes.size()) {
+    FailAt(*layout_, rest_.line,
+           "the file or its labels end here, but the header promises {} images",
+           layout_->image_count);
+  }
+  rest_.offset += layout_->image_bytes;
+  return Record{buffer_, rest_.line++};
+}
+
+}  // namespace gradwell

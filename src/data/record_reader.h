@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "data/byte_source.h"
+#include "data/layout.h"
+
+namespace gradwell {
+
+// Streams a file's records, holding little more than one at a time. Blank lines, and comments in
+// the formats that have them, are not records.
+class RecordReader {
+ public:
+  // The layout must outlive the reader.
+  explicit RecordReader(const Layout& layout) : RecordReader(layout, layout.body) {}
+  RecordReader(const Layout& layout, const Slice& slice);
+
+  // The record is valid until the next call. Throws InvalidArgument, naming the line, for an
+  // unclosed quote, an overlong record, or text that is not UTF-8.
+  std::optional<Record> Next();
+
+  // What has not been read yet.
+  const Slice& rest() const { return rest_; }
+
+ private:
+  std::string_view Unread() const { return std::string_view(buffer_).substr(consumed_); }
+  // Adds to what is unread, and returns false at the end.
+  bool ReadMore();
+  void Consume(size_t size);
+  // The length of the unread text up to its first line ending at or after `from`, or to its end.
+  size_t FindLineEnd(size_t from, bool in_quotes);
+  std::optional<Record> NextLines();
+  std::optional<Record> NextImage();
+
+  const Layout* layout_;
+  Slice rest_;
+  ByteSource source_;
+  std::optional<ByteSource> labels_;
+  std::string buffer_;
+  size_t consumed_ = 0;
+};
+
+}  // namespace gradwell

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "data/layout.h"
+
+namespace gradwell {
+
+// What the user or a model already knows of a file. The rest is detected.
+struct LayoutHints {
+  std::optional<Format> format;
+  std::optional<std::string> separator;
+  std::optional<bool> has_header;
+  // Names that, found in the first row, make it a header.
+  std::vector<std::string> column_names;
+  // Whether a first row of text over columns of text may be taken for a header without those names.
+  bool guess_text_header = true;
+};
+
+// Looks at the start of the file. Throws InvalidArgument if it is empty, unreadable or ambiguous.
+Layout Sniff(const std::string& path, const LayoutHints& hints = {});
+
+}  // namespace gradwell

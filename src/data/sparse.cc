@@ -1,0 +1,87 @@
+#include "data/sparse.h"
+
+#include <algorithm>
+#include <charconv>
+
+#include "base/mix.h"
+#include "data/text.h"
+
+namespace gradwell {
+namespace {
+
+// Takes the next word from the front of the text. Empty at the end, or at a comment.
+std::string_view TakeWord(std::string_view& text) {
+  text = Trim(text);
+  size_t size = 0;
+  while (size < text.size() && text[size] != ' ' && text[size] != '\t' && text[size] != '#') ++size;
+  const std::string_view word = text.substr(0, size);
+  text.remove_prefix(size);
+  return word;
+}
+
+// Takes the label, if there is one, and the query id, which only rankers use.
+std::string_view TakeLabel(std::string_view& text) {
+  std::string_view rest = text;
+  std::string_view label = TakeWord(rest);
+  if (label.find(':') == std::string_view::npos) {
+    text = rest;
+  } else {
+    label = {};
+  }
+  rest = text;
+  if (TakeWord(rest).starts_with("qid:")) text = rest;
+  return label;
+}
+
+std::optional<SparseEntry> ParseEntry(std::string_view word, Format format) {
+  const char* const end = word.data() + word.size();
+  const char* at = word.data();
+  uint64_t id = 0;
+  for (int part = 0; part < (format == Format::kLibffm ? 2 : 1); ++part) {
+    uint64_t number = 0;
+    const auto [stop, error] = std::from_chars(at, end, number);
+    if (error != std::errc() || stop == end || *stop != ':') return std::nullopt;
+    id = part == 0 ? number : Mix64(id, number);
+    at = stop + 1;
+  }
+  const std::string_view value_text(at, static_cast<size_t>(end - at));
+  const std::optional<double> value = ParseNumber(value_text);
+  if (!value) return std::nullopt;
+  return SparseEntry{id, *value, word.substr(0, word.size() - value_text.size() - 1), value_text};
+}
+
+}  // namespace
+
+void ParseSparse(const Layout& layout, const Record& record, SparseRow& row) {
+  row.entries.clear();
+  std::string_view text = record.text;
+  if (layout.format == Format::kIdx) {
+    row.label = std::to_string(static_cast<uint8_t>(text[0]));
+    for (uint64_t pixel = 1; pixel < text.size(); ++pixel) {
+      const auto value = static_cast<uint8_t>(text[pixel]);
+      if (value != 0) row.entries.push_back({pixel, static_cast<double>(value)});
+    }
+    return;
+  }
+  row.label = TakeLabel(text);
+  for (std::string_view word = TakeWord(text); !word.empty(); word = TakeWord(text)) {
+    const std::optional<SparseEntry> entry = ParseEntry(word, layout.format);
+    if (!entry) {
+      FailAt(layout, record.line, "{} is not {}INDEX:VALUE, with whole numbers before a finite one",
+             Quoted(word), layout.format == Format::kLibffm ? "FIELD:" : "");
+    }
+    row.entries.push_back(*entry);
+  }
+}
+
+std::optional<Format> GuessSparseFormat(std::string_view line) {
+  const std::string_view label = TakeLabel(line);
+  if (label.find_first_not_of("0123456789+-.,eE") != std::string_view::npos) return std::nullopt;
+  const std::string_view word = TakeWord(line);
+  for (const Format format : {Format::kLibsvm, Format::kLibffm}) {
+    if (ParseEntry(word, format)) return format;
+  }
+  return std::nullopt;
+}
+
+}  // namespace gradwell

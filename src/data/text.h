@@ -1,0 +1,23 @@
+// What a cell's text means.
+#pragma once
+
+#include <optional>
+#include <string_view>
+
+namespace gradwell {
+
+// Without spaces and tabs at either end.
+std::string_view Trim(std::string_view text);
+
+bool EqualIgnoringCase(std::string_view a, std::string_view b);
+
+// A decimal number that float32 can hold, with an optional sign. Not "inf" or "nan".
+std::optional<double> ParseNumber(std::string_view text);
+
+// Empty, or one of the usual spellings of a missing value.
+bool IsMissing(std::string_view text);
+
+// Also false for text with a NUL, which is a sign of a binary or UTF-16 file.
+bool IsUtf8Text(std::string_view text);
+
+}  // namespace gradwell

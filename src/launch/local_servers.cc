@@ -1,0 +1,43 @@
+#include "launch/local_servers.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <memory>
+
+#include "base/fail.h"
+#include "base/log.h"
+#include "server/server.h"
+
+namespace gradwell {
+
+std::vector<std::string> CommandLine(const std::string& executable, const std::string& command) {
+  return {executable, command, fmt::format("--log-level={}", LogLevelName(GetLogLevel()))};
+}
+
+LocalServers StartLocalServers(Supervisor& supervisor, const std::string& executable,
+                               uint32_t count, uint32_t shard_count) {
+  if (count > shard_count) {
+    Fail("{} servers cannot share {} shards (pass a larger --shards)", count, shard_count);
+  }
+  std::vector<std::string> arguments = CommandLine(executable, "server");
+  arguments.push_back(fmt::format("--shards={}", shard_count));
+  arguments.push_back(fmt::format("--threads={}", DefaultServerThreads(count)));
+
+  LocalServers servers;
+  const auto addresses = std::make_shared<std::vector<std::string>>(count);
+  for (uint32_t i = 0; i < count; ++i) {
+    servers.pids.push_back(supervisor.Start(
+        {.name = fmt::format("server {}", i),
+         .arguments = arguments,
+         .on_line = [addresses, i](std::string_view line) { (*addresses)[i] = line; },
+         .is_daemon = true}));
+  }
+  while (std::find(addresses->begin(), addresses->end(), "") != addresses->end()) {
+    supervisor.Poll(std::chrono::seconds(1));
+  }
+  servers.address = fmt::format("static://{}", fmt::join(*addresses, ","));
+  return servers;
+}
+
+}  // namespace gradwell

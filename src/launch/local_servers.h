@@ -1,0 +1,26 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "launch/supervisor.h"
+
+namespace gradwell {
+
+// Server processes on loopback, at ports that the system chose.
+struct LocalServers {
+  std::string address;  // Of the cluster.
+  std::vector<pid_t> pids;
+};
+
+// The arguments that run one of the executable's commands with this process's log level.
+std::vector<std::string> CommandLine(const std::string& executable, const std::string& command);
+
+// Returns once all are listening. They last as long as the supervisor.
+LocalServers StartLocalServers(Supervisor& supervisor, const std::string& executable,
+                               uint32_t count, uint32_t shard_count);
+
+}  // namespace gradwell

@@ -1,0 +1,38 @@
+#include "models/batch.h"
+
+#include <boost/unordered/unordered_flat_map.hpp>
+
+namespace gradwell {
+
+struct Batch::IndexOfId : boost::unordered_flat_map<uint64_t, uint32_t> {};
+
+Batch::Batch() : index_of_(std::make_unique<IndexOfId>()) {}
+Batch::Batch(Batch&& other) noexcept = default;
+Batch& Batch::operator=(Batch&& other) noexcept = default;
+Batch::~Batch() = default;
+
+void Batch::Clear() {
+  index_of_->clear();
+  ids_.clear();
+  occurrences_.clear();
+  features_.clear();
+  row_ends_.clear();
+  labels_.clear();
+}
+
+void Batch::AddFeature(uint64_t id, float value) {
+  const auto [entry, is_new] = index_of_->try_emplace(id, static_cast<uint32_t>(ids_.size()));
+  if (is_new) {
+    ids_.push_back(id);
+    occurrences_.push_back(0);
+  }
+  ++occurrences_[entry->second];
+  features_.push_back({entry->second, value});
+}
+
+void Batch::EndRow(double label) {
+  row_ends_.push_back(features_.size());
+  labels_.push_back(label);
+}
+
+}  // namespace gradwell

@@ -1,0 +1,106 @@
+#include "models/encoder.h"
+
+#include <algorithm>
+
+#include "data/text.h"
+#include "gradwell/hash.h"
+#include "models/tally.h"
+
+namespace gradwell {
+namespace {
+
+// No cell that is present has either text, so these ids are a column's own.
+constexpr std::string_view kNumberText;
+constexpr std::string_view kMissingText = "?";
+
+// The limit keeps a wild value in new data from overflowing the factors' products.
+float Scaled(double value, const Scaling& scaling) {
+  constexpr double kLimit = 1e6;
+  return static_cast<float>(std::clamp((value - scaling.center) / scaling.scale, -kLimit, kLimit));
+}
+
+}  // namespace
+
+Encoder::Encoder(const Schema& schema, std::vector<Layout> files, Labels labels)
+    : schema_(&schema), files_(std::move(files)), labels_(labels) {
+  for (const Layout& layout : files_) places_.push_back(BindColumns(schema, layout, labels));
+  for (const Column& column : schema.columns)
+    numeric_ids_.push_back(Hash(kNumberText, column.name));
+  for (size_t i = 0; i < schema.classes.size(); ++i) class_of_key_[ClassKey(schema.classes[i])] = i;
+  for (const FeatureScaling& feature : schema.features) {
+    const bool centered = feature.scaling.center != 0;
+    sparse_scalings_[feature.id] = {feature.scaling,
+                                    centered ? centered_features_.size() : kNoColumn};
+    if (centered) centered_features_.push_back(feature);
+  }
+}
+
+void Encoder::Encode(size_t file, const Record& record, Batch& batch) {
+  const Layout& layout = files_[file];
+  const std::string_view label = layout.format == Format::kCsv
+                                     ? EncodeCells(file, record, batch)
+                                     : EncodeSparse(layout, record, batch);
+  batch.EndRow(labels_ == Labels::kRequired ? EncodeLabel(label, layout, record.line) : 0);
+}
+
+std::string_view Encoder::EncodeCells(size_t file, const Record& record, Batch& batch) {
+  const std::span<const std::string_view> cells = splitter_.Split(files_[file], record);
+  std::string_view label;
+  for (size_t i = 0; i < schema_->columns.size(); ++i) {
+    const Column& column = schema_->columns[i];
+    if (column.role == Role::kIgnored || places_[file][i] == kNoColumn) continue;
+    const std::string_view cell = cells[places_[file][i]];
+    const std::optional<double> number =
+        column.role == Role::kNumeric ? ParseNumber(cell) : std::nullopt;
+    if (number) {
+      batch.AddFeature(numeric_ids_[i], Scaled(*number, column.scaling));
+    } else if (column.role == Role::kLabel) {
+      label = cell;
+    } else if (IsMissing(cell)) {
+      batch.AddFeature(Hash(kMissingText, column.name), 1);
+    } else if (column.role == Role::kCategorical) {
+      batch.AddFeature(Hash(cell, column.name), 1);
+    } else {
+      FailAt(files_[file], record.line, "column {} is {}, but the model takes it for a number",
+             Quoted(column.name), Quoted(cell));
+    }
+  }
+  return label;
+}
+
+std::string_view Encoder::EncodeSparse(const Layout& layout, const Record& record, Batch& batch) {
+  ParseSparse(layout, record, row_);
+  centered_seen_.assign(centered_features_.size(), false);
+  const SparseScaling usual = {{0, schema_->default_scale}, kNoColumn};
+  for (const SparseEntry& entry : row_.entries) {
+    if (entry.value == 0) continue;
+    const auto found = sparse_scalings_.find(entry.id);
+    const SparseScaling& own = found == sparse_scalings_.end() ? usual : found->second;
+    if (own.centered_index != kNoColumn) centered_seen_[own.centered_index] = true;
+    batch.AddFeature(entry.id, Scaled(entry.value, own.scaling));
+  }
+  // A feature that is left out is zero, which centring moves.
+  for (size_t i = 0; i < centered_features_.size(); ++i) {
+    const auto& [id, scaling] = centered_features_[i];
+    if (!centered_seen_[i]) batch.AddFeature(id, Scaled(0, scaling));
+  }
+  return row_.label;
+}
+
+double Encoder::EncodeLabel(std::string_view text, const Layout& layout, uint64_t line) const {
+  RequireLabel(text, layout, line);
+  if (schema_->objective == Objective::kRegression) {
+    const std::optional<double> value = ParseNumber(text);
+    if (!value) FailAt(layout, line, "the label {} is not a number", Quoted(text));
+    return (*value - schema_->label.center) / schema_->label.scale;
+  }
+  const auto found = class_of_key_.find(ClassKey(text));
+  if (found == class_of_key_.end()) {
+    FailAt(layout, line, "the label {} was never seen in training, where the labels are {}",
+           Quoted(text), ListSome(schema_->classes));
+  }
+  if (schema_->objective == Objective::kMulticlass) return static_cast<double>(found->second);
+  return found->second == schema_->positive_class ? 1 : 0;
+}
+
+}  // namespace gradwell

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "data/csv.h"
+#include "data/sparse.h"
+#include "models/batch.h"
+#include "models/binding.h"
+#include "models/schema.h"
+
+namespace gradwell {
+
+// Turns records into features. Training and prediction both go through it, and saved models depend
+// on the ids that it gives, so those never change.
+class Encoder {
+ public:
+  // The schema must outlive the encoder. Throws InvalidArgument if a file does not fit it.
+  Encoder(const Schema& schema, std::vector<Layout> files, Labels labels);
+
+  // Adds one row to the batch, or throws InvalidArgument naming the line.
+  void Encode(size_t file, const Record& record, Batch& batch);
+
+  const std::vector<Layout>& files() const { return files_; }
+  // Those of the last CSV record.
+  std::span<const std::string_view> cells() const { return splitter_.cells(); }
+
+ private:
+  struct SparseScaling {
+    Scaling scaling;
+    size_t centered_index;  // In centered_features_, or kNoColumn.
+  };
+
+  // Both return the label's text.
+  std::string_view EncodeCells(size_t file, const Record& record, Batch& batch);
+  std::string_view EncodeSparse(const Layout& layout, const Record& record, Batch& batch);
+  double EncodeLabel(std::string_view text, const Layout& layout, uint64_t line) const;
+
+  const Schema* schema_;
+  std::vector<Layout> files_;
+  Labels labels_;
+  std::vector<std::vector<size_t>> places_;  // For each file.
+  std::vector<uint64_t> numeric_ids_;        // For each column.
+  std::unordered_map<std::string, size_t> class_of_key_;
+  std::unordered_map<uint64_t, SparseScaling> sparse_scalings_;
+  std::vector<FeatureScaling> centered_features_;
+  std::vector<bool> centered_seen_;
+  CsvSplitter splitter_;
+  SparseRow row_;
+};
+
+}  // namespace gradwell

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "data/layout.h"
+#include "models/schema.h"
+
+namespace gradwell {
+
+// The names of a built-in model's parameters.
+constexpr const char* kBiasName = "bias";
+constexpr const char* kWeightsName = "weights";
+constexpr const char* kFactorsName = "factors";
+constexpr const char* kCountsName = "counts";  // Rows that have each feature. Not saved.
+constexpr const char* kModelGroup = "gradwell train";
+
+// Which rows of each file are kept out of training: one at random from every run of 1/fraction
+// rows. That holds out the exact fraction from every part of a sorted file, and unlike every n-th
+// row it cannot fall in step with a pattern.
+struct Holdout {
+  double fraction = 0;
+  uint64_t seed = 0;
+
+  bool Contains(uint64_t row) const;
+};
+
+struct InputFile {
+  Layout layout;
+  std::vector<Slice> slices;  // Empty unless the layout is seekable.
+};
+
+// How to train.
+struct Recipe {
+  uint32_t passes = 0;
+  size_t batch_size = 0;
+  double lr = 0;
+
+  double factor_std = 0;
+  // L2 penalties, against the loss summed over one pass.
+  double weight_l2 = 0;
+  double factor_l2 = 0;
+};
+
+// All that a trainer process is told.
+struct Job {
+  Schema schema;
+  Recipe recipe;
+  std::vector<InputFile> files;
+  Holdout holdout;
+  uint64_t seed = 0;
+  uint32_t trainer_count = 1;
+
+  std::vector<Layout> layouts() const;
+};
+
+}  // namespace gradwell

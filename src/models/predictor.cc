@@ -1,0 +1,47 @@
+#include "models/predictor.h"
+
+#include <algorithm>
+
+#include "models/job.h"
+#include "models/metrics.h"
+#include "models/serialize.h"
+
+namespace gradwell {
+
+Schema SchemaOf(const ModelFile& model) {
+  const auto found = model.file().metadata().find(kSchemaKey);
+  if (found == model.file().metadata().end()) {
+    Fail("{} holds parameters, but `gradwell train` did not write it", model.path());
+  }
+  try {
+    return SchemaFromJson(found->second);
+  } catch (const InvalidArgument& error) {
+    Fail("{} is damaged: its description of the input cannot be used ({})", model.path(),
+         error.what());
+  }
+}
+
+Predictor::Predictor(const std::string& path)
+    : model_(path), schema_(SchemaOf(model_)), scorer_(schema_) {}
+
+void Predictor::Score(const Batch& batch, const Visit& visit) {
+  const size_t outputs = schema_.outputs();
+  parameters_.Reset(schema_, batch);
+  const std::span<const float> bias = model_.tensor(kBiasName, outputs);
+  std::copy(bias.begin(), bias.end(), parameters_.bias.begin());
+  model_.table(kWeightsName, outputs).Read(batch.ids(), parameters_.weights);
+  if (schema_.rank > 0) {
+    model_.table(kFactorsName, outputs * schema_.rank).Read(batch.ids(), parameters_.factors);
+  }
+  for (size_t row = 0; row < batch.size(); ++row) {
+    visit(row, scorer_.Score(batch.features(row), parameters_));
+  }
+}
+
+std::string Predictor::Prediction(std::span<const float> scores) const {
+  if (schema_.objective == Objective::kMulticlass) return schema_.classes[BestClass(scores)];
+  if (schema_.objective == Objective::kBinary) return fmt::format("{:.7g}", Sigmoid(scores[0]));
+  return fmt::format("{:.10g}", schema_.label.center + schema_.label.scale * scores[0]);
+}
+
+}  // namespace gradwell

@@ -1,0 +1,65 @@
+// What a built-in model knows of its input and its output. It is saved with the weights, and is all
+// else that `predict` needs.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "data/layout.h"
+
+namespace gradwell {
+
+enum class ModelKind { kLinear, kFm };
+enum class Objective { kBinary, kMulticlass, kRegression };
+enum class Role { kNumeric, kCategorical, kLabel, kIgnored };
+
+std::string_view ModelName(ModelKind kind);
+std::string_view ObjectiveName(Objective objective);
+std::string_view RoleName(Role role);
+
+constexpr size_t kMaxClasses = 1000;
+
+// A number enters the model as (value - center) / scale.
+struct Scaling {
+  double center = 0;
+  double scale = 1;
+};
+
+struct Column {
+  std::string name;
+  Role role = Role::kIgnored;
+  Scaling scaling;
+};
+
+struct FeatureScaling {
+  uint64_t id = 0;
+  Scaling scaling;
+};
+
+struct Schema {
+  ModelKind model = ModelKind::kLinear;
+  size_t rank = 0;  // Of the factors; zero for a linear model.
+
+  Objective objective = Objective::kBinary;
+  std::vector<std::string> classes;  // In order: as numbers if all are, or else as text.
+  size_t positive_class = 0;         // For kBinary, which may have more classes than two.
+  Scaling label;                     // For kRegression.
+
+  Format format = Format::kCsv;
+  // For CSV.
+  bool has_header = false;
+  std::vector<Column> columns;
+  // For the sparse formats: the features that have a scaling of their own, and the others' scale.
+  std::vector<FeatureScaling> features;
+  double default_scale = 1;
+
+  // The scores that the model gives each row.
+  size_t outputs() const { return objective == Objective::kMulticlass ? classes.size() : 1; }
+};
+
+// The same for two spellings of one number, such as "+1" and "1.0".
+std::string ClassKey(std::string_view label);
+
+}  // namespace gradwell

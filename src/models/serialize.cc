@@ -1,0 +1,98 @@
+#include "models/serialize.h"
+
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+
+#include "base/fail.h"
+#include "param/spec.h"
+
+namespace gradwell {
+
+using Json = nlohmann::json;
+
+// Stores an enum by its name, and refuses a name that it does not know.
+#define GRADWELL_JSON_BY_NAME(Enum, name_of, last)                          \
+  void to_json(Json& json, Enum value) { json = name_of(value); }           \
+  void from_json(const Json& json, Enum& value) {                           \
+    for (int i = 0; i <= static_cast<int>(last); ++i) {                     \
+      value = static_cast<Enum>(i);                                         \
+      if (json.get<std::string>() == name_of(value)) return;                \
+    }                                                                       \
+    Fail("this release does not know {}", Quoted(json.get<std::string>())); \
+  }
+
+GRADWELL_JSON_BY_NAME(ModelKind, ModelName, ModelKind::kFm)
+GRADWELL_JSON_BY_NAME(Objective, ObjectiveName, Objective::kRegression)
+GRADWELL_JSON_BY_NAME(Role, RoleName, Role::kIgnored)
+GRADWELL_JSON_BY_NAME(Format, FormatName, Format::kIdx)
+
+// These member names are keys in saved models: keep them.
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Scaling, center, scale)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Column, name, role, scaling)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FeatureScaling, id, scaling)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Schema, model, rank, objective, classes, positive_class, label,
+                                   format, has_header, columns, features, default_scale)
+
+// As an array, since a job may have a million of them.
+void to_json(Json& json, const Slice& slice) {
+  json = {slice.offset, slice.end, slice.line, slice.row};
+}
+void from_json(const Json& json, Slice& slice) {
+  slice = {json.at(0), json.at(1), json.at(2), json.at(3)};
+}
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Layout, path, format, compressed, newline, body, separator,
+                                   title_lines, has_header, columns, labels_path, image_bytes,
+                                   image_count)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(InputFile, layout, slices)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Holdout, fraction, seed)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Recipe, passes, batch_size, lr, factor_std, weight_l2, factor_l2)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Job, schema, recipe, files, holdout, seed, trainer_count)
+
+namespace {
+
+bool IsConsistent(const Schema& schema) {
+  const auto scales = [](const auto& scaled) { return scaled.scaling.scale > 0; };
+  const auto labels =
+      std::count_if(schema.columns.begin(), schema.columns.end(),
+                    [](const Column& column) { return column.role == Role::kLabel; });
+  const bool has_classes = schema.classes.size() >= 2 && schema.classes.size() <= kMaxClasses &&
+                           schema.positive_class < schema.classes.size();
+  return (schema.objective == Objective::kRegression || has_classes) &&
+         (schema.model == ModelKind::kFm) == (schema.rank > 0) && schema.rank <= kMaxDim &&
+         labels == (schema.format == Format::kCsv ? 1 : 0) && schema.default_scale > 0 &&
+         std::all_of(schema.columns.begin(), schema.columns.end(), scales) &&
+         std::all_of(schema.features.begin(), schema.features.end(), scales);
+}
+
+}  // namespace
+
+std::string SchemaToJson(const Schema& schema) { return Json(schema).dump(); }
+
+Schema SchemaFromJson(std::string_view text) {
+  try {
+    auto schema = Json::parse(text).get<Schema>();
+    if (!IsConsistent(schema)) Fail("it contradicts itself");
+    return schema;
+  } catch (const Json::exception& error) {
+    throw InvalidArgument(error.what());
+  }
+}
+
+// CBOR, because JSON cannot hold a path that is not UTF-8.
+std::string EncodeJob(const Job& job) {
+  std::string bytes;
+  Json::to_cbor(job, bytes);
+  return bytes;
+}
+
+Job DecodeJob(std::string_view bytes) {
+  try {
+    return Json::from_cbor(bytes).get<Job>();
+  } catch (const Json::exception&) {
+    Fail("standard input does not hold a job: only `gradwell train` runs this command");
+  }
+}
+
+}  // namespace gradwell

@@ -1,0 +1,238 @@
+#include "models/survey.h"
+
+#include <boost/unordered/unordered_flat_map.hpp>
+
+#include <algorithm>
+#include <memory>
+
+#include "data/csv.h"
+#include "data/record_reader.h"
+#include "data/sparse.h"
+#include "data/text.h"
+#include "models/binding.h"
+
+namespace gradwell {
+namespace {
+
+// Learns the features of one family of formats.
+class FeatureSurvey {
+ public:
+  virtual ~FeatureSurvey() = default;
+
+  virtual void StartFile(const Layout& layout) = 0;
+  // Returns the row's label.
+  virtual std::string_view Add(const Layout& layout, const Record& record, bool held_out) = 0;
+  // Returns how many features the average row has.
+  virtual double Finish(uint64_t training_rows, Schema& schema) = 0;
+};
+
+// "id", "user_id", "movieId" or "ItemID", but not "paid".
+bool IsNameOfId(std::string_view name) {
+  if (name.size() < 2 || !EqualIgnoringCase(name.substr(name.size() - 2), "id")) return false;
+  if (name.size() == 2) return true;
+  const auto before = static_cast<unsigned char>(name[name.size() - 3]);
+  return std::isalpha(before) == 0 || (std::islower(before) != 0 && name[name.size() - 2] == 'I');
+}
+
+class ColumnSurvey : public FeatureSurvey {
+ public:
+  ColumnSurvey(const Layout& first, const SurveyOptions& options)
+      : chosen_by_(first.columns.size()), tallies_(first.columns.size()) {
+    draft_.has_header = first.has_header;
+    for (const std::string& name : first.columns) draft_.columns.push_back({name, Role::kNumeric});
+    if (first.columns.size() < 2) {
+      Fail("{} has only one column (if it has more, name what separates them with --separator)",
+           first.path);
+    }
+    label_ = options.label
+                 ? ResolveColumn(first, "--label", *options.label)
+                 : FindColumnNamed(first.columns, "label").value_or(first.columns.size() - 1);
+    draft_.columns[label_].role = Role::kLabel;
+    chosen_by_[label_] = "the label (--label chooses another)";
+    Choose(first, "--categorical", options.categorical, Role::kCategorical);
+    Choose(first, "--numeric", options.numeric, Role::kNumeric);
+    Choose(first, "--ignore", options.ignored, Role::kIgnored);
+  }
+
+  void StartFile(const Layout& layout) override {
+    places_ = BindColumns(draft_, layout, Labels::kRequired);
+  }
+
+  std::string_view Add(const Layout& layout, const Record& record, bool held_out) override {
+    const std::span<const std::string_view> cells = splitter_.Split(layout, record);
+    for (size_t i = 0; i < places_.size(); ++i) {
+      if (draft_.columns[i].role != Role::kNumeric || IsMissing(cells[places_[i]])) continue;
+      tallies_[i].Add(cells[places_[i]], layout, record.line, held_out);
+    }
+    return cells[places_[label_]];
+  }
+
+  double Finish(uint64_t /*training_rows*/, Schema& schema) override {
+    double features = 0;
+    for (size_t i = 0; i < draft_.columns.size(); ++i) {
+      Column& column = draft_.columns[i];
+      if (column.role == Role::kNumeric) Settle(column, tallies_[i], !chosen_by_[i].empty());
+      if (column.role == Role::kNumeric || column.role == Role::kCategorical) ++features;
+    }
+    if (features == 0)
+      Fail("every column is ignored or is the label, so there is nothing to learn from");
+    schema.has_header = draft_.has_header;
+    schema.columns = draft_.columns;
+    return features;
+  }
+
+ private:
+  void Choose(const Layout& layout, const std::string& flag, const std::vector<std::string>& names,
+              Role role) {
+    for (const std::string& name : names) {
+      const size_t column = ResolveColumn(layout, flag, name);
+      if (!chosen_by_[column].empty() && draft_.columns[column].role != role) {
+        Fail("{} {}: that column is already {}", flag, Quoted(name), chosen_by_[column]);
+      }
+      draft_.columns[column].role = role;
+      chosen_by_[column] = "in " + flag;
+    }
+  }
+
+  static void Settle(Column& column, const ValueTally& tally, bool must_be_numeric) {
+    const std::string subject = "column " + Quoted(column.name);
+    if (must_be_numeric && tally.texts > 0)
+      tally.FailAtText(subject, "--numeric names this column");
+    const bool holds_ids = tally.all_whole && (tally.zero_padded || IsNameOfId(column.name));
+    if (tally.HasStrayText() && !holds_ids) {
+      tally.FailAtText(subject, "correct it, or name the column in --categorical or --ignore");
+    }
+    if (!must_be_numeric && (tally.texts > 0 || tally.numbers == 0 || holds_ids)) {
+      column.role = Role::kCategorical;
+    } else {
+      column.scaling = tally.moments.Standardized();
+    }
+  }
+
+  Schema draft_;  // A column that is still to be detected is numeric here.
+  std::vector<std::string> chosen_by_;
+  std::vector<ValueTally> tallies_;
+  size_t label_ = 0;
+  std::vector<size_t> places_;
+  CsvSplitter splitter_;
+};
+
+class SparseSurvey : public FeatureSurvey {
+ public:
+  SparseSurvey(const Layout& first, const SurveyOptions& options) {
+    draft_.format = first.format;
+    // Each of these fails, saying that the format has no columns.
+    if (options.label) ResolveColumn(first, "--label", *options.label);
+    for (const std::string& name : options.categorical) ResolveColumn(first, "--categorical", name);
+    for (const std::string& name : options.numeric) ResolveColumn(first, "--numeric", name);
+    for (const std::string& name : options.ignored) ResolveColumn(first, "--ignore", name);
+  }
+
+  void StartFile(const Layout& layout) override { BindColumns(draft_, layout, Labels::kRequired); }
+
+  std::string_view Add(const Layout& layout, const Record& record, bool held_out) override {
+    ParseSparse(layout, record, row_);
+    if (held_out) return row_.label;
+    for (const SparseEntry& entry : row_.entries) {
+      if (entry.value == 0) continue;
+      ++entries_;
+      MomentsOf(entry.id).Add(entry.value);
+    }
+    return row_.label;
+  }
+
+  double Finish(uint64_t training_rows, Schema& schema) override {
+    schema.default_scale = others_.Uncentered().scale;
+    for (const auto& [id, moments] : tracked_) {
+      // Centring would make a sparse feature dense, so it is only for those that every row has.
+      const bool is_dense = moments.count() == training_rows && moments.variance() > 0;
+      const Scaling scaling = is_dense ? moments.Standardized() : moments.Uncentered();
+      if (is_dense || scaling.scale != schema.default_scale)
+        schema.features.push_back({id, scaling});
+    }
+    std::sort(schema.features.begin(), schema.features.end(),
+              [](const FeatureScaling& a, const FeatureScaling& b) { return a.id < b.id; });
+    return static_cast<double>(entries_) / static_cast<double>(training_rows);
+  }
+
+ private:
+  // Features past this many share one scale. Frequent ones come early, and so get their own.
+  static constexpr size_t kMaxTracked = 65536;
+
+  Moments& MomentsOf(uint64_t id) {
+    // Pixels are in one unit, and a dim one should stay dim.
+    if (draft_.format == Format::kIdx) return others_;
+    if (tracked_.size() < kMaxTracked) return tracked_[id];
+    const auto found = tracked_.find(id);
+    return found == tracked_.end() ? others_ : found->second;
+  }
+
+  Schema draft_;
+  boost::unordered_flat_map<uint64_t, Moments> tracked_;
+  Moments others_;
+  uint64_t entries_ = 0;
+  SparseRow row_;
+};
+
+std::vector<InputFile> SniffAll(const std::vector<std::string>& paths,
+                                const SurveyOptions& options) {
+  LayoutHints hints = options.hints;
+  for (const auto* names : {&options.categorical, &options.numeric, &options.ignored}) {
+    hints.column_names.insert(hints.column_names.end(), names->begin(), names->end());
+  }
+  if (options.label) hints.column_names.push_back(*options.label);
+  std::vector<InputFile> files;
+  for (const std::string& path : paths) {
+    files.push_back({Sniff(path, hints)});
+    hints.column_names = files[0].layout.columns;
+    hints.guess_text_header = false;
+  }
+  return files;
+}
+
+// Small enough that what a trainer shuffles at once comes from hundreds of places in the data, and
+// large enough that there are at most about a million.
+uint64_t SliceBytes(const std::vector<InputFile>& files) {
+  uint64_t total = 0;
+  for (const InputFile& file : files) total += File::Open(file.layout.path).Size();
+  return std::max({total >> 20, std::min<uint64_t>(total / 256, 64 * kKiB), uint64_t{1}});
+}
+
+}  // namespace
+
+Survey SurveyFiles(const std::vector<std::string>& paths, const SurveyOptions& options) {
+  Survey survey = {.files = SniffAll(paths, options)};
+  const Layout& first = survey.files.at(0).layout;
+  survey.schema.format = first.format;
+  std::unique_ptr<FeatureSurvey> features;
+  if (first.format == Format::kCsv) {
+    features = std::make_unique<ColumnSurvey>(first, options);
+  } else {
+    features = std::make_unique<SparseSurvey>(first, options);
+  }
+
+  LabelTally labels;
+  const uint64_t slice_bytes = SliceBytes(survey.files);
+  for (auto& [layout, slices] : survey.files) {
+    features->StartFile(layout);
+    RecordReader reader(layout);
+    Slice slice = reader.rest();
+    const auto end_slice = [&, &slices = slices] {
+      slice.end = reader.rest().offset;
+      slices.push_back(std::exchange(slice, reader.rest()));
+    };
+    while (const std::optional<Record> record = reader.Next()) {
+      const bool held_out = options.holdout.Contains(reader.rest().row - 1);
+      ++(held_out ? survey.held_out_rows : survey.training_rows);
+      labels.Add(features->Add(layout, *record, held_out), layout, record->line, held_out);
+      if (layout.seekable() && reader.rest().offset - slice.offset >= slice_bytes) end_slice();
+    }
+    if (layout.seekable() && reader.rest().row > slice.row) end_slice();
+  }
+  if (survey.training_rows == 0) Fail("{} has no rows to train on", first.path);
+  survey.features_per_row = features->Finish(survey.training_rows, survey.schema);
+  survey.prior_scores = labels.Decide(options.task, options.positive, survey.schema);
+  return survey;
+}
+
+}  // namespace gradwell
