@@ -1,0 +1,82 @@
+import contextlib
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+
+
+class Gradwell:
+    """Runs the real executable in the test's own directory."""
+
+    def __init__(self, directory, cleanup):
+        self.executable = os.environ.get("GRADWELL_EXECUTABLE", ROOT / "build/release/gradwell")
+        self.directory = directory
+        self.cleanup = cleanup
+
+    def start(self, *arguments, **options):
+        options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options}
+        command = [self.executable, *map(str, arguments)]
+        process = subprocess.Popen(command, cwd=self.directory, text=True, **options)
+        self.cleanup.enter_context(process)
+        self.cleanup.callback(process.kill)
+        return process
+
+    def run(self, *arguments, status=0, **options):
+        process = self.start(*arguments, **options)
+        stdout, stderr = process.communicate(timeout=600)
+        assert process.returncode == status, stderr
+        return subprocess.CompletedProcess(arguments, status, stdout, stderr)
+
+    def refuse(self, *arguments):
+        """The message of a command that must stop at bad input."""
+        return self.run(*arguments, status=2).stderr
+
+    def train(self, *arguments):
+        return json.loads(self.run("train", *arguments, "--json").stdout)
+
+    def predict(self, *arguments):
+        return self.run("predict", "model.safetensors", *arguments).stdout.splitlines()
+
+    def rows(self, *arguments):
+        lines = self.run("inspect", "--rows", *arguments).stdout.splitlines()
+        return [json.loads(line) for line in lines]
+
+    def write(self, name, contents):
+        """Takes bytes, text, or rows of cells."""
+        if not isinstance(contents, bytes | str):
+            contents = "".join(",".join(map(str, row)) + "\n" for row in contents)
+        data = contents.encode() if isinstance(contents, str) else contents
+        (self.directory / name).write_bytes(data)
+        return name
+
+
+@pytest.fixture
+def gradwell(tmp_path, monkeypatch):
+    monkeypatch.delenv("GRADWELL_CLUSTER", raising=False)
+    with contextlib.ExitStack() as cleanup:
+        yield Gradwell(tmp_path, cleanup)
+
+
+@pytest.fixture
+def public_data():
+    if "GRADWELL_TEST_DATA" not in os.environ:
+        pytest.skip("GRADWELL_TEST_DATA is not set")
+    return Path(os.environ["GRADWELL_TEST_DATA"]).resolve()
+
+
+@pytest.fixture
+def shop():
+    """A header and rows: who buys depends on the city and on age, in very different units."""
+    random = np.random.default_rng(1)
+    rows = [["age", "city", "income", "bought"]]
+    for _ in range(600):
+        age, city = int(random.integers(18, 80)), int(random.integers(3))
+        buys = (age - 50) / 4 + 3 * (city - 1) + random.logistic() > 0
+        income = int(random.normal(5e6, 1e6))
+        rows.append([age, ["Oslo", "Lima", "Pune"][city], income, "yes" if buys else "no"])
+    return rows
