@@ -1,5 +1,8 @@
 #include "cli/describe.h"
 
+#include <algorithm>
+#include <map>
+
 #include "cli/output.h"
 
 namespace gradwell {
@@ -25,26 +28,21 @@ std::string Line(std::string_view title, std::string_view text) {
 }  // namespace
 
 std::string DescribeSchema(const Schema& schema) {
-  std::string label = DescribeLabel(schema);
-  std::string features;
-  for (const Role role : {Role::kNumeric, Role::kCategorical, Role::kIgnored, Role::kLabel}) {
-    std::vector<std::string> names;
-    for (const Column& column : schema.columns) {
-      if (column.role == role) names.push_back(column.name);
-    }
-    if (names.empty()) continue;
-    const std::string listed = (schema.has_header   ? ""
-                                : names.size() == 1 ? "column "
-                                                    : "columns ") +
-                               ListSome(names);
-    if (role == Role::kLabel) {
-      label = fmt::format("{}: {}", listed, label);
-    } else {
-      features += Line(RoleName(role), listed);
-    }
+  if (schema.format != Format::kCsv)
+    return Line("label", DescribeLabel(schema)) + Line("numeric", "every feature");
+  std::map<std::string_view, std::vector<std::string>> names;
+  for (const Column& column : schema.columns) {
+    names[column.scaling.knee > 0 ? "log-scaled" : RoleName(column.role)].push_back(column.name);
   }
-  if (schema.format != Format::kCsv) features = Line("numeric", "every feature");
-  return Line("label", label) + features;
+  const auto list = [&](std::string_view kind) {
+    const std::string noun = names[kind].size() == 1 ? "column " : "columns ";
+    return (schema.has_header ? "" : noun) + ListSome(names[kind]);
+  };
+  std::string text = Line("label", list("label") + ": " + DescribeLabel(schema));
+  for (const std::string_view kind : {"numeric", "log-scaled", "categorical", "ignored"}) {
+    if (names.contains(kind)) text += Line(kind, list(kind));
+  }
+  return text;
 }
 
 std::string DescribeSurvey(const Survey& survey) {

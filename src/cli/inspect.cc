@@ -53,7 +53,7 @@ void PrintRows(const Layout& layout) {
 
 // A file that cannot be trained on as it stands still has a layout worth showing.
 void PrintData(const std::string& path, const SurveyOptions& options) {
-  const Layout layout = Sniff(path, options.hints);
+  const Layout layout = Sniff(path, options.AllHints());
   try {
     WriteResult(DescribeSurvey(SurveyFiles({path}, options)));
   } catch (const InvalidArgument&) {
@@ -97,7 +97,7 @@ void InspectCommand(Flags& flags) {
     if (rows) Fail("--rows is for data files, and {} is a model", path);
     PrintModel(path);
   } else if (rows) {
-    PrintRows(Sniff(path, options.hints));
+    PrintRows(Sniff(path, options.AllHints()));
   } else {
     PrintData(path, options);
   }

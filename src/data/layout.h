@@ -38,7 +38,8 @@ struct Layout {
   std::string separator = ",";
   uint64_t title_lines = 0;
   bool has_header = false;
-  std::vector<std::string> columns;  // A column with no name goes by its number, from 1.
+  std::vector<std::string> columns;     // A column with no name goes by its number, from 1.
+  std::vector<size_t> unnamed_columns;  // Those that a header leaves blank.
 
   // For IDX, whose labels are in a file of their own.
   std::string labels_path;

@@ -154,6 +154,20 @@ ColumnEvidence Weigh(std::span<const SampleRow> rows, size_t column) {
   return evidence;
 }
 
+// Whether its numbers are three or more years in a row, or 0, 1, 2, 3 and on, which is how pandas
+// names columns that have no names.
+bool HasNumberedNames(const SampleRow& row) {
+  std::vector<double> numbers;
+  for (const std::string& cell : row.cells) {
+    const std::optional<double> number = ParseNumber(cell);
+    if (!number) continue;
+    if (!numbers.empty() && *number != numbers.back() + 1) return false;
+    numbers.push_back(*number);
+  }
+  if (numbers.size() < 3) return false;
+  return numbers[0] == 0 ? row.cells.size() > 3 : numbers[0] >= 1900 && numbers[0] <= 2100;
+}
+
 bool StartsWithHeader(std::span<const SampleRow> rows, const LayoutHints& hints) {
   const std::vector<std::string>& first = rows[0].cells;
   const auto is_named = [&](const std::string& name) {
@@ -163,18 +177,19 @@ bool StartsWithHeader(std::span<const SampleRow> rows, const LayoutHints& hints)
 
   size_t names_over_numbers = 0;
   size_t numbers = 0;
-  bool counts_up = first.size() > 3;  // As pandas names columns that have no names.
   bool text_repeats = false;
   for (size_t column = 0; column < first.size(); ++column) {
     const ColumnEvidence evidence = Weigh(rows, column);
-    if (const std::optional<double> number = ParseNumber(first[column])) {
-      counts_up &= numbers++ == 0 || ParseNumber(first[column - 1]) == *number - 1;
+    if (ParseNumber(first[column])) {
+      ++numbers;
     } else if (!IsMissing(first[column])) {
       names_over_numbers += evidence.numbers_below ? 1 : 0;
       text_repeats |= evidence.repeats_below;
     }
   }
-  if (names_over_numbers > 0) return names_over_numbers > numbers || (counts_up && numbers > 2);
+  if (std::count_if(rows.begin(), rows.end(), HasNumberedNames) == 1 && HasNumberedNames(rows[0]))
+    return true;
+  if (names_over_numbers > 0) return names_over_numbers > numbers;
   const auto missing = std::count_if(first.begin() + 1, first.end(), IsMissing);
   return hints.guess_text_header && numbers == 0 && missing == 0 && !text_repeats;
 }
@@ -187,6 +202,7 @@ void NameColumns(const SampleRow& first, Layout& layout) {
   std::set<std::string> seen;
   for (const std::string& cell : first.cells) {
     const bool named = layout.has_header && !cell.empty();
+    if (layout.has_header && !named) layout.unnamed_columns.push_back(layout.columns.size());
     layout.columns.push_back(named ? cell : std::to_string(layout.columns.size() + 1));
     if (!seen.insert(layout.columns.back()).second) {
       FailAt(layout, first.line,
@@ -200,14 +216,21 @@ void SniffCsv(const LayoutHints& hints, Layout& layout) {
   layout.separator = hints.separator ? *hints.separator : DetectSeparator(layout);
   const Sample sample = TakeSample(layout);
   if (sample.empty()) Fail("{} has no rows", layout.path);
-  const size_t title_rows = hints.has_header == false ? 0 : CountTitleRows(sample);
+  const auto starts_with_header = [&](size_t row) {
+    if (hints.has_header) return *hints.has_header;
+    return !sample[row].cells.empty() && StartsWithHeader(std::span(sample).subspan(row), hints);
+  };
+  size_t title_rows = hints.has_header == false ? 0 : CountTitleRows(sample);
+  // With no header below it, a row as wide as the table is data that is mostly missing.
+  if (!starts_with_header(title_rows)) {
+    while (title_rows > 0 && sample[title_rows - 1].cells.size() > 1) --title_rows;
+  }
   const std::span<const SampleRow> rows = std::span(sample).subspan(title_rows);
   if (title_rows > 0) {
     layout.body = sample[title_rows - 1].after;
     layout.title_lines = layout.body.line - 1;
   }
-  layout.has_header = hints.has_header ? *hints.has_header
-                                       : !rows[0].cells.empty() && StartsWithHeader(rows, hints);
+  layout.has_header = starts_with_header(title_rows);
   NameColumns(rows[0], layout);
   if (layout.has_header) layout.body = rows[0].after;
   layout.body.row = 0;

@@ -77,9 +77,13 @@ void ParseSparse(const Layout& layout, const Record& record, SparseRow& row) {
 std::optional<Format> GuessSparseFormat(std::string_view line) {
   const std::string_view label = TakeLabel(line);
   if (label.find_first_not_of("0123456789+-.,eE") != std::string_view::npos) return std::nullopt;
-  const std::string_view word = TakeWord(line);
   for (const Format format : {Format::kLibsvm, Format::kLibffm}) {
-    if (ParseEntry(word, format)) return format;
+    std::string_view rest = line;
+    std::string_view word = TakeWord(rest);
+    while (ParseEntry(word, format)) {
+      word = TakeWord(rest);
+      if (word.empty()) return format;
+    }
   }
   return std::nullopt;
 }

@@ -28,7 +28,7 @@ struct SparseRow {
 // black pixels are left out.
 void ParseSparse(const Layout& layout, const Record& record, SparseRow& row);
 
-// kLibsvm or kLibffm, if the line starts as a row of that format with a feature would.
+// kLibsvm or kLibffm, if the line is a row of that format with at least one feature.
 std::optional<Format> GuessSparseFormat(std::string_view line);
 
 }  // namespace gradwell

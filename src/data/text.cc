@@ -34,8 +34,8 @@ std::optional<double> ParseNumber(std::string_view text) {
 }
 
 bool IsMissing(std::string_view text) {
-  static constexpr std::array<std::string_view, 10> kSpellings = {
-      "", "?", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "\\n"};
+  static constexpr std::array<std::string_view, 11> kSpellings = {
+      "", "?", "-", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "\\n"};
   return std::any_of(kSpellings.begin(), kSpellings.end(),
                      [&](std::string_view spelling) { return EqualIgnoringCase(text, spelling); });
 }

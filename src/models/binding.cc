@@ -1,5 +1,7 @@
 #include "models/binding.h"
 
+#include <algorithm>
+
 #include "data/csv.h"
 
 namespace gradwell {
@@ -14,6 +16,14 @@ std::vector<size_t> BindByName(const Schema& schema, const Layout& layout, Label
                              : FindColumnNamed(layout.columns, column.name).value_or(kNoColumn));
     const bool needed =
         column.role == Role::kLabel ? labels == Labels::kRequired : column.role != Role::kIgnored;
+    // Another letter case will not do when that is a column of the model too.
+    if (!unmoved && places.back() != kNoColumn) {
+      const std::string& found = layout.columns[places.back()];
+      const auto is_twin = [&](const Column& other) { return other.name == found; };
+      if (found != column.name &&
+          std::any_of(schema.columns.begin(), schema.columns.end(), is_twin))
+        places.back() = kNoColumn;
+    }
     if (needed && places.back() == kNoColumn) {
       FailAt(layout, layout.body.line - 1, "the header has no column {}, which the model needs",
              Quoted(column.name));

@@ -16,7 +16,15 @@ constexpr std::string_view kMissingText = "?";
 // The limit keeps a wild value in new data from overflowing the factors' products.
 float Scaled(double value, const Scaling& scaling) {
   constexpr double kLimit = 1e6;
-  return static_cast<float>(std::clamp((value - scaling.center) / scaling.scale, -kLimit, kLimit));
+  return static_cast<float>(std::clamp(scaling.Apply(value), -kLimit, kLimit));
+}
+
+// pandas writes id 3 as 3.0 as soon as its column has a missing value.
+std::string_view WithoutPointZero(std::string_view cell) {
+  if (!cell.ends_with(".0")) return cell;
+  const std::string_view whole = cell.substr(0, cell.size() - 2);
+  const bool is_integer = whole.find_first_not_of("-0123456789") == std::string_view::npos;
+  return is_integer && ParseNumber(whole) ? whole : cell;
 }
 
 }  // namespace
@@ -59,7 +67,7 @@ std::string_view Encoder::EncodeCells(size_t file, const Record& record, Batch& 
     } else if (IsMissing(cell)) {
       batch.AddFeature(Hash(kMissingText, column.name), 1);
     } else if (column.role == Role::kCategorical) {
-      batch.AddFeature(Hash(cell, column.name), 1);
+      batch.AddFeature(Hash(WithoutPointZero(cell), column.name), 1);
     } else {
       FailAt(files_[file], record.line, "column {} is {}, but the model takes it for a number",
              Quoted(column.name), Quoted(cell));
@@ -92,7 +100,7 @@ double Encoder::EncodeLabel(std::string_view text, const Layout& layout, uint64_
   if (schema_->objective == Objective::kRegression) {
     const std::optional<double> value = ParseNumber(text);
     if (!value) FailAt(layout, line, "the label {} is not a number", Quoted(text));
-    return (*value - schema_->label.center) / schema_->label.scale;
+    return schema_->label.Apply(*value);
   }
   const auto found = class_of_key_.find(ClassKey(text));
   if (found == class_of_key_.end()) {

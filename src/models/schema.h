@@ -2,6 +2,7 @@
 // else that `predict` needs.
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -21,10 +22,15 @@ std::string_view RoleName(Role role);
 
 constexpr size_t kMaxClasses = 1000;
 
-// A number enters the model as (value - center) / scale.
+// How a number enters the model.
 struct Scaling {
   double center = 0;
   double scale = 1;
+  double knee = 0;  // If positive, distances from the center count logarithmically beyond this.
+
+  double Apply(double value) const {
+    return (knee > 0 ? std::asinh((value - center) / knee) : value - center) / scale;
+  }
 };
 
 struct Column {

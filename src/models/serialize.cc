@@ -11,24 +11,37 @@ namespace gradwell {
 
 using Json = nlohmann::json;
 
-// Stores an enum by its name, and refuses a name that it does not know.
-#define GRADWELL_JSON_BY_NAME(Enum, name_of, last)                          \
-  void to_json(Json& json, Enum value) { json = name_of(value); }           \
-  void from_json(const Json& json, Enum& value) {                           \
-    for (int i = 0; i <= static_cast<int>(last); ++i) {                     \
-      value = static_cast<Enum>(i);                                         \
-      if (json.get<std::string>() == name_of(value)) return;                \
-    }                                                                       \
-    Fail("this release does not know {}", Quoted(json.get<std::string>())); \
-  }
+namespace {
 
-GRADWELL_JSON_BY_NAME(ModelKind, ModelName, ModelKind::kFm)
-GRADWELL_JSON_BY_NAME(Objective, ObjectiveName, Objective::kRegression)
-GRADWELL_JSON_BY_NAME(Role, RoleName, Role::kIgnored)
-GRADWELL_JSON_BY_NAME(Format, FormatName, Format::kIdx)
+// Enums are stored by name. nlohmann's own macro would read an unknown name as the first value.
+template <class Enum>
+Enum EnumNamed(const Json& json, std::string_view (*name_of)(Enum), Enum last) {
+  const auto name = json.get<std::string>();
+  for (int i = 0; i <= static_cast<int>(last); ++i) {
+    if (name == name_of(static_cast<Enum>(i))) return static_cast<Enum>(i);
+  }
+  Fail("this release does not know {}", Quoted(name));
+}
+
+}  // namespace
+
+void to_json(Json& json, ModelKind value) { json = ModelName(value); }
+void to_json(Json& json, Objective value) { json = ObjectiveName(value); }
+void to_json(Json& json, Role value) { json = RoleName(value); }
+void to_json(Json& json, Format value) { json = FormatName(value); }
+void from_json(const Json& json, ModelKind& value) {
+  value = EnumNamed(json, ModelName, ModelKind::kFm);
+}
+void from_json(const Json& json, Objective& value) {
+  value = EnumNamed(json, ObjectiveName, Objective::kRegression);
+}
+void from_json(const Json& json, Role& value) { value = EnumNamed(json, RoleName, Role::kIgnored); }
+void from_json(const Json& json, Format& value) {
+  value = EnumNamed(json, FormatName, Format::kIdx);
+}
 
 // These member names are keys in saved models: keep them.
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Scaling, center, scale)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Scaling, center, scale, knee)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Column, name, role, scaling)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FeatureScaling, id, scaling)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Schema, model, rank, objective, classes, positive_class, label,
@@ -43,8 +56,8 @@ void from_json(const Json& json, Slice& slice) {
 }
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Layout, path, format, compressed, newline, body, separator,
-                                   title_lines, has_header, columns, labels_path, image_bytes,
-                                   image_count)
+                                   title_lines, has_header, columns, unnamed_columns, labels_path,
+                                   image_bytes, image_count)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(InputFile, layout, slices)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Holdout, fraction, seed)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Recipe, passes, batch_size, lr, factor_std, weight_l2, factor_l2)

@@ -23,7 +23,7 @@ class FeatureSurvey {
   // Returns the row's label.
   virtual std::string_view Add(const Layout& layout, const Record& record, bool held_out) = 0;
   // Returns how many features the average row has.
-  virtual double Finish(uint64_t training_rows, Schema& schema) = 0;
+  virtual double Finish(uint64_t training_rows, bool compress_tails, Schema& schema) = 0;
 };
 
 // "id", "user_id", "movieId" or "ItemID", but not "paid".
@@ -38,15 +38,21 @@ class ColumnSurvey : public FeatureSurvey {
  public:
   ColumnSurvey(const Layout& first, const SurveyOptions& options)
       : chosen_by_(first.columns.size()), tallies_(first.columns.size()) {
+    constexpr size_t kMostSampledValues = 8'000'000;
+    for (ValueTally& tally : tallies_)
+      tally.sample_limit = std::min(tally.sample_limit, kMostSampledValues / tallies_.size());
     draft_.has_header = first.has_header;
     for (const std::string& name : first.columns) draft_.columns.push_back({name, Role::kNumeric});
     if (first.columns.size() < 2) {
       Fail("{} has only one column (if it has more, name what separates them with --separator)",
            first.path);
     }
-    label_ = options.label
-                 ? ResolveColumn(first, "--label", *options.label)
-                 : FindColumnNamed(first.columns, "label").value_or(first.columns.size() - 1);
+    // A blank name marks a row index, or what follows a trailing separator.
+    for (const size_t column : first.unnamed_columns) draft_.columns[column].role = Role::kIgnored;
+    size_t last = first.columns.size() - 1;
+    while (last > 0 && draft_.columns[last].role == Role::kIgnored) --last;
+    label_ = options.label ? ResolveColumn(first, "--label", *options.label)
+                           : FindColumnNamed(first.columns, "label").value_or(last);
     draft_.columns[label_].role = Role::kLabel;
     chosen_by_[label_] = "the label (--label chooses another)";
     Choose(first, "--categorical", options.categorical, Role::kCategorical);
@@ -67,11 +73,13 @@ class ColumnSurvey : public FeatureSurvey {
     return cells[places_[label_]];
   }
 
-  double Finish(uint64_t /*training_rows*/, Schema& schema) override {
+  double Finish(uint64_t /*training_rows*/, bool compress_tails, Schema& schema) override {
     double features = 0;
     for (size_t i = 0; i < draft_.columns.size(); ++i) {
       Column& column = draft_.columns[i];
       if (column.role == Role::kNumeric) Settle(column, tallies_[i], !chosen_by_[i].empty());
+      if (column.role == Role::kNumeric && compress_tails)
+        column.scaling = tallies_[i].TailScaling().value_or(column.scaling);
       if (column.role == Role::kNumeric || column.role == Role::kCategorical) ++features;
     }
     if (features == 0)
@@ -99,7 +107,7 @@ class ColumnSurvey : public FeatureSurvey {
     if (must_be_numeric && tally.texts > 0)
       tally.FailAtText(subject, "--numeric names this column");
     const bool holds_ids = tally.all_whole && (tally.zero_padded || IsNameOfId(column.name));
-    if (tally.HasStrayText() && !holds_ids) {
+    if ((tally.HasStrayText() || tally.HasCommaNumbers()) && !holds_ids) {
       tally.FailAtText(subject, "correct it, or name the column in --categorical or --ignore");
     }
     if (!must_be_numeric && (tally.texts > 0 || tally.numbers == 0 || holds_ids)) {
@@ -141,7 +149,7 @@ class SparseSurvey : public FeatureSurvey {
     return row_.label;
   }
 
-  double Finish(uint64_t training_rows, Schema& schema) override {
+  double Finish(uint64_t training_rows, bool /*compress_tails*/, Schema& schema) override {
     schema.default_scale = others_.Uncentered().scale;
     for (const auto& [id, moments] : tracked_) {
       // Centring would make a sparse feature dense, so it is only for those that every row has.
@@ -176,16 +184,22 @@ class SparseSurvey : public FeatureSurvey {
 
 std::vector<InputFile> SniffAll(const std::vector<std::string>& paths,
                                 const SurveyOptions& options) {
-  LayoutHints hints = options.hints;
-  for (const auto* names : {&options.categorical, &options.numeric, &options.ignored}) {
-    hints.column_names.insert(hints.column_names.end(), names->begin(), names->end());
-  }
-  if (options.label) hints.column_names.push_back(*options.label);
+  LayoutHints hints = options.AllHints();
   std::vector<InputFile> files;
   for (const std::string& path : paths) {
     files.push_back({Sniff(path, hints)});
     hints.column_names = files[0].layout.columns;
     hints.guess_text_header = false;
+  }
+  // With no header in the first file, columns go by position, which the others must agree on.
+  const Layout* headed = nullptr;
+  for (const auto& [layout, slices] : files) {
+    if (files[0].layout.has_header || !layout.has_header) continue;
+    if (headed != nullptr && headed->columns != layout.columns) {
+      Fail("{} and {} have different headers, and {} has none (list a file with a header first)",
+           headed->path, layout.path, paths[0]);
+    }
+    headed = &layout;
   }
   return files;
 }
@@ -199,6 +213,15 @@ uint64_t SliceBytes(const std::vector<InputFile>& files) {
 }
 
 }  // namespace
+
+LayoutHints SurveyOptions::AllHints() const {
+  LayoutHints all = hints;
+  for (const auto* names : {&categorical, &numeric, &ignored}) {
+    all.column_names.insert(all.column_names.end(), names->begin(), names->end());
+  }
+  if (label) all.column_names.push_back(*label);
+  return all;
+}
 
 Survey SurveyFiles(const std::vector<std::string>& paths, const SurveyOptions& options) {
   Survey survey = {.files = SniffAll(paths, options)};
@@ -230,8 +253,11 @@ Survey SurveyFiles(const std::vector<std::string>& paths, const SurveyOptions& o
     if (layout.seekable() && reader.rest().row > slice.row) end_slice();
   }
   if (survey.training_rows == 0) Fail("{} has no rows to train on", first.path);
-  survey.features_per_row = features->Finish(survey.training_rows, survey.schema);
   survey.prior_scores = labels.Decide(options.task, options.positive, survey.schema);
+  // A label with a long tail may well be proportional to a column with one.
+  const bool compress_tails =
+      survey.schema.objective != Objective::kRegression || !labels.has_long_tail();
+  survey.features_per_row = features->Finish(survey.training_rows, compress_tails, survey.schema);
   return survey;
 }
 

@@ -21,6 +21,9 @@ struct SurveyOptions {
   std::vector<std::string> numeric;
   std::vector<std::string> ignored;
   Holdout holdout;
+
+  // With the names of the columns above.
+  LayoutHints AllHints() const;
 };
 
 struct Survey {

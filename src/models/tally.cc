@@ -3,12 +3,20 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/mix.h"
 #include "data/text.h"
 
 namespace gradwell {
 namespace {
 
 double PositiveOrOne(double scale) { return scale > 0 ? scale : 1; }
+
+// "12,5", "1,234.5" or "-1.234,5".
+bool IsCommaNumber(std::string_view text) {
+  if (text.starts_with('-')) text.remove_prefix(1);
+  return text.find(',') != std::string_view::npos && text.front() != ',' && text.back() != ',' &&
+         text.find_first_not_of("0123456789,.") == std::string_view::npos;
+}
 
 }  // namespace
 
@@ -25,17 +33,48 @@ std::optional<double> ValueTally::Add(std::string_view text, const Layout& layou
     ++numbers;
     all_whole &= *number == std::floor(*number);
     zero_padded |= text.size() > 2 && text[0] == '0' && text[1] >= '0' && text[1] <= '9';
-    if (!held_out) moments.Add(*number);
-  } else if (texts++ == 0) {
+    if (held_out) return number;
+    moments.Add(*number);
+    if (sample.size() < sample_limit) {
+      sample.push_back(*number);
+    } else if (const uint64_t place = Mix64(moments.count()) % moments.count();
+               place < sample_limit) {
+      sample[place] = *number;
+    }
+    return number;
+  }
+  if (IsCommaNumber(text)) ++comma_numbers;
+  if (texts++ == 0) {
     first_text = Quoted(text);
     first_text_place = Where(layout, line);
+    text_in_first_row =
+        layout.format == Format::kCsv && !layout.has_header && line == layout.body.line;
   }
   return number;
 }
 
+std::optional<Scaling> ValueTally::TailScaling() const {
+  // The deviation of normal data is 0.74 times the distance between its quartiles.
+  constexpr double kLongTail = 4;
+  if (sample.empty()) return std::nullopt;
+  std::vector<double> sorted = sample;
+  std::sort(sorted.begin(), sorted.end());
+  const double spread = sorted[sorted.size() * 3 / 4] - sorted[sorted.size() / 4];
+  if (spread == 0 || std::sqrt(moments.variance()) < kLongTail * spread) return std::nullopt;
+  Scaling scaling = {.center = sorted[sorted.size() / 2], .knee = spread};
+  Moments compressed;
+  for (const double value : sorted) compressed.Add(scaling.Apply(value));
+  scaling.scale = compressed.Uncentered().scale;
+  return scaling;
+}
+
 void ValueTally::FailAtText(std::string_view subject, std::string_view advice) const {
-  Fail("{}: {} is {}, which is not a number, though {} of its {} values are ({})", first_text_place,
-       subject, first_text, numbers, numbers + texts, advice);
+  const std::string reason =
+      HasCommaNumbers() ? "but numbers must be written without commas"
+                        : fmt::format("which is not a number, though {} of its {} values are",
+                                      numbers, numbers + texts);
+  Fail("{}: {} is {}, {} ({})", first_text_place, subject, first_text, reason,
+       text_in_first_row && texts == 1 ? "if this row is a header, pass --header" : advice);
 }
 
 void RequireLabel(std::string_view label, const Layout& layout, uint64_t line) {
@@ -57,7 +96,7 @@ void LabelTally::Add(std::string_view label, const Layout& layout, uint64_t line
 
 bool LabelTally::LooksLikeClasses() const {
   constexpr size_t kMostNumberedClasses = 20;
-  if (values_.HasStrayText()) {
+  if (values_.HasStrayText() || values_.HasCommaNumbers()) {
     values_.FailAtText("the label", "correct it, or pass --task classify if it is a class");
   }
   return values_.texts > 0 || classes_.size() <= 2 ||

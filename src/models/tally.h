@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "data/layout.h"
 #include "models/schema.h"
@@ -42,18 +43,29 @@ struct ValueTally {
   std::optional<double> Add(std::string_view text, const Layout& layout, uint64_t line,
                             bool held_out);
 
-  // So few texts among numbers that they are more likely mistakes than categories.
-  bool HasStrayText() const { return texts > 0 && texts * 20 <= numbers + texts; }
+  // Whether the texts are more likely mistakes than categories: there are very few of them, or they
+  // are a minority among fractions.
+  bool HasStrayText() const {
+    return texts > 0 && (texts * 20 <= numbers + texts || (!all_whole && texts < numbers));
+  }
+  // Whether every text is a number but for its commas.
+  bool HasCommaNumbers() const { return texts > 0 && comma_numbers == texts; }
+  // A logarithmic scaling, if a few huge values would squeeze all the others together.
+  std::optional<Scaling> TailScaling() const;
   // Throws InvalidArgument at the first text. `subject` names the column.
   [[noreturn]] void FailAtText(std::string_view subject, std::string_view advice) const;
 
   uint64_t numbers = 0;
   uint64_t texts = 0;
+  uint64_t comma_numbers = 0;
   bool all_whole = true;
   bool zero_padded = false;
   Moments moments;
   std::string first_text;
   std::string first_text_place;
+  bool text_in_first_row = false;
+  size_t sample_limit = 2048;
+  std::vector<double> sample;  // Drawn uniformly from the values that `moments` has seen.
 };
 
 enum class TaskChoice { kDetect, kClassify, kRegress };
@@ -69,6 +81,8 @@ class LabelTally {
   // with no features should give. Throws InvalidArgument if the labels cannot serve the task.
   std::vector<float> Decide(TaskChoice task, const std::optional<std::string>& positive,
                             Schema& schema) const;
+
+  bool has_long_tail() const { return values_.TailScaling().has_value(); }
 
  private:
   struct Class {

@@ -73,3 +73,15 @@ def test_regression_in_wild_units(gradwell, line):
     data = gradwell.write("x", "\n".join(line.format(y=y, a=a, b=b) for y, a, b in rows))
     label = ["--label=1"] if "," in line else []
     assert gradwell.train(data, "--holdout=0.2", *label)["test"]["rmse"] < 0.5
+
+
+def test_a_long_tail_does_not_flatten_its_column(gradwell):
+    random = np.random.default_rng(1)
+    z = random.normal(size=3000)
+    labels = (5 * z + random.logistic(size=3000) > 0).astype(int)
+    with_outlier = np.where(np.arange(3000) == 7, 99999, z)
+    for x in (with_outlier, np.exp(3 * z)):
+        data = gradwell.write("data", zip(x, random.normal(size=3000), labels, strict=True))
+        assert gradwell.train(data, "--test", data)["test"]["auc"] > 0.9
+    proportional = gradwell.write("data", zip(np.exp(3 * z), 2 * np.exp(3 * z), strict=True))
+    assert "log-scaled" not in gradwell.run("inspect", proportional).stdout

@@ -21,6 +21,10 @@ GOOD = "x,label\n" + "1,a\n2,b\n" * 20
         (GOOD + '3,"a"b\n', [], "data line 42: text follows the closing quote"),
         (GOOD + "3,\n", [], "data line 42: the label is missing"),
         (GOOD + "3x,a\n", [], 'data line 42: column "x" is "3x", which is not a number'),
+        (GOOD + "0.5,a\ninf,a\n" * 9, [], 'data line 43: column "x" is "inf"'),
+        ("x;y\n1,5;a\n2,25;b\n", [], 'data line 2: column "x" is "1,5", but numbers must'),
+        ("x;y\n1;0,5\n2;1,25\n", [], 'data line 2: the label is "0,5", but numbers must'),
+        ("400,410,class\n" + "1,2,0\n3,4,1\n" * 20, [], "pass --header"),
         (GOOD + "inf,a\n", [], 'data line 42: column "x" is "inf"'),
         (GOOD + "z,a\n" * 9, ["--numeric=x"], 'data line 42: column "x" is "z"'),
         (GOOD.encode() + b"3,\xe9\n", [], "data line 42: this is not UTF-8"),
@@ -104,3 +108,13 @@ def test_usage(gradwell):
     assert "dense, many" in gradwell.refuse("bench", "--only=fast")
     assert "--holdout FRACTION" in gradwell.run("train", "--help").stdout
     assert gradwell.run("--version").stdout.startswith("gradwell 0.")
+
+
+def test_columns_are_never_matched_by_a_guess(gradwell):
+    files = [
+        gradwell.write(name, f"{header}1,2,0\n3,4,1\n")
+        for name, header in [("none", ""), ("one", "x,X,y\n"), ("other", "X,x,y\n")]
+    ]
+    assert "one and other have different headers" in gradwell.refuse("train", *files)
+    test = gradwell.write("test", "X,y\n1,0\n")
+    assert 'no column "x"' in gradwell.refuse("train", "one", "--test", test)

@@ -139,3 +139,9 @@ def test_a_full_disk_is_a_failure(gradwell):
     with open("/dev/full", "w") as full:
         result = gradwell.run("predict", "model.safetensors", "shop.csv", stdout=full, status=1)
     assert "No space left" in result.stderr
+
+
+def test_an_id_written_as_a_float_is_the_same_id(gradwell):
+    gradwell.train(gradwell.write("data", "store_id,y\n" + "3,1\n4,0\n" * 50), QUICK)
+    p = gradwell.predict(gradwell.write("new", "store_id\n3\n3.0\n3.5\n"))
+    assert p[0] == p[1] != p[2]

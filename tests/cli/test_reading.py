@@ -41,6 +41,11 @@ def test_the_same_table_in_any_form(gradwell, contents):
         ("kind,label\na,x\nb,y\n", [], ["kind", "label"]),
         (",x,y\n0,1,2\n1,3,4\n", [], ["1", "x", "y"]),
         ("0,1,2,label\n5,6,7,0\n8,9,1,1\n", [], ["0", "1", "2", "label"]),
+        ("0,1,2,3\n5,6,7,0\n8,9,1,1\n", [], ["0", "1", "2", "3"]),
+        ("0,1,2,3\n5,6,7,0\n0,1,2,3\n", [], ["1", "2", "3", "4"]),
+        ("land,2019,2020,2021\na,1,5,2\n", [], ["land", "2019", "2020", "2021"]),
+        ("400,410,class\n1,2,0\n", ["--label=class"], ["400", "410", "class"]),
+        ("1\t12:30\t0.5\n0\t13:45\t0.7\n", [], ["1", "2", "3"]),
         ("?,2,a\n3,4,b\n", [], ["1", "2", "3"]),
         ("2023,2024\n3,4\n", ["--header"], ["2023", "2024"]),
         ("a,x\nb,y\n", ["--no-header"], ["1", "2"]),
@@ -101,3 +106,13 @@ def test_says_which_column_is_which(gradwell):
         "categorical user_id, zip, kind",
         "ignored day",
     ]
+
+
+def test_a_first_row_of_missing_values_is_not_a_title(gradwell):
+    assert len(gradwell.rows(gradwell.write("data", "red,,\nblue,1,0.3\nred,2,0.1\n"))) == 3
+
+
+def test_a_row_index_and_a_trailing_separator_are_ignored(gradwell):
+    shown = gradwell.run("inspect", gradwell.write("data", ",x,y,\n0,5,a,\n1,3,b,\n")).stdout
+    assert "label        y:" in shown
+    assert "ignored      1, 4" in shown
