@@ -7,6 +7,7 @@ function(gradwell_layer name)
 endfunction()
 
 gradwell_layer(base PUBLIC fmt::fmt Threads::Threads PRIVATE spdlog::spdlog PkgConfig::xxHash)
+target_compile_features(gradwell_base PUBLIC cxx_std_20)
 target_include_directories(gradwell_base PUBLIC ${PROJECT_SOURCE_DIR}/include .)
 
 gradwell_layer(param PUBLIC gradwell_base PRIVATE PkgConfig::Highway)

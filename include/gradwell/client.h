@@ -90,7 +90,7 @@ class Tensor : public Parameter {
 
  private:
   friend class Client;
-  using Parameter::Parameter;
+  explicit Tensor(std::shared_ptr<OpenParameter> open) : Parameter(std::move(open)) {}
 };
 
 // Rows of `dim` float32 values, one for each 64-bit id, created by their first push or assign.
@@ -115,15 +115,15 @@ class Table : public Parameter {
 
  private:
   friend class Client;
-  using Parameter::Parameter;
+  explicit Table(std::shared_ptr<OpenParameter> open) : Parameter(std::move(open)) {}
 };
 
 // A tensor and an array, or a table with ids and an array.
 template <class View>
 struct Operand {
-  Operand(const Tensor& tensor, View array) : parameter(tensor), values(std::move(array)) {}
-  Operand(const Table& table, IdView rows, View array)
-      : parameter(table), ids(rows), values(std::move(array)) {}
+  Operand(Tensor tensor, View array) : parameter(std::move(tensor)), values(std::move(array)) {}
+  Operand(Table table, IdView rows, View array)
+      : parameter(std::move(table)), ids(rows), values(std::move(array)) {}
 
   Parameter parameter;
   IdView ids;
@@ -175,12 +175,14 @@ class Client {
   // The trainer that is `selected` runs `create` and returns true; the others wait until it has
   // finished and return false, as does any call after that. Nobody else sees the parameters before
   // then. If `create` throws or its trainer dies, they are discarded, and the next selected trainer
-  // starts afresh.
+  // starts afresh. Only parameters opened on the calling thread belong to the group, and every
+  // call on them must have ended by the time `create` returns.
   bool Initialize(bool selected, const std::function<void()>& create,
                   std::string_view group = "default") const;
 
   // Each is one round trip to all servers in parallel, however many parameters it names. A push is
-  // checked whole before any of it is sent. PushPull's outputs include its own update.
+  // checked whole before any of it is sent. PushPull's outputs include its own update. An output
+  // may be the memory of the same parameter's gradient, and must overlap no other.
   void Push(const Gradients& gradients) const;
   void Pull(const Outputs& outputs) const;
   void PushPull(const Gradients& gradients, const Outputs& outputs) const;

@@ -17,6 +17,8 @@ namespace {
 constexpr size_t kHugePageBytes = 2 * kMiB;
 constexpr size_t kRegionBytes = 64 * kMiB;
 
+size_t PageBytes() { return static_cast<size_t>(sysconf(_SC_PAGESIZE)); }
+
 }  // namespace
 
 MemoryPool::~MemoryPool() {
@@ -53,6 +55,11 @@ void MemoryPool::Free(std::byte* data, size_t size) {
   const std::lock_guard lock(mutex_);
   std::byte*& first_free = free_.at(size);
   ASAN_UNPOISON_MEMORY_REGION(data, size);
+  // The next request may be for another size, so whole pages go back to the system.
+  const auto address = reinterpret_cast<uintptr_t>(data);
+  const size_t skipped = RoundUp(address, PageBytes()) - address;
+  if (size > skipped)
+    madvise(data + skipped, (size - skipped) / PageBytes() * PageBytes(), MADV_DONTNEED);
   std::memcpy(data, &first_free, sizeof first_free);
   ASAN_POISON_MEMORY_REGION(data, size);
   first_free = data;
@@ -76,7 +83,7 @@ size_t MemoryPool::used_bytes() const {
 }
 
 size_t MemoryPool::PhysicalMemoryBytes() {
-  return static_cast<size_t>(sysconf(_SC_PHYS_PAGES)) * static_cast<size_t>(sysconf(_SC_PAGESIZE));
+  return static_cast<size_t>(sysconf(_SC_PHYS_PAGES)) * PageBytes();
 }
 
 }  // namespace gradwell

@@ -127,7 +127,8 @@ void Call::Write(const OpenParameter& parameter, wire::Action action, IdView ids
 void Call::Read(const OpenParameter& parameter, IdView ids, const MutableArrayView& out) {
   CheckOwner(parameter);
   CheckArray(wire::PULL, parameter.spec(), ids.span().size(), out);
-  // An output may be the memory of a gradient, and would overwrite rows that are still to be sent.
+  // A table's output may be the memory of its gradient, and would overwrite rows that are still to
+  // be sent.
   if (!std::exchange(reading_, true)) plan_->CopyWrittenRows();
   if (parameter.spec().is_table) {
     plan_->ReadRows(parameter.target(), ids.span(), AsMutable<float>(out.bytes()));
@@ -180,7 +181,7 @@ void Call::Explain(const wire::Refused& refused) const {
       subject = Quoted(part.target.spec->name);
     }
   }
-  const Cluster& cluster = core_->cluster();
+  Cluster& cluster = core_->cluster();
   const uint32_t shard = Number(refused.shard());
   const std::string message = fmt::format(
       "shard {} on {} refused {}: {}", shard,
@@ -188,8 +189,9 @@ void Call::Explain(const wire::Refused& refused) const {
   switch (refused.reason()) {
     case wire::Refusal::OUT_OF_MEMORY: Fail<ResourceExhausted>("{}{}", message, Consequence());
     case wire::Refusal::UNKNOWN_PARAMETER:
+      cluster.NoteLoss(refused.shard());
       Fail<DataLoss>("{}, so it has restarted and lost its state (restart every server)", message);
-    case wire::Refusal::SUPERSEDED: throw Superseded(message);
+    case wire::Refusal::SUPERSEDED: Fail<Superseded>("{}{}", message, Consequence());
     default: Fail<Error>("{}{}", message, Consequence());
   }
 }

@@ -1,6 +1,7 @@
 #include "client/catalogue.h"
 
 #include "base/fail.h"
+#include "base/log.h"
 #include "param/sharding.h"
 
 namespace gradwell {
@@ -10,6 +11,19 @@ namespace {
 void AddAtOtherHolders(Plan& plan, const PlannedPart& part) {
   for (const ShardId shard : HoldersOf(*part.target.spec, plan.shard_count())) {
     if (shard != kCatalogueShard) plan.Add(shard, part);
+  }
+}
+
+FrameStream AskForTurn(Cluster& cluster, const wire::TurnRequest& request, wire::TurnGrant& grant,
+                       Waiter& waiter, const Waiter::Subject& subject) {
+  for (;; waiter.BackOff(subject)) {
+    FrameStream stream = cluster.DialForTurn(request, waiter);
+    try {
+      stream.Receive(grant, waiter, subject);
+      return stream;
+    } catch (const Disconnected& error) {
+      Log(LogLevel::kDebug, "asking for the turn again: {}", error.what());
+    }
   }
 }
 
@@ -31,35 +45,65 @@ std::shared_ptr<KnownParameter> FindParameter(Call& call, std::string_view name)
   return found;
 }
 
-std::optional<Turn> Turn::Take(Cluster& cluster, Waiter& waiter, std::string_view group,
-                               bool only_wait) {
-  wire::TurnRequest request;
-  request.set_group(std::string(group));
-  request.set_only_wait(only_wait);
-  const Waiter::Subject subject = [&]() -> std::string {
-    if (only_wait) return fmt::format("the selected trainer to initialise {}", Quoted(group));
-    return "another trainer to finish initialising parameters";
+bool IsInitialized(Call& call, std::string_view group) {
+  uint64_t committed = 0;
+  call.plan().Add(kCatalogueShard, {.action = wire::HAS_COMMITTED,
+                                    .target = {.key = KeyOf(group)},
+                                    .answer = std::as_writable_bytes(std::span(&committed, 1))});
+  call.Run();
+  return committed != 0;
+}
+
+// Looks again whenever a turn ends, which it does even if its trainer dies just after committing.
+void WaitUntilInitialized(Call& call, std::string_view group) {
+  const Waiter::Subject subject = [&] {
+    return fmt::format("the selected trainer to initialise {}", Quoted(group));
   };
-  for (;; waiter.BackOff(subject)) {
-    FrameStream stream = cluster.DialForTurn(request, waiter);
+  wire::TurnRequest request;
+  request.set_wait_for_ended(0);
+  do {
     wire::TurnGrant grant;
-    try {
-      stream.Receive(grant, waiter, subject);
-    } catch (const Disconnected&) {
-      continue;
-    }
-    if (Term{grant.term()} == Term::kNone) return std::nullopt;
-    return Turn(std::move(stream), Term{grant.term()}, group);
+    AskForTurn(call.cluster(), request, grant, call.waiter(), subject);
+    request.set_wait_for_ended(grant.ended() + 1);
+  } while (!IsInitialized(call, group));
+}
+
+Turn::Turn(ClientCore& core, Waiter& waiter)
+    : core_(&core), stream_(AskForTurn(core.cluster(), {}, grant_, waiter, [] {
+        return "another trainer to finish initialising parameters";
+      })) {}
+
+Turn::~Turn() {
+  if (core_->forked()) return;
+  try {
+    if (!committing_ && !created_.empty()) Discard();
+  } catch (...) {
+    Log(LogLevel::kDebug, "unfinished parameters keep their memory until they are created again");
   }
+  stream_.socket().Shutdown();  // Closing is not enough while a forked child holds the socket too.
+}
+
+void Turn::Discard() {
+  const std::function<void()> no_interrupt;
+  Call call(*core_);
+  call.waiter() = Waiter(Seconds(2), no_interrupt);  // An error is waiting to reach the caller.
+  for (const auto& [name, created] : created_) {
+    const PlannedPart discard = {wire::DISCARD, created->target()};
+    call.plan().Add(kCatalogueShard, discard);
+    AddAtOtherHolders(call.plan(), discard);
+  }
+  call.Run();
 }
 
 std::shared_ptr<KnownParameter> Turn::Created(std::string_view name) const {
   const auto found = created_.find(name);
-  return found == created_.end() ? nullptr : found->second;
+  return found == created_.end() || name == half_created_ ? nullptr : found->second;
 }
 
 std::shared_ptr<KnownParameter> Turn::Create(Call& call, const Spec& spec, Bytes initial) {
-  auto created = std::make_shared<KnownParameter>(spec, term_);
+  CheckWhole();
+  auto created = created_[spec.name] = std::make_shared<KnownParameter>(spec, Term{grant_.term()});
+  half_created_ = spec.name;
   const PlannedPart declare = {wire::DECLARE, created->target()};
   call.plan().Add(kCatalogueShard, declare);
   call.Run();
@@ -71,6 +115,7 @@ std::shared_ptr<KnownParameter> Turn::Create(Call& call, const Spec& spec, Bytes
     // parameter is from before the catalogue's server restarted.
     call.plan().Add(kCatalogueShard, declare);
     call.Run();
+    call.cluster().NoteLoss(kCatalogueShard);
     Fail<DataLoss>(
         "some servers hold {}, but server 0 has restarted and lost it (restart every server)",
         Quoted(spec.name));
@@ -79,34 +124,27 @@ std::shared_ptr<KnownParameter> Turn::Create(Call& call, const Spec& spec, Bytes
     call.plan().WriteBlocks(created->target(), wire::ASSIGN, initial);
     call.Run();
   }
-  created_[spec.name] = created;
+  half_created_.clear();
   return created;
 }
 
-void Turn::Finish(Call& call) {
-  call.plan().Add(kCatalogueShard, {wire::COMMIT, {.term = term_}});
+void Turn::CheckWhole() const {
+  if (half_created_.empty()) return;
+  Fail<Error>("creating {} failed, so its whole group is discarded (initialise it again)",
+              Quoted(half_created_));
+}
+
+void Turn::Finish(Call& call, std::string_view group) {
+  CheckWhole();
+  committing_ = true;
+  const ParameterKey key = group.empty() ? ParameterKey{} : KeyOf(group);
+  call.plan().Add(kCatalogueShard, {wire::COMMIT, {.key = key, .term = Term{grant_.term()}}});
   call.Run();
   for (const auto& [name, created] : created_) {
     AddAtOtherHolders(call.plan(), {wire::SEAL, created->target()});
     created->term = Term::kNone;
   }
   call.Run();
-  if (group_.empty()) return;
-
-  const Waiter::Subject subject = [] { return "server 0 to record the initialisation"; };
-  for (;; call.waiter().BackOff(subject)) {
-    try {
-      wire::TurnFinished finished;
-      stream_.Send(finished, call.waiter(), subject);
-      return stream_.Receive(finished, call.waiter(), subject);
-    } catch (const Disconnected&) {
-      // The others are waiting for this news, so take another turn only to deliver it.
-      stream_.socket().Shutdown();
-      std::optional<Turn> again = Take(call.cluster(), call.waiter(), group_, false);
-      if (!again) return;
-      stream_ = std::move(again->stream_);
-    }
-  }
 }
 
 }  // namespace gradwell

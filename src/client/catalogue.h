@@ -9,7 +9,7 @@
 
 #include <map>
 #include <memory>
-#include <optional>
+
 #include <string>
 #include <string_view>
 
@@ -18,31 +18,42 @@
 
 namespace gradwell {
 
-// Returns null if the parameter does not exist, and throws DataLoss if only some of it does.
+// Returns null if the catalogue shard does not know the parameter. Throws DataLoss if another of
+// its shards does not.
 std::shared_ptr<KnownParameter> FindParameter(Call& call, std::string_view name);
 
-// The right to create parameters, until it is finished or destroyed.
+// Whether a turn has finished the group.
+bool IsInitialized(Call& call, std::string_view group);
+void WaitUntilInitialized(Call& call, std::string_view group);
+
+// The right to create parameters, for as long as it lives.
 class Turn {
  public:
-  // Waits for the turn. Returns nothing, once `group` is finished, if there is no turn to take.
-  static std::optional<Turn> Take(Cluster& cluster, Waiter& waiter, std::string_view group,
-                                  bool only_wait);
+  // Waits for it.
+  Turn(ClientCore& core, Waiter& waiter);
+  Turn(const Turn&) = delete;
+  Turn& operator=(const Turn&) = delete;
+  // Tries to free whatever was created and not finished.
+  ~Turn();
 
   // A parameter that was created in this turn, or null.
   std::shared_ptr<KnownParameter> Created(std::string_view name) const;
   // `initial` holds a tensor's values. Throws Superseded if the turn has passed to someone else.
+  // After any error, the turn cannot be finished.
   std::shared_ptr<KnownParameter> Create(Call& call, const Spec& spec, Bytes initial);
-  // Makes all that was created exist for everyone.
-  void Finish(Call& call);
+  // Makes all that was created exist for everyone, and in the same step finishes the group, if any.
+  void Finish(Call& call, std::string_view group = {});
 
  private:
-  Turn(FrameStream stream, Term term, std::string_view group)
-      : stream_(std::move(stream)), term_(term), group_(group) {}
+  void CheckWhole() const;
+  void Discard();
 
+  ClientCore* core_;
+  wire::TurnGrant grant_;
   FrameStream stream_;
-  Term term_;
-  std::string group_;
   std::map<std::string, std::shared_ptr<KnownParameter>, std::less<>> created_;
+  std::string half_created_;  // The name of a parameter whose creation failed.
+  bool committing_ = false;
 };
 
 }  // namespace gradwell

@@ -28,31 +28,25 @@ void PushAndPull(ClientCore& core, const Gradients& gradients, const Outputs& ou
   call.Run();
 }
 
-// Looks among the parameters of a running Initialize() too. With a spec, creates what is missing,
-// if that group's turn allows it.
-std::shared_ptr<KnownParameter> FindOrJoinGroup(ClientCore& core, Call& call, std::string_view name,
-                                                const Spec* spec, Bytes initial) {
-  ClientCore::Group& group = core.group();
-  const std::lock_guard lock(group.mutex);
-  std::shared_ptr<KnownParameter> known =
-      group.turn != nullptr ? group.turn->Created(name) : nullptr;
+// Looks among the parameters of this thread's Initialize() too.
+std::shared_ptr<KnownParameter> Find(ClientCore& core, Call& call, std::string_view name) {
+  const Turn* turn = core.current_turn();
+  std::shared_ptr<KnownParameter> known = turn != nullptr ? turn->Created(name) : nullptr;
   if (!known) known = FindParameter(call, name);
-  if (!known && group.turn != nullptr && spec != nullptr) {
-    core.cluster().RelyOnState();
-    known = group.turn->Create(call, *spec, initial);
-  }
+  if (known) core.cluster().RelyOnState(call.waiter());
   return known;
 }
 
-std::shared_ptr<KnownParameter> CreateAlone(Call& call, const Spec& spec, Bytes initial) {
+std::shared_ptr<KnownParameter> Create(ClientCore& core, Call& call, const Spec& spec,
+                                       Bytes initial) {
+  if (Turn* group_turn = core.current_turn()) return group_turn->Create(call, spec, initial);
   for (;;) {
-    std::optional<Turn> turn = Turn::Take(call.cluster(), call.waiter(), "", false);
-    if (!turn) throw Error("server 0 gave no turn to create a parameter");
-    call.cluster().RelyOnState();
+    Turn turn(core, call.waiter());
+    core.cluster().RelyOnState(call.waiter());
     if (std::shared_ptr<KnownParameter> known = FindParameter(call, spec.name)) return known;
     try {
-      std::shared_ptr<KnownParameter> created = turn->Create(call, spec, initial);
-      turn->Finish(call);
+      std::shared_ptr<KnownParameter> created = turn.Create(call, spec, initial);
+      turn.Finish(call);
       return created;
     } catch (const Superseded& error) {
       Log(LogLevel::kDebug, "trying again: {}", error.what());
@@ -73,9 +67,8 @@ std::shared_ptr<OpenParameter> Open(const std::shared_ptr<ClientCore>& core, con
          initial.size());
   }
   Call call(*core);
-  std::shared_ptr<KnownParameter> known = FindOrJoinGroup(*core, call, spec.name, &spec, initial);
-  if (!known) known = CreateAlone(call, spec, initial);
-  core->cluster().RelyOnState();
+  std::shared_ptr<KnownParameter> known = Find(*core, call, spec.name);
+  if (!known) known = Create(*core, call, spec, initial);
   if (!known->spec.SameIdentity(spec)) {
     Fail("open {}: it exists as {}, but was asked for as {} (use another name)", Quoted(spec.name),
          known->spec.Describe(), spec.Describe());
@@ -93,31 +86,25 @@ std::shared_ptr<OpenParameter> Get(const std::shared_ptr<ClientCore>& core, std:
                                    bool is_table) {
   const std::string_view kind = is_table ? "table" : "tensor";
   Call call(*core);
-  std::shared_ptr<KnownParameter> known = FindOrJoinGroup(*core, call, name, nullptr, {});
+  std::shared_ptr<KnownParameter> known = Find(*core, call, name);
   if (!known) Fail("there is no {} named {}", kind, Quoted(name));
-  core->cluster().RelyOnState();
+
   if (known->spec.is_table != is_table) {
     Fail("{} was asked for as a {}, but it is {}", Quoted(name), kind, known->spec.Describe());
   }
   return std::make_shared<OpenParameter>(core, std::move(known));
 }
 
-// While it lives, the parameters that the client creates belong to the turn.
+// While it lives, the parameters that this thread creates belong to the turn.
 class GroupScope {
  public:
-  GroupScope(ClientCore::Group& group, Turn& turn) : group_(&group) { Set(&turn); }
+  GroupScope(ClientCore& core, Turn& turn) : core_(&core) { core.set_current_turn(&turn); }
   GroupScope(const GroupScope&) = delete;
   GroupScope& operator=(const GroupScope&) = delete;
-  ~GroupScope() { Set(nullptr); }
+  ~GroupScope() { core_->set_current_turn(nullptr); }
 
  private:
-  void Set(Turn* turn) {
-    const std::lock_guard lock(group_->mutex);
-    group_->turn = turn;
-    group_->thread = turn != nullptr ? std::this_thread::get_id() : std::thread::id();
-  }
-
-  ClientCore::Group* group_;
+  ClientCore* core_;
 };
 
 }  // namespace
@@ -156,19 +143,23 @@ bool Client::Initialize(bool selected, const std::function<void()>& create,
     Fail("a group's name takes 1 to {} bytes, not {}", kMaxNameBytes, group.size());
   }
   if (selected && !create) Fail("the selected trainer must say how to create {}", Quoted(group));
-  if (core_->group().thread == std::this_thread::get_id()) {
+  if (core_->current_turn() != nullptr) {
     Fail("cannot initialise {} inside another group: it would wait for itself", Quoted(group));
   }
-  Waiter waiter = core_->NewWaiter();
-  std::optional<Turn> turn = Turn::Take(core_->cluster(), waiter, group, !selected);
-  core_->cluster().RelyOnState();
-  if (!turn) return false;
+  Call call(*core_);
+  if (!selected) {
+    WaitUntilInitialized(call, group);
+    return false;
+  }
+  Turn turn(*core_, call.waiter());
+  core_->cluster().RelyOnState(call.waiter());
+  if (IsInitialized(call, group)) return false;
   {
-    const GroupScope scope(core_->group(), *turn);
+    const GroupScope scope(*core_, turn);
     create();
   }
-  Call call(*core_);
-  turn->Finish(call);
+  call.waiter() = core_->NewWaiter();  // The user's own time does not count against the deadline.
+  turn.Finish(call, group);
   return true;
 }
 

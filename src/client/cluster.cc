@@ -1,6 +1,5 @@
 #include "client/cluster.h"
 
-#include <algorithm>
 #include <cstdlib>
 
 #include "base/fail.h"
@@ -19,18 +18,7 @@ std::vector<Address> ParseClusterAddress(std::string_view address) {
   if (!address.starts_with(kScheme)) {
     Fail("{} is not a cluster address: write static://HOST:PORT,HOST:PORT", Quoted(address));
   }
-  std::vector<Address> servers;
-  for (size_t start = kScheme.size(); start <= address.size();) {
-    const size_t end = std::min(address.find(',', start), address.size());
-    const Address server = Address::Parse(address.substr(start, end - start));
-    if (server.port == 0) Fail("the cluster address needs the port that {} is using", server.host);
-    if (std::find(servers.begin(), servers.end(), server) != servers.end()) {
-      Fail("the cluster address lists {} twice", server.ToString());
-    }
-    servers.push_back(server);
-    start = end + 1;
-  }
-  return servers;
+  return Address::ParseList(address.substr(kScheme.size()));
 }
 
 Cluster::Cluster(std::string_view address, Waiter& waiter)
@@ -68,6 +56,13 @@ FrameStream Cluster::DialForTurn(const wire::TurnRequest& turn, Waiter& waiter) 
   wire::Hello hello;
   *hello.mutable_turn() = turn;
   return Redial({0, 0}, hello, waiter);
+}
+
+void Cluster::RelyOnState(Waiter& waiter) {
+  if (relied_on_) return;
+  // Any that restarted since the client connected held nothing of its own yet.
+  for (uint32_t server = 0; server < servers_.size(); ++server) Redial({server, 0}, {}, waiter);
+  relied_on_ = true;
 }
 
 void Cluster::ThrowIfLost() const {

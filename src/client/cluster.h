@@ -45,7 +45,10 @@ class Cluster {
   FrameStream DialForTurn(const wire::TurnRequest& turn, Waiter& waiter);
 
   // From now on the client depends on the servers' state, so a restart is a loss.
-  void RelyOnState() { relied_on_ = true; }
+  void RelyOnState(Waiter& waiter);
+  void NoteLoss(ShardId shard) {
+    lost_server_ = routes_[routing_.route_of_shard[Number(shard)]].server;
+  }
   // Once a loss is known every call fails, since what is left is not a model that anyone trained.
   void ThrowIfLost() const;
 

@@ -38,9 +38,17 @@ AsyncQueue& ClientCore::async_queue() {
   return async_queue_;
 }
 
-ClientCore::Group& ClientCore::group() {
+Turn* ClientCore::current_turn() {
   CheckProcess();
-  return group_;
+  const std::lock_guard lock(mutex_);
+  const auto found = turns_.find(std::this_thread::get_id());
+  return found == turns_.end() ? nullptr : found->second;
+}
+
+void ClientCore::set_current_turn(Turn* turn) {
+  const std::lock_guard lock(mutex_);
+  turns_.erase(std::this_thread::get_id());
+  if (turn != nullptr) turns_.emplace(std::this_thread::get_id(), turn);
 }
 
 std::unique_ptr<Session> ClientCore::TakeSession() {

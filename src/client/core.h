@@ -8,6 +8,7 @@
 #include <memory>
 #include <mutex>
 #include <string>
+#include <thread>
 #include <vector>
 
 #include "client/async_queue.h"
@@ -66,13 +67,9 @@ class ClientCore {
   std::unique_ptr<Session> TakeSession();
   void ReturnSession(std::unique_ptr<Session> session);
 
-  // The turn of an Initialize() that is running in this client, and the lock for using it.
-  struct Group {
-    std::mutex mutex;
-    Turn* turn = nullptr;
-    std::atomic<std::thread::id> thread;  // The one that called it.
-  };
-  Group& group();
+  // The turn of the Initialize() that the calling thread is inside, or null.
+  Turn* current_turn();
+  void set_current_turn(Turn* turn);
 
  private:
   ClientCore(std::string_view address, ClientOptions options, Waiter& waiter);
@@ -80,8 +77,9 @@ class ClientCore {
   const pid_t process_;
   const ClientOptions options_;
   Cluster cluster_;
-  Group group_;
+
   std::mutex mutex_;
+  std::map<std::thread::id, Turn*> turns_;
   std::vector<std::unique_ptr<Session>> idle_sessions_;
   AsyncQueue async_queue_;
 };

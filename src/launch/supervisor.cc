@@ -54,8 +54,8 @@ int Reap(pid_t pid) {
 // The children hold nothing that outlives the run, so there is nothing for them to finish. The last
 // started go first, so that trainers do not see their servers die.
 Supervisor::~Supervisor() {
-  for (auto child = children_.rbegin(); child != children_.rend(); ++child)
-    kill(child->pid, SIGKILL);
+  children_.reverse();
+  for (const Child& child : children_) kill(child.pid, SIGKILL);
   for (const Child& child : children_) Reap(child.pid);
 }
 

@@ -1,5 +1,6 @@
 #include "net/address.h"
 
+#include <algorithm>
 #include <charconv>
 
 #include "base/fail.h"
@@ -21,6 +22,22 @@ Address Address::Parse(std::string_view text) {
     Fail("{} is not an address: write HOST:PORT, with a port up to 65535", Quoted(text));
   }
   return address;
+}
+
+std::vector<Address> Address::ParseList(std::string_view text) {
+  std::vector<Address> list;
+  for (size_t start = 0; start <= text.size();) {
+    const size_t end = std::min(text.find(',', start), text.size());
+    const Address address = Parse(text.substr(start, end - start));
+    if (address.port == 0)
+      Fail("the cluster address needs the port that {} is using", address.host);
+    if (std::find(list.begin(), list.end(), address) != list.end()) {
+      Fail("the cluster address lists {} twice", address.ToString());
+    }
+    list.push_back(address);
+    start = end + 1;
+  }
+  return list;
 }
 
 std::string Address::ToString() const {

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace gradwell {
 
@@ -12,6 +13,8 @@ struct Address {
 
   // Takes "host:port" or "[v6 address]:port". Throws InvalidArgument.
   static Address Parse(std::string_view text);
+  // Takes distinct addresses to connect to, separated by commas.
+  static std::vector<Address> ParseList(std::string_view text);
   std::string ToString() const;
 
   bool operator==(const Address&) const = default;

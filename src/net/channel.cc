@@ -19,15 +19,23 @@ Task<> Readiness::Writable() {
 }
 
 Task<> Channel::Receive(wire::Message& message, Buffer& payload) {
-  if (!stream_->HasBufferedMessage()) co_await readiness_.Readable();
-  while (!stream_->ReceiveMessage(message)) co_await readiness_.Readable();
+  if (!stream_->HasBufferedMessage()) {
+    co_await readiness_.Readable();
+  }
+  while (!stream_->ReceiveMessage(message)) {
+    co_await readiness_.Readable();
+  }
   destination_.Clear();
   destination_.AddDestination(payload.Resize(stream_->payload_bytes()));
-  while (!stream_->ReceivePayload(destination_)) co_await readiness_.Readable();
+  while (!stream_->ReceivePayload(destination_)) {
+    co_await readiness_.Readable();
+  }
 }
 
 Task<> Channel::Receive(wire::Message& message) {
-  while (!stream_->ReceiveMessage(message)) co_await readiness_.Readable();
+  while (!stream_->ReceiveMessage(message)) {
+    co_await readiness_.Readable();
+  }
   stream_->ExpectNoPayload();
 }
 
@@ -35,7 +43,9 @@ Task<> Channel::Send(const wire::Message& message, const wire::Pieces& payload) 
   stream_->Queue(message, payload);
   if (stream_->Flush()) co_return;
   stream_->KeepUnsent();
-  while (!stream_->Flush()) co_await readiness_.Writable();
+  while (!stream_->Flush()) {
+    co_await readiness_.Writable();
+  }
 }
 
 Task<> Channel::Send(const wire::Message& message) {

@@ -86,11 +86,12 @@ bool Transfer(wire::Pieces& pieces, const Call& call) {
 
 Socket::Socket(Descriptor fd) : fd_(std::move(fd)) {
   SetOption(fd_.get(), IPPROTO_TCP, TCP_NODELAY, 1);
-  // A host that loses power says nothing. Probes find that out within half a minute.
+  // A host that loses power says nothing. Probes, or data that it does not acknowledge, find that
+  // out in half a minute.
   SetOption(fd_.get(), SOL_SOCKET, SO_KEEPALIVE, 1);
   SetOption(fd_.get(), IPPROTO_TCP, TCP_KEEPIDLE, 10);
   SetOption(fd_.get(), IPPROTO_TCP, TCP_KEEPINTVL, 5);
-  SetOption(fd_.get(), IPPROTO_TCP, TCP_KEEPCNT, 4);
+  SetOption(fd_.get(), IPPROTO_TCP, TCP_USER_TIMEOUT, 30'000);
 }
 
 Socket Socket::Connect(const Address& address, Waiter& waiter, const Waiter::Subject& subject) {
@@ -105,11 +106,11 @@ Socket Socket::Connect(const Address& address, Waiter& waiter, const Waiter::Sub
 }
 
 bool Socket::Send(wire::Pieces& pieces) {
-  return Transfer(pieces, [&](msghdr* header) { return sendmsg(fd(), header, MSG_NOSIGNAL); });
+  return Transfer(pieces, [&](msghdr* header) { return sendmsg(fd_.get(), header, MSG_NOSIGNAL); });
 }
 
 bool Socket::Receive(wire::Pieces& pieces) {
-  return Transfer(pieces, [&](msghdr* header) { return recvmsg(fd(), header, 0); });
+  return Transfer(pieces, [&](msghdr* header) { return recvmsg(fd_.get(), header, 0); });
 }
 
 size_t Socket::ReceiveSome(MutableBytes out) {

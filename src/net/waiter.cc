@@ -30,6 +30,12 @@ void Waiter::BackOff(const Subject& subject) {
   pause_ = std::min(2 * pause_, kCheckInterval);
 }
 
+Waiter Waiter::Attempt(Seconds limit) const {
+  Waiter attempt(timeout_ ? std::min(limit, *timeout_ - Since(start_)) : limit, *check_interrupt_);
+  attempt.next_report_ = Seconds::max();
+  return attempt;
+}
+
 Seconds Waiter::CheckIn(const Subject& subject) {
   const Seconds elapsed = Since(start_);
   if (elapsed >= next_check_ && *check_interrupt_) {

@@ -29,10 +29,14 @@ class Waiter {
   void Poll(int fd, short events, const Subject& subject);
   // Pauses before another attempt, for longer each time.
   void BackOff(const Subject& subject);
+  // Does not wait. Returns the time that is left.
+  Seconds CheckIn(const Subject& subject);
+
+  bool expired() const { return timeout_ && Since(start_) >= *timeout_; }
+  // For one step of the call, which may take no longer than `limit`. It logs nothing.
+  Waiter Attempt(Seconds limit) const;
 
  private:
-  // Returns the time that is left.
-  Seconds CheckIn(const Subject& subject);
   bool PollOnce(std::span<pollfd> descriptors, Seconds longest, const Subject& subject);
 
   Clock::time_point start_ = Clock::now();

@@ -5,18 +5,16 @@
 #include <algorithm>
 #include <atomic>
 #include <deque>
-#include <list>
 #include <thread>
 
 #include "base/fail.h"
 #include "base/log.h"
 #include "base/random.h"
-#include "net/channel.h"
+#include "net/serving.h"
 #include "server/turns.h"
 #include "shard/fixed_placement.h"
 #include "shard/shard_set.h"
 
-#include <boost/asio/co_spawn.hpp>
 #include <boost/asio/executor_work_guard.hpp>
 #include <boost/asio/post.hpp>
 #include <boost/asio/steady_timer.hpp>
@@ -48,19 +46,6 @@ struct Connection {
   std::atomic<size_t>* open_count;
 };
 
-// Runs a connection's coroutine. Whatever it throws closes that connection and nothing else.
-void Spawn(Loop& loop, const std::string& peer, Task<> task) {
-  asio::co_spawn(loop, std::move(task), [peer](const std::exception_ptr& failure) {
-    try {
-      if (failure) std::rethrow_exception(failure);
-    } catch (const Disconnected& error) {
-      Log(LogLevel::kDebug, "{} left: {}", peer, error.what());
-    } catch (const std::exception& error) {
-      Log(LogLevel::kWarning, "closed the connection from {}: {}", peer, error.what());
-    }
-  });
-}
-
 // Reads the next request only when the last reply has left, so a connection holds at most one of
 // each, and TCP slows down a client that sends faster than it is served.
 Task<> ServeRequests(Lane& lane, std::shared_ptr<Connection> connection) {
@@ -87,7 +72,6 @@ class Server::Impl {
  private:
   Loop& front() { return lanes_.front().loop; }
 
-  Task<> Accept();
   Task<> Greet(std::shared_ptr<Connection> connection);
   std::string Admit(const wire::Hello& hello);
   void TakePlace(uint32_t index, uint32_t count);
@@ -101,7 +85,7 @@ class Server::Impl {
   uint32_t server_index_ = 0;
   uint32_t server_count_ = 0;  // Zero until the first client has come.
   Turns turns_;
-  std::list<std::weak_ptr<Channel>> turn_waiters_;
+  Sleepers turn_waiters_;
   std::deque<Lane> lanes_;
   std::vector<std::jthread> threads_;
 };
@@ -109,7 +93,11 @@ class Server::Impl {
 Server::Impl::Impl(const ServerOptions& options)
     : options_(options), listener_(options.listen), pool_(options.memory_limit_bytes) {
   for (uint32_t i = 0; i < options.threads; ++i) lanes_.emplace_back(options.shard_count);
-  Spawn(front(), "the listener", Accept());
+  Spawn(front(), "the listener", AcceptAll(front(), listener_, [this](Socket socket) {
+          const auto connection =
+              std::make_shared<Connection>(std::move(socket), open_connections_);
+          Spawn(front(), connection->peer, Greet(connection));
+        }));
   for (Lane& lane : lanes_) {
     threads_.emplace_back([&lane] {
       const auto keep_running = asio::make_work_guard(lane.loop);
@@ -120,26 +108,6 @@ Server::Impl::Impl(const ServerOptions& options)
 
 Server::Impl::~Impl() {
   for (Lane& lane : lanes_) lane.loop.stop();
-}
-
-Task<> Server::Impl::Accept() {
-  Readiness readiness(front(), listener_.fd());
-  asio::steady_timer pause(front());
-  for (;;) {
-    co_await readiness.Readable();
-    try {
-      while (std::optional<Socket> socket = listener_.Accept()) {
-        const auto connection = std::make_shared<Connection>(std::move(*socket), open_connections_);
-        Spawn(front(), connection->peer, Greet(connection));
-      }
-      continue;
-    } catch (const std::exception& error) {
-      Log(LogLevel::kWarning, "{}", error.what());
-    }
-    // The listener stays readable, so without a pause this would spin until a connection closes.
-    pause.expires_after(std::chrono::seconds(1));
-    co_await pause.async_wait(kAwait);
-  }
 }
 
 Task<> Server::Impl::Greet(std::shared_ptr<Connection> connection) {
@@ -176,8 +144,7 @@ std::string Server::Impl::Admit(const wire::Hello& hello) {
     return fmt::format("{} servers cannot share {} shards (start them with a larger --shards)",
                        count, options_.shard_count);
   }
-  if (index >= count || hello.turn().group().size() > kMaxNameBytes)
-    return "the hello is malformed";
+  if (count == 0 || index >= count) return "the hello is malformed";
   if (server_count_ == 0) TakePlace(index, count);
   if (index != server_index_ || count != server_count_) {
     return fmt::format(
@@ -203,33 +170,25 @@ void Server::Impl::TakePlace(uint32_t index, uint32_t count) {
 
 Task<> Server::Impl::ServeTurn(std::shared_ptr<Connection> connection, wire::TurnRequest request) {
   const auto channel = std::make_shared<Channel>(front(), connection->stream);
-  turn_waiters_.remove_if([](const auto& waiter) { return waiter.expired(); });
-  turn_waiters_.push_back(channel);
-  wire::TurnFinished finished;
-  std::optional<Term> term;
-  while (!(term = turns_.Ask(request.group(), request.only_wait()))) {
-    // Wakes when the turn is released, or when the client gives up and this throws.
+  turn_waiters_.Add(std::shared_ptr<Readiness>(channel, &channel->readiness()));
+  std::optional<wire::TurnGrant> grant;
+  while (!(grant = turns_.Ask(request))) {
+    // Wakes when a turn ends, or when the client gives up and this throws.
     co_await channel->readiness().Readable();
-    if (connection->stream.ReceiveMessage(finished)) throw Error("it spoke out of turn");
+    if (connection->stream.ReceiveMessage(request)) throw Error("it spoke out of turn");
   }
-  wire::TurnGrant grant;
-  grant.set_term(Number(*term));
-  if (*term == Term::kNone) co_return co_await channel->Send(grant);
-
-  std::exception_ptr failure;
+  if (Term{grant->term()} == Term::kNone) {
+    co_await channel->Send(*grant);
+    co_return;
+  }
   try {
-    co_await channel->Send(grant);
-    co_await channel->Receive(finished);
-    turns_.Finish(request.group());
-    co_await channel->Send(finished);
-  } catch (...) {
-    failure = std::current_exception();
+    co_await channel->Send(*grant);
+    co_await channel->Receive(request);
+  } catch (const std::exception& error) {
+    Log(LogLevel::kDebug, "the turn of {} has ended: {}", connection->peer, error.what());
   }
   turns_.Release();
-  for (const auto& waiter : turn_waiters_) {
-    if (const auto waiting = waiter.lock()) waiting->readiness().Wake();
-  }
-  if (failure) std::rethrow_exception(failure);
+  turn_waiters_.WakeAll();
 }
 
 uint32_t DefaultServerThreads(uint32_t server_count) {

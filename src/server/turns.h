@@ -1,10 +1,9 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
-#include <set>
-#include <string>
 
-#include "base/ids.h"
+#include "wire/messages.pb.h"
 
 namespace gradwell {
 
@@ -12,24 +11,22 @@ namespace gradwell {
 // time. This only keeps the others waiting: it is the shards' check of terms that keeps them safe.
 class Turns {
  public:
-  // Returns a new term, Term::kNone if the group is finished, or nothing if the caller must wait.
-  std::optional<Term> Ask(const std::string& group, bool only_wait) {
-    if (finished_groups_.contains(group)) return Term::kNone;
-    if (only_wait || held_) return std::nullopt;
-    held_ = true;
-    return Term{++last_term_};
+  // Returns nothing if the caller must wait, and ask again after the next Release().
+  std::optional<wire::TurnGrant> Ask(const wire::TurnRequest& request) {
+    const bool only_waits = request.has_wait_for_ended();
+    // Any number further ahead was counted by this server's previous incarnation.
+    if (only_waits ? request.wait_for_ended() == ended_ + 1 : ended_ < begun_) return std::nullopt;
+    wire::TurnGrant grant;
+    grant.set_ended(ended_);
+    if (!only_waits) grant.set_term(++begun_);
+    return grant;
   }
 
-  // By the holder. A turn without a group's name can be had again.
-  void Finish(const std::string& group) {
-    if (!group.empty()) finished_groups_.insert(group);
-  }
-  void Release() { held_ = false; }
+  void Release() { ended_ = begun_; }
 
  private:
-  bool held_ = false;
-  uint64_t last_term_ = 0;
-  std::set<std::string> finished_groups_;
+  uint64_t begun_ = 0;
+  uint64_t ended_ = 0;
 };
 
 }  // namespace gradwell

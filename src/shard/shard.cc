@@ -43,6 +43,8 @@ void Shard::Execute(StreamId stream, const wire::Section& section, Bytes& payloa
       }
       const Position position = {from.number, parameter, part.block()};
       if (mark == nullptr || position < from) Fail("a write is out of order, or has no number");
+      const bool frees = part.action() == wire::DECLARE || part.action() == wire::DISCARD;
+      if (frees && !answers.payload().empty()) Fail("it would free memory that the reply may use");
       if (!mark->Covers(position)) Write(part, input);
       from = position.AfterPart();
       mark->AdvanceTo(from);
@@ -60,6 +62,11 @@ void Shard::Execute(StreamId stream, const wire::Section& section, Bytes& payloa
 }
 
 void Shard::Read(const wire::Part& part, Bytes input, Answers& answers) {
+  if (part.action() == wire::HAS_COMMITTED && part.reply_bytes() == sizeof(uint64_t)) {
+    const bool committed = committed_groups_.contains(ParameterKey{part.parameter()});
+    AsMutable<uint64_t>(answers.Append(sizeof(uint64_t)))[0] = committed ? 1 : 0;
+    return;
+  }
   if (part.action() != wire::DESCRIBE) return FindForTerm(part).Read(part, input, answers);
   const auto found = parameters_.find(ParameterKey{part.parameter()});
   if (found == parameters_.end() || !found->second.sealed()) return;
@@ -72,7 +79,8 @@ void Shard::Read(const wire::Part& part, Bytes input, Answers& answers) {
 void Shard::Write(const wire::Part& part, Bytes input) {
   switch (part.action()) {
     case wire::DECLARE: return Declare(part);
-    case wire::COMMIT: return Commit(Term{part.term()});
+    case wire::COMMIT: return Commit(part);
+    case wire::DISCARD: return Discard(part);
     case wire::SEAL: return Seal(part);
     default: return FindForTerm(part).Write(part, input);
   }
@@ -85,14 +93,26 @@ void Shard::Declare(const wire::Part& part) {
   if (term == Term::kNone || key != KeyOf(spec.name)) Fail("the declaration is malformed");
   if (const auto old = parameters_.find(key); old != parameters_.end()) {
     if (old->second.sealed() || old->second.term() > term) RefuseAsSuperseded();
+    // Freed first, so that the two need not fit in memory together. The older term is fenced even
+    // so.
+    latest_term_ = std::max(latest_term_, term);
+    parameters_.erase(old);
   }
-  parameters_.insert_or_assign(key,
-                               HeldParameter(std::move(spec), term, id_, shard_count_, *pool_));
+  parameters_.try_emplace(key, std::move(spec), term, id_, shard_count_, *pool_);
   latest_term_ = std::max(latest_term_, term);
 }
 
-void Shard::Commit(Term term) {
+void Shard::Discard(const wire::Part& part) {
+  const auto found = parameters_.find(ParameterKey{part.parameter()});
+  if (found == parameters_.end() || found->second.sealed()) return;
+  if (found->second.term() == Term{part.term()}) parameters_.erase(found);
+}
+
+void Shard::Commit(const wire::Part& part) {
+  const Term term{part.term()};
   if (term < latest_term_) RefuseAsSuperseded();
+  committed_groups_.insert(ParameterKey{part.parameter()});
+  latest_term_ = term;
   for (auto& [key, parameter] : parameters_) {
     if (parameter.term() == term) parameter.Seal();
   }

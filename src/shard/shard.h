@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "base/ids.h"
 #include "base/memory_pool.h"
@@ -29,7 +30,8 @@ class Shard {
   void Read(const wire::Part& part, Bytes input, Answers& answers);
   void Write(const wire::Part& part, Bytes input);
   void Declare(const wire::Part& part);
-  void Commit(Term term);
+  void Discard(const wire::Part& part);
+  void Commit(const wire::Part& part);
   void Seal(const wire::Part& part);
   HeldParameter& Find(const wire::Part& part);
   HeldParameter& FindForTerm(const wire::Part& part);
@@ -39,6 +41,7 @@ class Shard {
   MemoryPool* pool_;
   std::unordered_map<ParameterKey, HeldParameter> parameters_;
   Term latest_term_ = Term::kNone;
+  std::unordered_set<ParameterKey> committed_groups_;
   Marks marks_;
 };
 

@@ -146,10 +146,44 @@ TEST(FaultsTest, ARestartedServerIsDataLossForOldAndNewClients) {
 }
 
 TEST(FaultsTest, ARestartBeforeAnythingIsOpenLosesNothing) {
-  TestCluster cluster(2);
+  for (const size_t restarted : {0, 1}) {
+    TestCluster cluster(2);
+    const Client client = cluster.Connect();
+    cluster.Restart(restarted);
+    EXPECT_EQ(client.OpenTable("t", 1).CountRows(), 0U);
+  }
+}
+
+TEST(FaultsTest, AParameterThatDoesNotFitTakesNoMemoryAndFailsItsGroup) {
+  const TestCluster cluster(1, {"--memory-limit=8M"});
   const Client client = cluster.Connect();
-  cluster.Restart(0);
-  EXPECT_EQ(client.OpenTensor("w", Floats{1}).Pull(), Floats{1});
+  const auto too_large = [&] { client.OpenTensor("large", Floats(4'000'000)); };
+  EXPECT_THROW(too_large(), ResourceExhausted);
+  EXPECT_TRUE(FailsWith<Error>({"\"large\" failed"}, [&] {
+    client.Initialize(true, [&] {
+      client.OpenTensor("first", Floats(1'000'000));
+      EXPECT_THROW(too_large(), ResourceExhausted);
+    });
+  }));
+  EXPECT_TRUE(FailsWith({"no tensor"}, [&] { client.GetTensor("large"); }));
+  EXPECT_EQ(client.OpenTensor("fits", Floats(1'900'000)).size(), 1'900'000U);
+}
+
+TEST(FaultsTest, AnInitialiserThatStopsAfterItsCommitIsNotRunAgain) {
+  const TestCluster cluster(2);
+  WaitHook hook;
+  const Client first = cluster.Connect(hook.Options());
+  const auto create = [&] {
+    first.OpenTensor("w", Floats(kSpread, 1));
+    cluster.Pause(1);  // Server 0 takes the commit, and then sealing waits.
+    hook.OnNextWait([] { throw std::logic_error("it gives up"); });
+  };
+  EXPECT_THROW(first.Initialize(true, create), std::logic_error);
+  cluster.Resume(1);
+  const Client second = cluster.Connect();
+  EXPECT_FALSE(second.Initialize(false, nullptr));
+  EXPECT_FALSE(second.Initialize(true, [] { FAIL() << "it would overwrite live parameters"; }));
+  EXPECT_TRUE(second.GetTensor("w").Pull() == Floats(kSpread, 1));
 }
 
 TEST(FaultsTest, AFullServerRefusesAndKeepsWhatItHas) {
