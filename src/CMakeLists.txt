@@ -25,6 +25,7 @@ target_include_directories(gradwell_wire SYSTEM PUBLIC ${generated})
 
 gradwell_layer(shard PUBLIC gradwell_wire)
 gradwell_layer(net PUBLIC gradwell_wire Boost::headers)
+gradwell_layer(store PUBLIC gradwell_net PRIVATE nlohmann_json::nlohmann_json OpenSSL::Crypto)
 gradwell_layer(data PUBLIC gradwell_base PRIVATE Boost::headers FastFloat::fast_float ZLIB::ZLIB)
 gradwell_layer(checkpoint PUBLIC gradwell_param PRIVATE nlohmann_json::nlohmann_json)
 gradwell_layer(server PUBLIC gradwell_shard gradwell_net)

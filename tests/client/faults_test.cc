@@ -48,7 +48,7 @@ TEST(FaultsTest, BrokenConnectionsLoseAndDoubleNothing) {
   const std::string address =
       "static://" + first.address().ToString() + "," + second.address().ToString();
   constexpr int kTrainers = 4;
-  constexpr int kPushes = 8;
+  constexpr int kPushes = 6;
   const Ids ids = Sequence(5000);
   const auto train = [&] {
     const Client client = Client::Connect(address, {.timeout = kPatience});

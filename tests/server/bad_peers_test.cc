@@ -51,8 +51,7 @@ class RawPeer {
   }
 
  private:
-  std::function<void()> no_interrupt_;
-  Waiter waiter_{kPatience, no_interrupt_};
+  Waiter waiter_ = PatientWaiter();
   Waiter::Subject subject_ = [] { return "the server"; };
   FrameStream stream_;
 };

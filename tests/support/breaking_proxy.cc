@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <list>
 #include <vector>
 
@@ -37,22 +38,26 @@ struct Flow {
 
 }  // namespace
 
-BreakingProxy::BreakingProxy(Address target, uint64_t seed)
+BreakingProxy::BreakingProxy(Address target, uint64_t seed, size_t most_bytes)
     : target_(std::move(target)),
+      most_bytes_(most_bytes),
       random_(seed),
       thread_([this](const std::stop_token& stop) { Serve(stop); }) {}
 
 void BreakingProxy::Serve(const std::stop_token& stop) {
-  // Every scale from a header to several frames is as likely as any other.
-  const auto budget = [this] { return 1 + random_.Below(size_t{1} << (8 + random_.Below(16))); };
+  // Every scale from a header to the most is as likely as any other.
+  const auto budget = [this] {
+    return 1 + random_.Below(most_bytes_ >> random_.Below(std::bit_width(most_bytes_ / 256)));
+  };
   std::list<std::jthread> relays;
   while (!stop.stop_requested()) {
     pollfd waiting = {listener_.fd(), POLLIN, 0};
     poll(&waiting, 1, kStopCheckMs);
     std::optional<Socket> client = listener_.Accept();
     if (!client) continue;
-    const size_t request_budget = budget();
-    relays.emplace_back(&BreakingProxy::Relay, this, std::move(*client), request_budget, budget(),
+    std::array<size_t, 2> budgets = {SIZE_MAX, SIZE_MAX};
+    budgets.at(random_.Below(2)) = budget();
+    relays.emplace_back(&BreakingProxy::Relay, this, std::move(*client), budgets[0], budgets[1],
                         stop);
   }
 }

@@ -13,7 +13,7 @@ namespace gradwell {
 // or the other: within a request, between a request and its reply, or within the reply.
 class BreakingProxy {
  public:
-  BreakingProxy(Address target, uint64_t seed);
+  BreakingProxy(Address target, uint64_t seed, size_t most_bytes = 8 * kMiB);
 
   const Address& address() const { return listener_.address(); }
   int cuts() const { return cuts_; }
@@ -24,6 +24,7 @@ class BreakingProxy {
              const std::stop_token& stop);
 
   Address target_;
+  size_t most_bytes_;
   Random random_;
   Listener listener_{{"127.0.0.1", 0}};
   std::atomic<int> cuts_ = 0;

@@ -1,5 +1,6 @@
 #include "support/test_cluster.h"
 
+#include <fmt/core.h>
 #include <sys/wait.h>
 
 #include <csignal>
@@ -7,8 +8,19 @@
 
 namespace gradwell {
 
+Waiter PatientWaiter() {
+  static const std::function<void()> no_interrupt;
+  return {kPatience, no_interrupt};
+}
+
+std::string OwnLoopbackHost() {
+  const pid_t pid = getpid();  // At most 22 bits.
+  return fmt::format("127.{}.{}.{}", 64 + (pid >> 16), (pid >> 8) & 255, pid & 255);
+}
+
 TestCluster::TestCluster(size_t servers, std::vector<std::string> flags)
     : flags_(std::move(flags)), servers_(servers) {
+  for (Process& server : servers_) server.address = {OwnLoopbackHost(), 0};
   for (size_t server = 0; server < servers; ++server) Restart(server);
 }
 

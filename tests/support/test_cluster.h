@@ -9,6 +9,7 @@
 #include "gradwell/client.h"
 #include "launch/supervisor.h"
 #include "net/address.h"
+#include "net/waiter.h"
 
 namespace gradwell {
 
@@ -33,7 +34,7 @@ class TestCluster {
  private:
   struct Process {
     std::unique_ptr<Supervisor> supervisor;
-    Address address = {"127.0.0.1", 0};
+    Address address;
     pid_t pid = 0;
   };
 
@@ -43,5 +44,11 @@ class TestCluster {
 
 // Long enough for no machine to be that slow. Only calls that are meant to fail get a short one.
 constexpr std::chrono::seconds kPatience{120};
+
+Waiter PatientWaiter();
+
+// A loopback address that only this process listens on, so that no other test can take the port of
+// a server that is down.
+std::string OwnLoopbackHost();
 
 }  // namespace gradwell

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "net/address.h"
+#include "store/memory_store.h"
+
+namespace gradwell {
+
+// Serves a MemoryStore on a thread of its own, so that one machine needs no etcd. It speaks the
+// part of etcd's JSON gateway that ConnectToStore() uses, so both stores share one client, with one
+// way of handling failures. Its contents end with it.
+class EmbeddedStore {
+ public:
+  explicit EmbeddedStore(const Address& listen = {"127.0.0.1", 0},
+                         MemoryStore contents = MemoryStore());
+  ~EmbeddedStore();
+
+  // "gradwell://host:port".
+  std::string address() const;
+
+ private:
+  class Impl;
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace gradwell

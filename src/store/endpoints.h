@@ -1,0 +1,64 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "net/http.h"
+#include "store/gateway_json.h"
+
+namespace gradwell::gateway {
+
+// The store understood the request and will not do it. Asking again would not help.
+class Refused : public Error {
+ public:
+  Refused(Code code, const std::string& message) : Error(message), code_(code) {}
+
+  Code code() const { return code_; }
+
+ private:
+  Code code_;
+};
+
+// Requests to whichever of a store's members is working. Thread-safe.
+class Endpoints {
+ public:
+  // A connection, and the member that it goes to.
+  struct Line {
+    std::unique_ptr<HttpClient> http;
+    size_t endpoint = 0;
+  };
+  // One try at something. It may throw Disconnected or Timeout to have the next member tried.
+  using Try = std::function<void(Line& line, Waiter& attempt, const Waiter::Subject& subject)>;
+
+  Endpoints(std::vector<Address> addresses, Seconds request_timeout)
+      : addresses_(std::move(addresses)), request_timeout_(request_timeout) {}
+
+  // Runs `action` on a connection until it succeeds. A connection that it leaves idle is kept.
+  void Retry(Waiter& waiter, const Try& action);
+
+  // Throws InvalidArgument, naming the member, if `read` finds that its answer is not a store's.
+  void Interpret(size_t endpoint, const std::function<void()>& read) const;
+  void Leave(size_t endpoint);
+
+ private:
+  Line Connect(size_t endpoint, Waiter& attempt, const Waiter::Subject& subject);
+
+  const std::vector<Address> addresses_;
+  const Seconds request_timeout_;
+  std::atomic<size_t> current_ = 0;
+  std::mutex mutex_;
+  std::vector<Line> idle_;
+};
+
+// Sends a request, and leaves the response's body unread unless it is a failure.
+void Post(HttpClient& http, const char* path, const Json& request, Waiter& waiter,
+          const Waiter::Subject& subject);
+
+// Throws Disconnected if the text reports a failure that may pass, and Refused for any other.
+Json ParseReply(const std::string& text);
+
+}  // namespace gradwell::gateway

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "launch/supervisor.h"
+#include "net/address.h"
+#include "support/scratch.h"
+
+namespace gradwell {
+
+// Real etcd members on loopback, with temporary data. GRADWELL_TEST_ETCD may name the executable.
+class EtcdCluster {
+ public:
+  // Returns once the cluster takes requests.
+  explicit EtcdCluster(size_t members = 1);
+
+  // "etcd://.../NAME", listing the members from `first` on, and then those before it.
+  std::string address(const std::string& name = "test", size_t first = 0) const;
+  const Address& member_address(size_t member) const { return members_[member].client; }
+
+  // All members must be running.
+  size_t Leader() const;
+  // Makes it forget the history before this revision.
+  void Compact(int64_t revision) const;
+
+  void Kill(size_t member) { members_[member].supervisor.reset(); }
+  // With the data that it had.
+  void Restart(size_t member);
+  void Pause(size_t member) const;
+  void Resume(size_t member) const;
+
+ private:
+  struct Member {
+    Address client;
+    Address peer;
+    std::unique_ptr<Supervisor> supervisor;
+    pid_t pid = 0;
+  };
+
+  Scratch scratch_;
+  std::vector<Member> members_;
+};
+
+}  // namespace gradwell
