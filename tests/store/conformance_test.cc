@@ -218,13 +218,12 @@ TEST_P(StoreTest, TwentyRacersClaimEightKeysOnceEach) {
 }
 
 TEST_P(StoreTest, BrokenConnectionsLoseAndRepeatNoWriteOrEvent) {
-  constexpr int kWrites = 150;
-  const BreakingProxy proxy(address_.endpoints[0], 1, /*most_bytes=*/16 * kKiB);
+  const BreakingProxy proxy(address_.endpoints[0], 1, /*most_bytes=*/4 * kKiB);
   const std::unique_ptr<Store> shaky =
       ConnectToStore({{proxy.address()}, address_.root}, kPatience);
   Revision last = Put("n", "0");
   const std::unique_ptr<Watch> watch = shaky->WatchFrom("n", After(last));
-  for (int n = 1; n <= kWrites; ++n) {
+  for (int n = 1; proxy.cuts() < 50; ++n) {
     Waiter waiter = PatientWaiter();
     const CommitResult result =
         CommitAndConfirm(*shaky, {{{"n", last}}, {{"n", std::to_string(n)}}}, waiter);
@@ -235,7 +234,6 @@ TEST_P(StoreTest, BrokenConnectionsLoseAndRepeatNoWriteOrEvent) {
     ASSERT_EQ(events.size(), 1U);
     ASSERT_EQ(events[0].entry.value, std::to_string(n));
   }
-  EXPECT_GT(proxy.cuts(), kWrites / 4);
 }
 
 TEST_P(StoreTest, AMirrorFollowsRandomChanges) {
