@@ -2,6 +2,7 @@
 
 #include <cstdlib>
 
+#include "base/check.h"
 #include "base/fail.h"
 #include "param/sharding.h"
 #include "shard/fixed_placement.h"
@@ -24,6 +25,7 @@ std::vector<Address> ParseClusterAddress(std::string_view address) {
 Cluster::Cluster(std::string_view address, Waiter& waiter)
     : servers_(ParseClusterAddress(address)), welcomes_(servers_.size()) {
   const auto server_count = static_cast<uint32_t>(servers_.size());
+  GRADWELL_CHECK(server_count > 0);
   std::vector<uint32_t> first_route;
   for (uint32_t server = 0; server < server_count; ++server) {
     wire::Welcome& welcome = welcomes_[server];
