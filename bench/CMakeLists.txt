@@ -3,3 +3,8 @@ find_package(benchmark REQUIRED)
 add_executable(gradwell_microbench micro.cc)
 target_link_libraries(gradwell_microbench PRIVATE gradwell_client benchmark::benchmark_main)
 set_target_properties(gradwell_microbench PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+add_executable(gradwell_clusterbench cluster.cc)
+target_link_libraries(gradwell_clusterbench PRIVATE gradwell_client gradwell_launch)
+set_target_properties(gradwell_clusterbench PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+add_dependencies(gradwell_clusterbench gradwell)

@@ -6,7 +6,8 @@ function(gradwell_layer name)
   target_link_libraries(gradwell_${name} PUBLIC ${LAYER_PUBLIC} PRIVATE ${LAYER_PRIVATE})
 endfunction()
 
-gradwell_layer(base PUBLIC fmt::fmt Threads::Threads PRIVATE spdlog::spdlog PkgConfig::xxHash)
+gradwell_layer(base PUBLIC fmt::fmt Threads::Threads PRIVATE Boost::headers spdlog::spdlog
+                                                               PkgConfig::xxHash)
 target_compile_features(gradwell_base PUBLIC cxx_std_20)
 target_include_directories(gradwell_base PUBLIC ${PROJECT_SOURCE_DIR}/include .)
 
@@ -15,23 +16,27 @@ gradwell_layer(param PUBLIC gradwell_base PRIVATE PkgConfig::Highway)
 gradwell_layer(wire PUBLIC gradwell_param protobuf::libprotobuf-lite)
 set(generated ${PROJECT_BINARY_DIR}/generated)
 file(MAKE_DIRECTORY ${generated})
-add_custom_command(
-  OUTPUT ${generated}/wire/messages.pb.cc ${generated}/wire/messages.pb.h
-  COMMAND protobuf::protoc --proto_path=. --cpp_out=${generated} wire/messages.proto
-  WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}
-  DEPENDS wire/messages.proto)
-target_sources(gradwell_wire PRIVATE ${generated}/wire/messages.pb.cc)
+foreach(proto IN ITEMS manifest messages tasks)
+  add_custom_command(
+    OUTPUT ${generated}/wire/${proto}.pb.cc ${generated}/wire/${proto}.pb.h
+    COMMAND protobuf::protoc --proto_path=. --cpp_out=${generated} wire/${proto}.proto
+    WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}
+    DEPENDS wire/${proto}.proto)
+  target_sources(gradwell_wire PRIVATE ${generated}/wire/${proto}.pb.cc)
+endforeach()
 target_include_directories(gradwell_wire SYSTEM PUBLIC ${generated})
 
 gradwell_layer(shard PUBLIC gradwell_wire)
 gradwell_layer(net PUBLIC gradwell_wire Boost::headers)
 gradwell_layer(store PUBLIC gradwell_net PRIVATE nlohmann_json::nlohmann_json OpenSSL::Crypto)
-gradwell_layer(data PUBLIC gradwell_base PRIVATE Boost::headers FastFloat::fast_float ZLIB::ZLIB)
+gradwell_layer(membership PUBLIC gradwell_store PRIVATE nlohmann_json::nlohmann_json)
+gradwell_layer(data PUBLIC gradwell_wire PRIVATE FastFloat::fast_float Snappy::snappy ZLIB::ZLIB)
 gradwell_layer(checkpoint PUBLIC gradwell_param PRIVATE nlohmann_json::nlohmann_json)
-gradwell_layer(server PUBLIC gradwell_shard gradwell_net)
-gradwell_layer(client PUBLIC gradwell_shard gradwell_net gradwell_checkpoint)
-gradwell_layer(launch PUBLIC gradwell_server)
-gradwell_layer(models PUBLIC gradwell_client gradwell_data PRIVATE nlohmann_json::nlohmann_json)
+gradwell_layer(server PUBLIC gradwell_shard gradwell_membership)
+gradwell_layer(master PUBLIC gradwell_membership)
+gradwell_layer(client PUBLIC gradwell_shard gradwell_membership gradwell_data gradwell_checkpoint)
+gradwell_layer(launch PUBLIC gradwell_server gradwell_master)
+gradwell_layer(models PUBLIC gradwell_client PRIVATE nlohmann_json::nlohmann_json)
 gradwell_layer(bench PUBLIC gradwell_client gradwell_launch)
 
 file(GLOB commands CONFIGURE_DEPENDS cli/*.cc)

@@ -1,6 +1,6 @@
 // Gradwell's C++ client.
 //
-//   gradwell::Client client = gradwell::Client::Connect("static://ps0:7000,ps1:7000");
+//   gradwell::Client client = gradwell::Client::Connect("etcd://etcd0:2379/clicks");
 //   gradwell::Tensor w = client.OpenTensor("w", initial, gradwell::SGD{.lr = 0.1});
 //   gradwell::Table items = client.OpenTable("items", 16, gradwell::Adagrad{.lr = 0.05});
 //   client.Pull({{w, weights}, {items, ids, rows}});
@@ -26,6 +26,7 @@
 #include <vector>
 
 #include "gradwell/array.h"
+#include "gradwell/dataset.h"
 #include "gradwell/error.h"
 #include "gradwell/hash.h"
 #include "gradwell/initializer.h"
@@ -38,7 +39,8 @@ class OpenParameter;
 struct AsyncCall;
 
 struct ClientOptions {
-  // How long one call may take, waiting for servers included. With std::nullopt, for ever.
+  // How long one call may take, waiting for the store, servers and the master included. With
+  // std::nullopt, for ever.
   std::optional<std::chrono::duration<double>> timeout = std::chrono::seconds(60);
   // Refuse a push that holds a NaN or an infinity. It costs one more pass over the gradients.
   bool check_finite = true;
@@ -154,8 +156,9 @@ class [[nodiscard]] Pending {
 
 class Client {
  public:
-  // Waits until every server answers. The address is "static://host:port,host:port"; if it is
-  // empty, the variable GRADWELL_CLUSTER gives it.
+  // Waits until every server answers. The address is "etcd://host:port,host:port/NAME",
+  // "gradwell://host:port" for a launcher's embedded store, or "static://host:port,host:port" for
+  // fixed servers with no store. If it is empty, the variable GRADWELL_CLUSTER gives it.
   static Client Connect(std::string_view address = {}, ClientOptions options = {});
 
   // Each creates the parameter, or opens it if it exists. Any number of trainers may call it at
@@ -172,13 +175,39 @@ class Client {
   Table GetTable(std::string_view name) const;
 
   // Creates and fills many parameters as one unit, once in the cluster's life for each `group`.
-  // The trainer that is `selected` runs `create` and returns true; the others wait until it has
-  // finished and return false, as does any call after that. Nobody else sees the parameters before
-  // then. If `create` throws or its trainer dies, they are discarded, and the next selected trainer
-  // starts afresh. Only parameters opened on the calling thread belong to the group, and every
-  // call on them must have ended by the time `create` returns.
+  // One trainer is elected, runs `create` and returns true; the others wait until it has finished
+  // and return false, as does any call after that. Nobody else sees the parameters before then. If
+  // `create` throws, or its trainer dies or is silent for a lease, they are discarded and another
+  // starts afresh. Only parameters opened on the calling thread belong to the group, and every call
+  // on them must have ended by the time `create` returns.
+  bool Initialize(const std::function<void()>& create, std::string_view group = "default") const {
+    return Initialize(true, create, group);
+  }
+  // The same, where only trainers that are `selected` stand for election.
   bool Initialize(bool selected, const std::function<void()>& create,
                   std::string_view group = "default") const;
+
+  // Elects one trainer to run `action`, such as saving or evaluating, and returns true there. The
+  // others wait until it has finished and return false, as does any later call with that name. If
+  // it throws, or its trainer dies or is silent for a lease, another runs it, so it must be safe to
+  // repeat. The timeout does not run while a trainer is at it. Needs a store.
+  bool Once(std::string_view name, const std::function<void()>& action) const;
+
+  // Each creates the dataset, or opens it if it exists; any number of trainers may call it at once.
+  // They need a store. Opening a dataset with other rows or another batching is an InvalidArgument.
+  //
+  // Files are named by shell patterns. Their list is frozen when the dataset is created, which
+  // reads them once. Every trainer must find them at the same paths.
+  Dataset OpenDataset(std::string_view name, std::string_view pattern,
+                      const DatasetOptions& options = {}) const;
+  Dataset OpenDataset(std::string_view name, const std::vector<std::string>& patterns,
+                      const DatasetOptions& options = {}) const;
+  // For data that you read yourself, by Batch::indices().
+  Dataset OpenDataset(std::string_view name, uint64_t rows,
+                      const DatasetOptions& options = {}) const;
+  // The same, where each range is a task, unless `batches_per_task` divides it.
+  Dataset OpenDataset(std::string_view name, const std::vector<RowRange>& ranges,
+                      const DatasetOptions& options = {}) const;
 
   // Each is one round trip to all servers in parallel, however many parameters it names. A push is
   // checked whole before any of it is sent. PushPull's outputs include its own update. An output
@@ -187,13 +216,20 @@ class Client {
   void Pull(const Outputs& outputs) const;
   void PushPull(const Gradients& gradients, const Outputs& outputs) const;
 
-  // The same on a background thread, in the order of the calls. Blocking calls do not wait for
-  // them. When 64 are unfinished, another waits for room.
+  // Each applies the gradients as the batch's one update, which a shard takes from whichever
+  // trainer sends it first. Push batches in the order that they came. After any error the batch can
+  // be pushed again, or skipped.
+  void Push(const Gradients& gradients, const Batch& batch) const;
+  void PushPull(const Gradients& gradients, const Outputs& outputs, const Batch& batch) const;
+
+  // Push, Pull and PushPull on a background thread, in the order of the calls. Blocking calls do
+  // not wait for them. When 64 are unfinished, another waits for room.
   Pending PushAsync(Gradients gradients) const;
   Pending PullAsync(Outputs outputs) const;
   Pending PushPullAsync(Gradients gradients, Outputs outputs) const;
 
  private:
+  friend class ClientCore;
   explicit Client(std::shared_ptr<ClientCore> core) : core_(std::move(core)) {}
 
   std::shared_ptr<ClientCore> core_;

@@ -37,6 +37,11 @@ std::span<T> AsMutable(MutableBytes bytes) {
   return {reinterpret_cast<T*>(bytes.data()), bytes.size() / sizeof(T)};
 }
 
+template <class T>
+MutableBytes BytesOf(T& value) {
+  return std::as_writable_bytes(std::span(&value, 1));
+}
+
 inline Bytes AsBytes(std::string_view text) { return std::as_bytes(std::span(text)); }
 inline std::string_view AsText(Bytes bytes) {
   return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};

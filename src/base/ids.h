@@ -13,6 +13,8 @@ enum class ParameterKey : uint64_t {};
 enum class StreamId : uint64_t {};
 // One trainer's turn at initialising parameters. Later turns have greater terms.
 enum class Term : uint64_t { kNone = 0 };
+// Tells one dataset's tasks from another's.
+enum class DatasetId : uint64_t {};
 // One life of a server process.
 enum class Incarnation : uint64_t {};
 

@@ -44,8 +44,7 @@ BareTcp::BareTcp(std::vector<RoundTrip> script, Flow flow)
   Touched(replies_, reply_bytes);
 
   Listener listener({"127.0.0.1", 0});
-  const std::function<void()> no_interrupt;
-  Waiter waiter(Seconds(10), no_interrupt);
+  Waiter waiter(Seconds(10));
   const Waiter::Subject subject = [] { return "a loopback connection"; };
   near_ = Socket::Connect(listener.address(), waiter, subject);
   while (!(far_ = listener.Accept())) waiter.Poll(listener.fd(), POLLIN, subject);

@@ -8,9 +8,13 @@ namespace gradwell {
 void TrainCommand(Flags& flags);
 void PredictCommand(Flags& flags);
 void InspectCommand(Flags& flags);
+void RunCommand(Flags& flags);
+void StatusCommand(Flags& flags);
 void ServerCommand(Flags& flags);
+void MasterCommand(Flags& flags);
 void BenchCommand(Flags& flags);
-// One of the processes that `train` starts.
+// The processes that `train` and `run` start.
 void TrainerCommand(Flags& flags);
+void GuardianCommand(Flags& flags);
 
 }  // namespace gradwell

@@ -1,17 +1,18 @@
 #include "cli/data_flags.h"
 
+#include "data/csv.h"
+
 namespace gradwell {
 
 void AddLayoutFlags(Flags& flags, LayoutHints& hints) {
   flags.Choice("--format", hints.format,
-               {Format::kCsv, Format::kLibsvm, Format::kLibffm, Format::kIdx}, FormatName,
-               "The files' format (default: detected)");
+               {Format::kCsv, Format::kLibsvm, Format::kLibffm, Format::kIdx, Format::kLines,
+                Format::kRecordIo},
+               FormatName, "The files' format (default: detected)");
   flags.Value(
       "--separator TEXT",
       [&hints](const std::string& text) {
-        if (text.empty() || text.find_first_of("\"\r\n") != std::string::npos) {
-          Fail("{} cannot separate fields", Quoted(text));
-        }
+        CheckSeparator(text);
         hints.separator = text == "tab" || text == "\\t" ? "\t" : text;
       },
       "What separates fields, or \"tab\" (default: detected)");

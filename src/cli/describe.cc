@@ -49,7 +49,7 @@ std::string DescribeSurvey(const Survey& survey) {
   constexpr size_t kMostListed = 10;
   std::string text;
   for (size_t i = 0; i < std::min(survey.files.size(), kMostListed); ++i) {
-    text += fmt::format("{}: {}\n", survey.files[i].layout.path, survey.files[i].layout.Describe());
+    text += fmt::format("{}: {}\n", survey.files[i].path, survey.files[i].Describe());
   }
   if (survey.files.size() > kMostListed) {
     text += fmt::format("and {}\n", Counted(survey.files.size() - kMostListed, "more file"));

@@ -3,10 +3,9 @@
 #include <fmt/format.h>
 #include <CLI/CLI.hpp>
 
-#include <charconv>
-
 #include "base/fail.h"
 #include "base/log.h"
+#include "base/parse.h"
 #include "cli/output.h"
 #include "data/text.h"
 
@@ -34,6 +33,18 @@ void Flags::Positional(const std::string& name, std::string& target, const std::
 void Flags::Positional(const std::string& name, std::vector<std::string>& target,
                        const std::string& help) {
   app_->add_option(name, target, help)->required()->type_name("");
+}
+
+// CLI11 never sees what follows "--", since it would take "[a,b]" there for a list.
+void Flags::Trailing(const std::string& name, std::vector<std::string>& target,
+                     const std::string& help) {
+  const auto dashes = std::find(arguments_.begin(), arguments_.end(), std::string_view("--"));
+  if (arguments_.end() - dashes < 2) {
+    app_->positionals_at_end();
+    return Positional(name, target, help);
+  }
+  target.assign(dashes + 1, arguments_.end());
+  arguments_ = {arguments_.begin(), dashes};
 }
 
 void Flags::Switch(const std::string& flag, const std::function<void()>& on,
@@ -73,6 +84,25 @@ void Flags::ByteSize(const std::string& spelling, size_t& target, const std::str
       ->type_name(ValueNameOf(spelling));
 }
 
+void Flags::Duration(const std::string& spelling, Seconds least,
+                     const std::function<void(Seconds)>& take, const std::string& help) {
+  const auto parse = [least, take](const std::string& text) {
+    constexpr std::chrono::hours kMost{24 * 30};
+    static const std::map<std::string, double> units = {
+        {"", 1}, {"ms", 1e-3}, {"s", 1}, {"m", 60}, {"h", 3600}};
+    const size_t digits = text.find_last_of("0123456789.") + 1;
+    const auto unit = units.find(text.substr(digits));
+    const Seconds time(
+        unit == units.end() ? 0 : unit->second * ParseNumber(text.substr(0, digits)).value_or(0));
+    if (time < least || time > kMost) {
+      Fail("{} is not a time from {}s to {}h, such as 500ms, 5s or 10m", Quoted(text),
+           least.count(), kMost.count());
+    }
+    take(time);
+  };
+  Value(spelling, parse, help);
+}
+
 void Flags::ChoiceOf(const std::string& flag, const std::vector<std::string>& names,
                      const std::function<void(size_t)>& take, const std::string& help) {
   Value(
@@ -86,12 +116,11 @@ void Flags::ChoiceOf(const std::string& flag, const std::vector<std::string>& na
 }
 
 uint64_t Flags::ParseCount(const std::string& text, uint64_t least, uint64_t most) {
-  uint64_t count = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), count);
-  if (error != std::errc() || end != text.data() + text.size() || count < least || count > most) {
+  const std::optional<uint64_t> count = ParseWhole<uint64_t>(text);
+  if (!count || *count < least || *count > most) {
     Fail("{} is not a whole number from {} to {}", Quoted(text), least, most);
   }
-  return count;
+  return *count;
 }
 
 double Flags::ParseReal(const std::string& text, double above, double below) {

@@ -9,6 +9,8 @@
 #include <utility>
 #include <vector>
 
+#include "base/clock.h"
+
 namespace CLI {
 class App;
 }
@@ -30,6 +32,8 @@ class Flags {
   void Positional(const std::string& name, std::string& target, const std::string& help);
   void Positional(const std::string& name, std::vector<std::string>& target,
                   const std::string& help);
+  // Takes all arguments from the first that is not a flag, or all after "--".
+  void Trailing(const std::string& name, std::vector<std::string>& target, const std::string& help);
   void Switch(const std::string& flag, const std::function<void()>& on, const std::string& help);
   void Switch(const std::string& flag, bool& target, const std::string& help);
   // `take` may throw InvalidArgument, whose message gets the flag's name put before it.
@@ -39,6 +43,10 @@ class Flags {
   void List(const std::string& spelling, std::vector<std::string>& target, const std::string& help);
   // Takes "512M" or "16G"; all units are powers of 1024.
   void ByteSize(const std::string& spelling, size_t& target, const std::string& help);
+
+  // Takes "500ms", "5s", "10m", "2h", or a number of seconds.
+  void Duration(const std::string& spelling, Seconds least,
+                const std::function<void(Seconds)>& take, const std::string& help);
 
   template <class Target>
   void Text(const std::string& spelling, Target& target, const std::string& help) {

@@ -1,3 +1,4 @@
+#include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
 #include "checkpoint/model_file.h"
@@ -36,6 +37,10 @@ void PrintRows(const Layout& layout) {
     if (layout.format == Format::kCsv) {
       const std::span<const std::string_view> cells = splitter.Split(layout, *record);
       for (size_t i = 0; i < cells.size(); ++i) json.Add(layout.columns[i], cells[i]);
+    } else if (layout.format == Format::kLines) {
+      json.Add("line", record->text);
+    } else if (layout.format == Format::kRecordIo) {
+      json.Add("hex", fmt::format("{:02x}", fmt::join(As<uint8_t>(AsBytes(record->text)), "")));
     } else {
       ParseSparse(layout, *record, row);
       json.Add("label", row.label);
@@ -54,8 +59,14 @@ void PrintRows(const Layout& layout) {
 // A file that cannot be trained on as it stands still has a layout worth showing.
 void PrintData(const std::string& path, const SurveyOptions& options) {
   const Layout layout = Sniff(path, options.AllHints());
+  if (IsOpaque(layout.format)) {
+    RecordReader reader(layout);
+    while (reader.Next()) {
+    }
+    return Print("{}: {}, {}\n", path, layout.Describe(), Counted(reader.rest().row, "record"));
+  }
   try {
-    WriteResult(DescribeSurvey(SurveyFiles({path}, options)));
+    WriteResult(DescribeSurvey(SurveyLayouts({layout}, options)));
   } catch (const InvalidArgument&) {
     Print("{}: {}\n", path, layout.Describe());
     throw;

@@ -16,17 +16,23 @@ struct Command {
   std::string_view name;
   std::string_view summary;
   void (*run)(Flags&);
+  // One that only launchers start is not listed, and leaves signals as they are.
   bool listed = true;
 };
 
-constexpr std::array<Command, 6> kCommands = {{
+constexpr std::array<Command, 10> kCommands = {{
     {"train", "Train a linear model or a factorization machine on data files", TrainCommand},
     {"predict", "Print one prediction for each row of data files", PredictCommand},
     {"inspect", "Show how a data file or a model is read", InspectCommand},
+    {"run", "Run copies of your own trainer in a supervised cluster", RunCommand},
+    {"status", "Show a cluster's processes and progress", StatusCommand},
     {"server", "Hold parameters and apply updates; prints its address once it listens",
      ServerCommand},
+    {"master", "Hand out tasks, or stand by to; prints its address once it listens", MasterCommand},
     {"bench", "Measure speed and memory on this machine, beside bare TCP", BenchCommand},
     {"trainer", "One trainer process of `gradwell train`", TrainerCommand, false},
+    {"guardian", "Keep a trainer of `gradwell run` from leaving processes behind", GuardianCommand,
+     false},
 }};
 
 std::string Usage() {
@@ -49,6 +55,7 @@ void Dispatch(std::span<char*> arguments) {
                                      [&](const Command& each) { return each.name == name; });
   if (command == kCommands.end())
     Fail("there is no command {} (see `gradwell --help`)", Quoted(name));
+  if (command->listed) CatchInterrupts();
   Flags flags(std::string(name), std::string(command->summary), arguments);
   command->run(flags);
 }
@@ -66,7 +73,7 @@ int main(int argc, char** argv) {
   constexpr int kFailed = 1;
   constexpr int kBadInput = 2;
   constexpr int kSignalBase = 128;
-  gradwell::CatchInterrupts();
+
   try {
     gradwell::Dispatch(std::span(argv, static_cast<size_t>(argc)).subspan(1));
     gradwell::FlushResults();

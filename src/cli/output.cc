@@ -21,6 +21,11 @@ void FlushResults() {
   if (std::fflush(stdout) != 0) FailToWrite();
 }
 
+void PrintNow(std::string_view line) {
+  Print("{}\n", line);
+  FlushResults();
+}
+
 void Say(std::string_view lines) {
   if (GetLogLevel() <= LogLevel::kInfo) std::fwrite(lines.data(), 1, lines.size(), stderr);
 }

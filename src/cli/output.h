@@ -19,6 +19,9 @@ void Print(fmt::format_string<Args...> format, Args&&... args) {
   WriteResult(fmt::format(format, std::forward<Args>(args)...));
 }
 
+// One line, for a reader that is waiting for it.
+void PrintNow(std::string_view line);
+
 // Tells the user what is going on, unless the log level is above info.
 void Say(std::string_view lines);
 

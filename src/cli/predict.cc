@@ -33,7 +33,7 @@ void PredictCommand(Flags& flags) {
   }
   Encoder encoder(predictor.schema(), files, Labels::kUnused);
 
-  Batch batch;
+  FeatureBatch batch;
   std::vector<std::string> prefixes;
   const auto print_batch = [&] {
     predictor.Score(batch, [&](size_t row, std::span<const float> scores) {

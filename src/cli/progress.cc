@@ -24,14 +24,16 @@ size_t TerminalColumns() {
 
 }  // namespace
 
-Progress::Progress(uint64_t rows_per_pass, uint32_t passes, double loss_scale)
+Progress::Progress(uint64_t rows_per_pass, uint32_t passes, double loss_scale,
+                   double share_at_start)
     : rows_per_pass_(rows_per_pass),
       passes_(passes),
       loss_scale_(loss_scale),
-      on_terminal_(isatty(STDERR_FILENO) == 1) {}
+      on_terminal_(isatty(STDERR_FILENO) == 1),
+      rows_at_start_(RowsIn(share_at_start)) {}
 
 Progress::~Progress() {
-  if (on_terminal_ && rows_ > 0) Say("\n");
+  if (on_terminal_ && shown_ > 0) Say("\n");
 }
 
 void Progress::Add(uint64_t rows, double summed_loss) {
@@ -40,21 +42,39 @@ void Progress::Add(uint64_t rows, double summed_loss) {
   const double kept = std::exp(-static_cast<double>(rows) / memory);
   recent_rows_ = kept * recent_rows_ + static_cast<double>(rows);
   recent_loss_ = kept * recent_loss_ + summed_loss;
-  rows_ += rows;
-  if (elapsed() >= next_show_ || rows_ == rows_per_pass_ * passes_) Show();
+  added_ += rows;
+  ShowIfDue();
 }
 
-void Progress::Show() {
+void Progress::Reach(double share) {
+  reached_ = std::max(reached_, RowsIn(share));
+  ShowIfDue();
+}
+
+uint64_t Progress::RowsIn(double share) const {
+  return share >= 1 ? total() : static_cast<uint64_t>(share * static_cast<double>(total()));
+}
+
+// Two trainers may each report a part of one batch, so only the cluster can say that all is done.
+uint64_t Progress::done() const {
+  return std::max({rows_at_start_, reached_, std::min(rows_at_start_ + added_, total() - 1)});
+}
+
+void Progress::ShowIfDue() {
+  if (added_ == 0 || rows() == 0 || done() == shown_ ||
+      (elapsed() < next_show_ && done() < total()))
+    return;
+  shown_ = done();
   // A log gets fewer lines as a run goes on.
   next_show_ = elapsed() +
                (on_terminal_ ? Seconds(0.1) : std::clamp(elapsed() / 4, Seconds(1), Seconds(60)));
-  const auto done = static_cast<double>(rows_);
-  const double share = std::min(done / static_cast<double>(rows_per_pass_ * passes_), 1.0);
+  const double share = static_cast<double>(done()) / static_cast<double>(total());
+  const double rate = static_cast<double>(rows()) / elapsed().count();
   const std::string line =
       fmt::format("{:3.0f}%  pass {}/{}  loss {:.4f}  {} rows/s  {} left", std::floor(100 * share),
-                  std::min<uint64_t>(rows_ / rows_per_pass_ + 1, passes_), passes_, loss(),
-                  WithCommas(static_cast<uint64_t>(done / elapsed().count())),
-                  ClockText(elapsed() * (1 - share) / share));
+                  std::min<uint64_t>(done() / rows_per_pass_ + 1, passes_), passes_, loss(),
+                  WithCommas(static_cast<uint64_t>(rate)),
+                  ClockText(Seconds(static_cast<double>(total() - done()) / rate)));
   if (!on_terminal_) return Say(line + "\n");
 
   // A line that wraps cannot be redrawn.

@@ -4,9 +4,10 @@
 #include <iterator>
 
 #include "base/clock.h"
-#include "base/interrupt.h"
 #include "cli/commands.h"
 #include "cli/output.h"
+#include "client/core.h"
+#include "membership/cluster_address.h"
 #include "models/serialize.h"
 
 namespace gradwell {
@@ -14,29 +15,27 @@ namespace gradwell {
 // Reads its job from standard input, and prints lines of "ROWS LOSS": what it has trained on since
 // the line before.
 void TrainerCommand(Flags& flags) {
-  std::string cluster;
-  uint32_t index = 0;
-  flags.Text("--cluster ADDRESS", cluster, "The servers");
-  flags.Count("--index N", index, 0, UINT32_MAX, "Which trainer this is");
+  std::string fixed;
+  flags.Text("--fixed-servers ADDRESS", fixed,
+             "In place of those in the store that GRADWELL_CLUSTER names");
   flags.Parse();
   const Job job = DecodeJob(std::string(std::istreambuf_iterator<char>(std::cin), {}));
+  ClientSetup setup = ClientSetup::For({});
+  if (!fixed.empty()) setup.fixed_servers = FixedServersOf(fixed);
 
   size_t rows = 0;
   double loss = 0;
   Clock::time_point last_report = Clock::now();
   const auto report = [&] {
-    Print("{} {}\n", std::exchange(rows, 0), std::exchange(loss, 0));
-    FlushResults();
+    PrintNow(fmt::format("{} {}", std::exchange(rows, 0), std::exchange(loss, 0)));
     last_report = Clock::now();
   };
-  const Client client =
-      Client::Connect(cluster, {.timeout = std::nullopt, .check_interrupt = ThrowIfInterrupted});
-  RunTrainer(client, job, index, [&](size_t batch_rows, double batch_loss) {
-    ThrowIfInterrupted();
-    rows += batch_rows;
-    loss += batch_loss;
-    if (Since(last_report) > Seconds(0.05)) report();
-  });
+  RunTrainer(ClientCore::Connect(setup, {.timeout = std::nullopt}), job,
+             [&](size_t batch_rows, double batch_loss) {
+               rows += batch_rows;
+               loss += batch_loss;
+               if (Since(last_report) > Seconds(0.05)) report();
+             });
   report();
 }
 

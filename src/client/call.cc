@@ -137,6 +137,13 @@ void Call::Read(const OpenParameter& parameter, IdView ids, const MutableArrayVi
   }
 }
 
+void Call::Add(const Gradients& gradients, const Outputs& outputs) {
+  for (const auto& [parameter, ids, values] : gradients) {
+    Write(ClientCore::Of(parameter), wire::PUSH, ids, values);
+  }
+  for (const auto& [parameter, ids, out] : outputs) Read(ClientCore::Of(parameter), ids, out);
+}
+
 void Call::Run() {
   try {
     RunPlan();
@@ -157,8 +164,13 @@ void Call::RunPlan() {
   if (twice != written_.end()) {
     Reject(wire::PUSH, *twice->spec, "it is named twice in one call (combine its gradients first)");
   }
+  const auto is_table = [](const Target& target) { return target.spec->is_table; };
+  if (task_.batch != 0 && std::none_of(written_.begin(), written_.end(), is_table)) {
+    for (uint32_t shard = 0; shard < plan_->shard_count(); ++shard)
+      plan_->Add(ShardId{shard}, {wire::NOTHING});
+  }
   try {
-    session_->Run(waiter_);
+    session_->Run(task_, waiter_);
   } catch (const wire::Refused& refused) {
     Explain(refused);
   } catch (const Timeout& error) {
@@ -171,7 +183,10 @@ void Call::RunPlan() {
 }
 
 std::string_view Call::Consequence() const {
-  return session_->exchange().sent_write() ? "; the update was possibly applied in part" : "";
+  if (!session_->exchange().sent_write()) return "";
+  return task_.stream != nullptr
+             ? "; the batch was possibly applied in part, and pushing it again applies the rest"
+             : "; the update was possibly applied in part";
 }
 
 void Call::Explain(const wire::Refused& refused) const {
@@ -192,6 +207,7 @@ void Call::Explain(const wire::Refused& refused) const {
       cluster.NoteLoss(refused.shard());
       Fail<DataLoss>("{}, so it has restarted and lost its state (restart every server)", message);
     case wire::Refusal::SUPERSEDED: Fail<Superseded>("{}{}", message, Consequence());
+    case wire::Refusal::GAP: Fail<StreamGap>("{}{}", message, Consequence());
     default: Fail<Error>("{}{}", message, Consequence());
   }
 }

@@ -15,6 +15,12 @@ class Superseded : public Error {
   using Error::Error;
 };
 
+// A shard lacks an update that came before this one in its stream.
+class StreamGap : public Error {
+ public:
+  using Error::Error;
+};
+
 // One blocking call. It borrows a session, checks each argument as it is added to the plan, and
 // turns whatever goes wrong into a public error. Nothing is sent before Run().
 class Call {
@@ -28,11 +34,18 @@ class Call {
   void Write(const OpenParameter& parameter, wire::Action action, IdView ids,
              const ArrayView& values);
   void Read(const OpenParameter& parameter, IdView ids, const MutableArrayView& out);
+  void Add(const Gradients& gradients, const Outputs& outputs);
   // For parts that need no checking.
   Plan& plan() { return *plan_; }
 
+  // Makes the call that batch of the task, which then reaches every shard. With 0 it only reads.
+  void UseTask(const wire::TaskStream& stream, uint64_t batch) { task_ = {&stream, batch}; }
+
   // Whether it fails or not, leaves an empty plan that shares this one's deadline.
   void Run();
+
+  // Whether any of the last run's writes was new to its shard.
+  bool applied() const { return session_->exchange().applied(); }
 
   Cluster& cluster() { return core_->cluster(); }
   Waiter& waiter() { return waiter_; }
@@ -50,6 +63,7 @@ class Call {
   Waiter waiter_;
   std::unique_ptr<Session> session_;
   Plan* plan_;
+  TaskUpdate task_;
   std::vector<Target> written_;
   bool reading_ = false;
 };

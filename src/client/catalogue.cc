@@ -2,6 +2,7 @@
 
 #include "base/fail.h"
 #include "base/log.h"
+#include "membership/keys.h"
 #include "param/sharding.h"
 
 namespace gradwell {
@@ -49,16 +50,23 @@ bool IsInitialized(Call& call, std::string_view group) {
   uint64_t committed = 0;
   call.plan().Add(kCatalogueShard, {.action = wire::HAS_COMMITTED,
                                     .target = {.key = KeyOf(group)},
-                                    .answer = std::as_writable_bytes(std::span(&committed, 1))});
+                                    .answer = BytesOf(committed)});
   call.Run();
   return committed != 0;
 }
 
 // Looks again whenever a turn ends, which it does even if its trainer dies just after committing.
-void WaitUntilInitialized(Call& call, std::string_view group) {
+void WaitUntilInitialized(ClientCore& core, Call& call, std::string_view group) {
   const Waiter::Subject subject = [&] {
     return fmt::format("the selected trainer to initialise {}", Quoted(group));
   };
+  if (!core.cluster().is_fixed()) {
+    for (const Membership& membership = core.membership();;) {
+      const std::shared_ptr<const Roster> seen = membership.roster();
+      if (IsInitialized(call, group)) return;
+      membership.AwaitChange(*seen, call.waiter(), subject);
+    }
+  }
   wire::TurnRequest request;
   request.set_wait_for_ended(0);
   do {
@@ -68,10 +76,22 @@ void WaitUntilInitialized(Call& call, std::string_view group) {
   } while (!IsInitialized(call, group));
 }
 
-Turn::Turn(ClientCore& core, Waiter& waiter)
-    : core_(&core), stream_(AskForTurn(core.cluster(), {}, grant_, waiter, [] {
-        return "another trainer to finish initialising parameters";
-      })) {}
+Turn::Turn(ClientCore& core, Call& call) : core_(&core) {
+  const Waiter::Subject subject = [] {
+    return "another trainer to finish initialising parameters";
+  };
+  if (core.cluster().is_fixed()) {
+    wire::TurnGrant grant;
+    stream_ = AskForTurn(core.cluster(), {}, grant, call.waiter(), subject);
+    term_ = Term{grant.term()};
+  } else {
+    claim_.emplace(core.membership().AwaitClaim(keys::kInitialiserSeat, call.waiter(), subject));
+    term_ = Term{static_cast<uint64_t>(claim_->tenure())};
+  }
+  core.cluster().RelyOnState(call.waiter());
+  call.plan().Add(kCatalogueShard, {wire::FENCE, {.term = term_}});
+  call.Run();
+}
 
 Turn::~Turn() {
   if (core_->forked()) return;
@@ -80,13 +100,13 @@ Turn::~Turn() {
   } catch (...) {
     Log(LogLevel::kDebug, "unfinished parameters keep their memory until they are created again");
   }
-  stream_.socket().Shutdown();  // Closing is not enough while a forked child holds the socket too.
+  // Closing is not enough while a forked child holds the socket too.
+  if (stream_) stream_->socket().Shutdown();
 }
 
 void Turn::Discard() {
-  const std::function<void()> no_interrupt;
   Call call(*core_);
-  call.waiter() = Waiter(Seconds(2), no_interrupt);  // An error is waiting to reach the caller.
+  call.waiter() = Waiter(Seconds(2));  // An error is waiting to reach the caller.
   for (const auto& [name, created] : created_) {
     const PlannedPart discard = {wire::DISCARD, created->target()};
     call.plan().Add(kCatalogueShard, discard);
@@ -102,7 +122,7 @@ std::shared_ptr<KnownParameter> Turn::Created(std::string_view name) const {
 
 std::shared_ptr<KnownParameter> Turn::Create(Call& call, const Spec& spec, Bytes initial) {
   CheckWhole();
-  auto created = created_[spec.name] = std::make_shared<KnownParameter>(spec, Term{grant_.term()});
+  auto created = created_[spec.name] = std::make_shared<KnownParameter>(spec, term_);
   half_created_ = spec.name;
   const PlannedPart declare = {wire::DECLARE, created->target()};
   call.plan().Add(kCatalogueShard, declare);
@@ -138,7 +158,7 @@ void Turn::Finish(Call& call, std::string_view group) {
   CheckWhole();
   committing_ = true;
   const ParameterKey key = group.empty() ? ParameterKey{} : KeyOf(group);
-  call.plan().Add(kCatalogueShard, {wire::COMMIT, {.key = key, .term = Term{grant_.term()}}});
+  call.plan().Add(kCatalogueShard, {wire::COMMIT, {.key = key, .term = term_}});
   call.Run();
   for (const auto& [name, created] : created_) {
     AddAtOtherHolders(call.plan(), {wire::SEAL, created->target()});

@@ -24,13 +24,14 @@ std::shared_ptr<KnownParameter> FindParameter(Call& call, std::string_view name)
 
 // Whether a turn has finished the group.
 bool IsInitialized(Call& call, std::string_view group);
-void WaitUntilInitialized(Call& call, std::string_view group);
+void WaitUntilInitialized(ClientCore& core, Call& call, std::string_view group);
 
-// The right to create parameters, for as long as it lives.
+// The right to create parameters, for as long as it lives. It is a seat in the store, or, with
+// fixed servers, a connection to the first of them.
 class Turn {
  public:
-  // Waits for it.
-  Turn(ClientCore& core, Waiter& waiter);
+  // Waits for it, and stops every earlier turn from committing.
+  Turn(ClientCore& core, Call& call);
   Turn(const Turn&) = delete;
   Turn& operator=(const Turn&) = delete;
   // Tries to free whatever was created and not finished.
@@ -49,8 +50,9 @@ class Turn {
   void Discard();
 
   ClientCore* core_;
-  wire::TurnGrant grant_;
-  FrameStream stream_;
+  Term term_ = Term::kNone;
+  std::optional<Claim> claim_;
+  std::optional<FrameStream> stream_;
   std::map<std::string, std::shared_ptr<KnownParameter>, std::less<>> created_;
   std::string half_created_;  // The name of a parameter whose creation failed.
   bool committing_ = false;

@@ -5,6 +5,7 @@
 #include "client/call.h"
 #include "client/catalogue.h"
 #include "client/core.h"
+#include "membership/keys.h"
 #include "param/dtype.h"
 
 namespace gradwell {
@@ -21,10 +22,7 @@ namespace {
 
 void PushAndPull(ClientCore& core, const Gradients& gradients, const Outputs& outputs) {
   Call call(core);
-  for (const auto& [parameter, ids, values] : gradients) {
-    call.Write(ClientCore::Of(parameter), wire::PUSH, ids, values);
-  }
-  for (const auto& [parameter, ids, out] : outputs) call.Read(ClientCore::Of(parameter), ids, out);
+  call.Add(gradients, outputs);
   call.Run();
 }
 
@@ -41,10 +39,9 @@ std::shared_ptr<KnownParameter> Create(ClientCore& core, Call& call, const Spec&
                                        Bytes initial) {
   if (Turn* group_turn = core.current_turn()) return group_turn->Create(call, spec, initial);
   for (;;) {
-    Turn turn(core, call.waiter());
-    core.cluster().RelyOnState(call.waiter());
-    if (std::shared_ptr<KnownParameter> known = FindParameter(call, spec.name)) return known;
     try {
+      Turn turn(core, call);
+      if (std::shared_ptr<KnownParameter> known = FindParameter(call, spec.name)) return known;
       std::shared_ptr<KnownParameter> created = turn.Create(call, spec, initial);
       turn.Finish(call);
       return created;
@@ -110,7 +107,7 @@ class GroupScope {
 }  // namespace
 
 Client Client::Connect(std::string_view address, ClientOptions options) {
-  return Client(ClientCore::Connect(address, std::move(options)));
+  return ClientCore::Connect(ClientSetup::For(address), std::move(options));
 }
 
 Tensor Client::OpenTensor(std::string_view name, const ArrayView& initial,
@@ -148,18 +145,41 @@ bool Client::Initialize(bool selected, const std::function<void()>& create,
   }
   Call call(*core_);
   if (!selected) {
-    WaitUntilInitialized(call, group);
+    WaitUntilInitialized(*core_, call, group);
     return false;
   }
-  Turn turn(*core_, call.waiter());
   core_->cluster().RelyOnState(call.waiter());
-  if (IsInitialized(call, group)) return false;
-  {
-    const GroupScope scope(*core_, turn);
-    create();
+  while (!IsInitialized(call, group)) {
+    try {
+      Turn turn(*core_, call);
+      if (IsInitialized(call, group)) break;
+      {
+        const GroupScope scope(*core_, turn);
+        create();
+      }
+      call.waiter().Renew();  // The user's own time does not count against the deadline.
+      turn.Finish(call, group);
+      return true;
+    } catch (const Superseded& error) {
+      Log(LogLevel::kWarning, "initialising {}: {}", Quoted(group), error.what());
+      call.waiter().Renew();
+    }
   }
-  call.waiter() = core_->NewWaiter();  // The user's own time does not count against the deadline.
-  turn.Finish(call, group);
+  return false;
+}
+
+bool Client::Once(std::string_view name, const std::function<void()>& action) const {
+  keys::CheckName("an action", name);
+  if (!action) Fail("there is no action for {}", Quoted(name));
+  Membership& membership = core_->membership("Once");
+  const std::string job = keys::kOnce + std::string(name);
+  Waiter waiter = core_->NewWaiter();
+  const std::optional<Claim> claim =
+      membership.ClaimJob(job, waiter, [&] { return "another trainer to finish " + Quoted(name); });
+  if (!claim) return false;
+  action();
+  waiter.Renew();
+  PutIfAbsent(membership.store(), job, Encode(membership.self()), waiter);
   return true;
 }
 

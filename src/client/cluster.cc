@@ -1,31 +1,20 @@
 #include "client/cluster.h"
 
-#include <cstdlib>
-
 #include "base/check.h"
 #include "base/fail.h"
+#include "membership/keys.h"
 #include "param/sharding.h"
 #include "shard/fixed_placement.h"
 
 namespace gradwell {
 
-std::string InheritedClusterAddress() {
-  const char* address = secure_getenv("GRADWELL_CLUSTER");
-  return address == nullptr ? "" : address;
-}
-
-std::vector<Address> ParseClusterAddress(std::string_view address) {
-  constexpr std::string_view kScheme = "static://";
-  if (!address.starts_with(kScheme)) {
-    Fail("{} is not a cluster address: write static://HOST:PORT,HOST:PORT", Quoted(address));
-  }
-  return Address::ParseList(address.substr(kScheme.size()));
-}
-
-Cluster::Cluster(std::string_view address, Waiter& waiter)
-    : servers_(ParseClusterAddress(address)), welcomes_(servers_.size()) {
-  const auto server_count = static_cast<uint32_t>(servers_.size());
+Cluster::Cluster(std::vector<Address> fixed, const Membership* membership, Waiter& waiter)
+    : membership_(fixed.empty() ? membership : nullptr) {
+  for (Address& address : fixed) locations_.push_back({std::move(address)});
+  if (membership_ != nullptr) locations_.resize(membership_->AwaitSettings(waiter).servers);
+  const auto server_count = static_cast<uint32_t>(locations_.size());
   GRADWELL_CHECK(server_count > 0);
+  welcomes_.resize(server_count);
   std::vector<uint32_t> first_route;
   for (uint32_t server = 0; server < server_count; ++server) {
     wire::Welcome& welcome = welcomes_[server];
@@ -63,47 +52,106 @@ FrameStream Cluster::DialForTurn(const wire::TurnRequest& turn, Waiter& waiter) 
 void Cluster::RelyOnState(Waiter& waiter) {
   if (relied_on_) return;
   // Any that restarted since the client connected held nothing of its own yet.
-  for (uint32_t server = 0; server < servers_.size(); ++server) Redial({server, 0}, {}, waiter);
+  for (uint32_t server = 0; server < welcomes_.size(); ++server) Redial({server, 0}, {}, waiter);
+  if (membership_ != nullptr) RecordHolders(waiter);
   relied_on_ = true;
 }
 
+// So that a client that comes later can tell an empty server from the one that had the state.
+void Cluster::RecordHolders(Waiter& waiter) {
+  Holders greeted;
+  {
+    const std::lock_guard lock(mutex_);
+    for (const wire::Welcome& welcome : welcomes_)
+      greeted.push_back(Incarnation{welcome.incarnation()});
+  }
+  Holders recorded = membership_->roster()->holders;
+  if (recorded.empty()) {
+    recorded =
+        Decode<Holders>(PutIfAbsent(membership_->store(), keys::kHolders, Encode(greeted), waiter));
+  }
+  for (uint32_t server = 0; server < greeted.size(); ++server) {
+    if (greeted[server] != recorded.at(server)) lost_server_ = server;
+  }
+  ThrowIfLost();
+}
+
 void Cluster::ThrowIfLost() const {
+  if (membership_ != nullptr) {
+    const std::shared_ptr<const Roster> roster = membership_->roster();
+    for (uint32_t server = 0; checked_at_ != roster->revision && server < welcomes_.size();
+         ++server) {
+      if (roster->IsLost(server)) lost_server_ = server;
+    }
+    checked_at_ = roster->revision;
+  }
   if (const int64_t server = lost_server_; server >= 0) {
-    Fail<DataLoss>(
-        "{} has restarted and lost its shards, which had no other copy (restart every server, then "
-        "the trainers)",
-        DescribeServer(static_cast<uint32_t>(server)));
+    Fail<DataLoss>("{} has restarted and lost its shards, which had no other copy ({})",
+                   DescribeServer(static_cast<uint32_t>(server)),
+                   is_fixed() ? "restart every server, then the trainers"
+                              : "start the cluster again; in etcd, under a new name");
   }
 }
 
-std::string Cluster::DescribeServer(uint32_t server) const {
-  return fmt::format("server {} ({})", server, servers_[server].ToString());
+Cluster::Location Cluster::Locate(uint32_t server) const {
+  const std::lock_guard lock(mutex_);
+  if (membership_ != nullptr) {
+    const std::shared_ptr<const Roster> roster = membership_->roster();
+    if (const std::optional<Member>& listed = roster->server(server)) {
+      locations_[server] = {Address::Parse(listed->address), listed->incarnation};
+    }
+  }
+  return locations_[server];
 }
 
-FrameStream Cluster::Greet(Route route, wire::Hello hello, wire::Welcome& welcome,
+std::string Cluster::DescribeServer(uint32_t server) const {
+  const Address address = Locate(server).address;
+  if (address.port == 0) return fmt::format("server {} of {}", server, membership_->address());
+  return fmt::format("server {} ({})", server, address.ToString());
+}
+
+FrameStream Cluster::Greet(Route route, const wire::Hello& hello, wire::Welcome& welcome,
                            Waiter& waiter) const {
-  hello.set_server_index(route.server);
-  hello.set_server_count(static_cast<uint32_t>(servers_.size()));
-  hello.set_lane(route.lane);
   std::string trouble = "it does not answer";
   const Waiter::Subject subject = [&] { return DescribeServer(route.server) + ": " + trouble; };
   for (;; waiter.BackOff(subject)) {
+    ThrowIfLost();
     try {
-      FrameStream stream(Socket::Connect(servers_[route.server], waiter, subject));
-      stream.Send(hello, waiter, subject);
-      stream.Receive(welcome, waiter, subject);
-      if (welcome.shard_count() == 0 || welcome.shard_count() > kMaxShardCount ||
-          welcome.lane_count() == 0 || welcome.lane_count() > kMaxLaneCount) {
-        throw wire::ProtocolError("its welcome is malformed");
-      }
-      if (!welcome.full()) return stream;
-      trouble = "it has reached its limit of connections";
+      return GreetOnce(route, hello, welcome, waiter, subject);
     } catch (const Disconnected& error) {
       trouble = error.what();
     } catch (const wire::ProtocolError& error) {
       Fail<Error>("cannot use {}: {}", DescribeServer(route.server), error.what());
     }
   }
+}
+
+FrameStream Cluster::GreetOnce(Route route, wire::Hello hello, wire::Welcome& welcome,
+                               Waiter& waiter, const Waiter::Subject& subject) const {
+  const Location location = Locate(route.server);
+  if (location.address.port == 0) throw Disconnected("none has registered with that index");
+  hello.set_server_index(route.server);
+  hello.set_server_count(static_cast<uint32_t>(welcomes_.size()));
+  hello.set_lane(route.lane);
+  hello.set_incarnation(Number(location.incarnation));
+  const std::function<void()> check_listing = [&] {
+    waiter.CheckIn(subject);
+    if (Locate(route.server).incarnation != location.incarnation)
+      throw Disconnected("it was replaced");
+  };
+  Waiter watchful = waiter.Checking(check_listing).Silent();
+  FrameStream stream(Socket::Connect(location.address, watchful, subject));
+  stream.Send(hello, watchful, subject);
+  stream.Receive(welcome, watchful, subject);
+  if (welcome.shard_count() == 0 || welcome.shard_count() > kMaxShardCount ||
+      welcome.lane_count() == 0 || welcome.lane_count() > kMaxLaneCount) {
+    throw wire::ProtocolError("its welcome is malformed");
+  }
+  if (welcome.full()) throw Disconnected("it has reached its limit of connections");
+  if (!is_fixed() && welcome.incarnation() != hello.incarnation()) {
+    throw Disconnected("another process has its port");
+  }
+  return stream;
 }
 
 void Cluster::CheckAdmitted(uint32_t server, const wire::Welcome& welcome) const {
@@ -114,8 +162,9 @@ void Cluster::CheckAdmitted(uint32_t server, const wire::Welcome& welcome) const
 FrameStream Cluster::Redial(Route route, const wire::Hello& hello, Waiter& waiter) {
   wire::Welcome welcome;
   FrameStream stream = Greet(route, hello, welcome, waiter);
-  const std::lock_guard lock(mutex_);
-  wire::Welcome& known = welcomes_[route.server];
+  std::unique_lock lock(mutex_);
+  const wire::Welcome known = welcomes_[route.server];
+  lock.unlock();
   if (welcome.incarnation() != known.incarnation() && relied_on_) lost_server_ = route.server;
   ThrowIfLost();
   if (welcome.shard_count() != known.shard_count() || welcome.lane_count() != known.lane_count()) {
@@ -123,7 +172,8 @@ FrameStream Cluster::Redial(Route route, const wire::Hello& hello, Waiter& waite
                 DescribeServer(route.server));
   }
   CheckAdmitted(route.server, welcome);
-  known = welcome;
+  lock.lock();
+  welcomes_[route.server] = welcome;
   return stream;
 }
 

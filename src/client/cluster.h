@@ -8,18 +8,13 @@
 #include <vector>
 
 #include "base/ids.h"
+#include "membership/membership.h"
 #include "net/address.h"
 #include "net/frame_stream.h"
 #include "net/waiter.h"
 #include "wire/messages.pb.h"
 
 namespace gradwell {
-
-// GRADWELL_CLUSTER, or nothing.
-std::string InheritedClusterAddress();
-
-// The servers that a cluster address names. Throws InvalidArgument.
-std::vector<Address> ParseClusterAddress(std::string_view address);
 
 // A route is one lane of one server, and so one connection of a session.
 struct Routing {
@@ -30,15 +25,19 @@ struct Routing {
   uint32_t route_count() const { return static_cast<uint32_t>(shards_of_route.size()); }
 };
 
-// The servers behind a fixed address list, and how to connect to them. Thread-safe.
+// A cluster's servers, and how to connect to them. Thread-safe.
 class Cluster {
  public:
-  // Waits until every server has answered.
-  Cluster(std::string_view address, Waiter& waiter);
+  // Takes the `fixed` servers if there are any, and otherwise those in the membership's roster.
+  // Waits until every one has answered.
+  Cluster(std::vector<Address> fixed, const Membership* membership, Waiter& waiter);
 
+  bool is_fixed() const { return membership_ == nullptr; }
   const Routing& routing() const { return routing_; }
   // "server 2 (127.0.0.1:40113)".
   std::string DescribeRoute(uint32_t route) const { return DescribeServer(routes_[route].server); }
+  // Changes when another server takes the route over.
+  Incarnation ListedAt(uint32_t route) const { return Locate(routes_[route].server).incarnation; }
 
   // Both keep trying until the deadline. They throw DataLoss if the server has restarted.
   FrameStream Dial(uint32_t route, Waiter& waiter);
@@ -57,18 +56,30 @@ class Cluster {
     uint32_t server;
     uint32_t lane;
   };
+  // Where a server was last listed. That outlasts its lease, so training goes on with no store.
+  struct Location {
+    Address address;
+    Incarnation incarnation{};  // Zero in a fixed list, and until a server is listed.
+  };
 
+  Location Locate(uint32_t server) const;
   std::string DescribeServer(uint32_t server) const;
-  FrameStream Greet(Route route, wire::Hello hello, wire::Welcome& welcome, Waiter& waiter) const;
+  FrameStream Greet(Route route, const wire::Hello& hello, wire::Welcome& welcome,
+                    Waiter& waiter) const;
+  FrameStream GreetOnce(Route route, wire::Hello hello, wire::Welcome& welcome, Waiter& waiter,
+                        const Waiter::Subject& subject) const;
   void CheckAdmitted(uint32_t server, const wire::Welcome& welcome) const;
   FrameStream Redial(Route route, const wire::Hello& hello, Waiter& waiter);
+  void RecordHolders(Waiter& waiter);
 
-  std::vector<Address> servers_;
+  const Membership* membership_;
   std::vector<Route> routes_;
   Routing routing_;
   std::atomic<bool> relied_on_ = false;
-  std::atomic<int64_t> lost_server_ = -1;
-  std::mutex mutex_;
+  mutable std::atomic<int64_t> lost_server_ = -1;
+  mutable std::atomic<Revision> checked_at_ = Revision::kNone;
+  mutable std::mutex mutex_;
+  mutable std::vector<Location> locations_;
   std::vector<wire::Welcome> welcomes_;  // Each server's latest.
 };
 

@@ -3,27 +3,51 @@
 #include <unistd.h>
 
 #include "base/fail.h"
+#include "membership/cluster_address.h"
 
 namespace gradwell {
 
-std::shared_ptr<ClientCore> ClientCore::Connect(std::string_view address, ClientOptions options) {
+ClientSetup ClientSetup::For(std::string_view address) {
   const std::string inherited = InheritedClusterAddress();
   if (address.empty()) address = inherited;
-  if (address.empty()) Fail("no cluster address was given, and GRADWELL_CLUSTER is not set");
+  if (address.empty()) Fail("no cluster address was given, and {} is not set", kClusterVariable);
+  ClientSetup setup = {FixedServersOf(address)};
+  if (setup.fixed_servers.empty()) setup.store = address;
+  return setup;
+}
+
+Client ClientCore::Connect(const ClientSetup& setup, ClientOptions options) {
   if (options.timeout && !(options.timeout->count() > 0)) {
     Fail("the timeout must be positive, not {} s", options.timeout->count());
   }
   const std::function<void()> check_interrupt = options.check_interrupt;
-  Waiter waiter(options.timeout, check_interrupt);
+  Waiter waiter = Waiter(options.timeout, check_interrupt).Outspoken();
   // A forked child has the parent's locks in any state and none of its threads, so it cannot take
   // its copy apart.
-  return {new ClientCore(address, std::move(options), waiter), [](ClientCore* core) {
-            if (!core->forked()) delete core;
-          }};
+  return Client({new ClientCore(setup, std::move(options), waiter), [](ClientCore* core) {
+                   if (!core->forked()) delete core;
+                 }});
 }
 
-ClientCore::ClientCore(std::string_view address, ClientOptions options, Waiter& waiter)
-    : process_(getpid()), options_(std::move(options)), cluster_(address, waiter) {}
+ClientCore::ClientCore(const ClientSetup& setup, ClientOptions options, Waiter& waiter)
+    : process_(getpid()),
+      options_(std::move(options)),
+      membership_(setup.store.empty()
+                      ? nullptr
+                      : std::make_unique<Membership>(setup.store, Member::Self(setup.role),
+                                                     MembershipOptions(), waiter)),
+      cluster_(setup.fixed_servers, membership_.get(), waiter) {}
+
+Membership& ClientCore::membership(std::string_view needed_by) {
+  CheckProcess();
+  if (!membership_) {
+    Fail(
+        "{} needs a cluster with a store and a master, and static:// has neither (use `gradwell "
+        "run`, or etcd)",
+        needed_by);
+  }
+  return *membership_;
+}
 
 bool ClientCore::forked() const { return process_ != getpid(); }
 

@@ -46,14 +46,27 @@ class OpenParameter {
   std::shared_ptr<KnownParameter> known_;
 };
 
+// Where a client's servers and store are, and how it appears there.
+struct ClientSetup {
+  std::vector<Address> fixed_servers;  // If there are none, the store lists them.
+  std::string store;                   // May be empty, with fixed servers.
+  const char* role = roles::kTrainer;
+
+  // Takes any cluster address. Throws InvalidArgument.
+  static ClientSetup For(std::string_view address);
+};
+
 class ClientCore {
  public:
-  static std::shared_ptr<ClientCore> Connect(std::string_view address, ClientOptions options);
+  static Client Connect(const ClientSetup& setup, ClientOptions options);
 
   static const OpenParameter& Of(const Parameter& parameter) { return *parameter.open_; }
+  static const std::shared_ptr<ClientCore>& Of(const Client& client) { return client.core_; }
 
   const ClientOptions& options() const { return options_; }
   Cluster& cluster() { return cluster_; }
+  // Throws InvalidArgument, saying what needs it, if there is no store.
+  Membership& membership(std::string_view needed_by = "this call");
   AsyncQueue& async_queue();
 
   // Whether this is a forked child's copy, which CheckProcess() refuses.
@@ -72,10 +85,11 @@ class ClientCore {
   void set_current_turn(Turn* turn);
 
  private:
-  ClientCore(std::string_view address, ClientOptions options, Waiter& waiter);
+  ClientCore(const ClientSetup& setup, ClientOptions options, Waiter& waiter);
 
   const pid_t process_;
   const ClientOptions options_;
+  const std::unique_ptr<Membership> membership_;
   Cluster cluster_;
 
   std::mutex mutex_;

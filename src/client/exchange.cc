@@ -64,7 +64,10 @@ Exchange::Exchange(const Routing& routing, Plan& plan, StreamId stream)
       shards_(routing.shard_count()),
       routes_(routing.route_count()) {}
 
-void Exchange::Begin() {
+void Exchange::Begin(const TaskUpdate& task, uint64_t now) {
+  task_ = task;
+  stamp_ = std::max(stamp_ + 1, now);
+  applied_ = false;
   unfinished_shards_ = 0;
   sent_write_ = false;
   description_.reset();
@@ -97,14 +100,14 @@ void Exchange::Prepare(ShardId shard) {
   const std::span<const PlannedPart> parts = plan_->Prepare(shard);
   ShardProgress& progress = shards_[Number(shard)];
   progress = {.number = progress.number, .total = parts.size(), .writes_end = EndOfWrites(parts)};
-  if (progress.writes_end > 0) ++progress.number;
+  if (progress.writes_end > 0 && task_.stream == nullptr) ++progress.number;
 }
 
 void Exchange::StartSection(ShardId shard, wire::Section& section) const {
   const ShardProgress& progress = shards_[Number(shard)];
   section.set_shard(Number(shard));
   if (progress.sent >= progress.writes_end) return;
-  section.set_number(progress.number);
+  section.set_number(task_.stream != nullptr ? task_.batch : progress.number);
   const std::span<const PlannedPart> before = plan_->parts(shard).first(progress.sent);
   if (const size_t end = EndOfWrites(before); end > 0) {
     section.set_from_parameter(Number(before[end - 1].target.key));
@@ -138,7 +141,12 @@ bool Exchange::NextRequest(uint32_t route, wire::Request& request, wire::Pieces&
   RouteProgress& progress = routes_[route];
   const std::vector<ShardId>& shards = routing_->shards_of_route[route];
   request.Clear();
-  request.set_stream(Number(stream_));
+  if (task_.stream != nullptr) {
+    *request.mutable_task() = *task_.stream;
+  } else {
+    request.set_stream(Number(stream_));
+    request.set_stamp(stamp_);
+  }
   payload.Clear();
   for (size_t weight = 0; weight < kFrameWeight && progress.next_shard < shards.size();) {
     const ShardId shard = shards[progress.next_shard];
@@ -162,6 +170,7 @@ void Exchange::OnReply(uint32_t route, const wire::Reply& reply, size_t payload_
     throw wire::Refused(refusal.reason(), refusal.message(), ShardId{refusal.shard()},
                         ParameterKey{refusal.parameter()});
   }
+  applied_ |= reply.applied();
   if (reply.has_description()) description_ = reply.description();
   destinations.Clear();
   const RouteProgress& progress = routes_[route];

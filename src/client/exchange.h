@@ -12,6 +12,12 @@
 
 namespace gradwell {
 
+// One of a task's batches, in place of the next update of the client's own stream.
+struct TaskUpdate {
+  const wire::TaskStream* stream = nullptr;
+  uint64_t batch = 0;
+};
+
 // Carries plans out over one stream of updates: what to send on each route, what each reply means,
 // and what to send again when a connection breaks. It does no I/O.
 //
@@ -22,8 +28,8 @@ class Exchange {
   // Both must outlive this.
   Exchange(const Routing& routing, Plan& plan, StreamId stream);
 
-  // Starts on the plan, as the stream's next update.
-  void Begin();
+  // Starts on the plan. `now` is in microseconds, by a clock that other hosts roughly share.
+  void Begin(const TaskUpdate& task, uint64_t now);
   // Gives up a plan that is unfinished. Shards may be anywhere in it, so a new stream follows.
   void Abandon(StreamId new_stream);
 
@@ -32,6 +38,7 @@ class Exchange {
   bool CanSend(uint32_t route) const;
   bool AwaitsReply(uint32_t route) const;
   bool sent_write() const { return sent_write_; }
+  bool applied() const { return applied_; }
 
   // Fills in the route's next frame, if it can send one.
   bool NextRequest(uint32_t route, wire::Request& request, wire::Pieces& payload);
@@ -82,10 +89,13 @@ class Exchange {
   const Routing* routing_;
   Plan* plan_;
   StreamId stream_;
+  uint64_t stamp_ = 0;
+  TaskUpdate task_;
   std::vector<ShardProgress> shards_;
   std::vector<RouteProgress> routes_;
   size_t unfinished_shards_ = 0;
   bool sent_write_ = false;
+  bool applied_ = false;
   std::optional<wire::Description> description_;
 };
 

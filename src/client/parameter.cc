@@ -23,11 +23,6 @@ void Read(const OpenParameter& parameter, IdView ids, const MutableArrayView& ou
   call.Run();
 }
 
-template <class T>
-MutableBytes BytesOf(T& value) {
-  return std::as_writable_bytes(std::span(&value, 1));
-}
-
 }  // namespace
 
 const std::string& Parameter::name() const { return open_->spec().name; }

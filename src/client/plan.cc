@@ -12,7 +12,6 @@ namespace {
 
 // About a block's worth, in a number that keeps every piece aligned.
 size_t RowsPerPart(size_t row_bytes) {
-  constexpr size_t kAlignedRows = wire::kAlignment / sizeof(float);
   return RoundUp(kBlockBytes / (row_bytes + sizeof(uint64_t)), kAlignedRows);
 }
 

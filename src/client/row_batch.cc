@@ -11,10 +11,6 @@
 namespace gradwell {
 namespace {
 
-// This many ids, or rows of any width, fill whole cache lines.
-constexpr size_t kAlignedRows = kCacheLineBytes / sizeof(float);
-
-// A shard's rows lie scattered through the caller's array.
 constexpr size_t kPrefetchRows = 16;
 
 }  // namespace

@@ -20,8 +20,9 @@ Plan& Session::NewPlan() {
   return plan_;
 }
 
-void Session::Run(Waiter& waiter) {
-  exchange_.Begin();
+void Session::Run(const TaskUpdate& task, Waiter& waiter) {
+  const auto now = std::chrono::system_clock::now().time_since_epoch();
+  exchange_.Begin(task, std::chrono::duration_cast<std::chrono::microseconds>(now).count());
   try {
     cluster_->ThrowIfLost();
     Converse(waiter);
@@ -40,7 +41,7 @@ void Session::Converse(Waiter& waiter) {
   for (uint32_t route = 0; route < links_.size(); ++route) {
     const bool involved = exchange_.CanSend(route);
     polled_[route] = {-1, 0, static_cast<short>(involved ? POLLOUT : 0)};
-    if (involved && !links_[route].stream) links_[route].stream = cluster_->Dial(route, waiter);
+    if (involved && !links_[route].stream) Dial(route, waiter);
   }
   const Waiter::Subject subject = [this] {
     const auto slow =
@@ -53,7 +54,22 @@ void Session::Converse(Waiter& waiter) {
       if (polled_[route].revents != 0) Advance(route, polled_[route].revents, waiter);
     }
     if (exchange_.done()) return;
-    waiter.Poll(polled_, subject);
+    if (!waiter.PollBriefly(polled_, subject)) DropReplaced();
+  }
+}
+
+void Session::Dial(uint32_t route, Waiter& waiter) {
+  links_[route].server = cluster_->ListedAt(route);
+  links_[route].stream = cluster_->Dial(route, waiter);
+}
+
+// A server that has stopped, or lost its network, closes no connection. Only the store can tell.
+void Session::DropReplaced() {
+  cluster_->ThrowIfLost();
+  for (uint32_t route = 0; route < links_.size(); ++route) {
+    Link& link = links_[route];
+    if (polled_[route].fd >= 0 && link.server != cluster_->ListedAt(route))
+      link.stream->socket().Shutdown();
   }
 }
 
@@ -71,7 +87,7 @@ void Session::Advance(uint32_t route, short ready, Waiter& waiter) {
     link = {};
     exchange_.OnDisconnect(route);
     waiter.BackOff(subject);
-    link.stream = cluster_->Dial(route, waiter);
+    Dial(route, waiter);
   } catch (const wire::ProtocolError& error) {
     Fail<Error>("cannot use {}: {}", cluster_->DescribeRoute(route), error.what());
   }

@@ -23,18 +23,21 @@ class Session {
   Plan& NewPlan();
   // Carries the plan out on all servers in parallel, reconnecting and resending until the waiter's
   // deadline. Throws wire::Refused if a shard refuses. The session is usable after any error.
-  void Run(Waiter& waiter);
+  void Run(const TaskUpdate& task, Waiter& waiter);
 
   const Exchange& exchange() const { return exchange_; }
 
  private:
   struct Link {
     std::optional<FrameStream> stream;
+    Incarnation server{};
     bool in_payload = false;  // Whether a reply's message is read and its payload is not.
     wire::Pieces destinations;
   };
 
   void Converse(Waiter& waiter);
+  void Dial(uint32_t route, Waiter& waiter);
+  void DropReplaced();
   void Advance(uint32_t route, short ready, Waiter& waiter);
   void Receive(uint32_t route);
   void Send(uint32_t route);

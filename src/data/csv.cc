@@ -1,8 +1,8 @@
 #include "data/csv.h"
 
 #include <algorithm>
-#include <charconv>
 
+#include "base/parse.h"
 #include "data/text.h"
 
 namespace gradwell {
@@ -31,6 +31,12 @@ std::string_view Unescape(std::string_view text, std::string& out) {
 }
 
 }  // namespace
+
+void CheckSeparator(std::string_view separator) {
+  if (separator.empty() || separator.find_first_of("\"\r\n") != kNowhere) {
+    Fail("{} cannot separate fields", Quoted(separator));
+  }
+}
 
 bool EndsInQuotes(std::string_view line, std::string_view separator, bool starts_in_quotes) {
   if (line.find('"') == kNowhere) return starts_in_quotes;
@@ -109,12 +115,8 @@ size_t ResolveColumn(const Layout& layout, std::string_view flag, std::string_vi
          FormatName(layout.format));
   }
   if (const std::optional<size_t> named = FindColumnNamed(layout.columns, name)) return *named;
-  size_t number = 0;
-  const char* end = name.data() + name.size();
-  if (std::from_chars(name.data(), end, number).ptr == end && number >= 1 &&
-      number <= layout.columns.size()) {
-    return number - 1;
-  }
+  const size_t number = ParseWhole<size_t>(name).value_or(0);
+  if (number >= 1 && number <= layout.columns.size()) return number - 1;
   if (!layout.has_header) {
     Fail("{} {}: {} has no header, so its columns go by the numbers 1 to {}", flag, Quoted(name),
          layout.path, layout.columns.size());

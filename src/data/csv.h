@@ -12,6 +12,9 @@
 
 namespace gradwell {
 
+// Throws InvalidArgument unless the text can separate fields.
+void CheckSeparator(std::string_view separator);
+
 // Whether a quoted field is still open at the end of this line.
 bool EndsInQuotes(std::string_view line, std::string_view separator, bool starts_in_quotes);
 

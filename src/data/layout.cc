@@ -1,12 +1,21 @@
 #include "data/layout.h"
 
+#include <algorithm>
 #include <array>
 
 namespace gradwell {
+namespace {
 
-std::string_view FormatName(Format format) {
-  constexpr std::array kNames = {"csv", "libsvm", "libffm", "idx"};
-  return kNames.at(static_cast<size_t>(format));
+constexpr std::array kFormatNames = {"csv", "libsvm", "libffm", "idx", "lines", "recordio"};
+
+}  // namespace
+
+std::string_view FormatName(Format format) { return kFormatNames.at(static_cast<size_t>(format)); }
+
+std::optional<Format> FormatNamed(std::string_view name) {
+  const auto found = std::find(kFormatNames.begin(), kFormatNames.end(), name);
+  if (found == kFormatNames.end()) return std::nullopt;
+  return static_cast<Format>(found - kFormatNames.begin());
 }
 
 std::string Layout::Describe() const {
@@ -23,8 +32,10 @@ std::string Layout::Describe() const {
 }
 
 std::string Where(const Layout& layout, uint64_t line) {
-  return fmt::format("{} {} {}", layout.path, layout.format == Format::kIdx ? "image" : "line",
-                     line);
+  const char* unit = layout.format == Format::kIdx        ? "image"
+                     : layout.format == Format::kRecordIo ? "record"
+                                                          : "line";
+  return fmt::format("{} {} {}", layout.path, unit, line);
 }
 
 }  // namespace gradwell

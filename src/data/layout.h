@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <limits>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -13,10 +14,16 @@ namespace gradwell {
 constexpr size_t kMaxRecordBytes = size_t{16} << 20;
 constexpr size_t kMaxColumns = 100'000;
 
-enum class Format { kCsv, kLibsvm, kLibffm, kIdx };
+// Stored datasets use these numbers.
+enum class Format { kCsv, kLibsvm, kLibffm, kIdx, kLines, kRecordIo };
 
 // As --format spells it.
 std::string_view FormatName(Format format);
+std::optional<Format> FormatNamed(std::string_view name);
+// Whether its records are bytes that only the user's own code can interpret.
+constexpr bool IsOpaque(Format format) {
+  return format == Format::kLines || format == Format::kRecordIo;
+}
 
 // A run of whole records in a file's uncompressed bytes.
 struct Slice {
@@ -46,8 +53,6 @@ struct Layout {
   uint64_t image_bytes = 0;
   uint64_t image_count = 0;
 
-  // Whether reading can start in the middle.
-  bool seekable() const { return !compressed && format != Format::kIdx; }
   // "CSV, gzip, separated by ';', with a header, 15 columns".
   std::string Describe() const;
 };
@@ -56,7 +61,7 @@ struct Layout {
 // image.
 struct Record {
   std::string_view text;
-  uint64_t line = 0;  // Where it starts, from 1. For IDX, the image's number.
+  uint64_t line = 0;  // Where it starts, from 1. For IDX and RecordIO, its number.
 };
 
 // "clicks.csv line 1042".

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/utf8.h"
 #include "data/csv.h"
 #include "data/idx.h"
 #include "data/text.h"
@@ -16,7 +17,9 @@ RecordReader::RecordReader(const Layout& layout, const Slice& slice)
 }
 
 std::optional<Record> RecordReader::Next() {
-  const std::optional<Record> record = labels_ ? NextImage() : NextLines();
+  const std::optional<Record> record = layout_->format == Format::kRecordIo ? NextInChunk()
+                                       : labels_                            ? NextImage()
+                                                                            : NextLines();
   if (record) ++rest_.row;
   return record;
 }
@@ -49,6 +52,7 @@ size_t RecordReader::FindLineEnd(size_t from, bool in_quotes) {
 
 std::optional<Record> RecordReader::NextLines() {
   const bool is_csv = layout_->format == Format::kCsv;
+  const bool has_comments = !is_csv && layout_->format != Format::kLines;
   while (!Unread().empty() || ReadMore()) {
     uint64_t lines = 0;
     size_t end = 0;
@@ -68,7 +72,8 @@ std::optional<Record> RecordReader::NextLines() {
     const std::string_view content = Trim(record.text);
     const bool has_empty_cells =
         is_csv && layout_->separator == "\t" && record.text.find('\t') != std::string_view::npos;
-    if ((content.empty() && !has_empty_cells) || (!is_csv && content.starts_with('#'))) continue;
+    if ((content.empty() && !has_empty_cells) || (has_comments && content.starts_with('#')))
+      continue;
     if (!IsUtf8Text(record.text)) {
       FailAt(*layout_, record.line,
              "this is not UTF-8 text (convert the file, as with iconv -t UTF-8)");
@@ -89,6 +94,23 @@ std::optional<Record> RecordReader::NextImage() {
   }
   rest_.offset += layout_->image_bytes;
   return Record{buffer_, rest_.line++};
+}
+
+std::optional<Record> RecordReader::NextInChunk() {
+  const RecordIoChunk::Peek peek = [this](size_t size) {
+    while (Unread().size() < size && ReadMore()) {
+    }
+    return Unread().substr(0, size);
+  };
+  while (chunk_.empty()) {
+    if (peek(1).empty()) return std::nullopt;
+    try {
+      Consume(chunk_.Load(peek));
+    } catch (const InvalidArgument& error) {
+      Fail("{}: the RecordIO chunk at byte {} {}", layout_->path, rest_.offset, error.what());
+    }
+  }
+  return Record{chunk_.Take(), rest_.line++};
 }
 
 }  // namespace gradwell

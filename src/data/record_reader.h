@@ -6,6 +6,7 @@
 
 #include "data/byte_source.h"
 #include "data/layout.h"
+#include "data/recordio.h"
 
 namespace gradwell {
 
@@ -18,11 +19,12 @@ class RecordReader {
   RecordReader(const Layout& layout, const Slice& slice);
 
   // The record is valid until the next call. Throws InvalidArgument, naming the line, for an
-  // unclosed quote, an overlong record, or text that is not UTF-8.
+  // unclosed quote, an overlong record, text that is not UTF-8, or a damaged chunk.
   std::optional<Record> Next();
 
-  // What has not been read yet.
+  // What has not been read yet. Another reader can start there, except inside a RecordIO chunk.
   const Slice& rest() const { return rest_; }
+  bool inside_chunk() const { return !chunk_.empty(); }
 
  private:
   std::string_view Unread() const { return std::string_view(buffer_).substr(consumed_); }
@@ -33,11 +35,13 @@ class RecordReader {
   size_t FindLineEnd(size_t from, bool in_quotes);
   std::optional<Record> NextLines();
   std::optional<Record> NextImage();
+  std::optional<Record> NextInChunk();
 
   const Layout* layout_;
   Slice rest_;
   ByteSource source_;
   std::optional<ByteSource> labels_;
+  RecordIoChunk chunk_;
   std::string buffer_;
   size_t consumed_ = 0;
 };

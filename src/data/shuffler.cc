@@ -11,6 +11,7 @@ namespace {
 constexpr size_t kTransferBytes = 64 * kKiB;
 
 struct Header {
+  uint64_t index;
   uint64_t line;
   uint32_t file;
   uint32_t size;
@@ -22,35 +23,52 @@ Header HeaderAt(std::string_view bytes) {
   return header;
 }
 
-void VisitAt(std::string_view bytes, const Shuffler::Visit& visit) {
+Row RowAt(std::string_view bytes) {
   const Header header = HeaderAt(bytes);
-  visit(header.file, {bytes.substr(sizeof header, header.size), header.line});
+  return {header.index, header.file, {bytes.substr(sizeof header, header.size), header.line}};
 }
 
 }  // namespace
 
-void Shuffler::Add(uint32_t file, const Record& record) {
-  const Header header = {record.line, file, static_cast<uint32_t>(record.text.size())};
+void Shuffler::Reset(std::optional<uint64_t> seed) {
+  random_.reset();
+  if (seed) random_.emplace(*seed);
+  added_ = taken_ = 0;
+  held_.clear();
+  starts_.clear();
+  file_.reset();
+  runs_.clear();
+}
+
+void Shuffler::Add(const Row& row) {
+  const Header header = {row.index, row.record.line, row.file,
+                         static_cast<uint32_t>(row.record.text.size())};
   const size_t needed =
       held_.size() + sizeof header + header.size + starts_.size() * sizeof(size_t);
   if (needed > memory_bytes_) Spill();
   held_.reserve(memory_bytes_);  // Untouched pages cost nothing, and growing would copy.
   starts_.push_back(held_.size());
-  held_.append(AsText(std::as_bytes(std::span(&header, 1)))).append(record.text);
+  held_.append(AsText(std::as_bytes(std::span(&header, 1)))).append(row.record.text);
+  ++added_;
 }
 
-void Shuffler::Drain(const Visit& visit) {
-  if (!runs_.empty()) return DrainRuns(visit);
-  random_.Shuffle(starts_);
-  for (const size_t start : starts_) VisitAt(std::string_view(held_).substr(start), visit);
-  held_.clear();
-  starts_.clear();
+Row Shuffler::Take() {
+  GRADWELL_CHECK(taken_ < added_);
+  if (taken_ == 0) runs_.empty() ? ShuffleHeld() : Spill();
+  const Row row =
+      runs_.empty() ? RowAt(std::string_view(held_).substr(starts_[taken_])) : TakeFromRuns();
+  ++taken_;
+  return row;
+}
+
+void Shuffler::ShuffleHeld() {
+  if (random_) random_->Shuffle(starts_);
 }
 
 void Shuffler::Spill() {
   if (!file_) file_ = File::Temporary();
   runs_.push_back({file_->Size(), starts_.size()});
-  random_.Shuffle(starts_);
+  ShuffleHeld();
   std::string out;
   for (const size_t start : starts_) {
     out.append(held_, start, sizeof(Header) + HeaderAt(std::string_view(held_).substr(start)).size);
@@ -78,20 +96,16 @@ std::string_view Shuffler::Peek(Run& run, size_t size) const {
   return std::string_view(run.buffer).substr(run.consumed);
 }
 
-void Shuffler::DrainRuns(const Visit& visit) {
-  Spill();
-  uint64_t left = 0;
-  for (const Run& run : runs_) left += run.records;
-  for (; left > 0; --left) {
-    auto run = runs_.begin();
-    for (uint64_t pick = random_.Below(left); pick >= run->records; ++run) pick -= run->records;
-    const size_t size = sizeof(Header) + HeaderAt(Peek(*run, sizeof(Header))).size;
-    VisitAt(Peek(*run, size), visit);
-    run->consumed += size;
-    --run->records;
+Row Shuffler::TakeFromRuns() {
+  auto run = runs_.begin();
+  for (uint64_t pick = random_ ? random_->Below(added_ - taken_) : 0; pick >= run->rows; ++run) {
+    pick -= run->rows;
   }
-  runs_.clear();
-  file_.reset();
+  const size_t size = sizeof(Header) + HeaderAt(Peek(*run, sizeof(Header))).size;
+  const Row row = RowAt(Peek(*run, size));
+  run->consumed += size;
+  --run->rows;
+  return row;
 }
 
 }  // namespace gradwell

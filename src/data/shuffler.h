@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -12,34 +11,43 @@
 
 namespace gradwell {
 
-// Puts any number of records in a uniformly random order, in bounded memory. When memory is full it
+// One of a dataset's rows. A dataset without files has only indexes.
+struct Row {
+  uint64_t index = 0;
+  uint32_t file = 0;
+  Record record;
+};
+
+// Puts any number of rows in a uniformly random order, in bounded memory. When memory is full it
 // writes a shuffled run to a temporary file; at the end it draws from all runs at random.
 class Shuffler {
  public:
-  using Visit = std::function<void(uint32_t file, const Record& record)>;
+  explicit Shuffler(size_t memory_bytes = 64 * kMiB) : memory_bytes_(memory_bytes) {}
 
-  explicit Shuffler(uint64_t seed, size_t memory_bytes = 64 * kMiB)
-      : random_(seed), memory_bytes_(memory_bytes) {}
-
-  void Add(uint32_t file, const Record& record);
-  // Hands over every record that was added, and forgets them.
-  void Drain(const Visit& visit);
+  // Forgets all rows. With no seed, the next ones keep their order.
+  void Reset(std::optional<uint64_t> seed);
+  void Add(const Row& row);
+  // Must follow the last Add(), once for each row at most. The row is valid until the next call.
+  Row Take();
 
  private:
   struct Run {
     uint64_t offset;  // In the file, of the first byte that is not yet buffered.
-    uint64_t records;
+    uint64_t rows;
     std::string buffer;
     size_t consumed = 0;
   };
 
+  void ShuffleHeld();
   void Spill();
   std::string_view Peek(Run& run, size_t size) const;
-  void DrainRuns(const Visit& visit);
+  Row TakeFromRuns();
 
-  Random random_;
   size_t memory_bytes_;
-  std::string held_;  // Records, each after a header.
+  std::optional<Random> random_;
+  uint64_t added_ = 0;
+  uint64_t taken_ = 0;
+  std::string held_;  // Rows, each after a header.
   std::vector<size_t> starts_;
   std::optional<File> file_;
   std::vector<Run> runs_;

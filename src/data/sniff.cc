@@ -9,6 +9,7 @@
 #include "data/csv.h"
 #include "data/idx.h"
 #include "data/record_reader.h"
+#include "data/recordio.h"
 #include "data/sparse.h"
 #include "data/text.h"
 
@@ -63,10 +64,13 @@ void VisitFirstRecords(const Layout& layout, const Visit& visit) {
 Format DetectTextFormat(Layout layout) {
   layout.format = Format::kLibsvm;
   std::map<Format, size_t> votes;
+  bool all_json = true;
   VisitFirstRecords(layout, [&](const Record& record, const Slice& /*rest*/) {
     const bool is_bare_label = ParseNumber(Trim(record.text)).has_value();
     if (!is_bare_label) ++votes[GuessSparseFormat(record.text).value_or(Format::kCsv)];
+    all_json &= record.text.starts_with("{\"") && record.text.ends_with('}');
   });
+  if (all_json && !votes.empty()) return Format::kLines;
   const Format sparse =
       votes[Format::kLibffm] > votes[Format::kLibsvm] ? Format::kLibffm : Format::kLibsvm;
   return votes[sparse] > 0 && votes[sparse] >= votes[Format::kCsv] ? sparse : Format::kCsv;
@@ -238,6 +242,13 @@ void SniffCsv(const LayoutHints& hints, Layout& layout) {
 
 }  // namespace
 
+LayoutHints LayoutHints::After(const Layout& first) const {
+  LayoutHints later = *this;
+  later.column_names = first.columns;
+  later.guess_text_header = false;
+  return later;
+}
+
 Layout Sniff(const std::string& path, const LayoutHints& hints) {
   ByteSource source(path);
   std::string start(kSampleBytes, '\0');
@@ -249,6 +260,10 @@ Layout Sniff(const std::string& path, const LayoutHints& hints) {
   if (hints.format ? *hints.format == Format::kIdx : LooksLikeIdx(start)) {
     layout.format = Format::kIdx;
     ReadIdxHeader(start, layout);
+    return layout;
+  }
+  if (hints.format ? *hints.format == Format::kRecordIo : LooksLikeRecordIo(start)) {
+    layout.format = Format::kRecordIo;
     return layout;
   }
   constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";

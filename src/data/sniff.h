@@ -17,6 +17,9 @@ struct LayoutHints {
   std::vector<std::string> column_names;
   // Whether a first row of text over columns of text may be taken for a header without those names.
   bool guess_text_header = true;
+
+  // For the later files of a list.
+  LayoutHints After(const Layout& first) const;
 };
 
 // Looks at the start of the file. Throws InvalidArgument if it is empty, unreadable or ambiguous.

@@ -3,8 +3,6 @@
 #include <fast_float/fast_float.h>
 #include <strings.h>
 
-#include <boost/locale/utf.hpp>
-
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -38,15 +36,6 @@ bool IsMissing(std::string_view text) {
       "", "?", "-", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "\\n"};
   return std::any_of(kSpellings.begin(), kSpellings.end(),
                      [&](std::string_view spelling) { return EqualIgnoringCase(text, spelling); });
-}
-
-bool IsUtf8Text(std::string_view text) {
-  if (text.find('\0') != std::string_view::npos) return false;
-  using Traits = boost::locale::utf::utf_traits<char>;
-  for (const char *at = text.data(), *end = at + text.size(); at != end;) {
-    if (!boost::locale::utf::is_valid_codepoint(Traits::decode(at, end))) return false;
-  }
-  return true;
 }
 
 }  // namespace gradwell

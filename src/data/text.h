@@ -17,7 +17,4 @@ std::optional<double> ParseNumber(std::string_view text);
 // Empty, or one of the usual spellings of a missing value.
 bool IsMissing(std::string_view text);
 
-// Also false for text with a NUL, which is a sign of a binary or UTF-16 file.
-bool IsUtf8Text(std::string_view text);
-
 }  // namespace gradwell

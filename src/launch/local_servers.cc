@@ -6,13 +6,14 @@
 #include <memory>
 
 #include "base/fail.h"
-#include "base/log.h"
+#include "membership/cluster_address.h"
 #include "server/server.h"
 
 namespace gradwell {
 
-std::vector<std::string> CommandLine(const std::string& executable, const std::string& command) {
-  return {executable, command, fmt::format("--log-level={}", LogLevelName(GetLogLevel()))};
+std::vector<std::string> CommandLine(const std::string& executable, const std::string& command,
+                                     LogLevel level) {
+  return {executable, command, fmt::format("--log-level={}", LogLevelName(level))};
 }
 
 LocalServers StartLocalServers(Supervisor& supervisor, const std::string& executable,
@@ -28,10 +29,11 @@ LocalServers StartLocalServers(Supervisor& supervisor, const std::string& execut
   const auto addresses = std::make_shared<std::vector<std::string>>(count);
   for (uint32_t i = 0; i < count; ++i) {
     servers.pids.push_back(supervisor.Start(
-        {.name = fmt::format("server {}", i),
+        {.name = "server",
          .arguments = arguments,
          .on_line = [addresses, i](std::string_view line) { (*addresses)[i] = line; },
-         .is_daemon = true}));
+         .is_daemon = true,
+         .environment = {fmt::format("{}=", kClusterVariable)}}));
   }
   while (std::find(addresses->begin(), addresses->end(), "") != addresses->end()) {
     supervisor.Poll(std::chrono::seconds(1));

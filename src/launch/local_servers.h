@@ -6,18 +6,20 @@
 #include <string>
 #include <vector>
 
+#include "base/log.h"
 #include "launch/supervisor.h"
 
 namespace gradwell {
 
-// Server processes on loopback, at ports that the system chose.
+// Servers with no store, on loopback, at ports that the system chose.
 struct LocalServers {
   std::string address;  // Of the cluster.
   std::vector<pid_t> pids;
 };
 
-// The arguments that run one of the executable's commands with this process's log level.
-std::vector<std::string> CommandLine(const std::string& executable, const std::string& command);
+// The arguments that run one of the executable's commands.
+std::vector<std::string> CommandLine(const std::string& executable, const std::string& command,
+                                     LogLevel level = GetLogLevel());
 
 // Returns once all are listening. They last as long as the supervisor.
 LocalServers StartLocalServers(Supervisor& supervisor, const std::string& executable,

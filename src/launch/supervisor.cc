@@ -1,131 +1,84 @@
 #include "launch/supervisor.h"
 
-#include <fcntl.h>
-#include <poll.h>
-#include <sys/mman.h>
-#include <sys/prctl.h>
-#include <sys/wait.h>
-
 #include <algorithm>
-#include <array>
-#include <cerrno>
-#include <csignal>
-#include <cstring>
-#include <filesystem>
-#include <span>
-#include <utility>
 
 #include "base/fail.h"
 #include "base/interrupt.h"
 
 namespace gradwell {
-namespace {
 
-constexpr int kCannotRun = 127;
-constexpr int kBadInput = 2;
-
-// A file in memory, which unlike a pipe takes any amount without waiting for its reader.
-Descriptor InputOf(std::string_view text) {
-  Descriptor fd(memfd_create("input", MFD_CLOEXEC));
-  if (!fd || pwrite(fd.get(), text.data(), text.size(), 0) != static_cast<ssize_t>(text.size())) {
-    FailWithErrno(errno, "cannot prepare a child's input");
-  }
-  return fd;
-}
-
-// Runs between fork and exec, where only async-signal-safe calls are allowed.
-[[noreturn]] void BecomeChild(char* const* arguments, pid_t parent, int input, int output) {
-  prctl(PR_SET_PDEATHSIG, SIGKILL);
-  if (getppid() == parent && dup2(input, STDIN_FILENO) >= 0 && dup2(output, STDOUT_FILENO) >= 0) {
-    execv(arguments[0], arguments);
-  }
-  _exit(kCannotRun);
-}
-
-int Reap(pid_t pid) {
-  int status = 0;
-  while (waitpid(pid, &status, 0) < 0 && errno == EINTR) {
-  }
-  return status;
-}
-
-}  // namespace
-
-// The children hold nothing that outlives the run, so there is nothing for them to finish. The last
-// started go first, so that trainers do not see their servers die.
+// The last started go first, so that trainers do not see their servers die.
 Supervisor::~Supervisor() {
-  children_.reverse();
-  for (const Child& child : children_) kill(child.pid, SIGKILL);
-  for (const Child& child : children_) Reap(child.pid);
+  while (!slots_.empty()) slots_.pop_back();
 }
 
-pid_t Supervisor::Start(ChildSpec spec) {
-  const Descriptor input = InputOf(std::exchange(spec.input, {}));
-  std::array<int, 2> ends{};
-  if (pipe2(ends.data(), O_CLOEXEC) != 0) FailWithErrno(errno, "cannot make a pipe");
-  Descriptor read_end(ends[0]);
-  const Descriptor write_end(ends[1]);
-  std::vector<char*> arguments;
-  for (std::string& argument : spec.arguments) arguments.push_back(argument.data());
-  arguments.push_back(nullptr);
-
-  const pid_t parent = getpid();
-  const pid_t pid = fork();
-  if (pid == 0) BecomeChild(arguments.data(), parent, input.get(), write_end.get());
-  if (pid < 0) FailWithErrno(errno, "cannot start a process");
-  children_.push_back({std::move(spec), pid, std::move(read_end)});
+pid_t Supervisor::Start(Program program, OnExit on_exit) {
+  if (!on_exit) {
+    on_exit = [is_daemon = program.is_daemon](const Exit& exit) -> std::optional<Seconds> {
+      if (is_daemon || !exit.ok()) throw Error(exit.Describe());
+      return std::nullopt;
+    };
+  }
+  std::list<Slot> added(1);
+  Slot& slot = added.front();
+  slot.program = std::move(program);
+  slot.on_exit = std::move(on_exit);
+  const pid_t pid = slot.child.emplace(slot.program).pid();
+  slots_.splice(slots_.end(), added);
   return pid;
 }
 
-void Supervisor::Poll(std::chrono::milliseconds longest) {
-  ThrowIfInterrupted();
+// Never for long: a restart may be due, or a dead child's own child may be holding its pipes open.
+void Supervisor::Wait(const std::list<Slot>& slots, Seconds longest) {
   std::vector<pollfd> outputs;
-  for (const Child& child : children_) outputs.push_back({child.output.get(), POLLIN, 0});
-  if (poll(outputs.data(), outputs.size(), static_cast<int>(longest.count())) <= 0) return;
-  auto child = children_.begin();
-  for (const pollfd& output : outputs) {
-    if (output.revents == 0 || ReadOutput(*child)) {
-      ++child;
+  for (const Slot& slot : slots) {
+    if (slot.child) slot.child->AddOutputs(outputs);
+  }
+  const auto wait = std::chrono::ceil<std::chrono::milliseconds>(std::min(longest, Seconds(0.05)));
+  poll(outputs.data(), outputs.size(), static_cast<int>(wait.count()));
+}
+
+void Supervisor::Poll(Seconds longest) {
+  ThrowIfInterrupted();
+  Wait(slots_, longest);
+  for (auto next = slots_.begin(); next != slots_.end();) {
+    const auto slot = next++;
+    if (!slot->child) {
+      if (Clock::now() >= slot->restart_at) slot->child.emplace(slot->program);
       continue;
     }
-    const int status = Reap(child->pid);
-    const ChildSpec spec = std::move(child->spec);
-    child = children_.erase(child);
-    ThrowIfInterrupted();  // Ctrl-C reaches the children too, and is no failure of theirs.
-    JudgeExit(spec, status);
+    const std::optional<Exit> exit = slot->child->Attend();
+    if (!exit) continue;
+    slot->child.reset();
+    std::list<Slot> ended;
+    ended.splice(ended.end(), slots_, slot);
+    ThrowIfInterrupted();  // A signal that was sent to all processes is no failure of this one.
+    if (const std::optional<Seconds> delay = slot->on_exit(*exit)) {
+      slot->restart_at = Clock::now() + std::chrono::duration_cast<Clock::duration>(*delay);
+      slots_.splice(next, ended);
+    }
   }
 }
 
 bool Supervisor::busy() const {
-  return std::any_of(children_.begin(), children_.end(),
-                     [](const Child& child) { return !child.spec.is_daemon; });
+  return std::any_of(slots_.begin(), slots_.end(),
+                     [](const Slot& slot) { return !slot.program.is_daemon; });
 }
 
-bool Supervisor::ReadOutput(Child& child) {
-  std::array<char, 4096> buffer{};
-  const ssize_t size = read(child.output.get(), buffer.data(), buffer.size());
-  if (size <= 0) return size < 0 && errno == EINTR;
-  for (const char c : std::span(buffer).first(static_cast<size_t>(size))) {
-    if (c != '\n') {
-      child.partial_line += c;
-    } else if (const std::string line = std::exchange(child.partial_line, {}); child.spec.on_line) {
-      child.spec.on_line(line);
-    }
+void Supervisor::Stop(Kind kind, Seconds grace) {
+  std::list<Slot> stopping;
+  for (auto next = slots_.begin(); next != slots_.end();) {
+    const auto slot = next++;
+    if (slot->program.is_daemon != (kind == Kind::kDaemons)) continue;
+    stopping.splice(stopping.end(), slots_, slot);
+    // Whatever took its lines may be gone by now.
+    if (slot->program.on_line) slot->program.on_line = [](std::string_view /*line*/) {};
+    if (slot->child) slot->child->Signal(SIGTERM);
   }
-  return true;
-}
-
-void Supervisor::JudgeExit(const ChildSpec& spec, int status) {
-  if (WIFSIGNALED(status)) {
-    Fail<Error>("{} was killed by signal {} ({})", spec.name, WTERMSIG(status),
-                sigdescr_np(WTERMSIG(status)));
+  for (const Clock::time_point start = Clock::now(); Since(start) < grace; Wait(stopping, grace)) {
+    stopping.remove_if([](Slot& slot) { return !slot.child || slot.child->Attend(); });
+    if (stopping.empty()) break;
   }
-  const int code = WEXITSTATUS(status);
-  if (code == kCannotRun) Fail<Error>("cannot run {} for {}", spec.arguments[0], spec.name);
-  if (code == kBadInput) Fail("{} stopped at bad input", spec.name);
-  if (code != 0 || spec.is_daemon) Fail<Error>("{} exited with status {}", spec.name, code);
 }
-
-std::string OwnExecutable() { return std::filesystem::read_symlink("/proc/self/exe"); }
 
 }  // namespace gradwell

@@ -2,61 +2,50 @@
 
 #include <sys/types.h>
 
-#include <chrono>
 #include <functional>
 #include <list>
-#include <string>
-#include <string_view>
-#include <vector>
+#include <optional>
 
-#include "base/descriptor.h"
+#include "launch/child.h"
 
 namespace gradwell {
 
-struct ChildSpec {
-  std::string name;                    // For messages: "server 2".
-  std::vector<std::string> arguments;  // The first is the program's path.
-  std::string input;                   // All of its standard input.
-  // Takes each line of its standard output. Its standard error is ours.
-  std::function<void(std::string_view line)> on_line;
-  // A daemon must run until it is stopped. Any other child must exit with status 0.
-  bool is_daemon = false;
-};
-
-// Runs child processes, and makes sure that none outlives it: its destructor stops them, and if the
-// thread that started them dies first, even by kill -9, the kernel does.
+// Runs programs, and starts them again when told to. None outlives it. For one thread.
 class Supervisor {
  public:
+  // Returns how long to wait before starting the program again, or nothing to let it be. It may
+  // throw.
+  using OnExit = std::function<std::optional<Seconds>(const Exit&)>;
+
   Supervisor() = default;
   Supervisor(const Supervisor&) = delete;
   Supervisor& operator=(const Supervisor&) = delete;
   ~Supervisor();
 
-  pid_t Start(ChildSpec spec);
+  // With no `on_exit`, a failure makes Poll() throw an Error that names the program.
+  pid_t Start(Program program, OnExit on_exit = {});
 
-  // Waits up to `longest` for output or an exit, and handles it. Throws Interrupted after Ctrl-C,
-  // and an Error that names the child when one has failed.
-  void Poll(std::chrono::milliseconds longest);
+  // Waits up to `longest` for output or an exit, and handles it. Throws Interrupted after Ctrl-C.
+  void Poll(Seconds longest);
 
-  // Whether any child that is not a daemon is still running.
+  // Whether any program that is not a daemon is running, or is about to again.
   bool busy() const;
 
+  // Sends SIGTERM to the daemons or to the others, and kills those that are left after `grace`.
+  enum class Kind { kDaemons, kOthers };
+  void Stop(Kind kind, Seconds grace);
+
  private:
-  struct Child {
-    ChildSpec spec;
-    pid_t pid;
-    Descriptor output;  // Closes when the child ends.
-    std::string partial_line;
+  struct Slot {
+    Program program;
+    OnExit on_exit;
+    std::optional<Child> child;
+    Clock::time_point restart_at;  // While it has no child.
   };
 
-  // Returns false at the end of the output.
-  static bool ReadOutput(Child& child);
-  static void JudgeExit(const ChildSpec& spec, int status);
+  static void Wait(const std::list<Slot>& slots, Seconds longest);
 
-  std::list<Child> children_;
+  std::list<Slot> slots_;
 };
-
-// The path of the running executable, which plays every role.
-std::string OwnExecutable();
 
 }  // namespace gradwell

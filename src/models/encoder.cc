@@ -43,7 +43,7 @@ Encoder::Encoder(const Schema& schema, std::vector<Layout> files, Labels labels)
   }
 }
 
-void Encoder::Encode(size_t file, const Record& record, Batch& batch) {
+void Encoder::Encode(size_t file, const Record& record, FeatureBatch& batch) {
   const Layout& layout = files_[file];
   const std::string_view label = layout.format == Format::kCsv
                                      ? EncodeCells(file, record, batch)
@@ -51,7 +51,7 @@ void Encoder::Encode(size_t file, const Record& record, Batch& batch) {
   batch.EndRow(labels_ == Labels::kRequired ? EncodeLabel(label, layout, record.line) : 0);
 }
 
-std::string_view Encoder::EncodeCells(size_t file, const Record& record, Batch& batch) {
+std::string_view Encoder::EncodeCells(size_t file, const Record& record, FeatureBatch& batch) {
   const std::span<const std::string_view> cells = splitter_.Split(files_[file], record);
   std::string_view label;
   for (size_t i = 0; i < schema_->columns.size(); ++i) {
@@ -76,7 +76,8 @@ std::string_view Encoder::EncodeCells(size_t file, const Record& record, Batch& 
   return label;
 }
 
-std::string_view Encoder::EncodeSparse(const Layout& layout, const Record& record, Batch& batch) {
+std::string_view Encoder::EncodeSparse(const Layout& layout, const Record& record,
+                                       FeatureBatch& batch) {
   ParseSparse(layout, record, row_);
   centered_seen_.assign(centered_features_.size(), false);
   const SparseScaling usual = {{0, schema_->default_scale}, kNoColumn};

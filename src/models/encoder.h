@@ -8,8 +8,8 @@
 
 #include "data/csv.h"
 #include "data/sparse.h"
-#include "models/batch.h"
 #include "models/binding.h"
+#include "models/feature_batch.h"
 #include "models/schema.h"
 
 namespace gradwell {
@@ -22,7 +22,7 @@ class Encoder {
   Encoder(const Schema& schema, std::vector<Layout> files, Labels labels);
 
   // Adds one row to the batch, or throws InvalidArgument naming the line.
-  void Encode(size_t file, const Record& record, Batch& batch);
+  void Encode(size_t file, const Record& record, FeatureBatch& batch);
 
   const std::vector<Layout>& files() const { return files_; }
   // Those of the last CSV record.
@@ -35,8 +35,8 @@ class Encoder {
   };
 
   // Both return the label's text.
-  std::string_view EncodeCells(size_t file, const Record& record, Batch& batch);
-  std::string_view EncodeSparse(const Layout& layout, const Record& record, Batch& batch);
+  std::string_view EncodeCells(size_t file, const Record& record, FeatureBatch& batch);
+  std::string_view EncodeSparse(const Layout& layout, const Record& record, FeatureBatch& batch);
   double EncodeLabel(std::string_view text, const Layout& layout, uint64_t line) const;
 
   const Schema* schema_;

@@ -7,9 +7,9 @@ namespace gradwell {
 namespace {
 
 void ForEachBatch(const Schema& schema, const TestRows& rows,
-                  const std::function<void(const Batch&)>& visit) {
+                  const std::function<void(const FeatureBatch&)>& visit) {
   Encoder encoder(schema, rows.files, Labels::kRequired);
-  Batch batch;
+  FeatureBatch batch;
   for (size_t file = 0; file < rows.files.size(); ++file) {
     RecordReader reader(rows.files[file]);
     while (const std::optional<Record> record = reader.Next()) {
@@ -27,14 +27,14 @@ void ForEachBatch(const Schema& schema, const TestRows& rows,
 
 void CheckTestRows(const Schema& schema, const TestRows& rows) {
   size_t count = 0;
-  ForEachBatch(schema, rows, [&](const Batch& batch) { count += batch.size(); });
+  ForEachBatch(schema, rows, [&](const FeatureBatch& batch) { count += batch.size(); });
   if (count == 0) Fail("{} has no rows to test on", rows.files.at(0).path);
 }
 
 Evaluation Evaluate(const std::string& model_path, const TestRows& rows) {
   Predictor predictor(model_path);
   Evaluation evaluation(predictor.schema());
-  ForEachBatch(predictor.schema(), rows, [&](const Batch& batch) {
+  ForEachBatch(predictor.schema(), rows, [&](const FeatureBatch& batch) {
     predictor.Score(batch, [&](size_t row, std::span<const float> scores) {
       evaluation.Add(scores, batch.label(row));
     });

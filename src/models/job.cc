@@ -18,11 +18,4 @@ bool Holdout::Contains(uint64_t row) const {
   return row == start_of(run) + Random(Mix64(seed, run)).Below(start_of(run + 1) - start_of(run));
 }
 
-std::vector<Layout> Job::layouts() const {
-  std::vector<Layout> all;
-  all.reserve(files.size());
-  for (const InputFile& file : files) all.push_back(file.layout);
-  return all;
-}
-
 }  // namespace gradwell

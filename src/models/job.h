@@ -1,10 +1,7 @@
 #pragma once
 
 #include <cstdint>
-#include <string>
-#include <vector>
 
-#include "data/layout.h"
 #include "models/schema.h"
 
 namespace gradwell {
@@ -15,6 +12,7 @@ constexpr const char* kWeightsName = "weights";
 constexpr const char* kFactorsName = "factors";
 constexpr const char* kCountsName = "counts";  // Rows that have each feature. Not saved.
 constexpr const char* kModelGroup = "gradwell train";
+constexpr const char* kDatasetName = "train";
 
 // Which rows of each file are kept out of training: one at random from every run of 1/fraction
 // rows. That holds out the exact fraction from every part of a sorted file, and unlike every n-th
@@ -24,11 +22,6 @@ struct Holdout {
   uint64_t seed = 0;
 
   bool Contains(uint64_t row) const;
-};
-
-struct InputFile {
-  Layout layout;
-  std::vector<Slice> slices;  // Empty unless the layout is seekable.
 };
 
 // How to train.
@@ -43,16 +36,13 @@ struct Recipe {
   double factor_l2 = 0;
 };
 
-// All that a trainer process is told.
+// All that a trainer process is told, beside the dataset.
 struct Job {
   Schema schema;
   Recipe recipe;
-  std::vector<InputFile> files;
+
   Holdout holdout;
   uint64_t seed = 0;
-  uint32_t trainer_count = 1;
-
-  std::vector<Layout> layouts() const;
 };
 
 }  // namespace gradwell

@@ -21,7 +21,7 @@ class Evaluation {
  public:
   explicit Evaluation(const Schema& schema);
 
-  // The label is as Batch holds it.
+  // The label is as FeatureBatch holds it.
   void Add(std::span<const float> scores, double label);
 
   uint64_t rows() const { return rows_; }

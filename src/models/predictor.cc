@@ -24,7 +24,7 @@ Schema SchemaOf(const ModelFile& model) {
 Predictor::Predictor(const std::string& path)
     : model_(path), schema_(SchemaOf(model_)), scorer_(schema_) {}
 
-void Predictor::Score(const Batch& batch, const Visit& visit) {
+void Predictor::Score(const FeatureBatch& batch, const Visit& visit) {
   const size_t outputs = schema_.outputs();
   parameters_.Reset(schema_, batch);
   const std::span<const float> bias = model_.tensor(kBiasName, outputs);

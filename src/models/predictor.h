@@ -22,7 +22,7 @@ class Predictor {
 
   // Calls `visit` for each row in order.
   using Visit = std::function<void(size_t row, std::span<const float> scores)>;
-  void Score(const Batch& batch, const Visit& visit);
+  void Score(const FeatureBatch& batch, const Visit& visit);
 
   // The positive class's probability, the likeliest class, or the value.
   std::string Prediction(std::span<const float> scores) const;

@@ -5,7 +5,7 @@
 
 namespace gradwell {
 
-void BatchParameters::Reset(const Schema& schema, const Batch& batch) {
+void BatchParameters::Reset(const Schema& schema, const FeatureBatch& batch) {
   bias.assign(schema.outputs(), 0);
   weights.assign(batch.ids().size() * schema.outputs(), 0);
   factors.assign(weights.size() * schema.rank, 0);
@@ -20,7 +20,7 @@ Scorer::Scorer(const Schema& schema)
       squares_(sums_.size()) {}
 
 // The sum over pairs is half of (the square of the sum, less the sum of the squares).
-std::span<const float> Scorer::Score(std::span<const Batch::Feature> row,
+std::span<const float> Scorer::Score(std::span<const FeatureBatch::Feature> row,
                                      const BatchParameters& parameters) {
   const size_t outputs = scores_.size();
   const size_t width = sums_.size();
@@ -41,7 +41,7 @@ std::span<const float> Scorer::Score(std::span<const Batch::Feature> row,
   return scores_;
 }
 
-double Scorer::Differentiate(const Batch& batch, const BatchParameters& parameters,
+double Scorer::Differentiate(const FeatureBatch& batch, const BatchParameters& parameters,
                              BatchParameters& gradients) {
   const size_t outputs = scores_.size();
   double loss = 0;

@@ -3,7 +3,7 @@
 #include <span>
 #include <vector>
 
-#include "models/batch.h"
+#include "models/feature_batch.h"
 #include "models/schema.h"
 
 namespace gradwell {
@@ -15,7 +15,7 @@ struct BatchParameters {
   std::vector<float> factors;  // For each id and output, `rank` of them.
 
   // To zeros.
-  void Reset(const Schema& schema, const Batch& batch);
+  void Reset(const Schema& schema, const FeatureBatch& batch);
 };
 
 // A factorization machine, of which a linear model is the one of rank zero:
@@ -26,11 +26,11 @@ class Scorer {
   explicit Scorer(const Schema& schema);
 
   // One score for each output, valid until the next call.
-  std::span<const float> Score(std::span<const Batch::Feature> row,
+  std::span<const float> Score(std::span<const FeatureBatch::Feature> row,
                                const BatchParameters& parameters);
 
   // Adds the gradient of the batch's summed loss to `gradients`, and returns that loss.
-  double Differentiate(const Batch& batch, const BatchParameters& parameters,
+  double Differentiate(const FeatureBatch& batch, const BatchParameters& parameters,
                        BatchParameters& gradients);
 
  private:

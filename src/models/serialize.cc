@@ -47,21 +47,9 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FeatureScaling, id, scaling)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Schema, model, rank, objective, classes, positive_class, label,
                                    format, has_header, columns, features, default_scale)
 
-// As an array, since a job may have a million of them.
-void to_json(Json& json, const Slice& slice) {
-  json = {slice.offset, slice.end, slice.line, slice.row};
-}
-void from_json(const Json& json, Slice& slice) {
-  slice = {json.at(0), json.at(1), json.at(2), json.at(3)};
-}
-
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Layout, path, format, compressed, newline, body, separator,
-                                   title_lines, has_header, columns, unnamed_columns, labels_path,
-                                   image_bytes, image_count)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(InputFile, layout, slices)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Holdout, fraction, seed)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Recipe, passes, batch_size, lr, factor_std, weight_l2, factor_l2)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Job, schema, recipe, files, holdout, seed, trainer_count)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Job, schema, recipe, holdout, seed)
 
 namespace {
 
@@ -93,16 +81,11 @@ Schema SchemaFromJson(std::string_view text) {
   }
 }
 
-// CBOR, because JSON cannot hold a path that is not UTF-8.
-std::string EncodeJob(const Job& job) {
-  std::string bytes;
-  Json::to_cbor(job, bytes);
-  return bytes;
-}
+std::string EncodeJob(const Job& job) { return Json(job).dump(); }
 
 Job DecodeJob(std::string_view bytes) {
   try {
-    return Json::from_cbor(bytes).get<Job>();
+    return Json::parse(bytes).get<Job>();
   } catch (const Json::exception&) {
     Fail("standard input does not hold a job: only `gradwell train` runs this command");
   }

@@ -182,19 +182,17 @@ class SparseSurvey : public FeatureSurvey {
   SparseRow row_;
 };
 
-std::vector<InputFile> SniffAll(const std::vector<std::string>& paths,
-                                const SurveyOptions& options) {
-  LayoutHints hints = options.AllHints();
-  std::vector<InputFile> files;
+std::vector<Layout> SniffAll(const std::vector<std::string>& paths, const SurveyOptions& options) {
+  const LayoutHints hints = options.AllHints();
+  std::vector<Layout> files;
+  files.reserve(paths.size());
   for (const std::string& path : paths) {
-    files.push_back({Sniff(path, hints)});
-    hints.column_names = files[0].layout.columns;
-    hints.guess_text_header = false;
+    files.push_back(Sniff(path, files.empty() ? hints : hints.After(files[0])));
   }
   // With no header in the first file, columns go by position, which the others must agree on.
   const Layout* headed = nullptr;
-  for (const auto& [layout, slices] : files) {
-    if (files[0].layout.has_header || !layout.has_header) continue;
+  for (const Layout& layout : files) {
+    if (files[0].has_header || !layout.has_header) continue;
     if (headed != nullptr && headed->columns != layout.columns) {
       Fail("{} and {} have different headers, and {} has none (list a file with a header first)",
            headed->path, layout.path, paths[0]);
@@ -202,14 +200,6 @@ std::vector<InputFile> SniffAll(const std::vector<std::string>& paths,
     headed = &layout;
   }
   return files;
-}
-
-// Small enough that what a trainer shuffles at once comes from hundreds of places in the data, and
-// large enough that there are at most about a million.
-uint64_t SliceBytes(const std::vector<InputFile>& files) {
-  uint64_t total = 0;
-  for (const InputFile& file : files) total += File::Open(file.layout.path).Size();
-  return std::max({total >> 20, std::min<uint64_t>(total / 256, 64 * kKiB), uint64_t{1}});
 }
 
 }  // namespace
@@ -224,8 +214,16 @@ LayoutHints SurveyOptions::AllHints() const {
 }
 
 Survey SurveyFiles(const std::vector<std::string>& paths, const SurveyOptions& options) {
-  Survey survey = {.files = SniffAll(paths, options)};
-  const Layout& first = survey.files.at(0).layout;
+  return SurveyLayouts(SniffAll(paths, options), options);
+}
+
+Survey SurveyLayouts(std::vector<Layout> files, const SurveyOptions& options) {
+  Survey survey = {.files = std::move(files)};
+  const Layout& first = survey.files.at(0);
+  if (IsOpaque(first.format)) {
+    Fail("{} reads as {}, whose records only your own trainer can interpret (see `gradwell run`)",
+         first.path, FormatName(first.format));
+  }
   survey.schema.format = first.format;
   std::unique_ptr<FeatureSurvey> features;
   if (first.format == Format::kCsv) {
@@ -235,22 +233,14 @@ Survey SurveyFiles(const std::vector<std::string>& paths, const SurveyOptions& o
   }
 
   LabelTally labels;
-  const uint64_t slice_bytes = SliceBytes(survey.files);
-  for (auto& [layout, slices] : survey.files) {
+  for (const Layout& layout : survey.files) {
     features->StartFile(layout);
     RecordReader reader(layout);
-    Slice slice = reader.rest();
-    const auto end_slice = [&, &slices = slices] {
-      slice.end = reader.rest().offset;
-      slices.push_back(std::exchange(slice, reader.rest()));
-    };
     while (const std::optional<Record> record = reader.Next()) {
       const bool held_out = options.holdout.Contains(reader.rest().row - 1);
       ++(held_out ? survey.held_out_rows : survey.training_rows);
       labels.Add(features->Add(layout, *record, held_out), layout, record->line, held_out);
-      if (layout.seekable() && reader.rest().offset - slice.offset >= slice_bytes) end_slice();
     }
-    if (layout.seekable() && reader.rest().row > slice.row) end_slice();
   }
   if (survey.training_rows == 0) Fail("{} has no rows to train on", first.path);
   survey.prior_scores = labels.Decide(options.task, options.positive, survey.schema);

@@ -28,16 +28,17 @@ struct SurveyOptions {
 
 struct Survey {
   Schema schema;  // Of a linear model.
-  std::vector<InputFile> files;
+  std::vector<Layout> files;
   uint64_t training_rows = 0;
   uint64_t held_out_rows = 0;
   double features_per_row = 0;
   std::vector<float> prior_scores;
 };
 
-// Reads the files once, in bounded memory, to learn their columns, classes and scales, and to mark
-// places where reading can start. Throws InvalidArgument at the first row that cannot be trained
-// on, so a fault in the data shows before any process is started.
+// Reads the files once, in bounded memory, to learn their columns, classes and scales. Throws
+// InvalidArgument at the first row that cannot be trained on, so a fault in the data shows before
+// any process is started.
 Survey SurveyFiles(const std::vector<std::string>& paths, const SurveyOptions& options);
+Survey SurveyLayouts(std::vector<Layout> files, const SurveyOptions& options);
 
 }  // namespace gradwell

@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <cmath>
 
+#include "client/dataset_reader.h"
 #include "client/save.h"
+#include "data/indexing.h"
 #include "models/encoder.h"
-#include "models/pass_reader.h"
+
 #include "models/scorer.h"
 #include "models/serialize.h"
 
@@ -23,8 +25,12 @@ class Learner {
         model_(LiveModel::Open(client, job.schema)),
         scorer_(job.schema) {}
 
-  // Takes the batch, and leaves an empty one in its place.
-  void Step(Batch& batch, uint32_t pass) {
+  // Takes the features of `source`, and leaves none in their place.
+  void Step(FeatureBatch& batch, const Batch& source) {
+    if (batch.size() == 0) {
+      Flush();
+      return source.Skip();
+    }
     parameters_.Reset(job_->schema, batch);
     counts_.resize(batch.ids().size());
     Outputs outputs = Operands<MutableArrayView>(batch, parameters_);
@@ -34,17 +40,20 @@ class Learner {
     gradients_.Reset(job_->schema, batch);
     loss_ = scorer_.Differentiate(batch, parameters_, gradients_);
     if (!std::isfinite(loss_)) throw Error("the loss is no longer finite (try a smaller --lr)");
-    counting_ = pass == 0;
+    counting_ = source.pass_index() == 0;
     Regularize(batch);
+    source_ = source;
     std::swap(waiting_, batch);
     batch.Clear();
   }
 
-  void Finish() { Exchange({}); }
+  void Flush() {
+    if (source_) Exchange({});
+  }
 
  private:
   template <class View>
-  std::vector<Operand<View>> Operands(const Batch& batch, BatchParameters& arrays) const {
+  std::vector<Operand<View>> Operands(const FeatureBatch& batch, BatchParameters& arrays) const {
     std::vector<Operand<View>> operands = {{model_.bias, arrays.bias},
                                            {model_.weights, batch.ids(), arrays.weights}};
     if (model_.factors) operands.emplace_back(*model_.factors, batch.ids(), arrays.factors);
@@ -52,15 +61,16 @@ class Learner {
   }
 
   void Exchange(const Outputs& outputs) {
-    if (waiting_.size() == 0) return client_->Pull(outputs);
+    if (!source_) return client_->Pull(outputs);
     Gradients gradients = Operands<ArrayView>(waiting_, gradients_);
     if (counting_) {
       decrements_ = waiting_.occurrences();
       for (float& count : decrements_) count = -count;
       gradients.emplace_back(model_.counts, waiting_.ids(), decrements_);
     }
-    client_->PushPull(gradients, outputs);
-    (*report_)(waiting_.size(), loss_);
+    client_->PushPull(gradients, outputs, *source_);
+    if (DatasetReader::DataOf(*source_).was_new) (*report_)(waiting_.size(), loss_);
+    source_.reset();
   }
 
   // Each feature pays its penalty once a pass, spread over the rows that have it. That is ridge
@@ -69,7 +79,7 @@ class Learner {
   //
   // The noise that factors could fit grows with the root of a feature's count, so past
   // kCommonCount their penalty does too.
-  void Regularize(const Batch& batch) {
+  void Regularize(const FeatureBatch& batch) {
     constexpr double kCommonCount = 100;
     const size_t outputs = job_->schema.outputs();
     for (size_t i = 0; i < batch.ids().size(); ++i) {
@@ -95,7 +105,8 @@ class Learner {
   BatchParameters parameters_;
   std::vector<float> counts_;
 
-  Batch waiting_;
+  std::optional<Batch> source_;
+  FeatureBatch waiting_;
   BatchParameters gradients_;
   std::vector<float> decrements_;
   double loss_ = 0;
@@ -105,9 +116,7 @@ class Learner {
 }  // namespace
 
 void LiveModel::Create(const Client& client, const Job& job, std::span<const float> bias,
-                       uint64_t rows) {
-  // At most this many, since each trainer may end each pass with a short batch.
-  const uint64_t steps = job.recipe.passes * (rows / job.recipe.batch_size + job.trainer_count);
+                       uint64_t steps) {
   // The accumulator's start keeps a first, tiny gradient from taking a whole step.
   const Adagrad adagrad = {.lr = {{0, job.recipe.lr}, {steps, 0}}, .initial_accumulator_value = 1};
   const Schema& schema = job.schema;
@@ -133,19 +142,48 @@ void LiveModel::Save(const Schema& schema, const std::string& path) const {
   SaveModel(path, {bias}, tables, {{kSchemaKey, SchemaToJson(schema)}});
 }
 
-void RunTrainer(const Client& client, const Job& job, uint32_t trainer, const ReportBatch& report) {
-  client.Initialize(/*selected=*/false, nullptr, kModelGroup);
-  Encoder encoder(job.schema, job.layouts(), Labels::kRequired);
+std::shared_ptr<const StoredDataset> OpenJobDataset(const Client& client, const Job& job,
+                                                    const std::vector<Layout>& files) {
+  ClientCore& core = *ClientCore::Of(client);
+  // Trainers drop the held-out rows from each batch, which leaves about the size that was chosen.
+  const double rows = static_cast<double>(job.recipe.batch_size) / (1 - job.holdout.fraction);
+  DatasetRequest request = {
+      .manifest = {.batching = {.batch_size = static_cast<uint64_t>(std::llround(rows)),
+                                .passes = job.recipe.passes,
+                                .shuffle = true,
+                                .seed = job.seed},
+                   .purpose = Hash(EncodeJob(job))},
+      .index = [&] { return IndexFiles(files, core.options().check_interrupt); },
+      .advice =
+          "a cluster trains one model: give the same files and flags, or use another cluster"};
+  for (const Layout& file : files) request.manifest.patterns.push_back(file.path);
+  Waiter waiter = core.NewWaiter();
+  return OpenStoredDataset(core.membership(), kDatasetName, request, waiter);
+}
+
+void RunTrainer(const Client& client, const Job& job, const ReportBatch& report) {
+  ClientCore& core = *ClientCore::Of(client);
+  Waiter waiter = core.NewWaiter();
+  const std::shared_ptr<const StoredDataset> stored =
+      FindDataset(core.membership().store(), kDatasetName, waiter);
+  if (!stored) Fail("the cluster has no dataset from `gradwell train`");
+  std::vector<Layout> files;
+  for (const IndexedFile& file : stored->manifest.files) files.push_back(file.layout);
+  Encoder encoder(job.schema, std::move(files), Labels::kRequired);
   Learner learner(client, job, report);
-  Batch batch;
-  for (uint32_t pass = 0; pass < job.recipe.passes; ++pass) {
-    ReadPass(job, trainer, pass, [&](uint32_t file, const Record& record) {
-      encoder.Encode(file, record, batch);
-      if (batch.size() == job.recipe.batch_size) learner.Step(batch, pass);
-    });
-    if (batch.size() > 0) learner.Step(batch, pass);
+  FeatureBatch features;
+  for (Dataset data = DatasetReader::Open(client, stored, /*prefetch=*/2); !data.ended();
+       learner.Flush()) {
+    while (const std::optional<Batch> batch = data.Next()) {
+      const BatchData& rows = DatasetReader::DataOf(*batch);
+      for (size_t i = 0; i < batch->size(); ++i) {
+        if (job.holdout.Contains(rows.indices[i] - stored->plan.FirstRowOf(rows.files[i])))
+          continue;
+        encoder.Encode(rows.files[i], {rows.records[i], rows.lines[i]}, features);
+      }
+      learner.Step(features, *batch);
+    }
   }
-  learner.Finish();
 }
 
 }  // namespace gradwell

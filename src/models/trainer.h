@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include "client/stored_dataset.h"
 #include "gradwell/client.h"
 #include "models/job.h"
 
@@ -13,9 +14,9 @@ namespace gradwell {
 
 // A built-in model's parameters in a cluster.
 struct LiveModel {
-  // Within Client::Initialize(). The rate falls to zero over the job's passes through `rows`.
+  // Within Client::Initialize(). The rate falls to zero over the steps.
   static void Create(const Client& client, const Job& job, std::span<const float> bias,
-                     uint64_t rows);
+                     uint64_t steps);
   static LiveModel Open(const Client& client, const Schema& schema);
 
   void Save(const Schema& schema, const std::string& path) const;
@@ -26,10 +27,14 @@ struct LiveModel {
   std::optional<Table> factors;
 };
 
-// Is told of each batch once the servers have applied it.
+// Creates the job's dataset, or joins it. Throws InvalidArgument if the cluster has another job's.
+std::shared_ptr<const StoredDataset> OpenJobDataset(const Client& client, const Job& job,
+                                                    const std::vector<Layout>& files);
+
+// Is told of each batch that the servers have applied from this trainer.
 using ReportBatch = std::function<void(size_t rows, double summed_loss)>;
 
-// Trains on this trainer's share of every pass.
-void RunTrainer(const Client& client, const Job& job, uint32_t trainer, const ReportBatch& report);
+// Trains on the job's dataset until it ends. That and the model must exist.
+void RunTrainer(const Client& client, const Job& job, const ReportBatch& report);
 
 }  // namespace gradwell

@@ -23,6 +23,11 @@ size_t FrameStream::BytesNeededForMessage() const {
 
 bool FrameStream::HasBufferedMessage() const { return buffered_.size() >= BytesNeededForMessage(); }
 
+bool FrameStream::HasInput() const {
+  pollfd descriptor = {socket_.fd(), POLLIN, 0};
+  return !buffered_.empty() || poll(&descriptor, 1, 0) > 0;
+}
+
 // Moves what is buffered to the front of an inbox of at least this size.
 void FrameStream::MakeRoom(size_t size) {
   if (size > inbox_.bytes().size()) {

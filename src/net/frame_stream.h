@@ -21,6 +21,8 @@ class FrameStream {
   bool ReceivePayload(wire::Pieces& destinations);
   // Whether ReceiveMessage can succeed without the socket.
   bool HasBufferedMessage() const;
+  // Whether the peer has sent anything that is not yet received, or has gone.
+  bool HasInput() const;
 
   // Starts a frame; the one before must have been flushed. The payload is borrowed until then.
   void Queue(const wire::Message& message, const wire::Pieces& payload = {});

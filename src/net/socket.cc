@@ -139,11 +139,34 @@ Listener::Listener(const Address& address) : address_(address) {
   FailWithErrno(error, fmt::format("cannot listen on {}", address.ToString()));
 }
 
+bool Listener::is_wildcard() const {
+  const std::string host = NameOf(fd(), getsockname).value().host;
+  return host == "0.0.0.0" || host == "::";
+}
+
 std::optional<Socket> Listener::Accept() {
   Descriptor fd(accept4(fd_.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
   if (fd) return Socket(std::move(fd));
   if (errno == EMFILE || errno == ENFILE || errno == ENOMEM || errno == ENOBUFS) {
     Fail<ResourceExhausted>("cannot accept a connection: {}", ErrnoText(errno));
+  }
+  return std::nullopt;
+}
+
+std::optional<std::string> LocalHostToward(const Address& peer) {
+  try {
+    const AddressList list = Resolve(peer);
+    // IPv4 first, since a listener on 0.0.0.0 takes nothing else.
+    for (const int family : {AF_INET, AF_INET6}) {
+      for (const addrinfo* info = list.get(); info != nullptr; info = info->ai_next) {
+        if (info->ai_family != family) continue;
+        const Descriptor fd(socket(family, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+        if (connect(fd.get(), info->ai_addr, info->ai_addrlen) != 0) continue;
+        return NameOf(fd.get(), getsockname).value().host;
+      }
+    }
+  } catch (const Disconnected&) {
+    return std::nullopt;
   }
   return std::nullopt;
 }

@@ -52,11 +52,17 @@ class Listener {
 
   // With the port that was bound.
   const Address& address() const { return address_; }
+  // Whether it listens on every address of the machine.
+  bool is_wildcard() const;
   int fd() const { return fd_.get(); }
 
  private:
   Address address_;
   Descriptor fd_;
 };
+
+// This machine's address on the route to `peer`, whatever its host name resolves to. Sends nothing.
+// Returns nothing if there is no such route now.
+std::optional<std::string> LocalHostToward(const Address& peer);
 
 }  // namespace gradwell

@@ -64,10 +64,8 @@ Task<> ServeRequests(Lane& lane, std::shared_ptr<Connection> connection) {
 // The first lane's thread also accepts, greets, and hands out turns.
 class Server::Impl {
  public:
-  explicit Impl(const ServerOptions& options);
+  Impl(Listener& listener, const ServerOptions& options);
   ~Impl();
-
-  const Address& address() const { return listener_.address(); }
 
  private:
   Loop& front() { return lanes_.front().loop; }
@@ -78,8 +76,7 @@ class Server::Impl {
   Task<> ServeTurn(std::shared_ptr<Connection> connection, wire::TurnRequest request);
 
   const ServerOptions options_;
-  const Incarnation incarnation_{UniqueNumber()};
-  Listener listener_;
+  const Incarnation incarnation_;
   MemoryPool pool_;
   std::atomic<size_t> open_connections_ = 0;
   uint32_t server_index_ = 0;
@@ -90,10 +87,13 @@ class Server::Impl {
   std::vector<std::jthread> threads_;
 };
 
-Server::Impl::Impl(const ServerOptions& options)
-    : options_(options), listener_(options.listen), pool_(options.memory_limit_bytes) {
+Server::Impl::Impl(Listener& listener, const ServerOptions& options)
+    : options_(options),
+      incarnation_(options.place ? options.place->incarnation : Incarnation{UniqueNumber()}),
+      pool_(options.memory_limit_bytes) {
   for (uint32_t i = 0; i < options.threads; ++i) lanes_.emplace_back(options.shard_count);
-  Spawn(front(), "the listener", AcceptAll(front(), listener_, [this](Socket socket) {
+  if (options.place) TakePlace(options.place->index, options.place->count);
+  Spawn(front(), "the listener", AcceptAll(front(), listener, [this](Socket socket) {
           const auto connection =
               std::make_shared<Connection>(std::move(socket), open_connections_);
           Spawn(front(), connection->peer, Greet(connection));
@@ -140,6 +140,12 @@ Task<> Server::Impl::Greet(std::shared_ptr<Connection> connection) {
 std::string Server::Impl::Admit(const wire::Hello& hello) {
   const uint32_t index = hello.server_index();
   const uint32_t count = hello.server_count();
+  if (options_.place && hello.incarnation() == 0) {
+    return "it is registered in a store (connect to the store's address)";
+  }
+  if (hello.incarnation() != 0 && hello.incarnation() != Number(incarnation_)) {
+    return "another server was at this address before";
+  }
   if (count > options_.shard_count) {
     return fmt::format("{} servers cannot share {} shards (start them with a larger --shards)",
                        count, options_.shard_count);
@@ -199,10 +205,9 @@ uint32_t DefaultServerThreads(uint32_t server_count) {
                     kMostByDefault);
 }
 
-Server::Server(const ServerOptions& options) : impl_(std::make_unique<Impl>(options)) {}
+Server::Server(Listener& listener, const ServerOptions& options)
+    : impl_(std::make_unique<Impl>(listener, options)) {}
 
 Server::~Server() = default;
-
-const Address& Server::address() const { return impl_->address(); }
 
 }  // namespace gradwell

@@ -3,9 +3,11 @@
 #include <chrono>
 #include <cstdint>
 #include <memory>
+#include <optional>
 
+#include "base/ids.h"
 #include "base/memory_pool.h"
-#include "net/address.h"
+#include "net/socket.h"
 #include "param/sharding.h"
 
 namespace gradwell {
@@ -14,8 +16,18 @@ namespace gradwell {
 // trainers and the network stack.
 uint32_t DefaultServerThreads(uint32_t server_count = 1);
 
+// Where a cluster's store has put a server.
+struct ServerPlace {
+  uint32_t index;
+  uint32_t count;
+  Incarnation incarnation;
+
+  bool operator==(const ServerPlace&) const = default;
+};
+
 struct ServerOptions {
-  Address listen = {"127.0.0.1", 0};
+  // With none, the first client to connect tells the server its place in a fixed address list.
+  std::optional<ServerPlace> place;
   uint32_t shard_count = kDefaultShardCount;
   uint32_t threads = DefaultServerThreads();
   size_t memory_limit_bytes = MemoryPool::PhysicalMemoryBytes();
@@ -23,14 +35,12 @@ struct ServerOptions {
   std::chrono::milliseconds handshake_timeout = std::chrono::seconds(10);
 };
 
-// Serves shards on threads of its own, from construction until destruction. The first client to
-// connect tells it its place in the address list, and so which shards it holds.
+// Serves shards on threads of its own, from construction until destruction.
 class Server {
  public:
-  explicit Server(const ServerOptions& options);
+  // The listener must outlive this.
+  Server(Listener& listener, const ServerOptions& options);
   ~Server();
-
-  const Address& address() const;
 
  private:
   class Impl;

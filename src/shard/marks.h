@@ -2,9 +2,12 @@
 
 #include <compare>
 #include <cstdint>
+#include <limits>
+#include <map>
 #include <unordered_map>
 
 #include "base/ids.h"
+#include "wire/messages.pb.h"
 
 namespace gradwell {
 
@@ -28,6 +31,7 @@ class Mark {
   // Whether the sender, continuing at `from`, would skip something that is not applied.
   bool LeavesGap(const Position& from) const { return from > next_; }
   bool Covers(const Position& part) const { return part < next_; }
+  uint64_t whole_updates() const { return next_.number - 1; }
 
   // Never moves back.
   void AdvanceTo(const Position& position) {
@@ -38,6 +42,43 @@ class Mark {
   Position next_;
 };
 
-using Marks = std::unordered_map<StreamId, Mark>;
+// One shard's marks, in bounded memory. Floors stand in for those that it has dropped.
+class Marks {
+ public:
+  static constexpr size_t kMaxClientStreams = 16384;
+
+  explicit Marks(size_t max_client_streams = kMaxClientStreams)
+      : max_client_streams_(max_client_streams) {}
+
+  // The mark against which the request's update `number` is to be checked. It is valid until the
+  // next call. Throws wire::Refused if the stream has expired.
+  Mark& ForWrite(const wire::Request& request, uint64_t number);
+  // How many of the task's batches are applied whole. Below the floor, more than any task has.
+  uint64_t AppliedBatches(const wire::TaskStream& task) const;
+
+  size_t size() const;
+
+ private:
+  static constexpr uint64_t kBeyondAll = std::numeric_limits<uint64_t>::max();
+
+  struct ClientMark {
+    Mark mark;
+    uint64_t stamp = 0;  // The latest that it has come with.
+  };
+  struct DatasetMarks {
+    uint64_t floor = 0;
+    std::map<uint64_t, Mark> tasks;
+  };
+
+  Mark& ForClient(StreamId stream, uint64_t stamp, uint64_t number);
+  Mark& ForTask(const wire::TaskStream& task);
+  void ExpireOldestClients();
+
+  size_t max_client_streams_;
+  std::unordered_map<StreamId, ClientMark> clients_;
+  uint64_t stamp_floor_ = 0;  // Above the stamp of every update whose mark was dropped.
+  std::unordered_map<DatasetId, DatasetMarks> datasets_;
+  Mark finished_;
+};
 
 }  // namespace gradwell

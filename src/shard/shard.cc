@@ -3,6 +3,7 @@
 #include <new>
 
 #include "base/fail.h"
+#include "param/sharding.h"
 #include "wire/parts.h"
 
 namespace gradwell {
@@ -21,15 +22,20 @@ Bytes TakeInput(const wire::Part& part, Bytes& payload) {
   return input;
 }
 
+void AnswerWith(uint64_t number, const wire::Part& part, Answers& answers) {
+  if (part.reply_bytes() != sizeof number) Fail("the answer is one number");
+  AsMutable<uint64_t>(answers.Append(sizeof number))[0] = number;
+}
+
 }  // namespace
 
-void Shard::Execute(StreamId stream, const wire::Section& section, Bytes& payload,
+void Shard::Execute(const wire::Request& request, const wire::Section& section, Bytes& payload,
                     Answers& answers) {
   ParameterKey parameter{};
   try {
     Position from = {section.number(), ParameterKey{section.from_parameter()},
                      section.from_block()};
-    Mark* mark = section.number() == 0 ? nullptr : &marks_[stream];
+    Mark* mark = section.number() == 0 ? nullptr : &marks_.ForWrite(request, section.number());
     if (mark != nullptr && mark->LeavesGap(from)) {
       throw Refused(Refusal::GAP, fmt::format("something before update {} of its stream is missing",
                                               from.number));
@@ -38,14 +44,17 @@ void Shard::Execute(StreamId stream, const wire::Section& section, Bytes& payloa
       parameter = ParameterKey{part.parameter()};
       const Bytes input = TakeInput(part, payload);
       if (!wire::IsWrite(part.action())) {
-        Read(part, input, answers);
+        Read(request, part, input, answers);
         continue;
       }
       const Position position = {from.number, parameter, part.block()};
       if (mark == nullptr || position < from) Fail("a write is out of order, or has no number");
       const bool frees = part.action() == wire::DECLARE || part.action() == wire::DISCARD;
       if (frees && !answers.payload().empty()) Fail("it would free memory that the reply may use");
-      if (!mark->Covers(position)) Write(part, input);
+      if (!mark->Covers(position)) {
+        Write(part, input);
+        answers.reply().set_applied(true);
+      }
       from = position.AfterPart();
       mark->AdvanceTo(from);
     }
@@ -61,11 +70,14 @@ void Shard::Execute(StreamId stream, const wire::Section& section, Bytes& payloa
   }
 }
 
-void Shard::Read(const wire::Part& part, Bytes input, Answers& answers) {
-  if (part.action() == wire::HAS_COMMITTED && part.reply_bytes() == sizeof(uint64_t)) {
+void Shard::Read(const wire::Request& request, const wire::Part& part, Bytes input,
+                 Answers& answers) {
+  if (part.action() == wire::HAS_COMMITTED) {
     const bool committed = committed_groups_.contains(ParameterKey{part.parameter()});
-    AsMutable<uint64_t>(answers.Append(sizeof(uint64_t)))[0] = committed ? 1 : 0;
-    return;
+    return AnswerWith(committed ? 1 : 0, part, answers);
+  }
+  if (part.action() == wire::COUNT_BATCHES) {
+    return AnswerWith(marks_.AppliedBatches(request.task()), part, answers);
   }
   if (part.action() != wire::DESCRIBE) return FindForTerm(part).Read(part, input, answers);
   const auto found = parameters_.find(ParameterKey{part.parameter()});
@@ -79,6 +91,8 @@ void Shard::Read(const wire::Part& part, Bytes input, Answers& answers) {
 void Shard::Write(const wire::Part& part, Bytes input) {
   switch (part.action()) {
     case wire::DECLARE: return Declare(part);
+    case wire::NOTHING: return;
+    case wire::FENCE: return Fence(part);
     case wire::COMMIT: return Commit(part);
     case wire::DISCARD: return Discard(part);
     case wire::SEAL: return Seal(part);
@@ -91,6 +105,7 @@ void Shard::Declare(const wire::Part& part) {
   const ParameterKey key{part.parameter()};
   Spec spec = wire::Decode(part.spec());
   if (term == Term::kNone || key != KeyOf(spec.name)) Fail("the declaration is malformed");
+  if (id_ == kCatalogueShard && term < latest_term_) RefuseAsSuperseded();
   if (const auto old = parameters_.find(key); old != parameters_.end()) {
     if (old->second.sealed() || old->second.term() > term) RefuseAsSuperseded();
     // Freed first, so that the two need not fit in memory together. The older term is fenced even
@@ -108,13 +123,16 @@ void Shard::Discard(const wire::Part& part) {
   if (found->second.term() == Term{part.term()}) parameters_.erase(found);
 }
 
+void Shard::Fence(const wire::Part& part) {
+  if (Term{part.term()} < latest_term_) RefuseAsSuperseded();
+  latest_term_ = Term{part.term()};
+}
+
 void Shard::Commit(const wire::Part& part) {
-  const Term term{part.term()};
-  if (term < latest_term_) RefuseAsSuperseded();
+  Fence(part);
   committed_groups_.insert(ParameterKey{part.parameter()});
-  latest_term_ = term;
   for (auto& [key, parameter] : parameters_) {
-    if (parameter.term() == term) parameter.Seal();
+    if (parameter.term() == latest_term_) parameter.Seal();
   }
 }
 

@@ -20,17 +20,19 @@ class Shard {
   Shard(ShardId id, uint32_t shard_count, MemoryPool& pool)
       : id_(id), shard_count_(shard_count), pool_(&pool) {}
 
-  // Runs the section's parts in order, each taking its padded share from the front of `payload`,
-  // which must hold them all. A write that the stream's mark covers is skipped; any other is
-  // applied and the mark advanced, as one step. Throws wire::Refused at the first part that cannot
-  // run, which has then changed nothing.
-  void Execute(StreamId stream, const wire::Section& section, Bytes& payload, Answers& answers);
+  // Runs one of the request's sections: its parts in order, each taking its padded share from the
+  // front of `payload`, which must hold them all. A write that the stream's mark covers is skipped;
+  // any other is applied and the mark advanced, as one step. Throws wire::Refused at the first part
+  // that cannot run, which has then changed nothing.
+  void Execute(const wire::Request& request, const wire::Section& section, Bytes& payload,
+               Answers& answers);
 
  private:
-  void Read(const wire::Part& part, Bytes input, Answers& answers);
+  void Read(const wire::Request& request, const wire::Part& part, Bytes input, Answers& answers);
   void Write(const wire::Part& part, Bytes input);
   void Declare(const wire::Part& part);
   void Discard(const wire::Part& part);
+  void Fence(const wire::Part& part);
   void Commit(const wire::Part& part);
   void Seal(const wire::Part& part);
   HeldParameter& Find(const wire::Part& part);

@@ -41,7 +41,7 @@ void ShardSet::Execute(const wire::Request& request, Bytes payload, Answers& ans
         throw wire::Refused(wire::Refusal::INVALID, "the shard is not here",
                             ShardId{section.shard()});
       }
-      shards_[section.shard()]->Execute(StreamId{request.stream()}, section, payload, answers);
+      shards_[section.shard()]->Execute(request, section, payload, answers);
     }
   } catch (const wire::Refused& refused) {
     answers.Reset(0);

@@ -5,10 +5,18 @@
 #include "store/connect.h"
 
 namespace gradwell {
+namespace {
+
+constexpr std::string_view kEmbedded = "gradwell://";
+constexpr std::string_view kEtcd = "etcd://";
+
+}  // namespace
+
+bool StoreAddress::HasScheme(std::string_view address) {
+  return address.starts_with(kEmbedded) || address.starts_with(kEtcd);
+}
 
 StoreAddress StoreAddress::Parse(std::string_view address) {
-  constexpr std::string_view kEmbedded = "gradwell://";
-  constexpr std::string_view kEtcd = "etcd://";
   if (address.starts_with(kEmbedded)) {
     StoreAddress parsed = {Address::ParseList(address.substr(kEmbedded.size())), "/"};
     if (parsed.endpoints.size() > 1) Fail("{}: an embedded store has one address", Quoted(address));

@@ -2,9 +2,8 @@
 
 #include <openssl/evp.h>
 
-#include <charconv>
-
 #include "base/fail.h"
+#include "base/parse.h"
 #include "wire/frame.h"
 
 namespace gradwell::gateway {
@@ -33,13 +32,9 @@ std::string ReadBytes(const Json& object, const char* field) {
 }  // namespace
 
 int64_t ReadNumber(const Json& object, const char* field) {
-  const std::string text = object.value(field, "0");
-  int64_t number = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  if (error != std::errc() || end != text.data() + text.size()) {
-    Fail<wire::ProtocolError>("its field {} is not a number", field);
-  }
-  return number;
+  const std::optional<int64_t> number = ParseWhole<int64_t>(object.value(field, "0"));
+  if (!number) Fail<wire::ProtocolError>("its field {} is not a number", field);
+  return *number;
 }
 
 const Json& ReadArray(const Json& object, const char* field) {

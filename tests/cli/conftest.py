@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from clusters import Cluster, Etcd, free_address
 
 ROOT = Path(__file__).resolve().parents[2]
 
@@ -80,3 +81,19 @@ def shop():
         income = int(random.normal(5e6, 1e6))
         rows.append([age, ["Oslo", "Lima", "Pune"][city], income, "yes" if buys else "no"])
     return rows
+
+
+@pytest.fixture
+def etcd(gradwell):
+    return Etcd(gradwell).start()
+
+
+@pytest.fixture
+def on_etcd(gradwell, etcd):
+    return Cluster(gradwell, etcd.address())
+
+
+@pytest.fixture
+def embedded(gradwell):
+    """A cluster that is still to be launched."""
+    return Cluster(gradwell, f"gradwell://{free_address()}")

@@ -5,33 +5,20 @@ import os
 import pty
 import select
 import signal
-from pathlib import Path
 
 import pytest
+from clusters import Watched, descendants, paused, tasks_done
 
 
-class Run:
-    """A `train` that has begun and would go on for hours."""
-
-    def __init__(self, gradwell, shop):
-        flags = ["--passes=1000000", "--servers=2", "--trainers=2"]
-        self.launcher = gradwell.start(
-            "train", gradwell.write("shop.csv", shop), *flags, process_group=0
-        )
-        assert any("rows/s" in line for line in self.launcher.stderr)
-        pid = self.launcher.pid
-        children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
-        # In the order they were started. Unlike a pid, a pidfd never comes to mean another process.
-        self.children = [os.pidfd_open(int(child)) for child in children]
-        for child in self.children:
-            gradwell.cleanup.callback(os.close, child)
-        assert len(self.children) == 4
-
-    def finish(self):
-        status = self.launcher.wait(timeout=120)
-        for child in self.children:
-            assert select.select([child], [], [], 120)[0], "a child is still running"
-        return status, self.launcher.stderr.read()
+def endless(cluster, shop):
+    """A `train` that has begun and would go on for hours, and its children."""
+    flags = ["--passes=1000000", "--servers=2", "--trainers=2"]
+    data = cluster.gradwell.write("shop.csv", shop)
+    run = cluster.launch("train", data, *flags, process_group=0)
+    run.says("rows/s")
+    children = Watched(cluster.gradwell, descendants(run.pid))
+    assert len(children.descriptors) == 5
+    return run, children
 
 
 @pytest.mark.parametrize(
@@ -44,23 +31,78 @@ class Run:
     ],
     ids=["ctrl-c", "sigint", "sigterm", "sigkill"],
 )
-def test_stopping_the_launcher(gradwell, shop, send, number, status):
-    run = Run(gradwell, shop)
-    send(run.launcher.pid, number)
-    assert run.finish()[0] == status
-    assert os.listdir(gradwell.directory) == ["shop.csv"]
+def test_stopping_the_launcher(gradwell, embedded, shop, send, number, status):
+    run, children = endless(embedded, shop)
+    send(run.pid, number)
+    run.ends(status)
+    children.await_end()
+    assert set(os.listdir(gradwell.directory)) == {"shop.csv", run.path.name}
 
 
-@pytest.mark.parametrize(("child", "name"), [(1, "server 1"), (2, "trainer 0")])
-def test_a_childs_death_fails_the_run(gradwell, shop, child, name):
-    run = Run(gradwell, shop)
-    signal.pidfd_send_signal(run.children[child], signal.SIGKILL)
-    status, message = run.finish()
-    assert status == 1
-    assert f"{name} was killed by signal 9" in message
+def test_a_servers_death_fails_the_run(embedded, shop):
+    run, children = endless(embedded, shop)
+    pid = embedded.pids("servers")[1]
+    os.kill(pid, signal.SIGKILL)
+    assert f"server pid={pid} was killed by signal 9" in run.ends(1)
+    children.await_end()
 
 
-def test_training_on_servers_that_are_already_running(gradwell, shop, monkeypatch):
+def test_a_file_that_changes_during_training_is_named(gradwell, embedded, shop):
+    run, _ = endless(embedded, shop)
+    os.replace(
+        gradwell.directory / gradwell.write("new", shop[:-1]), gradwell.directory / "shop.csv"
+    )
+    assert "shop.csv has changed" in run.ends(2)
+
+
+def test_training_outlives_its_trainers_and_its_master(gradwell, embedded, shop):
+    flags = ["--passes=300", "--trainers=2", "--holdout=0.2", "--json"]
+    run = embedded.launch("train", gradwell.write("shop.csv", shop), *flags)
+    status = embedded.until(lambda status: len(status["trainers"]) == 2)
+    os.kill(status["trainers"][0]["pid"], signal.SIGSTOP)
+    os.kill(status["trainers"][1]["pid"], signal.SIGKILL)
+    os.kill(status["master"]["pid"], signal.SIGKILL)
+    log = run.ends()
+    assert log.count("starting it again") == 2
+    assert json.loads(log.splitlines()[-1])["test"]["auc"] > 0.9
+
+
+def test_the_same_line_again_adds_trainers(gradwell, on_etcd, shop):
+    data = gradwell.write("shop.csv", shop)
+    line = ["train", data, "--passes=100", "--holdout=0.2", "--cluster", on_etcd.address]
+    runs = [on_etcd.command(*line, f"--out={name}") for name in "ab"]
+    master = on_etcd.master(2)
+    master.says("leading")
+    with paused(master.pid):
+        on_etcd.server()
+        on_etcd.server()
+        assert tasks_done(on_etcd.until(lambda status: len(status["trainers"]) == 2)) == 0
+    for run in runs:
+        assert "AUC 0.9" in run.ends()
+    assert "trained on 0 rows" in gradwell.run(*line, "--out=c").stdout
+    assert len({(gradwell.directory / name).read_bytes() for name in "abc"}) == 1
+    assert "a cluster trains one model" in gradwell.refuse(*line, "--lr=0.01")
+
+
+def test_a_launcher_keeps_its_servers_for_those_that_joined_it(gradwell, embedded, shop):
+    os.mkfifo(gradwell.directory / "go")
+    owner = embedded.launch("run", "--", "sh", "-c", "read line < go")
+    data = gradwell.write("shop.csv", shop)
+    guest = embedded.command("train", data, "--passes=200", "--cluster", embedded.address)
+    guest.says("training linear")
+    gradwell.write("go", "\n")
+    assert "wrote model.safetensors" in guest.ends()
+    owner.ends()
+
+
+def test_patterns_are_expanded(gradwell, shop):
+    gradwell.write("a.csv", shop)
+    gradwell.write("b.csv", shop)
+    assert gradwell.train("*.csv", "--passes=1")["rows"] == 1200
+    assert "no file matches *.tsv" in gradwell.refuse("train", "*.tsv")
+
+
+def test_training_on_fixed_servers(gradwell, shop, monkeypatch):
     servers = [gradwell.start("server") for _ in range(2)]
     addresses = [server.stdout.readline().strip() for server in servers]
     assert all(address.startswith("127.0.0.1:") for address in addresses)

@@ -116,3 +116,17 @@ def test_a_row_index_and_a_trailing_separator_are_ignored(gradwell):
     shown = gradwell.run("inspect", gradwell.write("data", ",x,y,\n0,5,a,\n1,3,b,\n")).stdout
     assert "label        y:" in shown
     assert "ignored      1, 4" in shown
+
+
+@pytest.mark.parametrize("compressor", ["none", "snappy", "gzip"])
+def test_recordio(gradwell, public_data, compressor):
+    path = public_data / f"recordio/{compressor}.recordio"
+    expected = [bytes((i + j // 8) % 256 for j in range(i)).hex() for i in range(300)]
+    assert [row["hex"] for row in gradwell.rows(path)] == expected
+    assert "recordio, 300 records" in gradwell.run("inspect", path).stdout
+    assert "only your own trainer" in gradwell.refuse("train", path)
+    damaged = bytearray(path.read_bytes())
+    damaged[-5] ^= 1
+    assert "does not match its checksum" in gradwell.refuse(
+        "inspect", gradwell.write("x", bytes(damaged))
+    )

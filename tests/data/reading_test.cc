@@ -96,24 +96,29 @@ TEST(TextTest, NumbersAreDecimalAndFinite) {
 TEST(ShufflerTest, MixesEveryRecordOnceWhetherOrNotItSpills) {
   constexpr uint64_t kRecords = 20'000;
   for (const size_t memory_bytes : {16 * kMiB, 16 * kKiB}) {
-    Shuffler shuffler(1, memory_bytes);
+    Shuffler shuffler(memory_bytes);
     const auto text_of = [](uint64_t line) {
       return std::string(line == 5 ? 100'000 : line % 40, static_cast<char>(line));
     };
-    for (uint64_t line = 0; line < kRecords; ++line) shuffler.Add(line % 3, {text_of(line), line});
-    std::vector<uint64_t> order;
-    shuffler.Drain([&](uint32_t file, const Record& record) {
-      EXPECT_TRUE(file == record.line % 3 && record.text == text_of(record.line)) << record.line;
-      order.push_back(record.line);
-    });
-    shuffler.Drain([](uint32_t /*file*/, const Record& /*record*/) { FAIL() << "it was drained"; });
-
-    ASSERT_EQ(order.size(), kRecords);
+    const auto order_for = [&](std::optional<uint64_t> seed) {
+      shuffler.Reset(seed);
+      for (uint32_t line = 0; line < kRecords; ++line)
+        shuffler.Add({line + 1, line % 3, {text_of(line), line}});
+      std::vector<uint64_t> order(kRecords);
+      for (uint64_t& line : order) {
+        const auto [index, file, record] = shuffler.Take();
+        line = record.line;
+        EXPECT_TRUE(index == line + 1 && file == line % 3 && record.text == text_of(line)) << line;
+      }
+      return order;
+    };
+    std::vector<uint64_t> order = order_for(1);
     for (auto part = order.begin(); part != order.end(); part += 1000) {
       EXPECT_NEAR(std::accumulate(part, part + 1000, 0.0) / 1000 / kRecords, 0.5, 0.05);
     }
     std::sort(order.begin(), order.end());
     EXPECT_EQ(std::adjacent_find(order.begin(), order.end()), order.end());
+    EXPECT_EQ(order_for(std::nullopt), order);
   }
 }
 

@@ -3,11 +3,10 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/random.h"
+#include "models/job.h"
 #include "models/metrics.h"
-#include "models/pass_reader.h"
 #include "models/scorer.h"
-#include "models/survey.h"
-#include "support/scratch.h"
 
 namespace gradwell {
 namespace {
@@ -20,7 +19,7 @@ void Randomize(BatchParameters& parameters, Random& random) {
 
 TEST(ScorerTest, IsTheSumOverPairs) {
   const Schema schema = {.rank = 2};
-  Batch batch;
+  FeatureBatch batch;
   batch.AddFeature(10, 1);
   batch.AddFeature(20, 2);
   batch.AddFeature(30, -1);
@@ -36,7 +35,7 @@ TEST(ScorerTest, GradientsMatchFiniteDifferences) {
   for (const Objective objective :
        {Objective::kBinary, Objective::kMulticlass, Objective::kRegression}) {
     const Schema schema = {.rank = 3, .objective = objective, .classes = {"a", "b", "c"}};
-    Batch batch;
+    FeatureBatch batch;
     for (int row = 0; row < 4; ++row) {
       for (int i = 0; i < 3; ++i)
         batch.AddFeature(random.Below(5), static_cast<float>(random.Unit()));
@@ -92,37 +91,6 @@ TEST(HoldoutTest, TakesTheExactShareAndFollowsNoPattern) {
     if (fraction < 0.5) {
       EXPECT_GT(*std::min_element(held.begin(), held.end()), 9'000 * fraction);
     }
-  }
-}
-
-// Over two windows, and sorted by label.
-TEST(ReadPassTest, TrainersShareEveryRowOnceAndNeverSeeARunOfOneLabel) {
-  constexpr size_t kRows = 80'000;
-  std::string text = "x,label\n";
-  for (size_t row = 0; row < kRows; ++row)
-    text += std::string(500, 'x') + (row < kRows / 2 ? ",0\n" : ",1\n");
-  const Scratch scratch;
-  const Holdout holdout = {0.1, 1};
-  const Survey survey = SurveyFiles({scratch.Write("sorted.csv", text)}, {.holdout = holdout});
-  for (const bool seekable : {true, false}) {
-    Job job = {.files = survey.files, .holdout = holdout, .trainer_count = 2};
-    if (!seekable) {
-      job.files[0].layout.compressed = true;
-      job.files[0].slices.clear();
-    }
-    std::vector<int> visits(kRows);
-    size_t longest_run = 0;
-    for (uint32_t trainer = 0; trainer < job.trainer_count; ++trainer) {
-      std::string run;
-      ReadPass(job, trainer, 0, [&](uint32_t /*file*/, const Record& record) {
-        ++visits.at(record.line - 2);
-        if (!run.ends_with(record.text.back())) run.clear();
-        longest_run = std::max(longest_run, (run += record.text.back()).size());
-      });
-    }
-    for (size_t row = 0; row < kRows; ++row)
-      ASSERT_EQ(visits[row], holdout.Contains(row) ? 0 : 1) << row;
-    EXPECT_LT(longest_run, 40U);
   }
 }
 

@@ -141,24 +141,19 @@ TEST_F(BadPeersTest, RandomPartsAreServedOrRefused) {
 }
 
 TEST(ServerLimitsTest, ASilentPeerIsDropped) {
-  const Server server({.handshake_timeout = std::chrono::milliseconds(20)});
-  EXPECT_THROW(RawPeer(server.address()).ReceiveReply(), Disconnected);
+  Listener listener({"127.0.0.1", 0});
+  const Server server(listener, {.handshake_timeout = std::chrono::milliseconds(20)});
+  EXPECT_THROW(RawPeer(listener.address()).ReceiveReply(), Disconnected);
 }
 
 TEST(ServerLimitsTest, AClientPastTheConnectionLimitWaitsForRoom) {
-  const Server server({.threads = 2, .max_connections = 1});
-  std::optional<RawPeer> occupant(std::in_place, server.address());
+  Listener listener({"127.0.0.1", 0});
+  const Server server(listener, {.threads = 2, .max_connections = 1});
+  std::optional<RawPeer> occupant(std::in_place, listener.address());
   occupant->Greet();
-  Client::Connect("static://" + server.address().ToString(),
+  Client::Connect("static://" + listener.address().ToString(),
                   {.timeout = kPatience, .check_interrupt = [&] { occupant.reset(); }});
   EXPECT_FALSE(occupant.has_value());
-}
-
-TEST(ServerLimitsTest, ListensOnLoopbackAndNamesAPortThatIsTaken) {
-  const Server server({});
-  EXPECT_EQ(server.address().host, "127.0.0.1");
-  EXPECT_TRUE(FailsWith<Error>({server.address().ToString(), "in use"},
-                               [&] { const Server second({server.address()}); }));
 }
 
 }  // namespace

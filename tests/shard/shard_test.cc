@@ -154,5 +154,13 @@ TEST_F(ShardTest, ALaterTermReplacesAnUnsealedParameterAndFencesTheEarlier) {
   EXPECT_EQ(Control(wire::DECLARE, "new", 4), Refusal::SUPERSEDED) << "it is sealed";
 }
 
+TEST_F(ShardTest, ANewTurnFencesAStalledOneBeforeItHasDeclaredAnything) {
+  EXPECT_EQ(Control(wire::DECLARE, "new", 2), kAccepted);
+  EXPECT_EQ(Control(wire::FENCE, "", 3), kAccepted);
+  for (const wire::Action action : {wire::COMMIT, wire::FENCE, wire::DECLARE}) {
+    EXPECT_EQ(Control(action, "other", 2), Refusal::SUPERSEDED);
+  }
+}
+
 }  // namespace
 }  // namespace gradwell

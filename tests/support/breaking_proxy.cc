@@ -65,8 +65,7 @@ void BreakingProxy::Serve(const std::stop_token& stop) {
 void BreakingProxy::Relay(Socket client, size_t request_budget, size_t reply_budget,
                           const std::stop_token& stop) {
   try {
-    const std::function<void()> no_interrupt;
-    Waiter waiter(std::nullopt, no_interrupt);
+    Waiter waiter(std::nullopt);
     Socket server = Socket::Connect(target_, waiter, [] { return "the server"; });
     Flow requests = {&client, &server, request_budget};
     Flow replies = {&server, &client, reply_budget};

@@ -1,8 +1,5 @@
 #include "support/etcd_cluster.h"
 
-#include <sys/wait.h>
-
-#include <csignal>
 #include <cstdlib>
 
 #include "base/fail.h"
@@ -38,7 +35,7 @@ EtcdCluster::EtcdCluster(size_t members) : members_(members) {
   for (Member& member : members_) member = {NextAddress(), NextAddress()};
   for (size_t member = 0; member < members; ++member) Restart(member);
   const std::function<void()> watch_members = [this] {
-    for (Member& member : members_) member.supervisor->Poll(std::chrono::milliseconds(0));
+    for (Member& member : members_) member.process.Poll(std::chrono::milliseconds(0));
   };
   for (const Member& member : members_) {
     Waiter waiter(kPatience, watch_members);
@@ -77,26 +74,15 @@ void EtcdCluster::Restart(size_t member) {
   }
   const char* chosen = secure_getenv("GRADWELL_TEST_ETCD");
   const std::string name = fmt::format("m{}", member);
-  Member& process = members_[member];
-  process.supervisor = std::make_unique<Supervisor>();
-  process.pid = process.supervisor->Start(
+  Member& own = members_[member];
+  own.process.Start(
       {.name = "etcd",
        .arguments = {chosen != nullptr ? chosen : "/usr/bin/etcd", "--name=" + name,
-                     "--data-dir=" + scratch_.Path(name),
-                     "--listen-client-urls=" + url(process.client),
-                     "--advertise-client-urls=" + url(process.client),
-                     "--listen-peer-urls=" + url(process.peer),
-                     "--initial-advertise-peer-urls=" + url(process.peer),
-                     "--initial-cluster=" + peers, "--logger=zap",
-                     "--log-outputs=" + scratch_.Path(name + ".log")},
-       .is_daemon = true});
+                     "--data-dir=" + scratch_.Path(name), "--listen-client-urls=" + url(own.client),
+                     "--advertise-client-urls=" + url(own.client),
+                     "--listen-peer-urls=" + url(own.peer),
+                     "--initial-advertise-peer-urls=" + url(own.peer), "--initial-cluster=" + peers,
+                     "--logger=zap", "--log-outputs=" + scratch_.Path(name + ".log")}});
 }
-
-void EtcdCluster::Pause(size_t member) const {
-  kill(members_[member].pid, SIGSTOP);
-  waitpid(members_[member].pid, nullptr, WUNTRACED);
-}
-
-void EtcdCluster::Resume(size_t member) const { kill(members_[member].pid, SIGCONT); }
 
 }  // namespace gradwell

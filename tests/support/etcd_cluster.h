@@ -1,12 +1,11 @@
 #pragma once
 
-#include <memory>
 #include <string>
 #include <vector>
 
-#include "launch/supervisor.h"
 #include "net/address.h"
 #include "support/scratch.h"
+#include "support/test_process.h"
 
 namespace gradwell {
 
@@ -25,18 +24,17 @@ class EtcdCluster {
   // Makes it forget the history before this revision.
   void Compact(int64_t revision) const;
 
-  void Kill(size_t member) { members_[member].supervisor.reset(); }
+  void Kill(size_t member) { members_[member].process.Kill(); }
   // With the data that it had.
   void Restart(size_t member);
-  void Pause(size_t member) const;
-  void Resume(size_t member) const;
+  void Pause(size_t member) const { members_[member].process.Pause(); }
+  void Resume(size_t member) const { members_[member].process.Resume(); }
 
  private:
   struct Member {
     Address client;
     Address peer;
-    std::unique_ptr<Supervisor> supervisor;
-    pid_t pid = 0;
+    TestProcess process;
   };
 
   Scratch scratch_;

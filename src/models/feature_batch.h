@@ -9,17 +9,17 @@ namespace gradwell {
 
 // Rows as the model sees them. Features refer to the batch's distinct ids by index, so that each
 // id's parameters are fetched once.
-class Batch {
+class FeatureBatch {
  public:
   struct Feature {
     uint32_t index;
     float value;
   };
 
-  Batch();
-  Batch(Batch&& other) noexcept;
-  Batch& operator=(Batch&& other) noexcept;
-  ~Batch();
+  FeatureBatch();
+  FeatureBatch(FeatureBatch&& other) noexcept;
+  FeatureBatch& operator=(FeatureBatch&& other) noexcept;
+  ~FeatureBatch();
 
   void Clear();
   // To the row that the next EndRow() closes.

@@ -1,17 +1,17 @@
-#include "models/batch.h"
+#include "models/feature_batch.h"
 
 #include <boost/unordered/unordered_flat_map.hpp>
 
 namespace gradwell {
 
-struct Batch::IndexOfId : boost::unordered_flat_map<uint64_t, uint32_t> {};
+struct FeatureBatch::IndexOfId : boost::unordered_flat_map<uint64_t, uint32_t> {};
 
-Batch::Batch() : index_of_(std::make_unique<IndexOfId>()) {}
-Batch::Batch(Batch&& other) noexcept = default;
-Batch& Batch::operator=(Batch&& other) noexcept = default;
-Batch::~Batch() = default;
+FeatureBatch::FeatureBatch() : index_of_(std::make_unique<IndexOfId>()) {}
+FeatureBatch::FeatureBatch(FeatureBatch&& other) noexcept = default;
+FeatureBatch& FeatureBatch::operator=(FeatureBatch&& other) noexcept = default;
+FeatureBatch::~FeatureBatch() = default;
 
-void Batch::Clear() {
+void FeatureBatch::Clear() {
   index_of_->clear();
   ids_.clear();
   occurrences_.clear();
@@ -20,7 +20,7 @@ void Batch::Clear() {
   labels_.clear();
 }
 
-void Batch::AddFeature(uint64_t id, float value) {
+void FeatureBatch::AddFeature(uint64_t id, float value) {
   const auto [entry, is_new] = index_of_->try_emplace(id, static_cast<uint32_t>(ids_.size()));
   if (is_new) {
     ids_.push_back(id);
@@ -30,7 +30,7 @@ void Batch::AddFeature(uint64_t id, float value) {
   features_.push_back({entry->second, value});
 }
 
-void Batch::EndRow(double label) {
+void FeatureBatch::EndRow(double label) {
   row_ends_.push_back(features_.size());
   labels_.push_back(label);
 }

@@ -1,0 +1,120 @@
+// Training data that the master hands out, so that each batch is applied exactly once however many
+// trainers come and go.
+//
+//   gradwell::Dataset data = client.OpenDataset("clicks", "logs/*.csv", {.passes = 3});
+//   while (const std::optional<gradwell::Batch> batch = data.Next()) {
+//     client.Push({{w, Gradient(batch->records())}}, *batch);
+//   }
+//
+// A batch may be read by more than one trainer. Only what is pushed with it happens exactly once.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace gradwell {
+
+class DatasetReader;
+struct BatchData;
+
+// A piece of data that your own code reads, such as a Parquet row group.
+struct RowRange {
+  std::string name;  // For messages.
+  uint64_t rows = 0;
+
+  bool operator==(const RowRange&) const = default;
+};
+
+struct DatasetOptions {
+  // Every trainer must give the same values for these.
+  size_t batch_size = 512;
+  uint32_t passes = 1;
+  // Shuffles the tasks, and the rows in each, differently in every pass.
+  bool shuffle = true;
+  uint64_t seed = 0;
+  // Leaves out batches that are short. Those come at the end of the data, of a gzip file, of a task
+  // of RecordIO chunks, and of a range.
+  bool drop_last = false;
+  // By default it follows from the size of the data.
+  uint64_t batches_per_task = 0;
+
+  // How to read the files, where detection is not enough. The trainer that creates the dataset
+  // decides. The formats are "csv", "libsvm", "libffm", "idx", "lines" and "recordio".
+  std::optional<std::string> format;
+  std::optional<std::string> separator;
+  std::optional<bool> header;
+
+  // How many batches this trainer may hold unpushed.
+  size_t prefetch = 1;
+};
+
+// A cheap handle. Its rows stay readable for as long as it lives.
+class Batch {
+ public:
+  size_t size() const { return indices().size(); }
+  uint32_t pass_index() const;
+
+  // The rows' numbers from 0: across the whole dataset or, if it is made of ranges, within range().
+  std::span<const uint64_t> indices() const;
+  size_t range() const;
+  // Each row as it is in its file, without the line ending. Empty if the dataset has no files.
+  std::span<const std::string_view> records() const;
+  // The cells of a CSV column, given by its name or its number from 1. Throws InvalidArgument.
+  std::vector<std::string> Column(std::string_view name) const;
+
+  // Counts the batch as trained, with no update. Use it in place of a push.
+  void Skip() const;
+
+ private:
+  friend class DatasetReader;
+  explicit Batch(std::shared_ptr<BatchData> data) : data_(std::move(data)) {}
+
+  std::shared_ptr<BatchData> data_;
+};
+
+// One trainer's share of a dataset. It and its batches' pushes are for one thread at a time.
+//
+// Destroying it hands its tasks back. So does SIGTERM, unless the program has a handler of its own.
+// If an exception destroys it, or the process dies in any other way, its tasks count as failed.
+class Dataset {
+ public:
+  Dataset(Dataset&&) noexcept = default;
+  Dataset& operator=(Dataset&&) noexcept = default;
+
+  uint64_t rows() const;
+  uint32_t passes() const;
+  // In each pass.
+  uint64_t tasks() const;
+  uint64_t batches() const;
+
+  // Returns nothing once every pass is trained, by whichever trainers. Until then it waits for
+  // work, and the client's timeout runs only while the master is missing. It never waits while this
+  // trainer holds unpushed batches: it returns nothing then, and can be called again after they are
+  // pushed. With `prefetch` unpushed, it first skips the oldest, with a warning.
+  //
+  // Throws InvalidArgument if a file cannot be read or has changed. At the end, throws Error if
+  // tasks were given up, and names them.
+  std::optional<Batch> Next();
+  // The same for one pass, with a barrier: no batch of it is handed out until the passes before
+  // have ended. If you move on before ended(), you may first be given what is left of those.
+  std::optional<Batch> NextInPass(uint32_t pass);
+
+  // Whether the last of those calls returned nothing because the end had come.
+  bool ended() const;
+
+  // Hands this trainer's tasks back now. Its unpushed batches can no longer be pushed.
+  void HandBack();
+
+ private:
+  friend class DatasetReader;
+  explicit Dataset(std::shared_ptr<DatasetReader> reader) : reader_(std::move(reader)) {}
+
+  std::shared_ptr<DatasetReader> reader_;
+};
+
+}  // namespace gradwell

@@ -1,0 +1,123 @@
+#include "cli/cluster_flags.h"
+
+#include <sys/resource.h>
+
+#include "base/fail.h"
+#include "membership/cluster_address.h"
+
+namespace gradwell {
+namespace {
+
+constexpr uint32_t kMaxLocalProcesses = 256;
+
+void AddMembershipFlags(Flags& flags, MembershipOptions& options) {
+  flags.Duration(
+      "--lease TIME", Seconds(1),
+      [&](Seconds time) { options.lease = std::chrono::ceil<std::chrono::seconds>(time); },
+      fmt::format("How long a silent process keeps its place (default: the first master's, or {}s)",
+                  kDefaultLease.count()));
+  flags.Duration(
+      "--store-timeout TIME", Seconds(0.01), [&](Seconds time) { options.store_timeout = time; },
+      fmt::format("How long to give one etcd member before trying the next (default: {}s)",
+                  options.store_timeout.count()));
+}
+
+void AddListenFlag(Flags& flags, std::optional<Address>& listen, const std::string& help) {
+  flags.Value(
+      "--listen HOST:PORT", [&](const std::string& text) { listen = Address::Parse(text); }, help);
+}
+
+}  // namespace
+
+void AddClusterFlag(Flags& flags, std::string& address) {
+  address = InheritedClusterAddress();
+  flags.Text("--cluster ADDRESS", address,
+             "etcd://HOST:PORT/NAME, or gradwell://HOST:PORT (default: GRADWELL_CLUSTER)");
+}
+
+void RequireStore(const std::string& address) {
+  if (address.empty()) Fail("give --cluster, or set {}", kClusterVariable);
+  if (!FixedServersOf(address).empty())
+    Fail("this command needs a store, and {} has none", address);
+}
+
+DaemonFlags::DaemonFlags(Flags& flags) {
+  AddClusterFlag(flags, cluster);
+  AddListenFlag(flags, endpoint.listen,
+                "Where to listen (default: the address that reaches the store, or else loopback, "
+                "on a port that the system chooses)");
+  flags.Value(
+      "--advertise HOST",
+      [this](const std::string& host) {
+        endpoint.advertise = Address::Parse(Address{host, 1}.ToString()).host;
+        if (host.find(':') != std::string::npos && host.find(':') == host.rfind(':'))
+          Fail("give a host with no port");
+      },
+      "Where others are to reach this process (default: where it listens)");
+  AddMembershipFlags(flags, membership);
+}
+
+void AddMasterFlags(Flags& flags, MasterOptions& options) {
+  flags.Count("--shards N", options.shards, 1, kMaxShardCount,
+              fmt::format("Shards in a new cluster (default: {})", kDefaultShardCount));
+  flags.Duration(
+      "--task-timeout TIME", Seconds(0.2), [&](Seconds time) { options.queue.task_timeout = time; },
+      fmt::format("How long a trainer may spend on one batch before its task is granted again "
+                  "(default: {}s)",
+                  options.queue.task_timeout.count()));
+}
+
+LauncherFlags::LauncherFlags(Flags& flags) {
+  flags.Count("--servers N", servers_, 1, kMaxLocalProcesses,
+              "Servers to start (default: 1, or none with --cluster)");
+  flags.Count("--trainers N", trainers_, 1, kMaxLocalProcesses, "Trainers to start (default: 1)");
+  flags.Count("--masters N", masters_, 1, kMaxLocalProcesses,
+              "Masters to start with the servers; all but one stand by (default: 1)");
+  flags.Text(
+      "--cluster ADDRESS", cluster_,
+      "The cluster to join or, with --servers, to start (default: GRADWELL_CLUSTER, or a new one)");
+  AddListenFlag(
+      flags, listen_,
+      "Where a new cluster's store listens (default: loopback, on a port that the system chooses)");
+  AddMasterFlags(flags, options_.master);
+  AddMembershipFlags(flags, membership_);
+  flags.Count("--max-restarts N", options_.max_restarts, 0, UINT32_MAX,
+              fmt::format("For one process in a row, while no task gets done (default: {})",
+                          options_.max_restarts));
+}
+
+LocalClusterOptions LauncherFlags::Resolve() const {
+  LocalClusterOptions options = options_;
+  options.master.lease = membership_.lease;
+  options.store_timeout = membership_.store_timeout;
+  const bool starts_daemons = servers_ || masters_ || listen_ || options.master.shards;
+  options.address = cluster_.empty() && !starts_daemons ? InheritedClusterAddress() : cluster_;
+  if (!options.address.empty()) {
+    if (!FixedServersOf(options.address).empty() && starts_daemons) {
+      Fail(
+          "--servers, --masters, --shards and --listen start a cluster, so they do not go with "
+          "static://");
+    }
+    if (listen_) Fail("--listen is for a new embedded store, so it does not go with --cluster");
+    if (!starts_daemons) return options;
+    if (!servers_) Fail("with --cluster, --masters and --shards need --servers");
+  }
+  options.listen = listen_.value_or(options.listen);
+  if (options.listen.host == "0.0.0.0" || options.listen.host == "::") {
+    Fail("--listen becomes the cluster's address, so give one of this machine's own");
+  }
+  options.servers = servers_.value_or(1);
+  options.masters = masters_.value_or(1);
+  options.master.servers = options.servers;
+  options.master.ToSettings();
+  return options;
+}
+
+void AllowManyConnections() {
+  rlimit limit{};
+  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+}  // namespace gradwell

@@ -1,0 +1,31 @@
+#include "master/master.h"
+
+#include "base/interrupt.h"
+#include "cli/cluster_flags.h"
+#include "cli/commands.h"
+#include "cli/output.h"
+
+namespace gradwell {
+
+void MasterCommand(Flags& flags) {
+  DaemonFlags daemon(flags);
+  MasterOptions options;
+  flags.Count("--servers N", options.servers, 1, kMaxShardCount,
+              "Servers in a new cluster (default: 1)");
+  AddMasterFlags(flags, options);
+  flags.Parse();
+  RequireStore(daemon.cluster);
+  options.lease = daemon.membership.lease;
+  options.ToSettings();
+  AllowManyConnections();
+
+  const std::function<void()> check_interrupt = ThrowIfInterrupted;
+  Waiter waiter(std::nullopt, check_interrupt);
+  auto [listener, address] = OpenEndpoint(daemon.endpoint, daemon.cluster, waiter);
+  PrintNow(address.ToString());
+  Membership membership(daemon.cluster, Member::Self(roles::kMaster, address.ToString()),
+                        daemon.membership, waiter);
+  RunMaster(membership, listener, options, check_interrupt);
+}
+
+}  // namespace gradwell

@@ -1,0 +1,100 @@
+#include "membership/status.h"
+
+#include <nlohmann/json.hpp>
+
+#include "base/fail.h"
+#include "base/interrupt.h"
+#include "cli/cluster_flags.h"
+#include "cli/commands.h"
+#include "cli/output.h"
+
+namespace gradwell {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+Json DaemonJson(const Member& member) {
+  return {{"address", member.address}, {"host", member.host}, {"pid", member.pid}};
+}
+
+Json DatasetJson(const DatasetStatus& dataset) {
+  const QueueRecord& queue = dataset.queue;
+  Json json = {{"name", dataset.name},
+               {"pass", queue.pass()},
+               {"passes", queue.passes},
+               {"tasks", queue.tasks},
+               {"tasks_done", queue.DoneIn(queue.pass())},
+               {"ended", queue.ended()},
+               {"given_up", Json::array()}};
+  for (const QueueRecord::GivenUp& task : queue.given_up) json["given_up"].push_back(task.account);
+  return json;
+}
+
+void PrintJson(const ClusterStatus& status) {
+  Json json = {
+      {"healthy", status.Problems().empty()}, {"problems", status.Problems()}, {"master", nullptr}};
+  if (status.master) (json["master"] = DaemonJson(*status.master))["http"] = nullptr;
+  for (const char* list : {"standbys", "servers", "spares", "trainers", "datasets"})
+    json[list] = Json::array();
+  for (const Member& standby : status.standbys) json["standbys"].push_back(DaemonJson(standby));
+  for (const auto& [index, member, shards, lost] : status.servers) {
+    Json& server = json["servers"].emplace_back(Json{{"index", index}});
+    server.update(DaemonJson(member));
+    server.update({{"shards", shards}, {"agent", nullptr}});
+  }
+  for (const Member& spare : status.spares) json["spares"].push_back(DaemonJson(spare));
+  for (const Member& trainer : status.trainers)
+    json["trainers"].push_back({{"host", trainer.host}, {"pid", trainer.pid}});
+  for (const DatasetStatus& dataset : status.datasets)
+    json["datasets"].push_back(DatasetJson(dataset));
+  Print("{}\n", json.dump(-1, ' ', false, Json::error_handler_t::replace));
+}
+
+void PrintText(const ClusterStatus& status) {
+  const auto line = [](std::string_view title, std::string_view text) {
+    Print("{:<10} {}\n", title, text);
+  };
+  const auto where = [](const Member& member) {
+    return fmt::format("{}, {}", member.address, member.Describe());
+  };
+  const std::vector<std::string> problems = status.Problems();
+  line("health", problems.empty() ? "healthy" : ListSome(problems));
+  line("master", status.master ? where(*status.master) : "none");
+  for (const Member& standby : status.standbys) line("standby", where(standby));
+  for (const auto& [index, member, shards, lost] : status.servers) {
+    line(fmt::format("server {}", index),
+         fmt::format("{}, {}", where(member), Counted(shards, "shard")));
+  }
+  for (const Member& spare : status.spares) line("spare", where(spare));
+  for (const Member& trainer : status.trainers) line("trainer", trainer.Describe());
+  for (const auto& [name, queue] : status.datasets) {
+    line("dataset",
+         fmt::format("{}: pass {} of {}, {} of {} done{}", Quoted(name), queue.pass() + 1,
+                     queue.passes, WithCommas(queue.DoneIn(queue.pass())),
+                     Counted(queue.tasks, "task"), queue.ended() ? ", ended" : ""));
+    if (!queue.given_up.empty()) line("", queue.DescribeFailure());
+  }
+}
+
+}  // namespace
+
+void StatusCommand(Flags& flags) {
+  std::string address;
+  Seconds timeout{10};
+  bool json = false;
+  AddClusterFlag(flags, address);
+  flags.Duration(
+      "--timeout TIME", Seconds(0.01), [&](Seconds time) { timeout = time; },
+      fmt::format("How long to wait for the store (default: {}s)", timeout.count()));
+  flags.Switch("--json", json, "Print one JSON object");
+  flags.Parse();
+  RequireStore(address);
+
+  const std::function<void()> check_interrupt = ThrowIfInterrupted;
+  Waiter waiter(timeout, check_interrupt);
+  const ClusterStore store(address, ClusterStore::IfAbsent::kBeEmpty, kDefaultStoreTimeout, waiter);
+  const ClusterStatus status = ReadStatus(store.keys(), waiter);
+  json ? PrintJson(status) : PrintText(status);
+}
+
+}  // namespace gradwell

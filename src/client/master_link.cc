@@ -1,0 +1,152 @@
+#include "client/master_link.h"
+
+#include "base/fail.h"
+#include "base/log.h"
+#include "membership/keys.h"
+
+namespace gradwell {
+namespace {
+
+constexpr Seconds kReportInterval{0.1};
+constexpr Seconds kReconnectInterval{1};
+
+wire::TrainerNote NoteOf(const wire::TaskProgress& progress, bool described) {
+  wire::TrainerNote note;
+  *note.mutable_progress() = progress;
+  if (!described) note.mutable_progress()->clear_description();
+  return note;
+}
+
+wire::TrainerNote DoneNote(uint64_t ordinal) {
+  wire::TrainerNote note;
+  note.set_done(ordinal);
+  return note;
+}
+
+}  // namespace
+
+MasterLink::MasterLink(const Membership& membership, const std::string& dataset,
+                       const DatasetRecord& record)
+    : membership_(&membership) {
+  hello_.set_dataset(dataset);
+  hello_.set_tasks(record.tasks);
+  hello_.set_passes(record.passes);
+  hello_.set_trainer(membership.self().Describe());
+}
+
+bool MasterLink::IsCurrent() const {
+  return connection_ &&
+         connection_->tenure == membership_->roster()->seat(keys::kMasterSeat).tenure;
+}
+
+void MasterLink::Connect(Waiter& waiter, const Waiter::Subject& subject) {
+  connection_.reset();
+  const Seat seat = membership_->roster()->seat(keys::kMasterSeat);
+  if (seat.holder || seat.tenure != master_.tenure) master_ = seat;
+  if (!master_.holder) throw Disconnected("none is running");
+  hello_.set_master(master_.holder->id);
+  Waiter attempt = waiter.Attempt(kDefaultStoreTimeout);
+  try {
+    connection_.emplace(Socket::Connect(Address::Parse(master_.holder->address), attempt, subject),
+                        seat.tenure);
+  } catch (const Timeout&) {
+    throw Disconnected("it does not answer");
+  }
+  FrameStream& stream = connection_->stream;
+  stream.Send(hello_, waiter, subject);
+  for (const uint64_t ordinal : unconfirmed_) stream.Send(DoneNote(ordinal), waiter, subject);
+  for (const auto& [ordinal, held] : held_)
+    stream.Send(NoteOf(held.progress, true), waiter, subject);
+}
+
+wire::TaskAnswer MasterLink::Ask(const wire::TaskAsk& ask, Waiter& waiter) {
+  wire::TrainerNote note;
+  *note.mutable_ask() = ask;
+  std::string trouble = "it does not answer";
+  const Waiter::Subject subject = [&] {
+    return fmt::format(
+        "the master{}: {}",
+        master_.holder ? " at " + master_.holder->address : " of " + membership_->address(),
+        trouble);
+  };
+  for (wire::TaskAnswer answer;;) {
+    try {
+      if (!IsCurrent()) Connect(waiter, subject);
+      trouble = "it does not answer";
+      FrameStream& stream = connection_->stream;
+      stream.Send(note, waiter, subject);
+      for (pollfd input = {stream.socket().fd(), POLLIN, 0}; !stream.ReceiveMessage(answer);) {
+        if (!waiter.PollBriefly({&input, 1}, subject) && !IsCurrent()) {
+          throw Disconnected("it was replaced");
+        }
+      }
+    } catch (const Disconnected& error) {
+      trouble = error.what();
+      connection_.reset();
+      membership_->AwaitChange(*membership_->roster(), waiter, subject);
+      continue;
+    } catch (...) {
+      connection_.reset();  // Its answer would be taken for that of the next ask.
+      throw;
+    }
+    unconfirmed_.clear();
+    if (answer.kind() != wire::TaskAnswer::NOT_YET || ask.cannot_wait()) return answer;
+    waiter.Renew();
+    trouble = "the remaining tasks are with other trainers";
+    waiter.CheckIn(subject);
+  }
+}
+
+void MasterLink::Tell(const wire::TrainerNote& note) {
+  try {
+    if (IsCurrent()) {
+      connection_->stream.Queue(note);
+      if (!connection_->stream.Flush()) throw Disconnected("it takes no more");
+    } else if (Since(last_attempt_) > kReconnectInterval) {
+      last_attempt_ = Clock::now();
+      Waiter briefly(kReportInterval);
+      Connect(briefly, [] { return "the master"; });
+    }
+  } catch (const Error& error) {
+    Log(LogLevel::kDebug, "cannot report to the master: {}", error.what());
+    connection_.reset();
+  }
+}
+
+void MasterLink::Start(uint64_t ordinal, uint64_t batches, const std::string& description) {
+  wire::TaskProgress& progress = (held_[ordinal] = {}).progress;
+  progress.set_ordinal(ordinal);
+  progress.set_batches(batches);
+  progress.set_description(description);
+  Tell(NoteOf(progress, true));
+}
+
+void MasterLink::Advance(uint64_t ordinal, uint64_t batches) {
+  Held& held = held_.at(ordinal);
+  held.progress.set_batches(batches);
+  if (!std::exchange(held.advanced, true)) Tell(NoteOf(held.progress, false));
+  StillWorking();
+}
+
+void MasterLink::StillWorking() {
+  if (Since(last_report_) < kReportInterval) return;
+  last_report_ = Clock::now();
+  for (const auto& [ordinal, held] : held_) Tell(NoteOf(held.progress, false));
+}
+
+void MasterLink::Done(uint64_t ordinal) {
+  held_.erase(ordinal);
+  unconfirmed_.push_back(ordinal);
+  Tell(DoneNote(ordinal));
+}
+
+void MasterLink::Release(uint64_t ordinal, const std::string& failure) {
+  constexpr size_t kMaxFailureBytes = 4 * kKiB;
+  held_.erase(ordinal);
+  wire::TrainerNote note;
+  note.mutable_release()->set_ordinal(ordinal);
+  note.mutable_release()->set_failure(failure.substr(0, kMaxFailureBytes));
+  Tell(note);
+}
+
+}  // namespace gradwell

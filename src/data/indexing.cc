@@ -1,0 +1,149 @@
+#include "data/indexing.h"
+
+#include <glob.h>
+
+#include <algorithm>
+#include <atomic>
+#include <filesystem>
+#include <future>
+#include <memory>
+#include <thread>
+#include <unordered_set>
+
+#include "base/file.h"
+#include "data/record_reader.h"
+
+namespace gradwell {
+namespace {
+
+using LayoutOf = std::function<Layout(size_t file)>;
+
+std::vector<std::string> Expand(const std::string& pattern) {
+  std::error_code ignored;
+  if (pattern.find_first_of("*?[{") == std::string::npos ||
+      std::filesystem::exists(pattern, ignored))
+    return {pattern};
+  glob_t found{};
+  const std::unique_ptr<glob_t, decltype(&globfree)> freeing(&found, globfree);
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): only expanding a tilde is, and that is off.
+  if (glob(pattern.c_str(), GLOB_BRACE | GLOB_NOSORT, nullptr, &found) != 0) {
+    Fail("no file matches {}", pattern);
+  }
+  std::vector<std::string> paths(found.gl_pathv, found.gl_pathv + found.gl_pathc);
+  std::sort(paths.begin(), paths.end());
+  return paths;
+}
+
+// Small enough that a task can mix rows from many places, and large enough that there are at most
+// about a million.
+uint64_t BlockBytes(const std::vector<IndexedFile>& files) {
+  uint64_t total = 0;
+  for (const IndexedFile& file : files) total += file.size;
+  return std::max(total >> 20, std::min<uint64_t>(total >> 14, 256 * kKiB));
+}
+
+void CutIntoBlocks(IndexedFile& file, uint64_t block_bytes, const std::atomic<bool>& abandoned) {
+  RecordReader reader(file.layout);
+  Block block = {reader.rest()};
+  const auto end_block = [&] {
+    block.slice.end = reader.rest().offset;
+    file.blocks.push_back(std::exchange(block, {reader.rest()}));
+  };
+  while (const std::optional<Record> record = reader.Next()) {
+    if (abandoned) return;
+    ++block.rows;
+    block.checksum = ExtendChecksum(block.checksum, record->text);
+    if (!file.layout.compressed && !reader.inside_chunk() &&
+        reader.rest().offset - block.slice.offset >= block_bytes) {
+      end_block();
+    }
+  }
+  if (block.rows > 0) end_block();
+  file.CheckSize();
+}
+
+// Every file must have its path and size.
+void IndexAll(std::vector<IndexedFile>& files, const LayoutOf& layout_of,
+              const std::function<void()>& check_interrupt) {
+  constexpr size_t kMostThreads = 16;
+  const uint64_t block_bytes = BlockBytes(files);
+  std::atomic<size_t> next = 0;
+  std::atomic<bool> abandoned = false;
+  const auto work = [&] {
+    for (size_t i = next++; i < files.size() && !abandoned; i = next++) {
+      if (files[i].size == 0) continue;
+      files[i].layout = layout_of(i);
+      CutIntoBlocks(files[i], block_bytes, abandoned);
+    }
+  };
+  std::vector<std::future<void>> workers;
+  try {
+    const size_t threads = std::clamp<size_t>(std::thread::hardware_concurrency(), 1, kMostThreads);
+    while (workers.size() < std::min(threads, files.size())) {
+      workers.push_back(std::async(std::launch::async, work));
+    }
+    for (std::future<void>& worker : workers) {
+      while (worker.wait_for(std::chrono::milliseconds(100)) != std::future_status::ready) {
+        if (check_interrupt) check_interrupt();
+      }
+      worker.get();
+    }
+  } catch (...) {
+    abandoned = true;
+    throw;
+  }
+}
+
+IndexedFile Unindexed(const std::string& path) { return {{.path = path}, File::Open(path).Size()}; }
+
+// A file of one column is more likely a list than a table, and must not lose a line as its header.
+Layout SniffForDataset(const std::string& path, LayoutHints hints) {
+  Layout layout = Sniff(path, hints);
+  const bool surely_csv = hints.format || hints.separator || hints.has_header ||
+                          path.ends_with(".csv") || path.ends_with(".csv.gz");
+  if (layout.format != Format::kCsv || layout.columns.size() > 1 || surely_csv) return layout;
+  hints.format = Format::kLines;
+  return Sniff(path, hints);
+}
+
+}  // namespace
+
+std::vector<std::string> ExpandPatterns(const std::vector<std::string>& patterns) {
+  std::vector<std::string> paths;
+  std::unordered_set<std::string> seen;
+  for (const std::string& pattern : patterns) {
+    for (std::string& path : Expand(pattern)) {
+      if (seen.insert(path).second) paths.push_back(std::move(path));
+    }
+  }
+  return paths;
+}
+
+std::vector<IndexedFile> IndexFiles(const std::vector<std::string>& paths, const LayoutHints& hints,
+                                    const std::function<void()>& check_interrupt) {
+  std::vector<IndexedFile> files;
+  files.reserve(paths.size());
+  for (const std::string& path : paths) files.push_back(Unindexed(path));
+  const size_t first = std::find_if(files.begin(), files.end(),
+                                    [](const IndexedFile& file) { return file.size > 0; }) -
+                       files.begin();
+  if (first == files.size()) return files;
+  const Layout leading = SniffForDataset(paths[first], hints);
+  const LayoutHints later = hints.After(leading);
+  IndexAll(
+      files, [&](size_t i) { return i == first ? leading : SniffForDataset(paths[i], later); },
+      check_interrupt);
+  return files;
+}
+
+std::vector<IndexedFile> IndexFiles(const std::vector<Layout>& layouts,
+                                    const std::function<void()>& check_interrupt) {
+  std::vector<IndexedFile> files;
+  files.reserve(layouts.size());
+  for (const Layout& layout : layouts) files.push_back(Unindexed(layout.path));
+  IndexAll(
+      files, [&](size_t i) { return layouts[i]; }, check_interrupt);
+  return files;
+}
+
+}  // namespace gradwell

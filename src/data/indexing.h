@@ -1,0 +1,26 @@
+// From patterns to the indexed files of a manifest.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "data/manifest.h"
+#include "data/sniff.h"
+
+namespace gradwell {
+
+// Each pattern's matches in byte order, and each path once. A pattern that is a file's very name is
+// that file. Throws InvalidArgument, naming a pattern that matches nothing.
+std::vector<std::string> ExpandPatterns(const std::vector<std::string>& patterns);
+
+// Reads the files whole, several at once. Only that can find where CSV rows start, since a line
+// break may be inside quotes; it also gives exact row counts, line numbers and checksums. Throws
+// InvalidArgument for the first file that is unreadable. `check_interrupt` runs on this thread.
+std::vector<IndexedFile> IndexFiles(const std::vector<std::string>& paths, const LayoutHints& hints,
+                                    const std::function<void()>& check_interrupt);
+// The same, for files whose layouts are known.
+std::vector<IndexedFile> IndexFiles(const std::vector<Layout>& layouts,
+                                    const std::function<void()>& check_interrupt);
+
+}  // namespace gradwell

@@ -1,0 +1,135 @@
+#include "data/manifest.h"
+
+#include "base/file.h"
+#include "base/mix.h"
+#include "gradwell/hash.h"
+#include "wire/manifest.pb.h"
+
+namespace gradwell {
+namespace {
+
+[[noreturn]] void FailAsDamaged() {
+  throw Error("the dataset's manifest in the store is damaged, or from a later release");
+}
+
+void EncodeFile(const IndexedFile& file, const Layout* previous, wire::ManifestFile& out) {
+  const Layout& layout = file.layout;
+  out.set_path(layout.path);
+  out.set_size(file.size);
+  out.set_format(static_cast<uint32_t>(layout.format));
+  out.set_compressed(layout.compressed);
+  out.set_newline(static_cast<uint8_t>(layout.newline));
+  out.set_separator(layout.separator);
+  out.set_has_header(layout.has_header);
+  out.set_same_columns(previous != nullptr && previous->columns == layout.columns);
+  if (!out.same_columns()) out.mutable_columns()->Add(layout.columns.begin(), layout.columns.end());
+  out.set_labels_path(layout.labels_path);
+  out.set_image_bytes(layout.image_bytes);
+  out.set_image_count(layout.image_count);
+  out.set_body_offset(layout.body.offset);
+  out.set_body_line(layout.body.line);
+  uint64_t line = layout.body.line;
+  for (const Block& block : file.blocks) {
+    out.add_block_bytes(block.slice.end - block.slice.offset);
+    out.add_block_lines(block.slice.line - std::exchange(line, block.slice.line));
+    out.add_block_rows(block.rows);
+    out.add_block_checksums(block.checksum);
+  }
+}
+
+IndexedFile DecodeFile(const wire::ManifestFile& in, const Layout* previous) {
+  const int blocks = in.block_rows_size();
+  if (in.format() > static_cast<uint32_t>(Format::kRecordIo) || in.block_bytes_size() != blocks ||
+      in.block_lines_size() != blocks || in.block_checksums_size() != blocks) {
+    FailAsDamaged();
+  }
+  IndexedFile file = {{.path = in.path(),
+                       .format = static_cast<Format>(in.format()),
+                       .compressed = in.compressed(),
+                       .newline = static_cast<char>(in.newline()),
+                       .body = {.offset = in.body_offset(), .line = in.body_line()},
+                       .separator = in.separator(),
+                       .has_header = in.has_header(),
+                       .columns = {in.columns().begin(), in.columns().end()},
+                       .labels_path = in.labels_path(),
+                       .image_bytes = in.image_bytes(),
+                       .image_count = in.image_count()},
+                      in.size()};
+  if (in.same_columns() && previous != nullptr) file.layout.columns = previous->columns;
+  Slice slice = {.end = in.body_offset(), .line = in.body_line()};
+  for (int i = 0; i < blocks; ++i) {
+    slice = {slice.end, slice.end + in.block_bytes(i), slice.line + in.block_lines(i), file.rows()};
+    file.blocks.push_back({slice, in.block_rows(i), in.block_checksums(i)});
+  }
+  return file;
+}
+
+}  // namespace
+
+uint32_t ExtendChecksum(uint32_t checksum, std::string_view record) {
+  return static_cast<uint32_t>(Mix64(checksum, Hash(record)));
+}
+
+void IndexedFile::CheckSize() const {
+  if (File::Open(layout.path).Size() != size) FailAsChanged();
+}
+
+void IndexedFile::FailAsChanged() const {
+  Fail("{} has changed since the dataset was made (put it back, or use a new name for the dataset)",
+       layout.path);
+}
+
+std::string Batching::Describe() const {
+  return fmt::format(
+      "batch_size {}, passes {}, shuffle {}, seed {}, drop_last {}, batches_per_task {}",
+      batch_size, passes, shuffle, seed, drop_last, batches_per_task);
+}
+
+std::string Manifest::Encode() const {
+  wire::Manifest out;
+  out.mutable_patterns()->Add(patterns.begin(), patterns.end());
+  const Layout* previous = nullptr;
+  for (const IndexedFile& file : files) {
+    EncodeFile(file, std::exchange(previous, &file.layout), *out.add_files());
+  }
+  for (const RowRange& range : ranges) {
+    out.add_range_names(range.name);
+    out.add_range_rows(range.rows);
+  }
+  out.set_rows(rows);
+  out.set_batch_size(batching.batch_size);
+  out.set_passes(batching.passes);
+  out.set_shuffle(batching.shuffle);
+  out.set_seed(batching.seed);
+  out.set_drop_last(batching.drop_last);
+  out.set_batches_per_task(batching.batches_per_task);
+  out.set_task_rows(task_rows);
+  out.set_strips(strips);
+  out.set_purpose(purpose);
+  return out.SerializeAsString();
+}
+
+Manifest Manifest::Decode(const std::string& bytes) {
+  wire::Manifest in;
+  if (!in.ParseFromString(bytes) || in.range_names_size() != in.range_rows_size() ||
+      in.batch_size() == 0 || in.task_rows() == 0 || in.strips() == 0) {
+    FailAsDamaged();
+  }
+  Manifest manifest = {.patterns = {in.patterns().begin(), in.patterns().end()},
+                       .rows = in.rows(),
+                       .batching = {in.batch_size(), in.passes(), in.shuffle(), in.seed(),
+                                    in.drop_last(), in.batches_per_task()},
+                       .task_rows = in.task_rows(),
+                       .strips = in.strips(),
+                       .purpose = in.purpose()};
+  for (const wire::ManifestFile& file : in.files()) {
+    manifest.files.push_back(
+        DecodeFile(file, manifest.files.empty() ? nullptr : &manifest.files.back().layout));
+  }
+  for (int i = 0; i < in.range_rows_size(); ++i) {
+    manifest.ranges.push_back({in.range_names(i), in.range_rows(i)});
+  }
+  return manifest;
+}
+
+}  // namespace gradwell

@@ -1,0 +1,70 @@
+// A dataset, frozen: all that two trainers must agree on to read the same batches.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "data/layout.h"
+#include "gradwell/dataset.h"
+
+namespace gradwell {
+
+// Records that can be read without those before them, and checked.
+struct Block {
+  Slice slice;
+  uint64_t rows = 0;
+  uint32_t checksum = 0;
+};
+
+uint32_t ExtendChecksum(uint32_t checksum, std::string_view record);
+
+struct IndexedFile {
+  Layout layout;
+  uint64_t size = 0;
+  std::vector<Block> blocks;  // None is empty. A compressed file has at most one.
+
+  uint64_t rows() const {
+    return blocks.empty() ? 0 : blocks.back().slice.row + blocks.back().rows;
+  }
+  // Throws InvalidArgument, naming the file, if it is gone or has another size.
+  void CheckSize() const;
+  [[noreturn]] void FailAsChanged() const;
+};
+
+// The user's choices that decide which rows make which batch.
+struct Batching {
+  uint64_t batch_size = 0;
+  uint32_t passes = 0;
+  bool shuffle = false;
+  uint64_t seed = 0;
+  bool drop_last = false;
+  uint64_t batches_per_task = 0;
+
+  // "batch_size 512, passes 3, ...".
+  std::string Describe() const;
+
+  bool operator==(const Batching&) const = default;
+};
+
+struct Manifest {
+  // It has files, or ranges, or neither.
+  std::vector<std::string> patterns;
+  std::vector<IndexedFile> files;
+  std::vector<RowRange> ranges;
+  uint64_t rows = 0;
+
+  Batching batching;
+  // As ChooseTaskSize() set them. They are stored, so that its rule can change.
+  uint64_t task_rows = 0;
+  uint32_t strips = 1;
+  // Whatever else the dataset's users must agree on, as a hash.
+  uint64_t purpose = 0;
+
+  std::string Encode() const;
+  // Throws Error.
+  static Manifest Decode(const std::string& bytes);
+};
+
+}  // namespace gradwell

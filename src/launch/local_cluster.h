@@ -1,0 +1,80 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "launch/supervisor.h"
+#include "master/master.h"
+#include "membership/membership.h"
+#include "membership/status.h"
+#include "store/embedded.h"
+
+namespace gradwell {
+
+struct LocalClusterOptions {
+  // Any cluster address. With none, the launcher serves an embedded store at `listen`.
+  std::string address;
+  Address listen = {"127.0.0.1", 0};
+  // How many to start. With no masters, it joins a cluster that others have started.
+  uint32_t servers = 0;
+  uint32_t masters = 0;
+  MasterOptions master;
+  Seconds store_timeout = kDefaultStoreTimeout;
+  uint32_t max_restarts = 5;
+  // The dataset that the trainers use, if that is known. Otherwise any that had not ended before.
+  std::string dataset;
+};
+
+// A cluster's processes on this machine, restarted when they die. For one thread.
+class LocalCluster {
+ public:
+  // Returns once what it starts is ready.
+  LocalCluster(std::string executable, LocalClusterOptions options);
+  // Stops the trainers, and then the rest.
+  ~LocalCluster();
+
+  const std::string& address() const { return options_.address; }
+
+  enum class Restart { kAfterAnyFailure, kOnlyIfKilled };
+  void StartTrainers(const Program& program, uint32_t count, Restart restart);
+  bool has_trainers() const { return supervisor_.busy(); }
+  void StopTrainers();
+
+  // Throws Interrupted after Ctrl-C, and an Error once the run cannot go on.
+  void Poll(Seconds longest);
+  // The same again and again, until the time is up or the trainers have exited.
+  void PollWhileTraining(Seconds longest);
+  // Polls without waiting, for use while waiting on something else.
+  const std::function<void()>& supervise() const { return supervise_; }
+
+  // Those of the trainers' datasets. Empty if the store does not answer at once.
+  std::vector<DatasetStatus> PeekAtQueues() const;
+  // Returns when the trainers have exited. Stops any that are left a task timeout after their
+  // datasets have ended in failure, since the tasks that were given up may have hung them.
+  void AwaitTrainers();
+  // Throws an Error that names any tasks that were given up. Before that, it runs `on_success` if
+  // there are none, and waits until no launcher elsewhere is using this one's servers.
+  void Finish(const std::function<void()>& on_success = {});
+
+ private:
+  void StartDaemons();
+  void AwaitDaemons();
+  Supervisor::OnExit Restarter(const char* role, Restart restart);
+  void Forget(const Exit& exit) const;
+  std::vector<DatasetStatus> OwnQueues(Waiter& waiter) const;
+  void AwaitGuests();
+
+  const std::string executable_;
+  LocalClusterOptions options_;
+  const std::function<void()> supervise_ = [this] { Poll(Seconds(0)); };
+  std::optional<EmbeddedStore> embedded_;
+  std::optional<Membership> membership_;  // None with fixed servers.
+  std::set<std::string> ended_before_;
+  Supervisor supervisor_;
+};
+
+}  // namespace gradwell

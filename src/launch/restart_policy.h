@@ -1,0 +1,40 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <optional>
+
+#include "base/clock.h"
+
+namespace gradwell {
+
+// Whether and when one supervised process starts again. The limit is for a process that is broken,
+// not for one that is often preempted, so it counts only failures in a row with nothing to show.
+class RestartPolicy {
+ public:
+  explicit RestartPolicy(uint32_t limit) : limit_(limit) {}
+
+  // `tasks_done` is the cluster's count. Returns the delay, or nothing at the limit.
+  std::optional<Seconds> OnFailure(Seconds uptime, uint64_t tasks_done) {
+    if (tasks_done > tasks_done_ || uptime > kLongLife) restarts_ = 0;
+    tasks_done_ = std::max(tasks_done_, tasks_done);
+    if (restarts_++ >= limit_) return std::nullopt;
+    delay_ = uptime > std::max(delay_, kShortLife)
+                 ? kFirstDelay
+                 : std::clamp(2 * delay_, kFirstDelay, kLongestDelay);
+    return delay_;
+  }
+
+ private:
+  static constexpr Seconds kShortLife{2};
+  static constexpr Seconds kLongLife{600};
+  static constexpr Seconds kFirstDelay{0.1};
+  static constexpr Seconds kLongestDelay{5};
+
+  uint32_t limit_;
+  uint32_t restarts_ = 0;
+  uint64_t tasks_done_ = 0;
+  Seconds delay_{0};
+};
+
+}  // namespace gradwell

@@ -1,0 +1,28 @@
+#include "membership/cluster_address.h"
+
+#include <cstdlib>
+
+#include "base/fail.h"
+#include "store/connect.h"
+
+namespace gradwell {
+
+std::string InheritedClusterAddress() {
+  const char* address = secure_getenv(kClusterVariable);
+  return address == nullptr ? "" : address;
+}
+
+std::vector<Address> FixedServersOf(std::string_view address) {
+  constexpr std::string_view kFixed = "static://";
+  if (address.starts_with(kFixed)) return Address::ParseList(address.substr(kFixed.size()));
+  if (!StoreAddress::HasScheme(address)) {
+    Fail(
+        "{} is not a cluster address: write etcd://HOST:PORT/NAME, gradwell://HOST:PORT or "
+        "static://HOST:PORT,HOST:PORT",
+        Quoted(address));
+  }
+  StoreAddress::Parse(address);
+  return {};
+}
+
+}  // namespace gradwell

@@ -1,0 +1,44 @@
+// Every key of a cluster in the store. docs/architecture.md says who writes each.
+#pragma once
+
+#include <fmt/core.h>
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace gradwell::keys {
+
+// All other keys are under this one's value, so a process that outlives a wiped store cannot touch
+// the cluster that comes next.
+constexpr const char* kClusterId = "id";
+
+// What every process follows by watch. It does not grow with the trainers or the tasks.
+constexpr const char* kRoster = "roster/";
+constexpr const char* kSettings = "roster/settings";
+constexpr const char* kHolders = "roster/holders";
+constexpr const char* kSeats = "roster/seats/";
+constexpr const char* kTenures = "roster/tenures/";
+
+constexpr const char* kMembers = "members/";
+constexpr const char* kDatasets = "datasets/";
+constexpr const char* kQueues = "queues/";
+constexpr const char* kOnce = "once/";
+
+// Each attempt to create a dataset has pages of its own, under the hash of the dataset's name.
+inline std::string Manifests(uint64_t name_hash) {
+  return fmt::format("manifests/{:016x}/", name_hash);
+}
+inline std::string Manifest(uint64_t name_hash, uint64_t dataset) {
+  return fmt::format("{}{:016x}/", Manifests(name_hash), dataset);
+}
+
+// The names of seats.
+constexpr const char* kMasterSeat = "master";
+constexpr const char* kInitialiserSeat = "initialiser";
+inline std::string ServerSeat(uint32_t index) { return fmt::format("server/{}", index); }
+
+// Throws InvalidArgument unless the name can end a key. `what` is such as "a dataset".
+void CheckName(std::string_view what, std::string_view name);
+
+}  // namespace gradwell::keys

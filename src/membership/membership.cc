@@ -1,0 +1,120 @@
+#include "membership/membership.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "base/log.h"
+#include "membership/keys.h"
+
+namespace gradwell {
+
+Claim::Claim(Claim&& other) noexcept
+    : membership_(std::exchange(other.membership_, nullptr)),
+      seat_(std::move(other.seat_)),
+      tenure_(other.tenure_) {}
+
+// A forked child has a copy of its parent's claim, which is not the child's to give up.
+Claim::~Claim() {
+  if (membership_ != nullptr && membership_->self().pid == getpid()) {
+    membership_->presence_.Release(seat_, tenure_);
+  }
+}
+
+Transaction::Guard Claim::guard() const { return {keys::kTenures + seat_, tenure_}; }
+
+bool Claim::superseded() const {
+  const std::shared_ptr<const Roster> roster = membership_->roster();
+  return roster->revision >= tenure_ && roster->seat(seat_).tenure != tenure_;
+}
+
+Membership::Membership(std::string_view address, Member self, const MembershipOptions& options,
+                       Waiter& waiter)
+    : store_(address, ClusterStore::IfAbsent::kCreate, options.store_timeout, waiter),
+      roster_(store_.keys(), waiter),
+      presence_(store_, roster_, std::move(self), options.lease, waiter) {}
+
+std::shared_ptr<const Roster> Membership::roster() const {
+  if (presence_.wiped()) store_.FailAsWiped();
+  return roster_.latest();
+}
+
+void Membership::AwaitChange(const Roster& seen, Waiter& waiter,
+                             const Waiter::Subject& subject) const {
+  const Seconds left = waiter.CheckIn([&] {
+    if (presence_.in_contact()) return subject();
+    return fmt::format("{}; the store at {} does not answer", subject(), address());
+  });
+  roster_.WaitPast(seen, std::min(left, Waiter::kCheckInterval));
+}
+
+std::shared_ptr<const Roster> Membership::Await(const std::function<bool(const Roster&)>& condition,
+                                                Waiter& waiter,
+                                                const Waiter::Subject& subject) const {
+  for (;;) {
+    std::shared_ptr<const Roster> seen = roster();
+    if (condition(*seen)) return seen;
+    AwaitChange(*seen, waiter, subject);
+  }
+}
+
+Settings Membership::AwaitSettings(Waiter& waiter) const {
+  Waiter outspoken = waiter.Outspoken();
+  const auto subject = [this] {
+    return fmt::format("a master to say how many servers {} has (start `gradwell master`)",
+                       address());
+  };
+  return Await([](const Roster& each) { return each.settings.has_value(); }, outspoken, subject)
+      ->settings.value();
+}
+
+std::optional<Claim> Membership::TryClaim(const std::string& seat, const Roster& seen,
+                                          const Member& as, Waiter& waiter) {
+  const std::optional<Revision> tenure = presence_.TryClaim(seat, seen.seat(seat), as, waiter);
+  if (!tenure) return std::nullopt;
+  return Claim(*this, seat, *tenure);
+}
+
+Claim Membership::AwaitClaim(const std::string& seat, Waiter& waiter,
+                             const Waiter::Subject& subject) {
+  for (;;) {
+    const std::shared_ptr<const Roster> seen = roster();
+    if (std::optional<Claim> claim = TryClaim(seat, *seen, self(), waiter))
+      return std::move(*claim);
+    AwaitChange(*seen, waiter, subject);
+  }
+}
+
+std::optional<Claim> Membership::ClaimJob(const std::string& job, Waiter& waiter,
+                                          const Waiter::Subject& subject) {
+  const auto is_done = [&] { return store().Get(job, waiter).has_value(); };
+  for (bool first = true;; first = false) {
+    const std::shared_ptr<const Roster> seen = roster();
+    const bool taken = seen->seat(job).holder.has_value();
+    if ((first || !taken) && is_done()) return std::nullopt;
+    if (taken && presence_.in_contact()) waiter.Renew();
+    if (std::optional<Claim> claim = TryClaim(job, *seen, self(), waiter)) {
+      if (is_done()) return std::nullopt;  // Another has come and gone since the look above.
+      return claim;
+    }
+    AwaitChange(*seen, waiter, subject);
+  }
+}
+
+void Membership::KeepTrying(const std::function<void()>& check_interrupt,
+                            const std::function<void()>& step) const {
+  while (!presence_.wiped()) {
+    try {
+      step();
+    } catch (const StoreWiped&) {
+      throw;
+    } catch (const Error& error) {
+      Log(LogLevel::kWarning, "{}; trying again", error.what());
+      Waiter(std::nullopt, check_interrupt).Pause(Seconds(1), {});
+    }
+  }
+  store_.FailAsWiped();
+}
+
+}  // namespace gradwell

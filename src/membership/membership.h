@@ -1,0 +1,90 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "membership/cluster_store.h"
+#include "membership/presence.h"
+#include "membership/roster.h"
+
+namespace gradwell {
+
+struct MembershipOptions {
+  // How long this process may be silent before it counts as gone. By default, the cluster's lease.
+  std::optional<std::chrono::seconds> lease;
+  // How long one of the store's members may take to answer before the next is tried.
+  Seconds store_timeout = kDefaultStoreTimeout;
+};
+
+class Membership;
+
+// A seat, held until this is destroyed or another process claims it.
+class Claim {
+ public:
+  Claim(Claim&& other) noexcept;
+  Claim& operator=(Claim&&) = delete;
+  ~Claim();
+
+  // Greater than that of every earlier claim to any seat.
+  Revision tenure() const { return tenure_; }
+  // Makes a transaction fail once the seat has passed to another.
+  Transaction::Guard guard() const;
+  // Whether that is known to have happened.
+  bool superseded() const;
+
+ private:
+  friend class Membership;
+  Claim(Membership& membership, std::string seat, Revision tenure)
+      : membership_(&membership), seat_(std::move(seat)), tenure_(tenure) {}
+
+  Membership* membership_;
+  std::string seat_;
+  Revision tenure_;
+};
+
+// One process's part in a cluster that has a store. Thread-safe. Once the store is found to have
+// been wiped, whatever looks at the roster throws StoreWiped.
+class Membership {
+ public:
+  Membership(std::string_view address, Member self, const MembershipOptions& options,
+             Waiter& waiter);
+
+  Store& store() const { return store_.keys(); }
+  const std::string& address() const { return store_.address(); }
+  const Member& self() const { return presence_.self(); }
+
+  std::shared_ptr<const Roster> roster() const;
+  // Returns once the roster is another, or else after a moment.
+  void AwaitChange(const Roster& seen, Waiter& waiter, const Waiter::Subject& subject) const;
+  std::shared_ptr<const Roster> Await(const std::function<bool(const Roster&)>& condition,
+                                      Waiter& waiter, const Waiter::Subject& subject) const;
+  Settings AwaitSettings(Waiter& waiter) const;
+
+  // See Presence::TryClaim().
+  std::optional<Claim> TryClaim(const std::string& seat, const Roster& seen, const Member& as,
+                                Waiter& waiter);
+  Claim AwaitClaim(const std::string& seat, Waiter& waiter, const Waiter::Subject& subject);
+  // Elects one process to do a job, which it ends by writing the key `job`. Returns nothing once
+  // that key exists. The deadline does not run while a live process is at the job.
+  std::optional<Claim> ClaimJob(const std::string& job, Waiter& waiter,
+                                const Waiter::Subject& subject);
+
+  // A daemon's life: runs `step` again and again, and logs its errors, until the store is wiped or
+  // `check_interrupt` throws.
+  [[noreturn]] void KeepTrying(const std::function<void()>& check_interrupt,
+                               const std::function<void()>& step) const;
+
+ private:
+  friend class Claim;
+
+  ClusterStore store_;
+  RosterWatch roster_;
+  Presence presence_;
+};
+
+}  // namespace gradwell

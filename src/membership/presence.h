@@ -1,0 +1,77 @@
+#pragma once
+
+#include <atomic>
+#include <map>
+#include <mutex>
+#include <optional>
+#include <string>
+
+#include "base/worker.h"
+#include "membership/cluster_store.h"
+#include "membership/roster.h"
+
+namespace gradwell {
+
+// One process's lease, and the records that live by it: its entry among the members, and the seats
+// that it holds. A thread renews the lease, and writes the records again under a new one when it
+// was lost. Thread-safe.
+class Presence {
+ public:
+  // With no `lease`, it takes the one in the cluster's settings.
+  Presence(const ClusterStore& store, const RosterWatch& roster, Member self,
+           std::optional<std::chrono::seconds> lease, Waiter& waiter);
+  // Removes the records at once, if the store answers.
+  ~Presence();
+
+  const Member& self() const { return self_; }
+  bool wiped() const { return wiped_; }
+  // Whether the store has answered lately.
+  bool in_contact() const;
+
+  // Returns the tenure, or nothing if the seat cannot be had now or is no longer as it was `seen`.
+  // A seat whose holder fell silent can be had only after a whole lease of unbroken contact with
+  // the store. Otherwise an outage, which ends every lease, would hand live processes' seats to
+  // whoever came back first.
+  std::optional<Revision> TryClaim(const std::string& seat, const Seat& seen, const Member& as,
+                                   Waiter& waiter);
+  // If the store does not answer at once, the seat is freed when it does.
+  void Release(const std::string& seat, Revision tenure) noexcept;
+
+ private:
+  struct Held {
+    std::string seat;
+    std::string record;
+    LeaseId written_under;
+  };
+
+  void Keep(const StopSignal& stop);
+  void Refresh(Waiter& waiter);
+  void TakeNewLease(Waiter& waiter);
+  void RewriteSeats(Waiter& waiter);
+  void NoteContact();
+  std::chrono::seconds WantedTtl() const;
+  Lease lease() const;
+  bool IsSteady() const;
+
+  const ClusterStore* store_;
+  const RosterWatch* roster_;
+  const Member self_;
+  const std::optional<std::chrono::seconds> chosen_ttl_;
+  std::chrono::seconds asked_ttl_{};
+
+  mutable std::mutex mutex_;
+  Lease lease_;
+  Clock::time_point last_contact_;
+  Clock::time_point contact_since_;
+  std::map<Revision, Held> held_;
+
+  // A claim or a release has an unknown outcome. Moving to a new lease leaves it behind.
+  std::atomic<bool> lease_in_doubt_ = false;
+  std::atomic<bool> wiped_ = false;
+  std::optional<Worker> worker_;
+};
+
+// Frees at once all that a process held, given proof that it has ended.
+void ForgetLaunch(Store& store, const std::string& launch, Waiter& waiter);
+
+}  // namespace gradwell

@@ -1,0 +1,107 @@
+#include "membership/records.h"
+
+#include <unistd.h>
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+#include <array>
+#include <climits>
+#include <cstdlib>
+
+#include "base/fail.h"
+#include "base/random.h"
+
+namespace gradwell {
+
+using Json = nlohmann::json;
+
+// These member names are keys in the store: keep them. A missing one takes its default.
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Member, role, address, host, pid, launch, id,
+                                                incarnation)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Settings, servers, shards, lease_seconds)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DatasetRecord, id, tasks, passes)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(QueueRecord::GivenUp, ordinal, account)
+
+void to_json(Json& json, const QueueRecord& record) {
+  std::string settled;
+  for (const bool is_settled : record.settled) settled += is_settled ? '1' : '0';
+  json = {{"tasks", record.tasks},
+          {"passes", record.passes},
+          {"floor", record.floor},
+          {"settled", settled},
+          {"given_up", record.given_up}};
+}
+
+void from_json(const Json& json, QueueRecord& record) {
+  record = {json.at("tasks"), json.at("passes"), json.at("floor"), {}, json.at("given_up")};
+  for (const char c : json.at("settled").get<std::string>()) record.settled.push_back(c == '1');
+  if (record.tasks == 0 || record.passes == 0) Fail("it has no tasks");
+}
+
+template <class Record>
+std::string Encode(const Record& record) {
+  return Json(record).dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+template <class Record>
+Record Decode(const Entry& entry) {
+  try {
+    return Json::parse(entry.value).get<Record>();
+  } catch (const std::exception& error) {
+    Fail<Error>("the store's key {} was not written by this release of Gradwell: {}",
+                Quoted(entry.key), error.what());
+  }
+}
+
+template std::string Encode(const Member&);
+template std::string Encode(const Settings&);
+template std::string Encode(const Holders&);
+template std::string Encode(const DatasetRecord&);
+template std::string Encode(const QueueRecord&);
+template Member Decode(const Entry&);
+template Settings Decode(const Entry&);
+template Holders Decode(const Entry&);
+template DatasetRecord Decode(const Entry&);
+template QueueRecord Decode(const Entry&);
+
+Member Member::Self(std::string role, std::string address) {
+  std::array<char, HOST_NAME_MAX + 1> host{};
+  gethostname(host.data(), HOST_NAME_MAX);
+  const char* launch = secure_getenv(kLaunchVariable);
+  return {.role = std::move(role),
+          .address = std::move(address),
+          .host = host.data(),
+          .pid = getpid(),
+          .launch = launch != nullptr ? launch : "",
+          .id = UniqueNumber()};
+}
+
+std::string Member::Describe() const { return fmt::format("pid {} on {}", pid, host); }
+
+uint32_t QueueRecord::pass() const {
+  return static_cast<uint32_t>(std::min<uint64_t>(floor / tasks, passes - 1));
+}
+
+uint64_t QueueRecord::DoneAmong(uint64_t first, uint64_t end) const {
+  const auto counts = [&](uint64_t ordinal) {
+    const bool is_settled =
+        ordinal < floor || (ordinal - floor < settled.size() && settled[ordinal - floor]);
+    return is_settled && first <= ordinal && ordinal < end;
+  };
+  uint64_t done = std::clamp(floor, first, end) - first;
+  for (uint64_t i = 0; i < settled.size(); ++i) done += counts(floor + i) ? 1 : 0;
+  for (const GivenUp& task : given_up) done -= counts(task.ordinal) ? 1 : 0;
+  return done;
+}
+
+std::string QueueRecord::DescribeFailure() const {
+  if (given_up.empty()) return {};
+  std::string text = given_up.size() == 1 ? "1 task was given up"
+                                          : fmt::format("{} tasks were given up", given_up.size());
+  if (given_up.size() >= kMaxGivenUp) text += ", and so the rest were not tried";
+  text += ':';
+  for (const GivenUp& task : given_up) text += "\n  " + task.account;
+  return text;
+}
+
+}  // namespace gradwell

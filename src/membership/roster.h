@@ -1,0 +1,63 @@
+#pragma once
+
+#include <condition_variable>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+
+#include "base/worker.h"
+#include "membership/records.h"
+#include "store/mirror.h"
+
+namespace gradwell {
+
+// A position that one process holds at a time: the master's, a server's index, or the right to do
+// something once. It is two keys. The holder's record goes with its lease. The tenure stays, so
+// that a holder whose lease ran out can put its record back for as long as nobody else has claimed.
+struct Seat {
+  std::optional<Member> holder;
+  // The revision of the latest claim, unless that was given back. It fences the holder's writes.
+  Revision tenure = Revision::kNone;
+};
+
+// Who holds what in a cluster, at one revision.
+struct Roster {
+  Revision revision{};
+  std::optional<Settings> settings;
+  Holders holders;
+  std::map<std::string, Seat> seats;
+
+  static Roster From(const std::map<std::string, Entry>& entries, Revision revision);
+
+  const Seat& seat(const std::string& name) const;
+  const std::optional<Member>& master() const;
+  const std::optional<Member>& server(uint32_t index) const;
+  // Whether the server at this index is an empty one in the place of one that held state.
+  bool IsLost(uint32_t index) const;
+};
+
+// Follows the roster on a thread of its own. Thread-safe.
+class RosterWatch {
+ public:
+  // Waits for the first roster.
+  RosterWatch(Store& store, Waiter& waiter);
+
+  // While the store is down, the last that was seen.
+  std::shared_ptr<const Roster> latest() const;
+  // Returns once `seen` is not the latest, or after `longest`.
+  void WaitPast(const Roster& seen, Seconds longest) const;
+
+ private:
+  void Update(Waiter& waiter);
+  void Follow(const StopSignal& stop);
+
+  Mirror mirror_;
+  mutable std::mutex mutex_;
+  mutable std::condition_variable changed_;
+  std::shared_ptr<const Roster> latest_;
+  std::optional<Worker> worker_;
+};
+
+}  // namespace gradwell

@@ -1,0 +1,99 @@
+#include "membership/status.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "membership/keys.h"
+#include "membership/roster.h"
+#include "shard/fixed_placement.h"
+
+namespace gradwell {
+namespace {
+
+Roster ReadRoster(Store& store, Waiter& waiter) {
+  Mirror mirror(store, keys::kRoster);
+  mirror.Update(waiter);
+  return Roster::From(mirror.entries(), mirror.revision());
+}
+
+std::vector<ClusterStatus::Server> ServersOf(const Roster& roster) {
+  std::vector<ClusterStatus::Server> servers;
+  const Settings settings = roster.settings.value_or(Settings{.servers = 0});
+  for (uint32_t index = 0; index < settings.servers; ++index) {
+    const std::optional<Member>& member = roster.server(index);
+    if (!member) continue;
+    uint32_t shards = 0;
+    for (uint32_t shard = 0; shard < settings.shards; ++shard) {
+      shards += ServerOf(ShardId{shard}, settings.servers) == index ? 1 : 0;
+    }
+    servers.push_back({index, *member, shards, roster.IsLost(index)});
+  }
+  return servers;
+}
+
+std::vector<DatasetStatus> ReadDatasets(Store& store, Waiter& waiter) {
+  const std::vector<DatasetStatus> started = ReadQueues(store, waiter);
+  std::vector<DatasetStatus> datasets;
+  for (const Entry& entry : store.List(keys::kDatasets, waiter).entries) {
+    const std::string name = entry.key.substr(std::strlen(keys::kDatasets));
+    const auto record = Decode<DatasetRecord>(entry);
+    const auto found = std::find_if(started.begin(), started.end(),
+                                    [&](const DatasetStatus& each) { return each.name == name; });
+    datasets.push_back(found != started.end() ? *found
+                                              : DatasetStatus{name, {record.tasks, record.passes}});
+  }
+  return datasets;
+}
+
+}  // namespace
+
+std::vector<std::string> ClusterStatus::Problems() const {
+  if (!settings) return {"no master has started"};
+  std::vector<std::string> problems;
+  if (servers.size() < settings->servers) {
+    problems.push_back(fmt::format("{} of {} servers are up", servers.size(), settings->servers));
+  }
+  for (const Server& server : servers) {
+    if (server.lost)
+      problems.push_back(fmt::format("the shards of server {} are lost", server.index));
+  }
+  return problems;
+}
+
+ClusterStatus ReadStatus(Store& store, Waiter& waiter) {
+  // Members first, so that one who takes a seat between the two reads is not shown as waiting.
+  const Listing members = store.List(keys::kMembers, waiter);
+  const Roster roster = ReadRoster(store, waiter);
+  ClusterStatus status = {.settings = roster.settings,
+                          .master = roster.master(),
+                          .servers = ServersOf(roster),
+                          .datasets = ReadDatasets(store, waiter)};
+  for (const Entry& entry : members.entries) {
+    const auto member = Decode<Member>(entry);
+    const bool seated =
+        std::any_of(roster.seats.begin(), roster.seats.end(), [&](const auto& seat) {
+          return seat.second.holder && seat.second.holder->id == member.id;
+        });
+    if (member.role == roles::kMaster && !seated) status.standbys.push_back(member);
+    if (member.role == roles::kServer && !seated) status.spares.push_back(member);
+    // A process may have several clients.
+    const auto same_process = [&](const Member& other) {
+      return other.pid == member.pid && other.host == member.host;
+    };
+    if (member.role == roles::kTrainer &&
+        std::none_of(status.trainers.begin(), status.trainers.end(), same_process)) {
+      status.trainers.push_back(member);
+    }
+  }
+  return status;
+}
+
+std::vector<DatasetStatus> ReadQueues(Store& store, Waiter& waiter) {
+  std::vector<DatasetStatus> queues;
+  for (const Entry& entry : store.List(keys::kQueues, waiter).entries) {
+    queues.push_back({entry.key.substr(std::strlen(keys::kQueues)), Decode<QueueRecord>(entry)});
+  }
+  return queues;
+}
+
+}  // namespace gradwell

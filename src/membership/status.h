@@ -1,0 +1,41 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "membership/records.h"
+
+namespace gradwell {
+
+struct DatasetStatus {
+  std::string name;
+  QueueRecord queue;
+};
+
+// What the store knows of a cluster. It needs no master.
+struct ClusterStatus {
+  struct Server {
+    uint32_t index;
+    Member member;
+    uint32_t shards;
+    bool lost;  // It is empty, and stands where a server with state did.
+  };
+
+  std::optional<Settings> settings;
+  std::optional<Member> master;
+  std::vector<Member> standbys;
+  std::vector<Server> servers;
+  std::vector<Member> spares;
+  std::vector<Member> trainers;
+  std::vector<DatasetStatus> datasets;
+
+  // Empty if the cluster is healthy.
+  std::vector<std::string> Problems() const;
+};
+
+ClusterStatus ReadStatus(Store& store, Waiter& waiter);
+// Only those that a master has written of.
+std::vector<DatasetStatus> ReadQueues(Store& store, Waiter& waiter);
+
+}  // namespace gradwell

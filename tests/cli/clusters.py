@@ -1,0 +1,181 @@
+"""Real etcd and real daemons, for the tests of whole clusters."""
+
+import contextlib
+import itertools
+import json
+import os
+import select
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+PATIENCE = 120
+LEASE = 2  # The shortest that etcd grants.
+_ports = itertools.count(21000)
+
+
+def until(condition):
+    """Waits until the condition gives something true, and returns that."""
+    deadline = time.monotonic() + PATIENCE
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.02)
+    return result
+
+
+def free_address():
+    """On a loopback address that only this process uses, so nothing else can take the port."""
+    pid = os.getpid()
+    return f"127.{64 + (pid >> 16)}.{(pid >> 8) & 255}.{pid & 255}:{next(_ports)}"
+
+
+def descendants(pid):
+    found = []
+    for task in Path(f"/proc/{pid}/task").iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            for child in map(int, (task / "children").read_text().split()):
+                found += [child, *descendants(child)]
+    return found
+
+
+class Watched:
+    """Processes that are to be gone later. Unlike a pid, a pidfd never comes to mean another."""
+
+    def __init__(self, gradwell, pids):
+        self.descriptors = [os.pidfd_open(pid) for pid in pids]
+        for descriptor in self.descriptors:
+            gradwell.cleanup.callback(os.close, descriptor)
+
+    def await_end(self):
+        for descriptor in self.descriptors:
+            assert select.select([descriptor], [], [], PATIENCE)[0], "a process is still running"
+
+
+class Logged:
+    """A process that writes to a file, so that a full pipe never stops it."""
+
+    def __init__(self, gradwell, *command, **options):
+        self.path = gradwell.directory / f"{next(_ports)}.log"
+        with self.path.open("w") as log:
+            self.process = subprocess.Popen(
+                list(map(str, command)), cwd=gradwell.directory, stdout=log, stderr=log, **options
+            )
+        gradwell.cleanup.callback(self.kill)
+        self.pid = self.process.pid
+
+    @property
+    def log(self):
+        return self.path.read_text()
+
+    def says(self, text):
+        """Waits for a line with the text, and returns it."""
+
+        def find():
+            ended = self.process.poll() is not None
+            lines = [line for line in self.log.split("\n")[:-1] if text in line]
+            assert lines or not ended, self.log
+            return lines
+
+        return until(find)[0]
+
+    def send(self, number):
+        self.process.send_signal(number)
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+    def ends(self, status=0):
+        assert self.process.wait(timeout=5 * PATIENCE) == status, self.log
+        return self.log
+
+
+class Etcd:
+    def __init__(self, gradwell):
+        self.gradwell = gradwell
+        self.endpoint, self.peer = free_address(), free_address()
+        self.process = None
+
+    def address(self, name="test"):
+        return f"etcd://{self.endpoint}/{name}"
+
+    def start(self, data="etcd-data"):
+        client, peer = f"http://{self.endpoint}", f"http://{self.peer}"
+        self.process = Logged(
+            self.gradwell,
+            os.environ.get("GRADWELL_TEST_ETCD", "etcd"),
+            f"--data-dir={data}",
+            f"--listen-client-urls={client}",
+            f"--advertise-client-urls={client}",
+            f"--listen-peer-urls={peer}",
+            f"--initial-advertise-peer-urls={peer}",
+            f"--initial-cluster=default={peer}",
+        )
+        return self
+
+
+class Cluster:
+    """Starts the processes of the cluster at one address, and looks at it as a user would."""
+
+    def __init__(self, gradwell, address):
+        self.gradwell = gradwell
+        self.address = address
+        self.counter = Path(gradwell.executable).with_name("counting_trainer")
+
+    def command(self, name, *arguments, **options):
+        return Logged(self.gradwell, self.gradwell.executable, name, *arguments, **options)
+
+    def server(self, *flags):
+        return self.command("server", "--cluster", self.address, "--threads=1", *flags)
+
+    def master(self, servers=1, *flags):
+        flags = [f"--servers={servers}", f"--lease={LEASE}", *flags]
+        return self.command("master", "--cluster", self.address, *flags)
+
+    def trainer(self, *settings):
+        environment = {**os.environ, "GRADWELL_CLUSTER": self.address}
+        return Logged(self.gradwell, self.counter, *settings, env=environment)
+
+    def launch(self, name, *arguments, **options):
+        """Runs `run` or `train` so that it starts this cluster."""
+        scheme, rest = self.address.split("://")
+        store = ["--listen", rest] if scheme == "gradwell" else ["--cluster", self.address]
+        return self.command(name, *store, f"--lease={LEASE}", *arguments, **options)
+
+    def status(self):
+        flags = ["--cluster", self.address, f"--timeout={PATIENCE}", "--json"]
+        return json.loads(self.gradwell.run("status", *flags).stdout)
+
+    def until(self, condition):
+        """Returns the first status that meets the condition."""
+        return until(lambda: (status := self.status()) and condition(status) and status)
+
+    def pids(self, kind):
+        return [member["pid"] for member in self.status()[kind]]
+
+    def batches(self):
+        """That the counting trainers have pushed."""
+        path = self.gradwell.directory / "batches"
+        return path.stat().st_size if path.exists() else 0
+
+    def await_batches(self, count):
+        goal = self.batches() + count
+        until(lambda: self.batches() >= goal)
+
+    def hurry(self):
+        self.gradwell.write("pace", "0")
+
+
+def tasks_done(status):
+    return sum(each["pass"] * each["tasks"] + each["tasks_done"] for each in status["datasets"])
+
+
+@contextlib.contextmanager
+def paused(pid):
+    os.kill(pid, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGCONT)
