@@ -16,12 +16,12 @@ gradwell_layer(param PUBLIC gradwell_base PRIVATE PkgConfig::Highway)
 gradwell_layer(wire PUBLIC gradwell_param protobuf::libprotobuf-lite)
 set(generated ${PROJECT_BINARY_DIR}/generated)
 file(MAKE_DIRECTORY ${generated})
-foreach(proto IN ITEMS manifest messages tasks)
+foreach(proto IN ITEMS chain manifest messages tasks)
   add_custom_command(
     OUTPUT ${generated}/wire/${proto}.pb.cc ${generated}/wire/${proto}.pb.h
     COMMAND protobuf::protoc --proto_path=. --cpp_out=${generated} wire/${proto}.proto
     WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}
-    DEPENDS wire/${proto}.proto)
+    DEPENDS wire/${proto}.proto wire/messages.proto)
   target_sources(gradwell_wire PRIVATE ${generated}/wire/${proto}.pb.cc)
 endforeach()
 target_include_directories(gradwell_wire SYSTEM PUBLIC ${generated})
@@ -29,7 +29,7 @@ target_include_directories(gradwell_wire SYSTEM PUBLIC ${generated})
 gradwell_layer(shard PUBLIC gradwell_wire)
 gradwell_layer(net PUBLIC gradwell_wire Boost::headers)
 gradwell_layer(store PUBLIC gradwell_net PRIVATE nlohmann_json::nlohmann_json OpenSSL::Crypto)
-gradwell_layer(membership PUBLIC gradwell_store PRIVATE nlohmann_json::nlohmann_json)
+gradwell_layer(membership PUBLIC gradwell_shard gradwell_store PRIVATE nlohmann_json::nlohmann_json)
 gradwell_layer(data PUBLIC gradwell_wire PRIVATE FastFloat::fast_float Snappy::snappy ZLIB::ZLIB)
 gradwell_layer(checkpoint PUBLIC gradwell_param PRIVATE nlohmann_json::nlohmann_json)
 gradwell_layer(server PUBLIC gradwell_shard gradwell_membership)
@@ -38,10 +38,11 @@ gradwell_layer(client PUBLIC gradwell_shard gradwell_membership gradwell_data gr
 gradwell_layer(launch PUBLIC gradwell_server gradwell_master)
 gradwell_layer(models PUBLIC gradwell_client PRIVATE nlohmann_json::nlohmann_json)
 gradwell_layer(bench PUBLIC gradwell_client gradwell_launch)
+gradwell_layer(chaos PUBLIC gradwell_client gradwell_launch)
 
 file(GLOB commands CONFIGURE_DEPENDS cli/*.cc)
 add_executable(gradwell ${commands})
-target_link_libraries(gradwell PRIVATE gradwell_bench gradwell_models CLI11::CLI11
+target_link_libraries(gradwell PRIVATE gradwell_bench gradwell_chaos gradwell_models CLI11::CLI11
                                        nlohmann_json::nlohmann_json)
 set_source_files_properties(cli/main.cc PROPERTIES COMPILE_DEFINITIONS
                                                    GRADWELL_VERSION="${PROJECT_VERSION}")

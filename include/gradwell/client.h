@@ -9,8 +9,8 @@
 // Client, Tensor and Table are cheap handles to shared state: copy them freely, and use them from
 // any number of threads. Connections close with the last one. A forked child must connect anew.
 //
-// A call that returns has been applied exactly once, however many connections broke on the way, and
-// every later pull sees it. A call that throws InvalidArgument has changed nothing. Any other error
+// A call that returns has been applied exactly once, whatever broke or died on the way, and every
+// later pull sees it. A call that throws InvalidArgument has changed nothing. Any other error
 // says if part of the update may have been applied. A concurrent pull may see some of an update:
 // only a block of a tensor, or a shard's piece of a table, changes atomically.
 #pragma once
@@ -156,7 +156,7 @@ class [[nodiscard]] Pending {
 
 class Client {
  public:
-  // Waits until every server answers. The address is "etcd://host:port,host:port/NAME",
+  // Waits until every server has come. The address is "etcd://host:port,host:port/NAME",
   // "gradwell://host:port" for a launcher's embedded store, or "static://host:port,host:port" for
   // fixed servers with no store. If it is empty, the variable GRADWELL_CLUSTER gives it.
   static Client Connect(std::string_view address = {}, ClientOptions options = {});

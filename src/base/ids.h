@@ -15,6 +15,8 @@ enum class StreamId : uint64_t {};
 enum class Term : uint64_t { kNone = 0 };
 // Tells one dataset's tasks from another's.
 enum class DatasetId : uint64_t {};
+// One version of a shard's chain.
+enum class Epoch : uint64_t {};
 // One life of a server process.
 enum class Incarnation : uint64_t {};
 

@@ -60,6 +60,13 @@ DaemonFlags::DaemonFlags(Flags& flags) {
 void AddMasterFlags(Flags& flags, MasterOptions& options) {
   flags.Count("--shards N", options.shards, 1, kMaxShardCount,
               fmt::format("Shards in a new cluster (default: {})", kDefaultShardCount));
+  flags.Count("--replicas N", options.replicas, 1, kMaxReplicas,
+              "Copies of each shard in a new cluster (default: 2, or 1 while there is one server)");
+  flags.Duration(
+      "--lost-after TIME", Seconds(1), [&](Seconds time) { options.placer.lost_after = time; },
+      fmt::format(
+          "How long a shard's last copy may be silent before it counts as lost (default: {}s)",
+          options.placer.lost_after.count()));
   flags.Duration(
       "--task-timeout TIME", Seconds(0.2), [&](Seconds time) { options.queue.task_timeout = time; },
       fmt::format("How long a trainer may spend on one batch before its task is granted again "
@@ -90,7 +97,8 @@ LocalClusterOptions LauncherFlags::Resolve() const {
   LocalClusterOptions options = options_;
   options.master.lease = membership_.lease;
   options.store_timeout = membership_.store_timeout;
-  const bool starts_daemons = servers_ || masters_ || listen_ || options.master.shards;
+  const bool starts_daemons =
+      servers_ || masters_ || listen_ || options.master.shards || options.master.replicas;
   options.address = cluster_.empty() && !starts_daemons ? InheritedClusterAddress() : cluster_;
   if (!options.address.empty()) {
     if (!FixedServersOf(options.address).empty() && starts_daemons) {
@@ -100,7 +108,7 @@ LocalClusterOptions LauncherFlags::Resolve() const {
     }
     if (listen_) Fail("--listen is for a new embedded store, so it does not go with --cluster");
     if (!starts_daemons) return options;
-    if (!servers_) Fail("with --cluster, --masters and --shards need --servers");
+    if (!servers_) Fail("with --cluster, --masters, --shards and --replicas need --servers");
   }
   options.listen = listen_.value_or(options.listen);
   if (options.listen.host == "0.0.0.0" || options.listen.host == "::") {

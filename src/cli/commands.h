@@ -10,11 +10,14 @@ void PredictCommand(Flags& flags);
 void InspectCommand(Flags& flags);
 void RunCommand(Flags& flags);
 void StatusCommand(Flags& flags);
+void ScaleCommand(Flags& flags);
+void ChaosCommand(Flags& flags);
 void ServerCommand(Flags& flags);
 void MasterCommand(Flags& flags);
 void BenchCommand(Flags& flags);
-// The processes that `train` and `run` start.
+// The processes that `train`, `run` and `chaos` start.
 void TrainerCommand(Flags& flags);
 void GuardianCommand(Flags& flags);
+void CounterCommand(Flags& flags);
 
 }  // namespace gradwell

@@ -20,16 +20,20 @@ struct Command {
   bool listed = true;
 };
 
-constexpr std::array<Command, 10> kCommands = {{
+constexpr std::array<Command, 13> kCommands = {{
     {"train", "Train a linear model or a factorization machine on data files", TrainCommand},
     {"predict", "Print one prediction for each row of data files", PredictCommand},
     {"inspect", "Show how a data file or a model is read", InspectCommand},
     {"run", "Run copies of your own trainer in a supervised cluster", RunCommand},
     {"status", "Show a cluster's processes and progress", StatusCommand},
+    {"scale", "Change the number of servers while training goes on", ScaleCommand},
     {"server", "Hold parameters and apply updates; prints its address once it listens",
      ServerCommand},
     {"master", "Hand out tasks, or stand by to; prints its address once it listens", MasterCommand},
     {"bench", "Measure speed and memory on this machine, beside bare TCP", BenchCommand},
+    {"chaos", "Kill and pause a cluster's processes at random, and check every update",
+     ChaosCommand},
+    {"counter", "One trainer process of `gradwell chaos`", CounterCommand, false},
     {"trainer", "One trainer process of `gradwell train`", TrainerCommand, false},
     {"guardian", "Keep a trainer of `gradwell run` from leaving processes behind", GuardianCommand,
      false},

@@ -2,12 +2,12 @@
 
 #include "base/fail.h"
 #include "base/interrupt.h"
+#include "base/random.h"
 #include "cli/cluster_flags.h"
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "membership/cluster_address.h"
 #include "server/registration.h"
-#include "shard/fixed_placement.h"
 
 namespace gradwell {
 
@@ -39,8 +39,10 @@ void ServerCommand(Flags& flags) {
   Waiter waiter(std::nullopt, check_interrupt);
   auto [listener, address] = OpenEndpoint(daemon.endpoint, daemon.cluster, waiter);
   PrintNow(address.ToString());
-  Membership membership(daemon.cluster, Member::Self(roles::kServer, address.ToString()),
-                        daemon.membership, waiter);
+  Member self = Member::Self(roles::kServer, address.ToString());
+  self.incarnation = Incarnation{UniqueNumber()};
+  self.lanes = options.threads;
+  Membership membership(daemon.cluster, self, daemon.membership, waiter);
   RunRegisteredServer(membership, listener, options, check_interrupt);
 }
 

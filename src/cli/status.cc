@@ -7,6 +7,8 @@
 #include "cli/cluster_flags.h"
 #include "cli/commands.h"
 #include "cli/output.h"
+#include "client/core.h"
+#include "client/verify.h"
 
 namespace gradwell {
 namespace {
@@ -32,15 +34,15 @@ Json DatasetJson(const DatasetStatus& dataset) {
 
 void PrintJson(const ClusterStatus& status) {
   Json json = {
-      {"healthy", status.Problems().empty()}, {"problems", status.Problems()}, {"master", nullptr}};
+      {"healthy", status.problems.empty()}, {"problems", status.problems}, {"master", nullptr}};
   if (status.master) (json["master"] = DaemonJson(*status.master))["http"] = nullptr;
   for (const char* list : {"standbys", "servers", "spares", "trainers", "datasets"})
     json[list] = Json::array();
   for (const Member& standby : status.standbys) json["standbys"].push_back(DaemonJson(standby));
-  for (const auto& [index, member, shards, lost] : status.servers) {
+  for (const auto& [index, member, shards, heads] : status.servers) {
     Json& server = json["servers"].emplace_back(Json{{"index", index}});
     server.update(DaemonJson(member));
-    server.update({{"shards", shards}, {"agent", nullptr}});
+    server.update({{"shards", shards}, {"heads", heads}, {"agent", nullptr}});
   }
   for (const Member& spare : status.spares) json["spares"].push_back(DaemonJson(spare));
   for (const Member& trainer : status.trainers)
@@ -57,13 +59,13 @@ void PrintText(const ClusterStatus& status) {
   const auto where = [](const Member& member) {
     return fmt::format("{}, {}", member.address, member.Describe());
   };
-  const std::vector<std::string> problems = status.Problems();
+  const std::vector<std::string>& problems = status.problems;
   line("health", problems.empty() ? "healthy" : ListSome(problems));
   line("master", status.master ? where(*status.master) : "none");
   for (const Member& standby : status.standbys) line("standby", where(standby));
-  for (const auto& [index, member, shards, lost] : status.servers) {
+  for (const auto& [index, member, shards, heads] : status.servers) {
     line(fmt::format("server {}", index),
-         fmt::format("{}, {}", where(member), Counted(shards, "shard")));
+         fmt::format("{}, {}, the head of {}", where(member), Counted(shards, "shard"), heads));
   }
   for (const Member& spare : status.spares) line("spare", where(spare));
   for (const Member& trainer : status.trainers) line("trainer", trainer.Describe());
@@ -76,16 +78,28 @@ void PrintText(const ClusterStatus& status) {
   }
 }
 
+void Verify(const std::string& address, const ClientOptions& options) {
+  const Verification result =
+      VerifyCopies(ClientCore::Connect({.store = address, .role = roles::kLauncher}, options));
+  std::vector<std::string> shards;
+  for (const ShardId shard : result.differing) shards.push_back(std::to_string(Number(shard)));
+  if (!shards.empty()) Fail<Error>("the copies of these shards differ: {}", ListSome(shards));
+  Say(fmt::format("all {} agree\n", Counted(result.copies, "copy", "copies")));
+}
+
 }  // namespace
 
 void StatusCommand(Flags& flags) {
   std::string address;
   Seconds timeout{10};
   bool json = false;
+  bool verify = false;
   AddClusterFlag(flags, address);
   flags.Duration(
       "--timeout TIME", Seconds(0.01), [&](Seconds time) { timeout = time; },
       fmt::format("How long to wait for the store (default: {}s)", timeout.count()));
+  flags.Switch("--verify", verify,
+               "Compare the copies of every shard first, and fail if any differ");
   flags.Switch("--json", json, "Print one JSON object");
   flags.Parse();
   RequireStore(address);
@@ -93,6 +107,8 @@ void StatusCommand(Flags& flags) {
   const std::function<void()> check_interrupt = ThrowIfInterrupted;
   Waiter waiter(timeout, check_interrupt);
   const ClusterStore store(address, ClusterStore::IfAbsent::kBeEmpty, kDefaultStoreTimeout, waiter);
+  if (verify) Verify(address, {timeout, true, check_interrupt});
+  waiter.Renew();
   const ClusterStatus status = ReadStatus(store.keys(), waiter);
   json ? PrintJson(status) : PrintText(status);
 }

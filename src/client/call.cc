@@ -196,15 +196,12 @@ void Call::Explain(const wire::Refused& refused) const {
       subject = Quoted(part.target.spec->name);
     }
   }
-  Cluster& cluster = core_->cluster();
-  const uint32_t shard = Number(refused.shard());
-  const std::string message = fmt::format(
-      "shard {} on {} refused {}: {}", shard,
-      cluster.DescribeRoute(cluster.routing().route_of_shard[shard]), subject, refused.what());
+  const std::string message = fmt::format("{} refused {}: {}", session_->Describe(refused.shard()),
+                                          subject, refused.what());
   switch (refused.reason()) {
     case wire::Refusal::OUT_OF_MEMORY: Fail<ResourceExhausted>("{}{}", message, Consequence());
     case wire::Refusal::UNKNOWN_PARAMETER:
-      cluster.NoteLoss(refused.shard());
+      core_->cluster().NoteLoss(refused.shard());
       Fail<DataLoss>("{}, so it has restarted and lost its state (restart every server)", message);
     case wire::Refusal::SUPERSEDED: Fail<Superseded>("{}{}", message, Consequence());
     case wire::Refusal::GAP: Fail<StreamGap>("{}{}", message, Consequence());

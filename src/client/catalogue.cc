@@ -15,8 +15,8 @@ void AddAtOtherHolders(Plan& plan, const PlannedPart& part) {
   }
 }
 
-FrameStream AskForTurn(Cluster& cluster, const wire::TurnRequest& request, wire::TurnGrant& grant,
-                       Waiter& waiter, const Waiter::Subject& subject) {
+FrameStream AskForTurn(FixedCluster& cluster, const wire::TurnRequest& request,
+                       wire::TurnGrant& grant, Waiter& waiter, const Waiter::Subject& subject) {
   for (;; waiter.BackOff(subject)) {
     FrameStream stream = cluster.DialForTurn(request, waiter);
     try {
@@ -60,7 +60,7 @@ void WaitUntilInitialized(ClientCore& core, Call& call, std::string_view group) 
   const Waiter::Subject subject = [&] {
     return fmt::format("the selected trainer to initialise {}", Quoted(group));
   };
-  if (!core.cluster().is_fixed()) {
+  if (core.fixed_cluster() == nullptr) {
     for (const Membership& membership = core.membership();;) {
       const std::shared_ptr<const Roster> seen = membership.roster();
       if (IsInitialized(call, group)) return;
@@ -71,7 +71,7 @@ void WaitUntilInitialized(ClientCore& core, Call& call, std::string_view group) 
   request.set_wait_for_ended(0);
   do {
     wire::TurnGrant grant;
-    AskForTurn(call.cluster(), request, grant, call.waiter(), subject);
+    AskForTurn(*core.fixed_cluster(), request, grant, call.waiter(), subject);
     request.set_wait_for_ended(grant.ended() + 1);
   } while (!IsInitialized(call, group));
 }
@@ -80,9 +80,9 @@ Turn::Turn(ClientCore& core, Call& call) : core_(&core) {
   const Waiter::Subject subject = [] {
     return "another trainer to finish initialising parameters";
   };
-  if (core.cluster().is_fixed()) {
+  if (FixedCluster* fixed = core.fixed_cluster()) {
     wire::TurnGrant grant;
-    stream_ = AskForTurn(core.cluster(), {}, grant, call.waiter(), subject);
+    stream_ = AskForTurn(*fixed, {}, grant, call.waiter(), subject);
     term_ = Term{grant.term()};
   } else {
     claim_.emplace(core.membership().AwaitClaim(keys::kInitialiserSeat, call.waiter(), subject));
@@ -124,11 +124,13 @@ std::shared_ptr<KnownParameter> Turn::Create(Call& call, const Spec& spec, Bytes
   CheckWhole();
   auto created = created_[spec.name] = std::make_shared<KnownParameter>(spec, term_);
   half_created_ = spec.name;
-  const PlannedPart declare = {wire::DECLARE, created->target()};
-  call.plan().Add(kCatalogueShard, declare);
+  // What an earlier term left is freed first, so that the two need not fit in memory together.
+  const PlannedPart discard = {wire::DISCARD, created->target()};
+  const PlannedPart declare = {wire::DECLARE, created->target(), /*block=*/1};
+  for (const PlannedPart& part : {discard, declare}) call.plan().Add(kCatalogueShard, part);
   call.Run();
   try {
-    AddAtOtherHolders(call.plan(), declare);
+    for (const PlannedPart& part : {discard, declare}) AddAtOtherHolders(call.plan(), part);
     call.Run();
   } catch (const Superseded&) {
     // A later term would have gone to the catalogue shard first. If that still takes ours, then the

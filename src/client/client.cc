@@ -148,7 +148,6 @@ bool Client::Initialize(bool selected, const std::function<void()>& create,
     WaitUntilInitialized(*core_, call, group);
     return false;
   }
-  core_->cluster().RelyOnState(call.waiter());
   while (!IsInitialized(call, group)) {
     try {
       Turn turn(*core_, call);

@@ -12,9 +12,10 @@
 #include <vector>
 
 #include "client/async_queue.h"
-#include "client/cluster.h"
+#include "client/fixed_cluster.h"
 #include "client/session.h"
 #include "gradwell/client.h"
+#include "membership/membership.h"
 
 namespace gradwell {
 
@@ -64,7 +65,9 @@ class ClientCore {
   static const std::shared_ptr<ClientCore>& Of(const Client& client) { return client.core_; }
 
   const ClientOptions& options() const { return options_; }
-  Cluster& cluster() { return cluster_; }
+  Cluster& cluster() { return *cluster_; }
+  // Null unless the servers are fixed.
+  FixedCluster* fixed_cluster() { return dynamic_cast<FixedCluster*>(cluster_.get()); }
   // Throws InvalidArgument, saying what needs it, if there is no store.
   Membership& membership(std::string_view needed_by = "this call");
   AsyncQueue& async_queue();
@@ -90,7 +93,7 @@ class ClientCore {
   const pid_t process_;
   const ClientOptions options_;
   const std::unique_ptr<Membership> membership_;
-  Cluster cluster_;
+  std::unique_ptr<Cluster> cluster_;
 
   std::mutex mutex_;
   std::map<std::thread::id, Turn*> turns_;

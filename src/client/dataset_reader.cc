@@ -84,7 +84,7 @@ bool DatasetReader::TakeTask(std::optional<uint32_t> pass) {
   wire::TaskAsk ask;
   if (pass) ask.set_pass(*pass);
   ask.set_cannot_wait(!unpushed_.empty());
-  const std::function<void()> check_loss = [this] { core_->cluster().ThrowIfLost(); };
+  const std::function<void()> check_loss = [this] { core_->cluster().routing(); };
   Waiter waiter = core_->NewWaiter().Checking(check_loss);
   const wire::TaskAnswer answer = master_.Ask(ask, waiter);
   if (!answer.failure().empty())

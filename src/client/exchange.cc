@@ -9,10 +9,6 @@
 namespace gradwell {
 namespace {
 
-// A frame is closed once its parts weigh this much. The server then works on one frame while the
-// next is on its way. Smaller frames cost more in system calls, and larger ones overlap less.
-constexpr size_t kFrameWeight = kMiB;
-
 // Bytes on their way along one route, in both directions. More than this only waits in socket
 // buffers, where it falls out of the cache.
 constexpr size_t kWindowBytes = 3 * kMiB;
@@ -57,10 +53,11 @@ size_t EndOfWrites(std::span<const PlannedPart> parts) {
 
 }  // namespace
 
-Exchange::Exchange(const Routing& routing, Plan& plan, StreamId stream)
+Exchange::Exchange(const Routing& routing, Plan& plan, StreamId stream, size_t frame_weight)
     : routing_(&routing),
       plan_(&plan),
       stream_(stream),
+      frame_weight_(frame_weight),
       shards_(routing.shard_count()),
       routes_(routing.route_count()) {}
 
@@ -76,7 +73,7 @@ void Exchange::Begin(const TaskUpdate& task, uint64_t now) {
                       .unprepared = plan_->Involves(ShardId{shard})};
     if (shards_[shard].unprepared) ++unfinished_shards_;
   }
-  for (uint32_t route = 0; route < routes_.size(); ++route) OnDisconnect(route);
+  Reroute(*routing_);
 }
 
 void Exchange::Abandon(StreamId new_stream) {
@@ -106,6 +103,7 @@ void Exchange::Prepare(ShardId shard) {
 void Exchange::StartSection(ShardId shard, wire::Section& section) const {
   const ShardProgress& progress = shards_[Number(shard)];
   section.set_shard(Number(shard));
+  section.set_epoch(Number(routing_->epochs[Number(shard)]));
   if (progress.sent >= progress.writes_end) return;
   section.set_number(task_.stream != nullptr ? task_.batch : progress.number);
   const std::span<const PlannedPart> before = plan_->parts(shard).first(progress.sent);
@@ -128,7 +126,7 @@ Exchange::SentSection Exchange::AddSection(ShardId shard, wire::Request& request
     weight += WeightOf(parts[at.sent]);
     Encode(parts[at.sent++], *section.add_parts(), payload);
   } while (at.has_unsent() &&
-           (weight < kFrameWeight || PullsWhatWasPushed(parts[at.sent - 1], parts[at.sent])));
+           (weight < frame_weight_ || PullsWhatWasPushed(parts[at.sent - 1], parts[at.sent])));
   if (section.number() != 0) {
     section.set_ends_update(at.sent >= at.writes_end);
     sent_write_ = true;
@@ -148,7 +146,7 @@ bool Exchange::NextRequest(uint32_t route, wire::Request& request, wire::Pieces&
     request.set_stamp(stamp_);
   }
   payload.Clear();
-  for (size_t weight = 0; weight < kFrameWeight && progress.next_shard < shards.size();) {
+  for (size_t weight = 0; weight < frame_weight_ && progress.next_shard < shards.size();) {
     const ShardId shard = shards[progress.next_shard];
     if (shards_[Number(shard)].has_unsent()) {
       progress.unanswered_bytes +=
@@ -201,15 +199,24 @@ void Exchange::OnReplyComplete(uint32_t route) {
   }
 }
 
-void Exchange::OnDisconnect(uint32_t route) {
-  RouteProgress& progress = routes_[route];
-  progress.next_shard = 0;
-  progress.sent.clear();
-  progress.first_unanswered = 0;
-  progress.unanswered_bytes = 0;
-  for (const ShardId shard : routing_->shards_of_route[route]) {
-    shards_[Number(shard)].sent = shards_[Number(shard)].acknowledged;
+void Exchange::Reroute(const Routing& routing) {
+  routing_ = &routing;
+  routes_.resize(routing.route_count());
+  for (RouteProgress& progress : routes_) {
+    progress.next_shard = 0;
+    progress.sent.clear();
+    progress.first_unanswered = 0;
+    progress.unanswered_bytes = 0;
   }
+  for (ShardProgress& shard : shards_) shard.sent = shard.acknowledged;
+}
+
+ShardId Exchange::AwaitedOn(uint32_t route) const {
+  for (const ShardId shard : routing_->shards_of_route[route]) {
+    const ShardProgress& progress = shards_[Number(shard)];
+    if (progress.unprepared || progress.acknowledged < progress.total) return shard;
+  }
+  return routing_->shards_of_route[route].front();
 }
 
 }  // namespace gradwell

@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "base/ids.h"
-#include "client/cluster.h"
 #include "client/plan.h"
+#include "client/routing.h"
 #include "wire/messages.pb.h"
 #include "wire/pieces.h"
 
@@ -25,8 +25,12 @@ struct TaskUpdate {
 // not to apply it twice.
 class Exchange {
  public:
-  // Both must outlive this.
-  Exchange(const Routing& routing, Plan& plan, StreamId stream);
+  // A frame is closed once its parts weigh this much. The server then works on one frame while the
+  // next is on its way. Smaller frames cost more in system calls, and larger ones overlap less.
+  static constexpr size_t kFrameWeight = kMiB;
+
+  // The routing and the plan must outlive their use.
+  Exchange(const Routing& routing, Plan& plan, StreamId stream, size_t frame_weight = kFrameWeight);
 
   // Starts on the plan. `now` is in microseconds, by a clock that other hosts roughly share.
   void Begin(const TaskUpdate& task, uint64_t now);
@@ -37,6 +41,8 @@ class Exchange {
   // Whether the route has another frame, and room for it.
   bool CanSend(uint32_t route) const;
   bool AwaitsReply(uint32_t route) const;
+  // For messages: the first of the route's shards that is not finished.
+  ShardId AwaitedOn(uint32_t route) const;
   bool sent_write() const { return sent_write_; }
   bool applied() const { return applied_; }
 
@@ -48,8 +54,9 @@ class Exchange {
                wire::Pieces& destinations);
   // That payload has arrived.
   void OnReplyComplete(uint32_t route);
-  // The route starts over on a new connection, from its first unacknowledged part.
-  void OnDisconnect(uint32_t route);
+  // Starts over from the first unacknowledged part of each shard. Routes that awaited a reply need
+  // new connections.
+  void Reroute(const Routing& routing);
 
   // The answer to the plan's DESCRIBE.
   const std::optional<wire::Description>& description() const { return description_; }
@@ -89,6 +96,7 @@ class Exchange {
   const Routing* routing_;
   Plan* plan_;
   StreamId stream_;
+  size_t frame_weight_;
   uint64_t stamp_ = 0;
   TaskUpdate task_;
   std::vector<ShardProgress> shards_;

@@ -96,8 +96,10 @@ uint64_t Table::CountRows() const {
 
 std::vector<int64_t> Table::ListIds() const {
   std::vector<int64_t> ids;
-  std::vector<wire::IdPage> pages(open().core().cluster().routing().shard_count());
-  for (uint32_t page = 0, page_count = 1; page < page_count; ++page) {
+  Cluster& cluster = open().core().cluster();
+  std::shared_ptr<const Routing> routing = cluster.routing();
+  std::vector<wire::IdPage> pages(routing->shard_count());
+  for (uint32_t page = 0, page_count = 1; page < page_count;) {
     Call call(open().core());
     for (uint32_t shard = 0; shard < pages.size(); ++shard) {
       call.plan().Add(ShardId{shard}, {.action = wire::LIST_IDS,
@@ -106,6 +108,14 @@ std::vector<int64_t> Table::ListIds() const {
                                        .answer = BytesOf(pages[shard])});
     }
     call.Run();
+    ++page;
+    // Another copy of a shard has its ids on other pages.
+    if (cluster.routing() != routing) {
+      routing = cluster.routing();
+      ids.clear();
+      page = 0;
+      continue;
+    }
     for (const wire::IdPage& answer : pages) {
       ids.insert(ids.end(), answer.ids.data(),
                  answer.ids.data() + std::min<size_t>(answer.size, answer.ids.size()));

@@ -5,118 +5,143 @@
 #include "base/fail.h"
 #include "base/log.h"
 #include "base/random.h"
+#include "wire/parts.h"
 
 namespace gradwell {
 
 Session::Session(Cluster& cluster)
     : cluster_(&cluster),
-      plan_(cluster.routing().shard_count()),
-      exchange_(cluster.routing(), plan_, StreamId{UniqueNumber()}),
-      links_(cluster.routing().route_count()),
-      polled_(links_.size()) {}
+      routing_(cluster.routing()),
+      plan_(routing_->shard_count()),
+      exchange_(*routing_, plan_, StreamId{UniqueNumber()}),
+      links_(routing_->route_count()) {}
 
 Plan& Session::NewPlan() {
   plan_.Clear();
   return plan_;
 }
 
+std::string Session::Describe(ShardId shard) const {
+  const Route& route = routing_->routes[routing_->route_of_shard[Number(shard)]];
+  return fmt::format("shard {} on {}", Number(shard), cluster_->Describe(route));
+}
+
 void Session::Run(const TaskUpdate& task, Waiter& waiter) {
   const auto now = std::chrono::system_clock::now().time_since_epoch();
   exchange_.Begin(task, std::chrono::duration_cast<std::chrono::microseconds>(now).count());
+  std::string trouble;
+  const Waiter::Subject subject = [&] {
+    return fmt::format("{}: {}", Describe(exchange_.AwaitedOn(route_)),
+                       trouble.empty() ? "it does not answer" : trouble);
+  };
   try {
-    cluster_->ThrowIfLost();
-    Converse(waiter);
-  } catch (...) {
-    // Frames on their way point into the caller's arrays, and their replies would confuse the next.
-    for (uint32_t route = 0; route < links_.size(); ++route) {
-      if (exchange_.AwaitsReply(route)) links_[route] = {};
+    for (Seconds pause{0.001};; pause = std::min(2 * pause, Seconds(0.05))) {
+      FollowPlacement();
+      try {
+        return Converse(waiter, subject);
+      } catch (const Disconnected& error) {
+        trouble = error.what();
+        links_[route_] = {};
+      } catch (const wire::Refused& refused) {
+        if (refused.reason() != wire::Refusal::NOT_NOW) throw;
+        trouble = refused.what();
+      } catch (const wire::ProtocolError& error) {
+        Fail<Error>("cannot use {}: {}", cluster_->Describe(routing_->routes[route_]),
+                    error.what());
+      }
+      Log(LogLevel::kDebug, "sending again to {}", subject());
+      DropBusyLinks();
+      exchange_.Reroute(*routing_);
+      cluster_->AwaitChange(*routing_, pause, waiter, subject);
     }
+  } catch (...) {
+    DropBusyLinks();
     exchange_.Abandon(StreamId{UniqueNumber()});
     throw;
   }
 }
 
-void Session::Converse(Waiter& waiter) {
-  // Connect first, so that a server known to be down keeps an update from being applied in part.
+// Frames on their way point into the caller's arrays, and their replies would confuse the next.
+void Session::DropBusyLinks() {
   for (uint32_t route = 0; route < links_.size(); ++route) {
-    const bool involved = exchange_.CanSend(route);
-    polled_[route] = {-1, 0, static_cast<short>(involved ? POLLOUT : 0)};
-    if (involved && !links_[route].stream) Dial(route, waiter);
+    if (exchange_.AwaitsReply(route)) links_[route] = {};
   }
-  const Waiter::Subject subject = [this] {
-    const auto slow =
-        std::find_if(polled_.begin(), polled_.end(), [](pollfd p) { return p.fd >= 0; });
-    return cluster_->DescribeRoute(static_cast<uint32_t>(slow - polled_.begin())) +
-           ": it does not answer";
+}
+
+// No link may be busy.
+void Session::FollowPlacement() {
+  std::shared_ptr<const Routing> latest = cluster_->routing();
+  if (latest == routing_) return;
+  std::vector<Link> links(latest->route_count());
+  for (uint32_t old = 0; old < links_.size(); ++old) {
+    const auto same =
+        std::find_if(latest->routes.begin(), latest->routes.end(),
+                     [&](const Route& route) { return route.lane == routing_->routes[old].lane; });
+    if (same != latest->routes.end()) links[same - latest->routes.begin()] = std::move(links_[old]);
+  }
+  links_ = std::move(links);
+  routing_ = std::move(latest);
+  route_ = 0;
+  exchange_.Reroute(*routing_);
+}
+
+void Session::Converse(Waiter& waiter, const Waiter::Subject& subject) {
+  // A server that has stopped, or lost its network, closes no connection. Only the store can tell.
+  const std::function<void()> check_placement = [&] {
+    waiter.CheckIn(subject);
+    if (cluster_->routing() != routing_) throw Disconnected("the placement has changed");
   };
-  for (;;) {
-    for (uint32_t route = 0; route < links_.size(); ++route) {
-      if (polled_[route].revents != 0) Advance(route, polled_[route].revents, waiter);
-    }
-    if (exchange_.done()) return;
-    if (!waiter.PollBriefly(polled_, subject)) DropReplaced();
+  // Connect first, so that a server known to be down keeps an update from being applied in part.
+  polled_.resize(links_.size());
+  for (route_ = 0; route_ < links_.size(); ++route_) {
+    const bool involved = exchange_.CanSend(route_);
+    polled_[route_] = {-1, 0, static_cast<short>(involved ? POLLOUT : 0)};
+    if (!involved || links_[route_].stream) continue;
+    Waiter watchful = waiter.Checking(check_placement).Silent();
+    links_[route_].stream = cluster_->Dial(routing_->routes[route_], watchful, subject);
   }
-}
-
-void Session::Dial(uint32_t route, Waiter& waiter) {
-  links_[route].server = cluster_->ListedAt(route);
-  links_[route].stream = cluster_->Dial(route, waiter);
-}
-
-// A server that has stopped, or lost its network, closes no connection. Only the store can tell.
-void Session::DropReplaced() {
-  cluster_->ThrowIfLost();
-  for (uint32_t route = 0; route < links_.size(); ++route) {
-    Link& link = links_[route];
-    if (polled_[route].fd >= 0 && link.server != cluster_->ListedAt(route))
-      link.stream->socket().Shutdown();
+  for (;;) {
+    for (route_ = 0; route_ < links_.size(); ++route_) {
+      if (polled_[route_].revents != 0) Advance(polled_[route_].revents);
+    }
+    route_ = 0;
+    if (exchange_.done()) return;
+    while (polled_[route_].fd < 0) ++route_;
+    if (!waiter.PollBriefly(polled_, subject)) check_placement();
   }
 }
 
 // Does what the route's socket is ready for, and notes what to wait for next.
-void Session::Advance(uint32_t route, short ready, Waiter& waiter) {
-  Link& link = links_[route];
-  try {
-    if ((ready & ~POLLOUT) != 0) Receive(route);
-    if ((ready & POLLOUT) != 0) Send(route);
-  } catch (const Disconnected& error) {
-    const Waiter::Subject subject = [&] {
-      return cluster_->DescribeRoute(route) + ": " + error.what();
-    };
-    Log(LogLevel::kDebug, "reconnecting to {}", subject());
-    link = {};
-    exchange_.OnDisconnect(route);
-    waiter.BackOff(subject);
-    Dial(route, waiter);
-  } catch (const wire::ProtocolError& error) {
-    Fail<Error>("cannot use {}: {}", cluster_->DescribeRoute(route), error.what());
-  }
-  const bool more_to_send = !link.stream->flushed() || exchange_.CanSend(route);
-  const bool involved = more_to_send || exchange_.AwaitsReply(route);
-  polled_[route] = {involved ? link.stream->socket().fd() : -1,
-                    static_cast<short>(more_to_send ? POLLIN | POLLOUT : POLLIN), 0};
+void Session::Advance(short ready) {
+  if ((ready & ~POLLOUT) != 0) Receive();
+  if ((ready & POLLOUT) != 0) Send();
+  FrameStream& stream = *links_[route_].stream;
+  const bool more_to_send = !stream.flushed() || exchange_.CanSend(route_);
+  const bool involved = more_to_send || exchange_.AwaitsReply(route_);
+  polled_[route_] = {involved ? stream.socket().fd() : -1,
+                     static_cast<short>(more_to_send ? POLLIN | POLLOUT : POLLIN), 0};
 }
 
-void Session::Receive(uint32_t route) {
-  Link& link = links_[route];
+void Session::Receive() {
+  Link& link = links_[route_];
   do {
     if (!link.in_payload) {
       if (!link.stream->ReceiveMessage(reply_)) return;
-      if (!exchange_.AwaitsReply(route)) throw Disconnected("it sent a reply to no request");
-      exchange_.OnReply(route, reply_, link.stream->payload_bytes(), link.destinations);
+      if (!exchange_.AwaitsReply(route_)) throw Disconnected("it sent a reply to no request");
+      exchange_.OnReply(route_, reply_, link.stream->payload_bytes(), link.destinations);
       link.in_payload = true;
     }
     if (!link.stream->ReceivePayload(link.destinations)) return;
     link.in_payload = false;
-    exchange_.OnReplyComplete(route);
+    exchange_.OnReplyComplete(route_);
   } while (link.stream->HasBufferedMessage());
 }
 
 // One frame at a time, so that every server has work before any has a backlog, and replies are
 // taken while they are still in the cache.
-void Session::Send(uint32_t route) {
-  FrameStream& stream = *links_[route].stream;
-  if (stream.flushed() && exchange_.NextRequest(route, request_, payload_)) {
+void Session::Send() {
+  FrameStream& stream = *links_[route_].stream;
+  if (stream.flushed() && exchange_.NextRequest(route_, request_, payload_)) {
     stream.Queue(request_, payload_);
   }
   stream.Flush();

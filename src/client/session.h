@@ -21,32 +21,36 @@ class Session {
 
   // An empty plan for the caller to fill in.
   Plan& NewPlan();
-  // Carries the plan out on all servers in parallel, reconnecting and resending until the waiter's
-  // deadline. Throws wire::Refused if a shard refuses. The session is usable after any error.
+  // Carries the plan out on all servers in parallel, following the placement and resending until
+  // the waiter's deadline. Throws wire::Refused if a shard refuses for good. The session is usable
+  // after any error.
   void Run(const TaskUpdate& task, Waiter& waiter);
 
   const Exchange& exchange() const { return exchange_; }
+  // "shard 12 on server 2 (127.0.0.1:40113)".
+  std::string Describe(ShardId shard) const;
 
  private:
   struct Link {
     std::optional<FrameStream> stream;
-    Incarnation server{};
     bool in_payload = false;  // Whether a reply's message is read and its payload is not.
     wire::Pieces destinations;
   };
 
-  void Converse(Waiter& waiter);
-  void Dial(uint32_t route, Waiter& waiter);
-  void DropReplaced();
-  void Advance(uint32_t route, short ready, Waiter& waiter);
-  void Receive(uint32_t route);
-  void Send(uint32_t route);
+  void FollowPlacement();
+  void DropBusyLinks();
+  void Converse(Waiter& waiter, const Waiter::Subject& subject);
+  void Advance(short ready);
+  void Receive();
+  void Send();
 
   Cluster* cluster_;
+  std::shared_ptr<const Routing> routing_;
   Plan plan_;
   Exchange exchange_;
   std::vector<Link> links_;
   std::vector<pollfd> polled_;  // For each route; those that are finished have no descriptor.
+  uint32_t route_ = 0;          // The one that is being attended to or waited for.
   wire::Request request_;
   wire::Pieces payload_;
   wire::Reply reply_;

@@ -127,14 +127,19 @@ std::optional<Exit> Child::Attend() {
   waitid(P_PID, pid_, &ended, WEXITED | WNOHANG | WNOWAIT);
   for (Output& output : outputs_) Read(output);
   if (ended.si_pid == 0 && (outputs_[0].pipe || outputs_[1].pipe)) return std::nullopt;
+  const pid_t pid = pid_;
   const int status = Reap();
   for (Output& output : outputs_) {
     while (Read(output)) {
     }
     if (!output.partial_line.empty()) EndLine(output);
   }
-  return Exit{name_, launch_, WIFEXITED(status) ? WEXITSTATUS(status) : 0,
-              WIFSIGNALED(status) ? WTERMSIG(status) : 0, Since(start_)};
+  return Exit{name_,
+              launch_,
+              pid,
+              WIFEXITED(status) ? WEXITSTATUS(status) : 0,
+              WIFSIGNALED(status) ? WTERMSIG(status) : 0,
+              Since(start_)};
 }
 
 bool Child::Read(Output& output) {

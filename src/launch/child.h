@@ -33,6 +33,7 @@ struct Program {
 struct Exit {
   std::string name;
   std::string launch;  // Its value of kLaunchVariable.
+  pid_t pid = 0;
   int code = 0;
   int signal = 0;
   Seconds uptime{};

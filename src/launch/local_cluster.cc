@@ -6,7 +6,7 @@
 #include "base/fail.h"
 #include "base/log.h"
 #include "launch/local_servers.h"
-#include "launch/restart_policy.h"
+
 #include "membership/cluster_address.h"
 #include "membership/keys.h"
 #include "server/server.h"
@@ -58,7 +58,17 @@ LocalCluster::LocalCluster(std::string executable, LocalClusterOptions options)
     if (queue.ended()) ended_before_.insert(name);
   }
   if (options_.masters == 0) return;
-  StartDaemons();
+  const Settings settings = options_.master.ToSettings();
+  std::vector flags = {fmt::format("--servers={}", settings.servers),
+                       fmt::format("--shards={}", settings.shards),
+                       fmt::format("--task-timeout={}", options_.master.queue.task_timeout.count()),
+                       fmt::format("--lost-after={}", options_.master.placer.lost_after.count())};
+  if (options_.master.replicas) flags.push_back(fmt::format("--replicas={}", settings.replicas));
+  for (uint32_t i = 0; i < options_.masters; ++i) {
+    supervisor_.Start(Daemon(roles::kMaster, flags),
+                      Restarter(roles::kMaster, Restart::kAfterAnyFailure));
+  }
+  for (uint32_t i = 0; i < options_.servers; ++i) StartServer();
   AwaitDaemons();
 }
 
@@ -68,46 +78,69 @@ LocalCluster::~LocalCluster() {
   if (!embedded_) supervisor_.Stop(Supervisor::Kind::kDaemons, kDaemonGrace);
 }
 
-void LocalCluster::StartDaemons() {
-  const auto start = [&](const char* role, uint32_t count, const std::vector<std::string>& flags) {
-    // Their routine news is the launcher's to tell.
-    const LogLevel level = GetLogLevel() == LogLevel::kInfo ? LogLevel::kWarning : GetLogLevel();
-    Program program = {.name = role,
-                       .arguments = CommandLine(executable_, role, level),
-                       .on_line = [](std::string_view /*its address*/) {},
-                       .is_daemon = true};
-    program.arguments.insert(program.arguments.end(), flags.begin(), flags.end());
-    program.arguments.push_back("--cluster=" + address());
-    program.arguments.push_back(fmt::format("--store-timeout={}", options_.store_timeout.count()));
-    if (options_.master.lease)
-      program.arguments.push_back(fmt::format("--lease={}", options_.master.lease->count()));
-    for (uint32_t i = 0; i < count; ++i)
-      supervisor_.Start(program, Restarter(role, Restart::kAfterAnyFailure));
-  };
-  const Settings settings = options_.master.ToSettings();
-  start(roles::kMaster, options_.masters,
-        {fmt::format("--servers={}", settings.servers), fmt::format("--shards={}", settings.shards),
-         fmt::format("--task-timeout={}", options_.master.queue.task_timeout.count())});
-  start(roles::kServer, options_.servers,
-        {fmt::format("--threads={}", DefaultServerThreads(settings.servers))});
+Program LocalCluster::Daemon(const char* role, const std::vector<std::string>& flags) const {
+  // Their routine news is the launcher's to tell.
+  const LogLevel level = GetLogLevel() == LogLevel::kInfo ? LogLevel::kWarning : GetLogLevel();
+  std::vector<std::string> arguments = CommandLine(executable_, role, level);
+  arguments.insert(arguments.end(), flags.begin(), flags.end());
+  arguments.push_back("--cluster=" + address());
+  arguments.push_back(fmt::format("--store-timeout={}", options_.store_timeout.count()));
+  if (options_.master.lease)
+    arguments.push_back(fmt::format("--lease={}", options_.master.lease->count()));
+  return {.name = role,
+          .arguments = arguments,
+          .on_line = [](std::string_view /*its address*/) {},
+          .is_daemon = true};
+}
+
+void LocalCluster::StartServer() {
+  const std::string threads = fmt::format("--threads={}", DefaultServerThreads(options_.servers));
+  supervisor_.Start(Daemon(roles::kServer, {threads}),
+                    Restarter(roles::kServer, Restart::kAfterAnyFailure));
 }
 
 void LocalCluster::AwaitDaemons() {
   const auto is_ready = [&](const Roster& roster) {
     if (!roster.settings || !roster.master()) return false;
-    for (uint32_t index = 0; index < std::min(options_.servers, roster.settings->servers);
-         ++index) {
-      if (roster.IsLost(index)) {
-        Fail<DataLoss>(
-            "{} was used before, and the servers that held its state are gone (use a new name)",
-            address());
-      }
-      if (!roster.server(index)) return false;
+    if (roster.LostShard()) {
+      Fail<DataLoss>(
+          "{} was used before, and the servers that held its state are gone (use a new name)",
+          address());
     }
-    return true;
+    return options_.servers < roster.settings->servers || roster.Problems().empty();
   };
   Waiter waiter(std::nullopt, supervise_);
-  membership_->Await(is_ready, waiter, [] { return "the master and the servers to register"; });
+  const uint32_t desired =
+      membership_->Await(is_ready, waiter, [] { return "the master and the servers to be ready"; })
+          ->settings.value()
+          .servers;
+  if (options_.servers > 0) others_servers_ = desired - std::min(desired, options_.servers);
+}
+
+// A server that is handing its shards over does not count, so that another can take them.
+void LocalCluster::MatchDesiredServers(const Roster& roster) {
+  const uint32_t desired = roster.settings.value().servers;
+  const size_t wanted = desired - std::min(desired, others_servers_.value());
+  std::vector<pid_t> own = supervisor_.PidsOf(roles::kServer);
+  std::erase_if(own, [&](pid_t pid) { return retiring_.contains(pid); });
+  std::set<pid_t> seated;
+  size_t leaving = 0;
+  for (const auto& [name, seat] : roster.seats) {
+    const std::optional<Member>& member = seat.holder;
+    if (!member || member->host != membership_->self().host ||
+        std::count(own.begin(), own.end(), member->pid) == 0)
+      continue;
+    seated.insert(member->pid);
+    leaving += name == keys::LeavingSeat(member->id) ? 1 : 0;
+  }
+  if (own.size() - leaving < wanted) return StartServer();
+  if (own.size() - leaving == wanted || !roster.Problems().empty()) return;
+  for (const pid_t pid : own) {
+    if (pid == 0 || seated.contains(pid)) continue;
+    retiring_.insert(pid);
+    kill(pid, SIGTERM);
+    return;
+  }
 }
 
 void LocalCluster::StartTrainers(const Program& program, uint32_t count, Restart restart) {
@@ -127,31 +160,29 @@ void LocalCluster::StartTrainers(const Program& program, uint32_t count, Restart
 void LocalCluster::StopTrainers() { supervisor_.Stop(Supervisor::Kind::kOthers, kTrainerGrace); }
 
 Supervisor::OnExit LocalCluster::Restarter(const char* role, Restart restart) {
-  return
-      [this, restart, role = std::string_view(role), policy = RestartPolicy(options_.max_restarts)](
-          const Exit& exit) mutable -> std::optional<Seconds> {
-        constexpr int kBadInput = 2;
-        Forget(exit);
-        const bool is_trainer = role == roles::kTrainer;
-        if (is_trainer && exit.ok()) return std::nullopt;
-        if (role == roles::kServer && !membership_->roster()->holders.empty()) {
-          Fail<DataLoss>("{}, and its shards had no other copy", exit.Describe());
-        }
-        const std::vector<DatasetStatus> datasets = PeekAtQueues();
-        // It has only reported what Finish() will.
-        if (is_trainer && HaveEndedInFailure(datasets)) return std::nullopt;
-        if (restart == Restart::kOnlyIfKilled && exit.signal == 0) {
-          if (exit.code == kBadInput) Fail("{} stopped at bad input", exit.name);
-          throw Error(exit.Describe());
-        }
-        const std::optional<Seconds> delay = policy.OnFailure(exit.uptime, CountDone(datasets));
-        if (!delay) {
-          Fail<Error>("{}, and has reached --max-restarts {}{}", exit.Describe(),
-                      options_.max_restarts, DescribeFailures(datasets));
-        }
-        Log(LogLevel::kWarning, "{}; starting it again in {:g} s", exit.Describe(), delay->count());
-        return delay;
-      };
+  return [this, restart, role = std::string_view(role),
+          policy = RestartPolicy(options_.max_restarts, options_.longest_restart_delay)](
+             const Exit& exit) mutable -> std::optional<Seconds> {
+    constexpr int kBadInput = 2;
+    Forget(exit);
+    const bool is_trainer = role == roles::kTrainer;
+    if (is_trainer && exit.ok()) return std::nullopt;
+    if (retiring_.erase(exit.pid) != 0) return std::nullopt;
+    const std::vector<DatasetStatus> datasets = PeekAtQueues();
+    // It has only reported what Finish() will.
+    if (is_trainer && HaveEndedInFailure(datasets)) return std::nullopt;
+    if (restart == Restart::kOnlyIfKilled && exit.signal == 0) {
+      if (exit.code == kBadInput) Fail("{} stopped at bad input", exit.name);
+      throw Error(exit.Describe());
+    }
+    const std::optional<Seconds> delay = policy.OnFailure(exit.uptime, CountDone(datasets));
+    if (!delay) {
+      Fail<Error>("{}, and has reached --max-restarts {}{}", exit.Describe(), options_.max_restarts,
+                  DescribeFailures(datasets));
+    }
+    Log(LogLevel::kWarning, "{}; starting it again in {:g} s", exit.Describe(), delay->count());
+    return delay;
+  };
 }
 
 void LocalCluster::Forget(const Exit& exit) const {
@@ -166,7 +197,11 @@ void LocalCluster::Forget(const Exit& exit) const {
 
 void LocalCluster::Poll(Seconds longest) {
   supervisor_.Poll(longest);
-  if (membership_) membership_->roster();  // Throws if the store was wiped.
+  if (!membership_) return;
+  const std::shared_ptr<const Roster> roster = membership_->roster();
+  if (!others_servers_ || !roster->settings) return;
+  if (const std::optional<ShardId> lost = roster->LostShard()) throw DataLoss(DescribeLoss(*lost));
+  MatchDesiredServers(*roster);
 }
 
 std::vector<DatasetStatus> LocalCluster::OwnQueues(Waiter& waiter) const {

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "launch/restart_policy.h"
 #include "launch/supervisor.h"
 #include "master/master.h"
 #include "membership/membership.h"
@@ -25,11 +26,13 @@ struct LocalClusterOptions {
   MasterOptions master;
   Seconds store_timeout = kDefaultStoreTimeout;
   uint32_t max_restarts = 5;
+  Seconds longest_restart_delay = RestartPolicy::kLongestDelay;
   // The dataset that the trainers use, if that is known. Otherwise any that had not ended before.
   std::string dataset;
 };
 
-// A cluster's processes on this machine, restarted when they die. For one thread.
+// A cluster's processes on this machine, restarted when they die. Its servers follow `gradwell
+// scale`. For one thread.
 class LocalCluster {
  public:
   // Returns once what it starts is ready.
@@ -38,6 +41,10 @@ class LocalCluster {
   ~LocalCluster();
 
   const std::string& address() const { return options_.address; }
+
+  // Not with fixed servers.
+  const Membership& membership() const { return membership_.value(); }
+  std::vector<pid_t> PidsOf(const char* role) const { return supervisor_.PidsOf(role); }
 
   enum class Restart { kAfterAnyFailure, kOnlyIfKilled };
   void StartTrainers(const Program& program, uint32_t count, Restart restart);
@@ -61,7 +68,9 @@ class LocalCluster {
   void Finish(const std::function<void()>& on_success = {});
 
  private:
-  void StartDaemons();
+  Program Daemon(const char* role, const std::vector<std::string>& flags) const;
+  void StartServer();
+  void MatchDesiredServers(const Roster& roster);
   void AwaitDaemons();
   Supervisor::OnExit Restarter(const char* role, Restart restart);
   void Forget(const Exit& exit) const;
@@ -74,6 +83,8 @@ class LocalCluster {
   std::optional<EmbeddedStore> embedded_;
   std::optional<Membership> membership_;  // None with fixed servers.
   std::set<std::string> ended_before_;
+  std::optional<uint32_t> others_servers_;  // Of the desired ones, once the cluster is ready.
+  std::set<pid_t> retiring_;
   Supervisor supervisor_;
 };
 

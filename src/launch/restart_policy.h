@@ -12,7 +12,10 @@ namespace gradwell {
 // not for one that is often preempted, so it counts only failures in a row with nothing to show.
 class RestartPolicy {
  public:
-  explicit RestartPolicy(uint32_t limit) : limit_(limit) {}
+  static constexpr Seconds kLongestDelay{5};
+
+  explicit RestartPolicy(uint32_t limit, Seconds longest_delay = kLongestDelay)
+      : limit_(limit), longest_delay_(longest_delay) {}
 
   // `tasks_done` is the cluster's count. Returns the delay, or nothing at the limit.
   std::optional<Seconds> OnFailure(Seconds uptime, uint64_t tasks_done) {
@@ -21,7 +24,7 @@ class RestartPolicy {
     if (restarts_++ >= limit_) return std::nullopt;
     delay_ = uptime > std::max(delay_, kShortLife)
                  ? kFirstDelay
-                 : std::clamp(2 * delay_, kFirstDelay, kLongestDelay);
+                 : std::clamp(2 * delay_, kFirstDelay, longest_delay_);
     return delay_;
   }
 
@@ -29,9 +32,9 @@ class RestartPolicy {
   static constexpr Seconds kShortLife{2};
   static constexpr Seconds kLongLife{600};
   static constexpr Seconds kFirstDelay{0.1};
-  static constexpr Seconds kLongestDelay{5};
 
   uint32_t limit_;
+  Seconds longest_delay_;
   uint32_t restarts_ = 0;
   uint64_t tasks_done_ = 0;
   Seconds delay_{0};

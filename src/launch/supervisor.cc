@@ -54,7 +54,7 @@ void Supervisor::Poll(Seconds longest) {
     ended.splice(ended.end(), slots_, slot);
     ThrowIfInterrupted();  // A signal that was sent to all processes is no failure of this one.
     if (const std::optional<Seconds> delay = slot->on_exit(*exit)) {
-      slot->restart_at = Clock::now() + std::chrono::duration_cast<Clock::duration>(*delay);
+      slot->restart_at = After(Clock::now(), *delay);
       slots_.splice(next, ended);
     }
   }
@@ -63,6 +63,14 @@ void Supervisor::Poll(Seconds longest) {
 bool Supervisor::busy() const {
   return std::any_of(slots_.begin(), slots_.end(),
                      [](const Slot& slot) { return !slot.program.is_daemon; });
+}
+
+std::vector<pid_t> Supervisor::PidsOf(std::string_view name) const {
+  std::vector<pid_t> pids;
+  for (const Slot& slot : slots_) {
+    if (slot.program.name.starts_with(name)) pids.push_back(slot.child ? slot.child->pid() : 0);
+  }
+  return pids;
 }
 
 void Supervisor::Stop(Kind kind, Seconds grace) {

@@ -30,6 +30,8 @@ class Supervisor {
 
   // Whether any program that is not a daemon is running, or is about to again.
   bool busy() const;
+  // One for each program whose name starts so: its process, or 0 if that is about to start again.
+  std::vector<pid_t> PidsOf(std::string_view name) const;
 
   // Sends SIGTERM to the daemons or to the others, and kills those that are left after `grace`.
   enum class Kind { kDaemons, kOthers };

@@ -5,6 +5,7 @@
 
 #include "base/fail.h"
 #include "base/log.h"
+#include "master/placement_keeper.h"
 #include "master/queue_server.h"
 #include "membership/keys.h"
 
@@ -20,6 +21,8 @@ class Leader {
   // Returns when another master has taken over.
   void Run(Listener& listener, const MasterOptions& options) {
     if (!SettleSettings(options)) return;
+    const Worker keeper(
+        [&](const StopSignal& stop) { KeepPlacement(*membership_, claim_, options.placer, stop); });
     QueueServer server(listener, membership_->self().id, LoadQueues(), options.queue);
     Log(LogLevel::kInfo, "leading {} from {}", membership_->address(), membership_->self().address);
     const Clock::time_point start = Clock::now();
@@ -47,9 +50,11 @@ class Leader {
     if (!entry) return Write(keys::kSettings, Encode(options.ToSettings()));
     const auto stored = Decode<Settings>(*entry);
     if (options.servers.value_or(stored.servers) != stored.servers ||
-        options.shards.value_or(stored.shards) != stored.shards) {
-      Log(LogLevel::kWarning, "the cluster exists with --servers {} --shards {}; keeping those",
-          stored.servers, stored.shards);
+        options.shards.value_or(stored.shards) != stored.shards ||
+        options.replicas.value_or(stored.replicas) != stored.replicas) {
+      Log(LogLevel::kWarning,
+          "the cluster exists with --servers {} --shards {} --replicas {}; keeping those",
+          stored.servers, stored.shards, stored.replicas);
     }
     return true;
   }
@@ -94,6 +99,9 @@ Settings MasterOptions::ToSettings() const {
   Settings settings;
   settings.servers = servers.value_or(settings.servers);
   settings.shards = shards.value_or(settings.shards);
+  settings.replicas = replicas.value_or(settings.replicas);
+  if (replicas > settings.servers)
+    Fail("--replicas {0} needs at least {0} servers", settings.replicas);
   settings.lease_seconds = static_cast<uint32_t>(lease.value_or(kDefaultLease).count());
   if (settings.servers > settings.shards) {
     Fail("{} servers cannot share {} shards (pass a larger --shards)", settings.servers,

@@ -4,6 +4,7 @@
 #include <functional>
 #include <optional>
 
+#include "master/placer.h"
 #include "master/task_queue.h"
 #include "membership/membership.h"
 #include "net/socket.h"
@@ -14,9 +15,11 @@ struct MasterOptions {
   // These become the cluster's settings if it has none yet.
   std::optional<uint32_t> servers;
   std::optional<uint32_t> shards;
+  std::optional<uint32_t> replicas;
   std::optional<std::chrono::seconds> lease;
 
   QueueOptions queue;
+  PlacerOptions placer;
 
   // Throws InvalidArgument if they cannot work together.
   Settings ToSettings() const;

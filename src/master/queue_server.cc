@@ -9,7 +9,6 @@
 #include "net/serving.h"
 
 #include <boost/asio/post.hpp>
-#include <boost/asio/steady_timer.hpp>
 
 namespace gradwell {
 namespace {
@@ -148,9 +147,8 @@ class QueueServer::Impl {
   }
 
   Task<> Tick() {
-    for (asio::steady_timer timer(loop_);;) {
-      timer.expires_after(kTickInterval);
-      co_await timer.async_wait(kAwait);
+    for (;;) {
+      co_await Sleep(loop_, kTickInterval);
       // Only this thread adds queues, so it can walk them without the lock.
       for (auto& [name, queue] : queues_)
         Change(queue, [&ticked = queue] { ticked.Tick(Clock::now()); });

@@ -16,7 +16,8 @@ constexpr const char* kClusterId = "id";
 // What every process follows by watch. It does not grow with the trainers or the tasks.
 constexpr const char* kRoster = "roster/";
 constexpr const char* kSettings = "roster/settings";
-constexpr const char* kHolders = "roster/holders";
+constexpr const char* kPlacement = "roster/placement";
+constexpr const char* kUsed = "roster/used";
 constexpr const char* kSeats = "roster/seats/";
 constexpr const char* kTenures = "roster/tenures/";
 
@@ -37,6 +38,8 @@ inline std::string Manifest(uint64_t name_hash, uint64_t dataset) {
 constexpr const char* kMasterSeat = "master";
 constexpr const char* kInitialiserSeat = "initialiser";
 inline std::string ServerSeat(uint32_t index) { return fmt::format("server/{}", index); }
+
+inline std::string LeavingSeat(uint64_t member) { return fmt::format("leaving/{:016x}", member); }
 
 // Throws InvalidArgument unless the name can end a key. `what` is such as "a dataset".
 void CheckName(std::string_view what, std::string_view name);

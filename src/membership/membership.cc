@@ -40,13 +40,13 @@ std::shared_ptr<const Roster> Membership::roster() const {
   return roster_.latest();
 }
 
-void Membership::AwaitChange(const Roster& seen, Waiter& waiter,
-                             const Waiter::Subject& subject) const {
+void Membership::AwaitChange(const Roster& seen, Waiter& waiter, const Waiter::Subject& subject,
+                             Seconds longest) const {
   const Seconds left = waiter.CheckIn([&] {
     if (presence_.in_contact()) return subject();
     return fmt::format("{}; the store at {} does not answer", subject(), address());
   });
-  roster_.WaitPast(seen, std::min(left, Waiter::kCheckInterval));
+  roster_.WaitPast(seen, std::min(left, longest));
 }
 
 std::shared_ptr<const Roster> Membership::Await(const std::function<bool(const Roster&)>& condition,
@@ -70,8 +70,8 @@ Settings Membership::AwaitSettings(Waiter& waiter) const {
 }
 
 std::optional<Claim> Membership::TryClaim(const std::string& seat, const Roster& seen,
-                                          const Member& as, Waiter& waiter) {
-  const std::optional<Revision> tenure = presence_.TryClaim(seat, seen.seat(seat), as, waiter);
+                                          Waiter& waiter) {
+  const std::optional<Revision> tenure = presence_.TryClaim(seat, seen.seat(seat), waiter);
   if (!tenure) return std::nullopt;
   return Claim(*this, seat, *tenure);
 }
@@ -80,8 +80,7 @@ Claim Membership::AwaitClaim(const std::string& seat, Waiter& waiter,
                              const Waiter::Subject& subject) {
   for (;;) {
     const std::shared_ptr<const Roster> seen = roster();
-    if (std::optional<Claim> claim = TryClaim(seat, *seen, self(), waiter))
-      return std::move(*claim);
+    if (std::optional<Claim> claim = TryClaim(seat, *seen, waiter)) return std::move(*claim);
     AwaitChange(*seen, waiter, subject);
   }
 }
@@ -94,7 +93,7 @@ std::optional<Claim> Membership::ClaimJob(const std::string& job, Waiter& waiter
     const bool taken = seen->seat(job).holder.has_value();
     if ((first || !taken) && is_done()) return std::nullopt;
     if (taken && presence_.in_contact()) waiter.Renew();
-    if (std::optional<Claim> claim = TryClaim(job, *seen, self(), waiter)) {
+    if (std::optional<Claim> claim = TryClaim(job, *seen, waiter)) {
       if (is_done()) return std::nullopt;  // Another has come and gone since the look above.
       return claim;
     }

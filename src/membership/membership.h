@@ -57,17 +57,19 @@ class Membership {
   Store& store() const { return store_.keys(); }
   const std::string& address() const { return store_.address(); }
   const Member& self() const { return presence_.self(); }
+  bool steady() const { return presence_.IsSteady(); }
+  Clock::time_point leased_until() const { return presence_.leased_until(); }
 
   std::shared_ptr<const Roster> roster() const;
   // Returns once the roster is another, or else after a moment.
-  void AwaitChange(const Roster& seen, Waiter& waiter, const Waiter::Subject& subject) const;
+  void AwaitChange(const Roster& seen, Waiter& waiter, const Waiter::Subject& subject,
+                   Seconds longest = Waiter::kCheckInterval) const;
   std::shared_ptr<const Roster> Await(const std::function<bool(const Roster&)>& condition,
                                       Waiter& waiter, const Waiter::Subject& subject) const;
   Settings AwaitSettings(Waiter& waiter) const;
 
   // See Presence::TryClaim().
-  std::optional<Claim> TryClaim(const std::string& seat, const Roster& seen, const Member& as,
-                                Waiter& waiter);
+  std::optional<Claim> TryClaim(const std::string& seat, const Roster& seen, Waiter& waiter);
   Claim AwaitClaim(const std::string& seat, Waiter& waiter, const Waiter::Subject& subject);
   // Elects one process to do a job, which it ends by writing the key `job`. Returns nothing once
   // that key exists. The deadline does not run while a live process is at the job.

@@ -1,5 +1,6 @@
 #include "membership/presence.h"
 
+#include <algorithm>
 #include <cstring>
 
 #include "base/log.h"
@@ -28,8 +29,10 @@ Transaction Vacate(const std::string& seat, Revision tenure) {
 Presence::Presence(const ClusterStore& store, const RosterWatch& roster, Member self,
                    std::optional<std::chrono::seconds> lease, Waiter& waiter)
     : store_(&store), roster_(&roster), self_(std::move(self)), chosen_ttl_(lease) {
+  const Clock::time_point asked = Clock::now();
   TakeNewLease(waiter);
   last_contact_ = contact_since_ = Clock::now();
+  leased_until_ = asked + lease_.ttl;
   worker_.emplace([this](const StopSignal& stop) { Keep(stop); });
 }
 
@@ -60,11 +63,20 @@ bool Presence::IsSteady() const {
   return Since(contact_since_) >= lease_.ttl;
 }
 
-void Presence::NoteContact() {
+Clock::time_point Presence::leased_until() const {
+  const std::shared_ptr<const Roster> roster = roster_->latest();
+  const std::lock_guard lock(mutex_);
+  const auto is_own = [this](const auto& seat) { return seat.second.lease == lease_.id; };
+  return std::any_of(roster->seats.begin(), roster->seats.end(), is_own) ? leased_until_
+                                                                         : Clock::time_point();
+}
+
+void Presence::NoteContact(Clock::time_point asked) {
   const bool unbroken = in_contact();
   const std::lock_guard lock(mutex_);
   last_contact_ = Clock::now();
   if (!unbroken) contact_since_ = last_contact_;
+  leased_until_ = asked + lease_.ttl;
 }
 
 std::chrono::seconds Presence::WantedTtl() const {
@@ -73,15 +85,15 @@ std::chrono::seconds Presence::WantedTtl() const {
 }
 
 std::optional<Revision> Presence::TryClaim(const std::string& seat, const Seat& seen,
-                                           const Member& as, Waiter& waiter) {
+                                           Waiter& waiter) {
   if (seen.holder || (seen.tenure != Revision::kNone && !IsSteady())) return std::nullopt;
-  Held held = {seat, Encode(as), lease().id};
-  Member claimant = as;
+  Held held = {seat, lease().id};
+  Member claimant = self_;
   claimant.id = UniqueNumber();  // Tells this claim from any other, if its answer is lost.
   const Transaction claim = {
       .guards = {{keys::kTenures + seat, seen.tenure}, {keys::kSeats + seat}},
       .puts = {{keys::kTenures + seat, Encode(claimant)},
-               {keys::kSeats + seat, held.record, held.written_under}}};
+               {keys::kSeats + seat, Encode(self_), held.written_under}}};
   CommitResult result;
   try {
     result = CommitAndConfirm(store_->keys(), claim, waiter);
@@ -125,6 +137,7 @@ void Presence::Keep(const StopSignal& stop) {
 }
 
 void Presence::Refresh(Waiter& waiter) {
+  const Clock::time_point asked = Clock::now();
   const LeaseId old = lease().id;
   const bool alive = store_->keys().RenewLease(old, waiter);
   wiped_ = !store_->IsIntact(waiter);
@@ -134,7 +147,7 @@ void Presence::Refresh(Waiter& waiter) {
   if (replace) TakeNewLease(waiter);
   RewriteSeats(waiter);
   if (replace) store_->keys().RevokeLease(old, waiter);
-  NoteContact();
+  NoteContact(asked);
 }
 
 void Presence::TakeNewLease(Waiter& waiter) {
@@ -159,7 +172,7 @@ void Presence::RewriteSeats(Waiter& waiter) {
     const Seat& seen = roster->seat(held.seat);
     if (held.written_under == lease && (seen.holder || seen.tenure != tenure)) continue;
     const Transaction rewrite = {.guards = {{keys::kTenures + held.seat, tenure}},
-                                 .puts = {{keys::kSeats + held.seat, held.record, lease}}};
+                                 .puts = {{keys::kSeats + held.seat, Encode(self_), lease}}};
     while (store_->keys().Commit(rewrite, waiter).outcome == Outcome::kUnknown) {
       waiter.BackOff([] { return "the store to answer a write"; });
     }

@@ -27,20 +27,24 @@ class Presence {
   bool wiped() const { return wiped_; }
   // Whether the store has answered lately.
   bool in_contact() const;
+  // Whether it has for a whole lease, without a break.
+  bool IsSteady() const;
+  // A seat of this process is sure to be in the store until then, and the roster has shown it under
+  // that lease, so it has also shown whatever was decided while an earlier lease was lost.
+  Clock::time_point leased_until() const;
 
   // Returns the tenure, or nothing if the seat cannot be had now or is no longer as it was `seen`.
   // A seat whose holder fell silent can be had only after a whole lease of unbroken contact with
   // the store. Otherwise an outage, which ends every lease, would hand live processes' seats to
   // whoever came back first.
-  std::optional<Revision> TryClaim(const std::string& seat, const Seat& seen, const Member& as,
-                                   Waiter& waiter);
+  std::optional<Revision> TryClaim(const std::string& seat, const Seat& seen, Waiter& waiter);
   // If the store does not answer at once, the seat is freed when it does.
   void Release(const std::string& seat, Revision tenure) noexcept;
 
  private:
   struct Held {
     std::string seat;
-    std::string record;
+
     LeaseId written_under;
   };
 
@@ -48,10 +52,9 @@ class Presence {
   void Refresh(Waiter& waiter);
   void TakeNewLease(Waiter& waiter);
   void RewriteSeats(Waiter& waiter);
-  void NoteContact();
+  void NoteContact(Clock::time_point asked);
   std::chrono::seconds WantedTtl() const;
   Lease lease() const;
-  bool IsSteady() const;
 
   const ClusterStore* store_;
   const RosterWatch* roster_;
@@ -63,6 +66,7 @@ class Presence {
   Lease lease_;
   Clock::time_point last_contact_;
   Clock::time_point contact_since_;
+  Clock::time_point leased_until_;
   std::map<Revision, Held> held_;
 
   // A claim or a release has an unknown outcome. Moving to a new lease leaves it behind.

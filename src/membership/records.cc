@@ -17,8 +17,8 @@ using Json = nlohmann::json;
 
 // These member names are keys in the store: keep them. A missing one takes its default.
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Member, role, address, host, pid, launch, id,
-                                                incarnation)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Settings, servers, shards, lease_seconds)
+                                                incarnation, lanes)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Settings, servers, shards, replicas, lease_seconds)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DatasetRecord, id, tasks, passes)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(QueueRecord::GivenUp, ordinal, account)
 
@@ -55,12 +55,10 @@ Record Decode(const Entry& entry) {
 
 template std::string Encode(const Member&);
 template std::string Encode(const Settings&);
-template std::string Encode(const Holders&);
 template std::string Encode(const DatasetRecord&);
 template std::string Encode(const QueueRecord&);
 template Member Decode(const Entry&);
 template Settings Decode(const Entry&);
-template Holders Decode(const Entry&);
 template DatasetRecord Decode(const Entry&);
 template QueueRecord Decode(const Entry&);
 

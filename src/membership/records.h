@@ -1,4 +1,5 @@
-// The values of a cluster's keys. They are JSON, so that an operator can read them with etcdctl.
+// The values of a cluster's small keys. They are JSON, so that an operator can read them with
+// etcdctl.
 #pragma once
 
 #include <chrono>
@@ -34,7 +35,9 @@ struct Member {
   int32_t pid = 0;
   std::string launch;
   uint64_t id = 0;
-  Incarnation incarnation{};  // Of a server's shards.
+  // For a server.
+  Incarnation incarnation{};
+  uint32_t lanes = 0;
 
   // This process, with a new id.
   static Member Self(std::string role, std::string address = {});
@@ -43,18 +46,15 @@ struct Member {
   std::string Describe() const;
 };
 
-// Written once, by the first master.
+// Written by the first master. Only the number of servers changes afterwards.
 struct Settings {
   uint32_t servers = 1;
   uint32_t shards = kDefaultShardCount;
+  uint32_t replicas = 2;  // Or one for each server, while those are fewer.
   uint32_t lease_seconds = kDefaultLease.count();
 
   bool operator==(const Settings&) const = default;
 };
-
-// The servers that were there when the cluster was first given state, by index. Any other
-// incarnation at that index is empty.
-using Holders = std::vector<Incarnation>;
 
 // Points to a manifest, which is whole by the time this is written.
 struct DatasetRecord {

@@ -1,6 +1,8 @@
 #include "membership/roster.h"
 
+#include <algorithm>
 #include <cstring>
+#include <set>
 
 #include "base/fail.h"
 #include "base/log.h"
@@ -8,15 +10,23 @@
 
 namespace gradwell {
 
-Roster Roster::From(const std::map<std::string, Entry>& entries, Revision revision) {
+Roster Roster::From(const std::map<std::string, Entry>& entries, Revision revision,
+                    const Roster* before) {
   Roster roster = {revision};
   for (const auto& [key, entry] : entries) {
     if (key == keys::kSettings) {
       roster.settings = Decode<Settings>(entry);
-    } else if (key == keys::kHolders) {
-      roster.holders = Decode<Holders>(entry);
+    } else if (key == keys::kPlacement) {
+      roster.placed_at = entry.modified;
+      roster.placement = before != nullptr && before->placed_at == entry.modified
+                             ? before->placement
+                             : std::make_shared<const Placement>(Placement::Decode(entry.value));
+    } else if (key == keys::kUsed) {
+      roster.used = true;
     } else if (key.starts_with(keys::kSeats)) {
-      roster.seats[key.substr(std::strlen(keys::kSeats))].holder = Decode<Member>(entry);
+      Seat& seat = roster.seats[key.substr(std::strlen(keys::kSeats))];
+      seat.holder = Decode<Member>(entry);
+      seat.lease = entry.lease;
     } else if (key.starts_with(keys::kTenures)) {
       roster.seats[key.substr(std::strlen(keys::kTenures))].tenure = entry.modified;
     }
@@ -36,9 +46,59 @@ const std::optional<Member>& Roster::server(uint32_t index) const {
   return seat(keys::ServerSeat(index)).holder;
 }
 
-bool Roster::IsLost(uint32_t index) const {
-  const std::optional<Member>& now = server(index);
-  return now && index < holders.size() && now->incarnation != holders[index];
+std::optional<uint32_t> Roster::IndexOf(Incarnation server) const {
+  for (uint32_t index = 0; settings && index < settings->servers; ++index) {
+    const std::optional<Member>& member = this->server(index);
+    if (member && member->incarnation == server) return index;
+  }
+  return std::nullopt;
+}
+
+uint32_t Roster::CountServers() const {
+  uint32_t count = 0;
+  for (uint32_t index = 0; settings && index < settings->servers; ++index)
+    count += server(index) ? 1 : 0;
+  return count;
+}
+
+std::vector<std::string> Roster::Problems() const {
+  if (!settings) return {"no master has started"};
+  std::vector<std::string> problems;
+  if (CountServers() < settings->servers) {
+    problems.push_back(fmt::format("{} of {} servers are up", CountServers(), settings->servers));
+  }
+  if (!placement)
+    return problems.empty() ? std::vector<std::string>{"the shards are not placed yet"} : problems;
+  std::set<Incarnation> serving;
+  for (uint32_t index = 0; index < settings->servers; ++index) {
+    if (const std::optional<Member>& member = server(index)) serving.insert(member->incarnation);
+  }
+  const auto is_serving = [&](const Copy& copy) { return serving.contains(copy.server); };
+  std::map<std::string, size_t> shards;
+  for (const Chain& chain : placement->chains) {
+    const size_t copies = std::count_if(chain.members.begin(), chain.members.end(), is_serving);
+    if (chain.lost()) {
+      ++shards["lost"];
+    } else if (chain.moving()) {
+      ++shards["moving"];
+    } else if (copies < std::max<size_t>(std::min(settings->replicas, settings->servers),
+                                         chain.members.size())) {
+      ++shards["short of copies"];
+    }
+  }
+  for (const auto& [state, count] : shards) {
+    problems.push_back(fmt::format("{} of {} shards are {}", count, settings->shards, state));
+  }
+  const auto is_empty = [&](Incarnation server) { return placement->Find(server) == nullptr; };
+  if (problems.empty() && std::any_of(serving.begin(), serving.end(), is_empty))
+    problems.emplace_back("a server has no shards yet");
+  return problems;
+}
+
+std::string DescribeLoss(ShardId shard) {
+  return fmt::format(
+      "every copy of shard {} is lost (start the cluster again; in etcd, under a new name)",
+      Number(shard));
 }
 
 RosterWatch::RosterWatch(Store& store, Waiter& waiter) : mirror_(store, keys::kRoster) {
@@ -58,7 +118,8 @@ void RosterWatch::WaitPast(const Roster& seen, Seconds longest) const {
 
 void RosterWatch::Update(Waiter& waiter) {
   mirror_.Update(waiter);
-  auto roster = std::make_shared<const Roster>(Roster::From(mirror_.entries(), mirror_.revision()));
+  auto roster = std::make_shared<const Roster>(
+      Roster::From(mirror_.entries(), mirror_.revision(), latest().get()));
   const std::lock_guard lock(mutex_);
   latest_ = std::move(roster);
   changed_.notify_all();

@@ -9,6 +9,7 @@
 
 #include "base/worker.h"
 #include "membership/records.h"
+#include "shard/placement.h"
 #include "store/mirror.h"
 
 namespace gradwell {
@@ -20,23 +21,37 @@ struct Seat {
   std::optional<Member> holder;
   // The revision of the latest claim, unless that was given back. It fences the holder's writes.
   Revision tenure = Revision::kNone;
+  LeaseId lease{};  // The holder's.
 };
 
 // Who holds what in a cluster, at one revision.
 struct Roster {
   Revision revision{};
   std::optional<Settings> settings;
-  Holders holders;
+  std::shared_ptr<const Placement> placement;  // Null until the servers have all come.
+  Revision placed_at{};
+  bool used = false;  // Some client has relied on the shards' state.
   std::map<std::string, Seat> seats;
 
-  static Roster From(const std::map<std::string, Entry>& entries, Revision revision);
+  // It shares the placement of the one `before`, if that is unchanged.
+  static Roster From(const std::map<std::string, Entry>& entries, Revision revision,
+                     const Roster* before = nullptr);
 
   const Seat& seat(const std::string& name) const;
   const std::optional<Member>& master() const;
   const std::optional<Member>& server(uint32_t index) const;
-  // Whether the server at this index is an empty one in the place of one that held state.
-  bool IsLost(uint32_t index) const;
+  // Both among the desired indexes.
+  std::optional<uint32_t> IndexOf(Incarnation server) const;
+  uint32_t CountServers() const;
+  // What keeps the cluster from being healthy.
+  std::vector<std::string> Problems() const;
+  // One that had state, and has no copy left.
+  std::optional<ShardId> LostShard() const {
+    return used && placement ? placement->FirstLost() : std::nullopt;
+  }
 };
+
+std::string DescribeLoss(ShardId shard);
 
 // Follows the roster on a thread of its own. Thread-safe.
 class RosterWatch {

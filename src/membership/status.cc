@@ -5,7 +5,6 @@
 
 #include "membership/keys.h"
 #include "membership/roster.h"
-#include "shard/fixed_placement.h"
 
 namespace gradwell {
 namespace {
@@ -22,11 +21,12 @@ std::vector<ClusterStatus::Server> ServersOf(const Roster& roster) {
   for (uint32_t index = 0; index < settings.servers; ++index) {
     const std::optional<Member>& member = roster.server(index);
     if (!member) continue;
-    uint32_t shards = 0;
-    for (uint32_t shard = 0; shard < settings.shards; ++shard) {
-      shards += ServerOf(ShardId{shard}, settings.servers) == index ? 1 : 0;
+    ClusterStatus::Server& server = servers.emplace_back(ClusterStatus::Server{index, *member});
+    if (!roster.placement) continue;
+    for (const Chain& chain : roster.placement->chains) {
+      server.shards += chain.HasMember(member->incarnation) ? 1 : 0;
+      server.heads += !chain.lost() && chain.members.front().server == member->incarnation ? 1 : 0;
     }
-    servers.push_back({index, *member, shards, roster.IsLost(index)});
   }
   return servers;
 }
@@ -47,19 +47,6 @@ std::vector<DatasetStatus> ReadDatasets(Store& store, Waiter& waiter) {
 
 }  // namespace
 
-std::vector<std::string> ClusterStatus::Problems() const {
-  if (!settings) return {"no master has started"};
-  std::vector<std::string> problems;
-  if (servers.size() < settings->servers) {
-    problems.push_back(fmt::format("{} of {} servers are up", servers.size(), settings->servers));
-  }
-  for (const Server& server : servers) {
-    if (server.lost)
-      problems.push_back(fmt::format("the shards of server {} are lost", server.index));
-  }
-  return problems;
-}
-
 ClusterStatus ReadStatus(Store& store, Waiter& waiter) {
   // Members first, so that one who takes a seat between the two reads is not shown as waiting.
   const Listing members = store.List(keys::kMembers, waiter);
@@ -67,7 +54,9 @@ ClusterStatus ReadStatus(Store& store, Waiter& waiter) {
   ClusterStatus status = {.settings = roster.settings,
                           .master = roster.master(),
                           .servers = ServersOf(roster),
-                          .datasets = ReadDatasets(store, waiter)};
+                          .datasets = ReadDatasets(store, waiter),
+                          .lost = roster.LostShard(),
+                          .problems = roster.Problems()};
   for (const Entry& entry : members.entries) {
     const auto member = Decode<Member>(entry);
     const bool seated =

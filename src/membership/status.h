@@ -18,8 +18,8 @@ struct ClusterStatus {
   struct Server {
     uint32_t index;
     Member member;
-    uint32_t shards;
-    bool lost;  // It is empty, and stands where a server with state did.
+    uint32_t shards = 0;  // Copies that are in sync.
+    uint32_t heads = 0;
   };
 
   std::optional<Settings> settings;
@@ -30,8 +30,8 @@ struct ClusterStatus {
   std::vector<Member> trainers;
   std::vector<DatasetStatus> datasets;
 
-  // Empty if the cluster is healthy.
-  std::vector<std::string> Problems() const;
+  std::optional<ShardId> lost;
+  std::vector<std::string> problems;  // None if the cluster is healthy.
 };
 
 ClusterStatus ReadStatus(Store& store, Waiter& waiter);

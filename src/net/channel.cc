@@ -41,6 +41,10 @@ Task<> Channel::Receive(wire::Message& message) {
 
 Task<> Channel::Send(const wire::Message& message, const wire::Pieces& payload) {
   stream_->Queue(message, payload);
+  return Flush();
+}
+
+Task<> Channel::Flush() {
   if (stream_->Flush()) co_return;
   stream_->KeepUnsent();
   while (!stream_->Flush()) {

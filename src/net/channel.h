@@ -52,6 +52,9 @@ class Channel {
   Task<> Send(const wire::Message& message, const wire::Pieces& payload);
   Task<> Send(const wire::Message& message);
 
+  // Sends a frame that was just queued on the stream, or kept there.
+  Task<> Flush();
+
   Readiness& readiness() { return readiness_; }
 
  private:

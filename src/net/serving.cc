@@ -1,7 +1,7 @@
 #include "net/serving.h"
 
 #include <boost/asio/co_spawn.hpp>
-#include <boost/asio/steady_timer.hpp>
+#include <boost/asio/redirect_error.hpp>
 
 #include "base/log.h"
 
@@ -21,7 +21,7 @@ void Spawn(Loop& loop, const std::string& peer, Task<> task) {
 
 Task<> AcceptAll(Loop& loop, Listener& listener, std::function<void(Socket)> take) {
   Readiness readiness(loop, listener.fd());
-  asio::steady_timer pause(loop);
+
   for (;;) {
     co_await readiness.Readable();
     try {
@@ -31,9 +31,18 @@ Task<> AcceptAll(Loop& loop, Listener& listener, std::function<void(Socket)> tak
       Log(LogLevel::kWarning, "{}", error.what());
     }
     // The listener stays readable, so without a pause this would spin until a connection closes.
-    pause.expires_after(std::chrono::seconds(1));
-    co_await pause.async_wait(kAwait);
+    co_await Sleep(loop, Seconds(1));
   }
+}
+
+Task<> Sleep(Loop& loop, Seconds time) {
+  asio::steady_timer timer(loop, After(Clock::now(), time));
+  co_await timer.async_wait(kAwait);
+}
+
+Task<> Bell::Wait() {
+  boost::system::error_code rung;
+  co_await timer_.async_wait(asio::redirect_error(kAwait, rung));
 }
 
 void Sleepers::Add(std::weak_ptr<Readiness> sleeper) {

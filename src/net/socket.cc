@@ -49,18 +49,6 @@ std::optional<Address> NameOf(int fd, decltype(&getsockname) ask) {
   return Address{host.data(), static_cast<uint16_t>(std::stoi(port.data()))};
 }
 
-// Returns 0 or an errno value.
-int ConnectTo(int fd, const addrinfo& info, Waiter& waiter, const Waiter::Subject& subject) {
-  if (connect(fd, info.ai_addr, info.ai_addrlen) != 0 && errno != EINPROGRESS) return errno;
-  waiter.Poll(fd, POLLOUT, subject);
-  int error = 0;
-  socklen_t size = sizeof error;
-  getsockopt(fd, SOL_SOCKET, SO_ERROR, &error, &size);
-  // Dialling an unused local port can be given that very port, and then TCP talks to itself.
-  if (error == 0 && NameOf(fd, getsockname) == NameOf(fd, getpeername)) return ECONNREFUSED;
-  return error;
-}
-
 // The bytes that a send or receive moved, and 0 if it would have blocked.
 size_t Moved(ssize_t result) {
   if (result > 0) return static_cast<size_t>(result);
@@ -95,14 +83,10 @@ Socket::Socket(Descriptor fd) : fd_(std::move(fd)) {
 }
 
 Socket Socket::Connect(const Address& address, Waiter& waiter, const Waiter::Subject& subject) {
-  const AddressList list = Resolve(address);
-  int error = 0;
-  for (const addrinfo* info = list.get(); info != nullptr; info = info->ai_next) {
-    Descriptor fd = OpenSocket(*info);
-    error = fd ? ConnectTo(fd.get(), *info, waiter, subject) : errno;
-    if (error == 0) return Socket(std::move(fd));
+  for (Connector connector(address);;) {
+    waiter.Poll(connector.StartNext(), POLLOUT, subject);
+    if (std::optional<Socket> socket = connector.Finish()) return std::move(*socket);
   }
-  throw Disconnected(ErrnoText(error));
 }
 
 bool Socket::Send(wire::Pieces& pieces) {
@@ -122,6 +106,39 @@ void Socket::Shutdown() { shutdown(fd_.get(), SHUT_RDWR); }
 std::string Socket::PeerName() const {
   const std::optional<Address> peer = NameOf(fd(), getpeername);
   return peer ? peer->ToString() : "a peer that has gone";
+}
+
+Connector::Connector(const Address& address) : next_(Resolve(address)) {}
+
+int Connector::StartNext() {
+  while (next_) {
+    fd_ = OpenSocket(*next_);
+    const bool started =
+        fd_ && (connect(fd_.get(), next_->ai_addr, next_->ai_addrlen) == 0 || errno == EINPROGRESS);
+    if (!started) NoteFailure(errno);
+    next_ = {next_, next_->ai_next};
+    if (started) return fd_.get();
+  }
+  if (error_ == ECONNREFUSED) throw PortClosed(ErrnoText(error_));
+  throw Disconnected(ErrnoText(error_));
+}
+
+std::optional<Socket> Connector::Finish() {
+  int error = 0;
+  socklen_t size = sizeof error;
+  getsockopt(fd_.get(), SOL_SOCKET, SO_ERROR, &error, &size);
+  const std::optional<Address> peer = NameOf(fd_.get(), getpeername);
+  if (error == 0 && !peer) error = ETIMEDOUT;
+  // Dialling an unused local port can be given that very port, and then TCP talks to itself.
+  if (error == 0 && peer == NameOf(fd_.get(), getsockname)) error = ECONNREFUSED;
+  if (error == 0) return Socket(std::move(fd_));
+  NoteFailure(error);
+  return std::nullopt;
+}
+
+// Any other failure leaves open whether something listens.
+void Connector::NoteFailure(int error) {
+  if (error_ == 0 || error != ECONNREFUSED) error_ = error;
 }
 
 Listener::Listener(const Address& address) : address_(address) {

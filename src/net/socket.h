@@ -1,6 +1,7 @@
 // Non-blocking TCP sockets.
 #pragma once
 
+#include <memory>
 #include <optional>
 
 #include "base/descriptor.h"
@@ -9,12 +10,20 @@
 #include "net/waiter.h"
 #include "wire/pieces.h"
 
+struct addrinfo;
+
 namespace gradwell {
 
 // The connection could not be made, or has ended. Another attempt may succeed.
 class Disconnected : public Error {
  public:
   using Error::Error;
+};
+
+// The host is up, and nothing listens at the port.
+class PortClosed : public Disconnected {
+ public:
+  using Disconnected::Disconnected;
 };
 
 class Socket {
@@ -40,6 +49,25 @@ class Socket {
 
  private:
   Descriptor fd_;
+};
+
+// Tries each of a host's addresses in turn, and blocks only to resolve a name.
+class Connector {
+ public:
+  explicit Connector(const Address& address);
+
+  // Returns a descriptor that is writable when the attempt is over. Throws Disconnected if no
+  // address is left, or PortClosed if all of them refused.
+  int StartNext();
+  // Nothing if that attempt failed, or is not over.
+  std::optional<Socket> Finish();
+
+ private:
+  void NoteFailure(int error);
+
+  std::shared_ptr<const addrinfo> next_;
+  Descriptor fd_;
+  int error_ = 0;
 };
 
 class Listener {

@@ -59,6 +59,19 @@ void TableRows::Push(std::span<const uint64_t> ids, const Rule& rule,
   ApplyStep(Step<float>(rule, steps_ - 1), Records<float>{records, gradients.data(), dim_, dim_});
 }
 
+void TableRows::ReadRecords(std::span<const uint64_t> ids, std::span<float> out) const {
+  GRADWELL_CHECK(out.size() == ids.size() * record_size_);
+  const std::span<float*> records = Locate(ids);
+  for (size_t i = 0; i < ids.size(); ++i) CopyRow(records[i], record_size_, &out[i * record_size_]);
+}
+
+void TableRows::WriteRecords(std::span<const uint64_t> ids, std::span<const float> values) {
+  GRADWELL_CHECK(values.size() == ids.size() * record_size_);
+  const std::span<float*> records = LocateOrCreate(ids);
+  for (size_t i = 0; i < ids.size(); ++i)
+    CopyRow(&values[i * record_size_], record_size_, records[i]);
+}
+
 // Lookups wait on memory, so this keeps many loads in flight: index buckets ahead of their use, and
 // records as soon as they are known. It loads optimizer state for a pull too, because that costs
 // little while the page is at hand, and a push to the same rows usually follows.

@@ -26,6 +26,13 @@ class TableRows {
   void Push(std::span<const uint64_t> ids, const Rule& rule, std::span<const float> gradients,
             bool starts_update);
 
+  // A record is a row's weights and then its optimizer state. To be read, it must exist.
+  void ReadRecords(std::span<const uint64_t> ids, std::span<float> out) const;
+  void WriteRecords(std::span<const uint64_t> ids, std::span<const float> values);
+  size_t record_size() const { return record_size_; }
+  uint64_t steps() const { return steps_; }
+  void set_steps(uint64_t steps) { steps_ = steps; }
+
   size_t size() const { return size_; }
   size_t dim() const { return dim_; }
   const RowIndex& index() const { return index_; }

@@ -39,7 +39,8 @@ TensorBlocks::TensorBlocks(const Spec& spec, ShardId shard, uint32_t shard_count
   for (uint32_t block = first_block_; block < layout_.block_count(); block += shard_count) {
     const size_t weights = layout_.SizeBytes(block) / element_bytes;
     const size_t state = spec.rule.StateSize(weights, layout_.row_width());
-    blocks_.push_back({pool.Allocate((weights + state) * element_bytes)});
+    const size_t record_bytes = (weights + state) * element_bytes;
+    blocks_.push_back({pool.Allocate(record_bytes), record_bytes, block});
     if (spec.rule.initial_accumulator == 0) continue;
     const auto fill = dtype_ == DType::kFloat32 ? FillState<float> : FillState<double>;
     fill(blocks_.back().record.get(), weights, state, spec.rule.initial_accumulator);
@@ -68,6 +69,13 @@ void TensorBlocks::Push(uint32_t block, const Rule& rule, Bytes gradients) {
     Add<uint64_t>(record, gradients);
   }
   ++target.steps;
+}
+
+void TensorBlocks::Restore(uint32_t block, Bytes record, uint64_t steps) {
+  Block& target = blocks_[IndexOf(block)];
+  if (record.size() < target.record_bytes) Fail("the record of block {} is cut short", block);
+  CopyBytes(record.first(target.record_bytes), target.record.get());
+  target.steps = steps;
 }
 
 size_t TensorBlocks::IndexOf(uint32_t block) const {

@@ -24,12 +24,17 @@ class TensorBlocks {
   // Takes one step of the rule. Integers are added instead, and wrap around.
   void Push(uint32_t block, const Rule& rule, Bytes gradients);
 
- private:
   struct Block {
     MemoryPool::Slab record;  // The weights, then the state.
+    size_t record_bytes;
+    uint32_t number;
     uint64_t steps = 0;
   };
+  const std::vector<Block>& blocks() const { return blocks_; }
+  // Sets all that Block holds. The record may be followed by padding.
+  void Restore(uint32_t block, Bytes record, uint64_t steps);
 
+ private:
   size_t IndexOf(uint32_t block) const;
   Block& BlockFor(uint32_t block, Bytes input);
 

@@ -1,36 +1,111 @@
 #include "server/registration.h"
 
+#include "base/interrupt.h"
 #include "base/log.h"
-#include "base/random.h"
 #include "membership/keys.h"
 
 namespace gradwell {
 namespace {
 
-// A server that was replaced tries its old index first, since it may still hold the only copy of
-// those shards. At any other index it starts empty, as a new incarnation.
-Claim ClaimIndex(Membership& membership, uint32_t count, std::optional<ServerPlace>& place,
-                 Waiter& waiter) {
-  const Waiter::Subject subject = [count] {
-    return fmt::format("one of the {} indexes to be free; this server is a spare", count);
-  };
-  std::vector<ServerPlace> candidates;
-  if (place) candidates.push_back(*place);
-  for (uint32_t index = 0; index < count; ++index) {
-    if (!place || index != place->index)
-      candidates.push_back({index, count, Incarnation{UniqueNumber()}});
-  }
-  for (Member self = membership.self();;) {
-    const std::shared_ptr<const Roster> seen = membership.roster();
-    for (const ServerPlace& candidate : candidates) {
-      self.incarnation = candidate.incarnation;
-      if (auto claim =
-              membership.TryClaim(keys::ServerSeat(candidate.index), *seen, self, waiter)) {
-        place = candidate;
-        return std::move(*claim);
-      }
+// Within the half minute that schedulers usually leave between SIGTERM and SIGKILL.
+constexpr Seconds kLongestHandover{25};
+// How long a spare or a replacement gets to appear, when no other server could take the shards.
+constexpr Seconds kLongestAlone{2};
+
+class Registration {
+ public:
+  Registration(Membership& membership, const std::function<void()>& check_interrupt)
+      : membership_(&membership), check_interrupt_(&check_interrupt) {}
+
+  void Step(Waiter& waiter) {
+    const std::shared_ptr<const Roster> seen = membership_->roster();
+    if (!seen->settings) throw Error("the cluster's settings are gone from the store");
+    const uint32_t count = seen->settings->servers;
+    if (index_claim_ && index_claim_->superseded()) {
+      Log(LogLevel::kWarning, "another server has taken index {}", index_);
+      index_claim_.reset();
     }
-    membership.AwaitChange(*seen, waiter, subject);
+    if (index_claim_ && index_ >= count) StartLeaving(waiter);
+    if (!index_claim_) TryToClaimIndex(*seen, waiter);
+    if (index_claim_ || !HasShards(*seen)) {
+      leaving_claim_.reset();
+    } else {
+      StartLeaving(waiter);
+    }
+    if (index_claim_) waiter = Waiter(std::nullopt, *check_interrupt_).Outspoken();
+    membership_->AwaitChange(*seen, waiter, [count] {
+      return fmt::format("one of the {} indexes to be free; this server is a spare", count);
+    });
+  }
+
+  // Before the process ends.
+  void HandOver() {
+    const std::shared_ptr<const Roster> first = membership_->roster();
+    // With an index, it may be given shards at any moment.
+    if (!first->used || (!index_claim_ && !HasShards(*first))) return;
+    Log(LogLevel::kInfo, "handing over this server's shards; signal again to stop at once");
+    Waiter waiter(kLongestHandover);
+    StartLeaving(waiter);
+    Clock::time_point last_company = Clock::now();
+    const auto is_over = [&](const Roster& roster) {
+      if (roster.CountServers() > 0) last_company = Clock::now();
+      return HasLeft(roster) || Since(last_company) > kLongestAlone;
+    };
+    if (HasShards(
+            *membership_->Await(is_over, waiter, [] { return "other servers to take them"; }))) {
+      throw Error("no other server is left");
+    }
+  }
+
+ private:
+  bool HasShards(const Roster& roster) const {
+    return roster.placement && roster.placement->Find(membership_->self().incarnation) != nullptr;
+  }
+
+  bool HasLeft(const Roster& roster) const {
+    return roster.revision >= leaving_claim_.value().tenure() && !HasShards(roster);
+  }
+
+  void TryToClaimIndex(const Roster& seen, Waiter& waiter) {
+    const uint32_t count = seen.settings.value().servers;
+    for (index_ = 0; index_ < count; ++index_) {
+      std::optional<Claim> claim = membership_->TryClaim(keys::ServerSeat(index_), seen, waiter);
+      if (!claim) continue;
+      index_claim_.emplace(std::move(*claim));
+      Log(LogLevel::kInfo, "serving as server {} of {} in {}, at {}", index_, count,
+          membership_->address(), membership_->self().address);
+      return;
+    }
+  }
+
+  // The index is freed at once, so that a spare can take it and then the shards. Meanwhile another
+  // seat tells the master that this server is alive.
+  void StartLeaving(Waiter& waiter) {
+    if (!leaving_claim_) {
+      const std::string seat = keys::LeavingSeat(membership_->self().id);
+      leaving_claim_.emplace(membership_->AwaitClaim(seat, waiter, [] { return "the store"; }));
+    }
+    index_claim_.reset();
+  }
+
+  Membership* membership_;
+  const std::function<void()>* check_interrupt_;
+  uint32_t index_ = 0;
+  std::optional<Claim> index_claim_;
+  std::optional<Claim> leaving_claim_;
+};
+
+void PassPlacementsOn(const Membership& membership, Server& server, const StopSignal& stop) {
+  std::shared_ptr<const Placement> passed;
+  const auto pass_on = [&](const Roster& roster) {
+    if (roster.placement && roster.placement != passed) server.Follow(passed = roster.placement);
+    return false;
+  };
+  try {
+    Waiter waiter = Waiter(std::nullopt, stop).Silent();
+    membership.Await(pass_on, waiter, {});
+  } catch (const StoreWiped&) {
+    return;  // The main thread reports it.
   }
 }
 
@@ -38,22 +113,29 @@ Claim ClaimIndex(Membership& membership, uint32_t count, std::optional<ServerPla
 
 void RunRegisteredServer(Membership& membership, Listener& listener, ServerOptions options,
                          const std::function<void()>& check_interrupt) {
-  std::optional<Server> server;
-  membership.KeepTrying(check_interrupt, [&] {
-    Waiter waiter(std::nullopt, check_interrupt);
-    const Settings settings = membership.AwaitSettings(waiter);
-    const std::optional<ServerPlace> before = options.place;
+  Waiter waiter(std::nullopt, check_interrupt);
+  const Settings settings = membership.AwaitSettings(waiter);
+  options.shard_count = settings.shards;
+  options.registered = {membership.self().incarnation, Seconds(settings.lease_seconds),
+                        [&] { return membership.leased_until(); }};
+  Server server(listener, options);
+  const Worker follower(
+      [&](const StopSignal& stop) { PassPlacementsOn(membership, server, stop); });
+  Registration registration(membership, check_interrupt);
+  try {
     waiter = waiter.Outspoken();
-    const Claim claim = ClaimIndex(membership, settings.servers, options.place, waiter);
-    options.shard_count = settings.shards;
-    if (!server || options.place != before) server.emplace(listener, options);
-    Log(LogLevel::kInfo, "serving as server {} of {} in {}, at {}", options.place->index,
-        settings.servers, membership.address(), membership.self().address);
-
-    waiter = waiter.Silent();
-    membership.Await([&](const Roster& /*roster*/) { return claim.superseded(); }, waiter, {});
-    Log(LogLevel::kWarning, "another server has taken index {}", options.place->index);
-  });
+    membership.KeepTrying(check_interrupt, [&] {
+      check_interrupt();
+      registration.Step(waiter);
+    });
+  } catch (const Interrupted&) {
+    try {
+      registration.HandOver();
+    } catch (const Error& error) {
+      Log(LogLevel::kInfo, "stopping with shards still here: {}", error.what());
+    }
+    throw;
+  }
 }
 
 }  // namespace gradwell

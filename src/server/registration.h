@@ -7,9 +7,12 @@
 
 namespace gradwell {
 
-// Claims the lowest free index of the cluster and serves it. With none free it waits as a spare, as
-// it does again if another server takes its index. The options' shard count and place are the
-// cluster's to give. Ends only by throwing: what `check_interrupt` throws, or StoreWiped.
+// Claims the lowest free index of the cluster, and holds the shards that the master gives it. With
+// no index free it waits as a spare. If it loses its index, or the cluster shrinks, it hands its
+// shards over and is a spare again.
+//
+// Ends only by throwing: StoreWiped, or what `check_interrupt` throws, after handing its shards
+// over where it can. The membership's own record must have an incarnation and the options' lanes.
 [[noreturn]] void RunRegisteredServer(Membership& membership, Listener& listener,
                                       ServerOptions options,
                                       const std::function<void()>& check_interrupt);

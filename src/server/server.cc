@@ -10,26 +10,14 @@
 #include "base/fail.h"
 #include "base/log.h"
 #include "base/random.h"
-#include "net/serving.h"
+#include "server/lane.h"
 #include "server/turns.h"
-#include "shard/fixed_placement.h"
-#include "shard/shard_set.h"
 
-#include <boost/asio/executor_work_guard.hpp>
 #include <boost/asio/post.hpp>
-#include <boost/asio/steady_timer.hpp>
+#include <boost/asio/thread_pool.hpp>
 
 namespace gradwell {
 namespace {
-
-// One server thread's shards and event loop.
-struct Lane {
-  explicit Lane(uint32_t shard_count) : shards(shard_count) {}
-
-  ShardSet shards;
-  Answers answers;
-  Loop loop{1};
-};
 
 // An accepted connection, counted for as long as it lives.
 struct Connection {
@@ -46,19 +34,6 @@ struct Connection {
   std::atomic<size_t>* open_count;
 };
 
-// Reads the next request only when the last reply has left, so a connection holds at most one of
-// each, and TCP slows down a client that sends faster than it is served.
-Task<> ServeRequests(Lane& lane, std::shared_ptr<Connection> connection) {
-  Channel channel(lane.loop, connection->stream);
-  wire::Request request;
-  Buffer payload;
-  for (;;) {
-    co_await channel.Receive(request, payload);
-    lane.shards.Execute(request, payload.bytes(), lane.answers);
-    co_await channel.Send(lane.answers.reply(), lane.answers.payload());
-  }
-}
-
 }  // namespace
 
 // The first lane's thread also accepts, greets, and hands out turns.
@@ -67,17 +42,20 @@ class Server::Impl {
   Impl(Listener& listener, const ServerOptions& options);
   ~Impl();
 
+  void Follow(const std::shared_ptr<const Placement>& placement);
+
  private:
-  Loop& front() { return lanes_.front().loop; }
+  Loop& front() { return lanes_.front().loop(); }
 
   Task<> Greet(std::shared_ptr<Connection> connection);
   std::string Admit(const wire::Hello& hello);
-  void TakePlace(uint32_t index, uint32_t count);
+  std::string AdmitFixed(uint32_t index, uint32_t count);
   Task<> ServeTurn(std::shared_ptr<Connection> connection, wire::TurnRequest request);
 
   const ServerOptions options_;
   const Incarnation incarnation_;
   MemoryPool pool_;
+  asio::thread_pool undertaker_{1};
   std::atomic<size_t> open_connections_ = 0;
   uint32_t server_index_ = 0;
   uint32_t server_count_ = 0;  // Zero until the first client has come.
@@ -89,25 +67,32 @@ class Server::Impl {
 
 Server::Impl::Impl(Listener& listener, const ServerOptions& options)
     : options_(options),
-      incarnation_(options.place ? options.place->incarnation : Incarnation{UniqueNumber()}),
+      incarnation_(options.registered ? options.registered->incarnation
+                                      : Incarnation{UniqueNumber()}),
       pool_(options.memory_limit_bytes) {
-  for (uint32_t i = 0; i < options.threads; ++i) lanes_.emplace_back(options.shard_count);
-  if (options.place) TakePlace(options.place->index, options.place->count);
+  const Registered registered = options.registered.value_or(Registered());
+  const Lane::Services services = {registered.leased_until, [this](Retired shards) {
+                                     asio::post(undertaker_, [freed = std::move(shards)] {});
+                                   }};
+  for (uint32_t lane = 0; lane < options.threads; ++lane) {
+    lanes_.emplace_back(options.shard_count, Copy{incarnation_, lane}, pool_,
+                        ChainOptions{registered.lease}, services);
+  }
   Spawn(front(), "the listener", AcceptAll(front(), listener, [this](Socket socket) {
           const auto connection =
               std::make_shared<Connection>(std::move(socket), open_connections_);
           Spawn(front(), connection->peer, Greet(connection));
         }));
-  for (Lane& lane : lanes_) {
-    threads_.emplace_back([&lane] {
-      const auto keep_running = asio::make_work_guard(lane.loop);
-      lane.loop.run();
-    });
-  }
+  for (Lane& lane : lanes_) threads_.emplace_back([&lane] { lane.loop().run(); });
 }
 
 Server::Impl::~Impl() {
-  for (Lane& lane : lanes_) lane.loop.stop();
+  for (Lane& lane : lanes_) lane.loop().stop();
+}
+
+void Server::Impl::Follow(const std::shared_ptr<const Placement>& placement) {
+  for (Lane& lane : lanes_)
+    asio::post(lane.loop(), [&lane, placement] { lane.Follow(*placement); });
 }
 
 Task<> Server::Impl::Greet(std::shared_ptr<Connection> connection) {
@@ -120,7 +105,9 @@ Task<> Server::Impl::Greet(std::shared_ptr<Connection> connection) {
     });
     Channel channel(front(), connection->stream);
     co_await channel.Receive(hello);
-    welcome.set_full(open_connections_ > options_.max_connections);
+    // Clients cannot crowd out the connections that their updates depend on.
+    welcome.set_full(hello.peer() == wire::Hello::CLIENT &&
+                     open_connections_ > options_.max_connections);
     welcome.set_refusal(welcome.full() ? "there are too many connections" : Admit(hello));
     welcome.set_incarnation(Number(incarnation_));
     welcome.set_shard_count(options_.shard_count);
@@ -132,46 +119,44 @@ Task<> Server::Impl::Greet(std::shared_ptr<Connection> connection) {
     Spawn(front(), connection->peer, ServeTurn(connection, hello.turn()));
   } else {
     Lane& lane = lanes_[hello.lane()];
-    Spawn(lane.loop, connection->peer, ServeRequests(lane, connection));
+    Spawn(lane.loop(), connection->peer,
+          lane.Serve(hello.peer(), std::move(connection->stream), connection));
   }
 }
 
 // Returns why not, or nothing.
 std::string Server::Impl::Admit(const wire::Hello& hello) {
-  const uint32_t index = hello.server_index();
-  const uint32_t count = hello.server_count();
-  if (options_.place && hello.incarnation() == 0) {
-    return "it is registered in a store (connect to the store's address)";
-  }
   if (hello.incarnation() != 0 && hello.incarnation() != Number(incarnation_)) {
     return "another server was at this address before";
   }
+  if (options_.registered && hello.incarnation() == 0) {
+    return "it is registered in a store (connect to the store's address)";
+  }
+  if (hello.lane() >= lanes_.size()) return fmt::format("it has no lane {}", hello.lane());
+  return options_.registered ? "" : AdmitFixed(hello.server_index(), hello.server_count());
+}
+
+std::string Server::Impl::AdmitFixed(uint32_t index, uint32_t count) {
   if (count > options_.shard_count) {
     return fmt::format("{} servers cannot share {} shards (start them with a larger --shards)",
                        count, options_.shard_count);
   }
   if (count == 0 || index >= count) return "the hello is malformed";
-  if (server_count_ == 0) TakePlace(index, count);
-  if (index != server_index_ || count != server_count_) {
-    return fmt::format(
-        "it is server {} of {}, not {} of {} (list every server once, in the same order "
-        "everywhere)",
-        server_index_, server_count_, index, count);
+  if (server_count_ == 0) {
+    server_index_ = index;
+    server_count_ = count;
+    const auto placement = std::make_shared<Placement>();
+    for (uint32_t shard = 0; shard < options_.shard_count; ++shard) {
+      Chain& chain = placement->chains.emplace_back(Chain{kFixedEpoch});
+      if (FixedServerOf(ShardId{shard}, count) != index) continue;
+      chain.members = {{incarnation_, FixedLaneOf(ShardId{shard}, count, options_.threads)}};
+    }
+    Follow(placement);
   }
-  if (hello.lane() >= lanes_.size()) return fmt::format("it has no lane {}", hello.lane());
-  return {};
-}
-
-void Server::Impl::TakePlace(uint32_t index, uint32_t count) {
-  server_index_ = index;
-  server_count_ = count;
-  for (uint32_t i = 0; i < options_.shard_count; ++i) {
-    const ShardId shard{i};
-    if (ServerOf(shard, count) != index) continue;
-    Lane& lane = lanes_[LaneOf(shard, count, options_.threads)];
-    asio::post(lane.loop, [this, &lane, shard] { lane.shards.Add(shard, pool_); });
-  }
-  Log(LogLevel::kDebug, "serving as server {} of {}", index, count);
+  if (index == server_index_ && count == server_count_) return {};
+  return fmt::format(
+      "it is server {} of {}, not {} of {} (list every server once, in the same order everywhere)",
+      server_index_, server_count_, index, count);
 }
 
 Task<> Server::Impl::ServeTurn(std::shared_ptr<Connection> connection, wire::TurnRequest request) {
@@ -209,5 +194,7 @@ Server::Server(Listener& listener, const ServerOptions& options)
     : impl_(std::make_unique<Impl>(listener, options)) {}
 
 Server::~Server() = default;
+
+void Server::Follow(const std::shared_ptr<const Placement>& placement) { impl_->Follow(placement); }
 
 }  // namespace gradwell

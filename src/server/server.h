@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 
@@ -9,6 +10,7 @@
 #include "base/memory_pool.h"
 #include "net/socket.h"
 #include "param/sharding.h"
+#include "shard/placement.h"
 
 namespace gradwell {
 
@@ -16,18 +18,16 @@ namespace gradwell {
 // trainers and the network stack.
 uint32_t DefaultServerThreads(uint32_t server_count = 1);
 
-// Where a cluster's store has put a server.
-struct ServerPlace {
-  uint32_t index;
-  uint32_t count;
-  Incarnation incarnation;
-
-  bool operator==(const ServerPlace&) const = default;
+// What a server in a cluster with a store knows of itself.
+struct Registered {
+  Incarnation incarnation{};
+  Seconds lease{};
+  std::function<Clock::time_point()> leased_until;  // Called from any thread.
 };
 
 struct ServerOptions {
-  // With none, the first client to connect tells the server its place in a fixed address list.
-  std::optional<ServerPlace> place;
+  // Without it, the first client to connect tells the server its place in a fixed address list.
+  std::optional<Registered> registered;
   uint32_t shard_count = kDefaultShardCount;
   uint32_t threads = DefaultServerThreads();
   size_t memory_limit_bytes = MemoryPool::PhysicalMemoryBytes();
@@ -41,6 +41,9 @@ class Server {
   // The listener must outlive this.
   Server(Listener& listener, const ServerOptions& options);
   ~Server();
+
+  // Thread-safe.
+  void Follow(const std::shared_ptr<const Placement>& placement);
 
  private:
   class Impl;

@@ -1,6 +1,7 @@
 #include "shard/held_parameter.h"
 
 #include "base/fail.h"
+#include "gradwell/hash.h"
 #include "wire/parts.h"
 
 namespace gradwell {
@@ -69,6 +70,52 @@ void WriteTo(TableRows& table, const Rule& rule, const wire::Part& part, Bytes i
   }
 }
 
+bool Save(const TensorBlocks& tensor, HeldParameter::Cursor& cursor, size_t /*max_bytes*/,
+          wire::Chunk& chunk, Buffer& out) {
+  if (cursor.next >= tensor.blocks().size()) return false;
+  const TensorBlocks::Block& block = tensor.blocks()[cursor.next++];
+  chunk.set_block(block.number);
+  chunk.set_steps(block.steps);
+  CopyBytes({block.record.get(), block.record_bytes}, out.Resize(block.record_bytes).data());
+  return true;
+}
+
+bool Save(const TableRows& table, HeldParameter::Cursor& cursor, size_t max_bytes,
+          wire::Chunk& chunk, Buffer& out) {
+  const size_t record_bytes = table.record_size() * sizeof(float);
+  const size_t wanted = std::max<size_t>(max_bytes / (record_bytes + sizeof(uint64_t)), 1);
+  std::vector<uint64_t>& ids = cursor.ids;
+  // The table may have been declared afresh since they were listed.
+  std::erase_if(ids, [&](uint64_t id) { return table.index().Find(id) == RowIndex::kAbsent; });
+  while (ids.size() < wanted && cursor.next < table.index().segment_count()) {
+    std::array<uint64_t, RowIndex::kMaxSegmentIds> listed;
+    ids.insert(ids.end(), listed.data(),
+               listed.data() + table.index().ListSegment(cursor.next++, listed));
+  }
+  if (ids.empty()) return false;
+  const std::span<const uint64_t> taken = std::span(ids).last(std::min(wanted, ids.size()));
+  const size_t id_bytes = wire::Padded(taken.size_bytes());
+  const MutableBytes bytes = out.Resize(id_bytes + taken.size() * record_bytes);
+  std::fill_n(bytes.begin(), id_bytes, std::byte{0});
+  CopyBytes(std::as_bytes(taken), bytes.data());
+  table.ReadRecords(taken, AsMutable<float>(bytes.subspan(id_bytes)));
+  chunk.set_rows(static_cast<uint32_t>(taken.size()));
+  ids.resize(ids.size() - taken.size());
+  return true;
+}
+
+void Load(TensorBlocks& tensor, const wire::Chunk& chunk, Bytes bytes) {
+  tensor.Restore(chunk.block(), bytes, chunk.steps());
+}
+
+void Load(TableRows& table, const wire::Chunk& chunk, Bytes bytes) {
+  const size_t id_bytes = wire::Padded(chunk.rows() * sizeof(uint64_t));
+  const size_t values = chunk.rows() * table.record_size();
+  ExpectBytes(bytes.size(), id_bytes + wire::Padded(values * sizeof(float)));
+  table.WriteRecords(As<uint64_t>(bytes).first(chunk.rows()),
+                     As<float>(bytes.subspan(id_bytes)).first(values));
+}
+
 }  // namespace
 
 HeldParameter::HeldParameter(Spec spec, Term term, ShardId shard, uint32_t shard_count,
@@ -90,6 +137,44 @@ void HeldParameter::Write(const wire::Part& part, Bytes input) {
   } else {
     RefuseAction(part);
   }
+}
+
+bool HeldParameter::SaveValues(Cursor& cursor, size_t max_bytes, wire::Chunk& chunk,
+                               Buffer& out) const {
+  return std::visit([&](const auto& values) { return Save(values, cursor, max_bytes, chunk, out); },
+                    values_);
+}
+
+void HeldParameter::LoadValues(const wire::Chunk& chunk, Bytes bytes) {
+  std::visit([&](auto& values) { Load(values, chunk, bytes); }, values_);
+}
+
+void HeldParameter::SaveHead(wire::ShardHead::Parameter& out) const {
+  wire::Encode(spec_, *out.mutable_spec());
+  out.set_term(Number(term_));
+  out.set_sealed(sealed_);
+  if (const auto* table = std::get_if<TableRows>(&values_)) out.set_steps(table->steps());
+}
+
+void HeldParameter::LoadHead(const wire::ShardHead::Parameter& in) {
+  sealed_ = in.sealed();
+  if (auto* table = std::get_if<TableRows>(&values_)) table->set_steps(in.steps());
+}
+
+uint64_t HeldParameter::Digest() const {
+  uint64_t sum = 0;
+  Buffer buffer;
+  wire::Chunk chunk;
+  for (Cursor cursor; SaveValues(cursor, kBlockBytes, chunk, buffer);) {
+    const Bytes bytes = buffer.bytes();
+    if (!spec_.is_table) sum += Mix64(Mix64(chunk.block(), chunk.steps()), Hash(AsText(bytes)));
+    const Bytes records = bytes.subspan(wire::Padded(chunk.rows() * sizeof(uint64_t)));
+    for (size_t row = 0; row < chunk.rows(); ++row) {
+      const size_t size = records.size() / chunk.rows();
+      sum += Mix64(As<uint64_t>(bytes)[row], Hash(AsText(records.subspan(row * size, size))));
+    }
+  }
+  return sum;
 }
 
 }  // namespace gradwell

@@ -6,7 +6,7 @@
 #include "param/table_rows.h"
 #include "param/tensor_blocks.h"
 #include "shard/answers.h"
-#include "wire/messages.pb.h"
+#include "wire/chain.pb.h"
 
 namespace gradwell {
 
@@ -18,6 +18,20 @@ class HeldParameter {
 
   void Read(const wire::Part& part, Bytes input, Answers& answers) const;
   void Write(const wire::Part& part, Bytes input);
+
+  // How far a snapshot has got through the values. It stays good while they change.
+  struct Cursor {
+    size_t next = 0;            // Of the blocks here, or of the index's segments.
+    std::vector<uint64_t> ids;  // What is left of the segments before.
+  };
+  // Takes one block, or about `max_bytes` of rows. Returns false when there are no more.
+  bool SaveValues(Cursor& cursor, size_t max_bytes, wire::Chunk& chunk, Buffer& out) const;
+  void LoadValues(const wire::Chunk& chunk, Bytes bytes);
+  void SaveHead(wire::ShardHead::Parameter& out) const;
+  // The constructor has taken the rest of it.
+  void LoadHead(const wire::ShardHead::Parameter& in);
+  // Of the values, whatever order they lie in.
+  uint64_t Digest() const;
 
   const Spec& spec() const { return spec_; }
   // The term that created it. Until it is sealed, only that term may touch it.

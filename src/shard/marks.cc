@@ -6,6 +6,23 @@
 #include "wire/parts.h"
 
 namespace gradwell {
+namespace {
+
+void SaveMark(uint64_t stream, const Mark& mark, uint64_t stamp, wire::ShardHead::Mark& out) {
+  out.set_stream(stream);
+  out.set_stamp(stamp);
+  out.set_number(mark.next().number);
+  out.set_parameter(Number(mark.next().parameter));
+  out.set_block(mark.next().block);
+}
+
+Mark LoadMark(const wire::ShardHead::Mark& in) {
+  Mark mark;
+  mark.AdvanceTo({in.number(), ParameterKey{in.parameter()}, in.block()});
+  return mark;
+}
+
+}  // namespace
 
 Mark& Marks::ForWrite(const wire::Request& request, uint64_t number) {
   if (request.has_task()) return ForTask(request.task());
@@ -56,6 +73,32 @@ uint64_t Marks::AppliedBatches(const wire::TaskStream& task) const {
   if (task.ordinal() < dataset->second.floor) return kBeyondAll;
   const auto found = dataset->second.tasks.find(task.ordinal());
   return found == dataset->second.tasks.end() ? 0 : found->second.whole_updates();
+}
+
+void Marks::Save(wire::ShardHead& head) const {
+  for (const auto& [stream, client] : std::map(clients_.begin(), clients_.end())) {
+    SaveMark(Number(stream), client.mark, client.stamp, *head.add_clients());
+  }
+  head.set_stamp_floor(stamp_floor_);
+  for (const auto& [id, dataset] : datasets_) {
+    wire::ShardHead::Dataset& out = *head.add_datasets();
+    out.set_id(Number(id));
+    out.set_floor(dataset.floor);
+    for (const auto& [ordinal, mark] : dataset.tasks) SaveMark(ordinal, mark, 0, *out.add_tasks());
+  }
+}
+
+void Marks::Load(const wire::ShardHead& head) {
+  for (const wire::ShardHead::Mark& client : head.clients()) {
+    clients_[StreamId{client.stream()}] = {LoadMark(client), client.stamp()};
+  }
+  stamp_floor_ = head.stamp_floor();
+  for (const wire::ShardHead::Dataset& in : head.datasets()) {
+    DatasetMarks& dataset = datasets_[DatasetId{in.id()}];
+    dataset.floor = in.floor();
+    for (const wire::ShardHead::Mark& task : in.tasks())
+      dataset.tasks[task.stream()] = LoadMark(task);
+  }
 }
 
 size_t Marks::size() const {

@@ -7,7 +7,7 @@
 #include <unordered_map>
 
 #include "base/ids.h"
-#include "wire/messages.pb.h"
+#include "wire/chain.pb.h"
 
 namespace gradwell {
 
@@ -31,6 +31,7 @@ class Mark {
   // Whether the sender, continuing at `from`, would skip something that is not applied.
   bool LeavesGap(const Position& from) const { return from > next_; }
   bool Covers(const Position& part) const { return part < next_; }
+  const Position& next() const { return next_; }
   uint64_t whole_updates() const { return next_.number - 1; }
 
   // Never moves back.
@@ -58,6 +59,10 @@ class Marks {
 
   size_t size() const;
 
+  // In an order that depends only on the marks.
+  void Save(wire::ShardHead& head) const;
+  void Load(const wire::ShardHead& head);
+
  private:
   static constexpr uint64_t kBeyondAll = std::numeric_limits<uint64_t>::max();
 
@@ -77,7 +82,7 @@ class Marks {
   size_t max_client_streams_;
   std::unordered_map<StreamId, ClientMark> clients_;
   uint64_t stamp_floor_ = 0;  // Above the stamp of every update whose mark was dropped.
-  std::unordered_map<DatasetId, DatasetMarks> datasets_;
+  std::map<DatasetId, DatasetMarks> datasets_;
   Mark finished_;
 };
 

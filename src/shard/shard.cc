@@ -1,8 +1,10 @@
 #include "shard/shard.h"
 
+#include <map>
 #include <new>
 
 #include "base/fail.h"
+#include "gradwell/hash.h"
 #include "param/sharding.h"
 #include "wire/parts.h"
 
@@ -30,7 +32,7 @@ void AnswerWith(uint64_t number, const wire::Part& part, Answers& answers) {
 }  // namespace
 
 void Shard::Execute(const wire::Request& request, const wire::Section& section, Bytes& payload,
-                    Answers& answers) {
+                    Answers& answers, int& parts_run) {
   ParameterKey parameter{};
   try {
     Position from = {section.number(), ParameterKey{section.from_parameter()},
@@ -40,7 +42,8 @@ void Shard::Execute(const wire::Request& request, const wire::Section& section, 
       throw Refused(Refusal::GAP, fmt::format("something before update {} of its stream is missing",
                                               from.number));
     }
-    for (const wire::Part& part : section.parts()) {
+    for (parts_run = 0; parts_run < section.parts_size(); ++parts_run) {
+      const wire::Part& part = section.parts(parts_run);
       parameter = ParameterKey{part.parameter()};
       const Bytes input = TakeInput(part, payload);
       if (!wire::IsWrite(part.action())) {
@@ -51,7 +54,7 @@ void Shard::Execute(const wire::Request& request, const wire::Section& section, 
       if (mark == nullptr || position < from) Fail("a write is out of order, or has no number");
       const bool frees = part.action() == wire::DECLARE || part.action() == wire::DISCARD;
       if (frees && !answers.payload().empty()) Fail("it would free memory that the reply may use");
-      if (!mark->Covers(position)) {
+      if (!mark->Covers(position) || !heeds_marks_) {
         Write(part, input);
         answers.reply().set_applied(true);
       }
@@ -76,6 +79,9 @@ void Shard::Read(const wire::Request& request, const wire::Part& part, Bytes inp
     const bool committed = committed_groups_.contains(ParameterKey{part.parameter()});
     return AnswerWith(committed ? 1 : 0, part, answers);
   }
+  if (part.action() == wire::GET_DIGEST) {
+    return AnswerWith(ParameterKey{part.parameter()} == digest_key_ ? digest_ : 0, part, answers);
+  }
   if (part.action() == wire::COUNT_BATCHES) {
     return AnswerWith(marks_.AppliedBatches(request.task()), part, answers);
   }
@@ -92,6 +98,10 @@ void Shard::Write(const wire::Part& part, Bytes input) {
   switch (part.action()) {
     case wire::DECLARE: return Declare(part);
     case wire::NOTHING: return;
+    case wire::TAKE_DIGEST:
+      digest_key_ = ParameterKey{part.parameter()};
+      digest_ = Digest();
+      return;
     case wire::FENCE: return Fence(part);
     case wire::COMMIT: return Commit(part);
     case wire::DISCARD: return Discard(part);
@@ -106,21 +116,17 @@ void Shard::Declare(const wire::Part& part) {
   Spec spec = wire::Decode(part.spec());
   if (term == Term::kNone || key != KeyOf(spec.name)) Fail("the declaration is malformed");
   if (id_ == kCatalogueShard && term < latest_term_) RefuseAsSuperseded();
-  if (const auto old = parameters_.find(key); old != parameters_.end()) {
-    if (old->second.sealed() || old->second.term() > term) RefuseAsSuperseded();
-    // Freed first, so that the two need not fit in memory together. The older term is fenced even
-    // so.
-    latest_term_ = std::max(latest_term_, term);
-    parameters_.erase(old);
-  }
-  parameters_.try_emplace(key, std::move(spec), term, id_, shard_count_, *pool_);
+  const HeldParameter* old = parameter(key);
+  if (old != nullptr && (old->sealed() || old->term() > term)) RefuseAsSuperseded();
+  parameters_.insert_or_assign(key,
+                               HeldParameter(std::move(spec), term, id_, shard_count_, *pool_));
   latest_term_ = std::max(latest_term_, term);
 }
 
 void Shard::Discard(const wire::Part& part) {
   const auto found = parameters_.find(ParameterKey{part.parameter()});
   if (found == parameters_.end() || found->second.sealed()) return;
-  if (found->second.term() == Term{part.term()}) parameters_.erase(found);
+  if (found->second.term() <= Term{part.term()}) parameters_.erase(found);
 }
 
 void Shard::Fence(const wire::Part& part) {
@@ -158,6 +164,48 @@ HeldParameter& Shard::FindForTerm(const wire::Part& part) {
     RefuseAsSuperseded();
   }
   return parameter;
+}
+
+wire::ShardHead Shard::SaveHead() const {
+  wire::ShardHead head;
+  std::map<ParameterKey, const HeldParameter*> in_order;
+  for (const auto& [key, held] : parameters_) in_order[key] = &held;
+  for (const auto& [key, held] : in_order) held->SaveHead(*head.add_parameters());
+  head.set_latest_term(Number(latest_term_));
+  for (const ParameterKey group : committed_groups_) head.add_committed_groups(Number(group));
+  marks_.Save(head);
+  return head;
+}
+
+void Shard::LoadHead(const wire::ShardHead& head) {
+  for (const wire::ShardHead::Parameter& saved : head.parameters()) {
+    parameters_
+        .try_emplace(KeyOf(saved.spec().name()), wire::Decode(saved.spec()), Term{saved.term()},
+                     id_, shard_count_, *pool_)
+        .first->second.LoadHead(saved);
+  }
+  latest_term_ = Term{head.latest_term()};
+  for (const uint64_t group : head.committed_groups())
+    committed_groups_.insert(ParameterKey{group});
+  marks_.Load(head);
+}
+
+const HeldParameter* Shard::parameter(ParameterKey key) const {
+  const auto found = parameters_.find(key);
+  return found == parameters_.end() ? nullptr : &found->second;
+}
+
+void Shard::LoadValues(const wire::Chunk& chunk, Bytes bytes) {
+  const auto found = parameters_.find(ParameterKey{chunk.parameter()});
+  if (found == parameters_.end())
+    Fail("a snapshot has values of a parameter that it never declared");
+  found->second.LoadValues(chunk, bytes);
+}
+
+uint64_t Shard::Digest() const {
+  uint64_t sum = Hash(SaveHead().SerializeAsString());
+  for (const auto& [key, held] : parameters_) sum += Mix64(Number(key), held.Digest());
+  return sum | 1;
 }
 
 }  // namespace gradwell

@@ -1,8 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <set>
 #include <unordered_map>
-#include <unordered_set>
 
 #include "base/ids.h"
 #include "base/memory_pool.h"
@@ -17,15 +17,24 @@ namespace gradwell {
 // always leave the same parameters, optimizer state, step counts and marks.
 class Shard {
  public:
-  Shard(ShardId id, uint32_t shard_count, MemoryPool& pool)
-      : id_(id), shard_count_(shard_count), pool_(&pool) {}
+  Shard(ShardId id, uint32_t shard_count, MemoryPool& pool, bool heeds_marks = true)
+      : id_(id), shard_count_(shard_count), pool_(&pool), heeds_marks_(heeds_marks) {}
 
   // Runs one of the request's sections: its parts in order, each taking its padded share from the
   // front of `payload`, which must hold them all. A write that the stream's mark covers is skipped;
   // any other is applied and the mark advanced, as one step. Throws wire::Refused at the first part
-  // that cannot run, which has then changed nothing.
+  // that cannot run, which has then changed nothing. `parts_run` counts those before it.
   void Execute(const wire::Request& request, const wire::Section& section, Bytes& payload,
-               Answers& answers);
+               Answers& answers, int& parts_run);
+
+  // For snapshots; see snapshot.h. Only an empty shard can load a head.
+  wire::ShardHead SaveHead() const;
+  void LoadHead(const wire::ShardHead& head);
+  const HeldParameter* parameter(ParameterKey key) const;
+  void LoadValues(const wire::Chunk& chunk, Bytes bytes);
+
+  // A hash of the whole state, which is never 0.
+  uint64_t Digest() const;
 
  private:
   void Read(const wire::Request& request, const wire::Part& part, Bytes input, Answers& answers);
@@ -41,10 +50,15 @@ class Shard {
   ShardId id_;
   uint32_t shard_count_;
   MemoryPool* pool_;
+  bool heeds_marks_;  // See BrokenRule.
   std::unordered_map<ParameterKey, HeldParameter> parameters_;
   Term latest_term_ = Term::kNone;
-  std::unordered_set<ParameterKey> committed_groups_;
+  std::set<ParameterKey> committed_groups_;
   Marks marks_;
+
+  // The last that was asked for. It is no part of the state.
+  ParameterKey digest_key_{};
+  uint64_t digest_ = 0;
 };
 
 }  // namespace gradwell

@@ -1,49 +1,56 @@
 #include "shard/shard_set.h"
 
+#include <algorithm>
+
 #include "base/fail.h"
 #include "wire/parts.h"
 
 namespace gradwell {
-namespace {
 
-// Checks the sizes that the parts claim, and returns that of the reply's payload.
-size_t CheckSizes(const wire::Request& request, size_t payload_bytes) {
-  size_t sent_bytes = 0;
-  size_t reply_bytes = 0;
-  for (const wire::Section& section : request.sections()) {
-    for (const wire::Part& part : section.parts()) {
-      sent_bytes += wire::Padded(part.sent_bytes());
-      reply_bytes += wire::Padded(part.reply_bytes());
-    }
+ShardSet::ShardSet(uint32_t shard_count, Copy self, MemoryPool& pool, const ChainOptions& options)
+    : options_(options) {
+  for (uint32_t shard = 0; shard < shard_count; ++shard) {
+    replicas_.emplace_back(ShardId{shard}, shard_count, self, pool, options_, retired_);
   }
-  if (sent_bytes != payload_bytes) {
-    Fail<wire::ProtocolError>("a request's parts take {} bytes, but its payload has {}", sent_bytes,
-                              payload_bytes);
-  }
-  if (reply_bytes > wire::kMaxPayloadBytes) {
-    Fail<wire::ProtocolError>("a request asks for {} bytes; the limit is {}", reply_bytes,
-                              wire::kMaxPayloadBytes);
-  }
-  return reply_bytes;
 }
 
-}  // namespace
-
-void ShardSet::Add(ShardId id, MemoryPool& pool) {
-  shards_.at(Number(id)).emplace(id, static_cast<uint32_t>(shards_.size()), pool);
+Replica& ShardSet::At(uint32_t shard) {
+  if (shard >= replicas_.size()) Fail<wire::ProtocolError>("there is no shard {}", shard);
+  return replicas_[shard];
 }
 
-void ShardSet::Execute(const wire::Request& request, Bytes payload, Answers& answers) {
-  answers.Reset(CheckSizes(request, payload.size()));
+void ShardSet::Follow(const std::vector<Chain>& chains) {
+  held_.clear();
+  for (size_t shard = 0; shard < std::min(chains.size(), replicas_.size()); ++shard) {
+    replicas_[shard].Follow(chains[shard]);
+    if (replicas_[shard].is_held()) held_.push_back(&replicas_[shard]);
+  }
+}
+
+bool ShardSet::HasRoomFor(const wire::Request& request) const {
+  return std::all_of(request.sections().begin(), request.sections().end(),
+                     [this](const wire::Section& section) {
+                       return section.shard() >= replicas_.size() ||
+                              replicas_[section.shard()].HasRoomFor(section);
+                     });
+}
+
+void ShardSet::Execute(const wire::Request& request, const SharedPayload& payload, Answers& answers,
+                       const Moment& moment, Receipts& receipts) {
+  Bytes rest = payload->bytes();
+  answers.Reset(wire::CheckSizes(request, rest.size()));
+  receipts.clear();
   try {
     for (const wire::Section& section : request.sections()) {
-      if (section.shard() >= shards_.size() || !shards_[section.shard()]) {
-        throw wire::Refused(wire::Refusal::INVALID, "the shard is not here",
+      if (section.shard() >= replicas_.size()) {
+        throw wire::Refused(wire::Refusal::INVALID, "there is no such shard",
                             ShardId{section.shard()});
       }
-      shards_[section.shard()]->Execute(request, section, payload, answers);
+      replicas_[section.shard()].Execute(request, section, payload, rest, answers, moment,
+                                         receipts);
     }
   } catch (const wire::Refused& refused) {
+    if (refused.reason() == wire::Refusal::NOT_NOW) receipts.clear();
     answers.Reset(0);
     wire::Refusal& refusal = *answers.reply().mutable_refusal();
     refusal.set_reason(refused.reason());
@@ -51,6 +58,78 @@ void ShardSet::Execute(const wire::Request& request, Bytes payload, Answers& ans
     refusal.set_shard(Number(refused.shard()));
     refusal.set_parameter(Number(refused.parameter()));
   }
+}
+
+Replica::Verdict ShardSet::Check(const Receipts& receipts) const {
+  Replica::Verdict all = Replica::Verdict::kStable;
+  for (const Replica::Receipt& receipt : receipts) {
+    const Replica::Verdict verdict = replicas_[Number(receipt.shard)].Check(receipt);
+    if (verdict == Replica::Verdict::kVoid) return verdict;
+    if (verdict == Replica::Verdict::kWaiting) all = verdict;
+  }
+  return all;
+}
+
+std::set<Copy> ShardSet::Successors() {
+  std::set<Copy> successors;
+  for (Replica* replica : held_) {
+    if (const std::optional<Copy>& successor = replica->downstream().successor())
+      successors.insert(*successor);
+  }
+  return successors;
+}
+
+// Each frame starts at another shard, so that a busy one cannot keep the rest out.
+bool ShardSet::NextSteps(const Copy& successor, StepFrame& frame) {
+  frame.Clear();
+  for (size_t i = 0; i < held_.size(); ++i) {
+    Downstream& downstream = held_[(first_to_send_ + i) % held_.size()]->downstream();
+    if (downstream.successor() == successor) downstream.AddSteps(frame);
+  }
+  if (frame.steps.steps().empty()) return false;
+  ++first_to_send_;
+  return true;
+}
+
+void ShardSet::OnAcks(const wire::Acks& acks) {
+  for (const wire::Ack& ack : acks.acks()) At(ack.shard()).OnAck(ack);
+}
+
+void ShardSet::OnDisconnect(const Copy& successor) {
+  for (Replica* replica : held_) {
+    if (replica->downstream().successor() == successor) replica->downstream().OnDisconnect();
+  }
+}
+
+void ShardSet::OnSteps(UpstreamId from, const wire::Steps& steps, const SharedPayload& payload) {
+  Bytes rest = payload->bytes();
+  for (const wire::Step& step : steps.steps()) {
+    if (step.bytes() > rest.size() || step.bytes() % wire::kAlignment != 0) {
+      throw wire::ProtocolError("a step does not match its payload");
+    }
+    At(step.shard()).OnStep(from, step, payload, rest.first(step.bytes()));
+    rest = rest.subspan(step.bytes());
+  }
+}
+
+bool ShardSet::NextAcks(UpstreamId to, wire::Acks& acks) {
+  acks.Clear();
+  for (Replica* replica : held_) replica->AddAck(to, acks);
+  return !acks.acks().empty();
+}
+
+void ShardSet::Tick(const Moment& moment) {
+  // Time for which this process stood still says nothing of its successors.
+  const Seconds elapsed =
+      std::min<Seconds>(moment.now - last_tick_.value_or(moment.now), options_.lease / 4);
+  last_tick_ = moment.now;
+  for (Replica* replica : held_) replica->Tick(moment, elapsed);
+}
+
+wire::Facts ShardSet::Facts() const {
+  wire::Facts facts;
+  for (const Replica* replica : held_) replica->AddFacts(facts);
+  return facts;
 }
 
 }  // namespace gradwell

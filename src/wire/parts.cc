@@ -2,6 +2,7 @@
 
 #include "base/fail.h"
 #include "param/dtype.h"
+#include "wire/frame.h"
 
 namespace gradwell::wire {
 
@@ -67,6 +68,26 @@ gradwell::Spec Decode(const Spec& spec) {
                             .init = {spec.init_std(), spec.init_seed()}};
   decoded.Validate();
   return decoded;
+}
+
+size_t CheckSizes(const Request& request, size_t payload_bytes) {
+  size_t sent_bytes = 0;
+  size_t reply_bytes = 0;
+  for (const Section& section : request.sections()) {
+    for (const Part& part : section.parts()) {
+      sent_bytes += Padded(part.sent_bytes());
+      reply_bytes += Padded(part.reply_bytes());
+    }
+  }
+  if (sent_bytes != payload_bytes) {
+    Fail<ProtocolError>("a request's parts take {} bytes, but its payload has {}", sent_bytes,
+                        payload_bytes);
+  }
+  if (reply_bytes > kMaxPayloadBytes) {
+    Fail<ProtocolError>("a request asks for {} bytes; the limit is {}", reply_bytes,
+                        kMaxPayloadBytes);
+  }
+  return reply_bytes;
 }
 
 }  // namespace gradwell::wire

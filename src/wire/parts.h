@@ -39,6 +39,10 @@ class Refused : public Error {
   ParameterKey parameter_;
 };
 
+// Returns the size of the reply's payload. Throws ProtocolError unless the sizes that the parts
+// claim fit the request's payload and a frame.
+size_t CheckSizes(const Request& request, size_t payload_bytes);
+
 using RatePoints = google::protobuf::RepeatedPtrField<RatePoint>;
 
 // The decoders throw InvalidArgument for a value that no client would send.

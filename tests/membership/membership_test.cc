@@ -37,7 +37,7 @@ TEST_F(MembershipTest, ASeatHasOneHolderAndPassesOnWhenGivenUp) {
   const std::shared_ptr<const Roster> stale = second->roster();
   std::optional<Claim> claim = first->AwaitClaim("seat", waiter_, anything);
   const Revision tenure = claim->tenure();
-  EXPECT_FALSE(second->TryClaim("seat", *stale, second->self(), waiter_));
+  EXPECT_FALSE(second->TryClaim("seat", *stale, waiter_));
   EXPECT_EQ(AwaitClaimed(*second, *claim)->seat("seat").holder->id, first->self().id);
   claim.reset();
   EXPECT_GT(second->AwaitClaim("seat", waiter_, anything).tenure(), tenure);

@@ -124,10 +124,11 @@ TEST_F(BadPeersTest, RandomPartsAreServedOrRefused) {
     request.set_stream(random.Next());
     wire::Section& section = *request.add_sections();
     section.set_shard(pick({0, 0, 0, 0, 1, UINT32_MAX}));
+    section.set_epoch(pick({1, 1, 1, 1, 2}));
     section.set_number(pick({0, 1, 1, 1, 2}));
     wire::Part& part = *section.add_parts();
-    part.set_action(
-        static_cast<wire::Action>(pick({0, 1, 2, 3, 4, 5, 16, 17, 18, 19, 20, 21, 22, 99})));
+    part.set_action(static_cast<wire::Action>(
+        pick({0, 1, 2, 3, 4, 5, 6, 7, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 99})));
     part.set_parameter(Number(KeyOf(std::array{"tensor", "table", "neither"}[random.Below(3)])));
     part.set_block(pick({0, 0, 1, UINT32_MAX}));
     part.set_rows(pick({0, 1, 2, 1U << 29, UINT32_MAX}));

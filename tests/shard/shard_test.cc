@@ -21,7 +21,7 @@ Spec Counter(const std::string& name) {
 class ShardTest : public testing::Test {
  protected:
   ShardTest() {
-    shards_.Add(ShardId{0}, pool_);
+    shards_.Follow({{.epoch = kFixedEpoch, .members = {Copy()}}});
     std::sort(names_.begin(), names_.end(), [](auto& a, auto& b) { return KeyOf(a) < KeyOf(b); });
     for (const std::string& name : names_) Control(wire::DECLARE, name, 1);
     Control(wire::COMMIT, "", 1);
@@ -73,16 +73,19 @@ class ShardTest : public testing::Test {
   int Run(uint64_t stream, const wire::Section& section) {
     wire::Request request;
     request.set_stream(stream);
-    *request.add_sections() = section;
+    (*request.add_sections() = section).set_epoch(Number(kFixedEpoch));
     std::vector<int64_t> ones;
     for (const wire::Part& part : section.parts())
       ones.resize(ones.size() + wire::Padded(part.sent_bytes()) / 8, 1);
-    shards_.Execute(request, std::as_bytes(std::span(ones)), answers_);
+    const auto payload = std::make_shared<Buffer>();
+    CopyBytes(std::as_bytes(std::span(ones)), payload->Resize(8 * ones.size()).data());
+    ShardSet::Receipts receipts;
+    shards_.Execute(request, payload, answers_, {}, receipts);
     return answers_.reply().has_refusal() ? answers_.reply().refusal().reason() : kAccepted;
   }
 
   MemoryPool pool_;
-  ShardSet shards_{1};
+  ShardSet shards_{1, {}, pool_};
   Answers answers_;
   std::vector<std::string> names_ = {"a", "b", "c"};
 };

@@ -12,10 +12,22 @@ namespace gradwell {
 class StoreCluster {
  public:
   explicit StoreCluster(MasterOptions master = {})
-      : cluster_(GradwellExecutable(), {.servers = 2, .masters = 1, .master = master}) {}
+      : cluster_(GradwellExecutable(),
+                 {.servers = 2, .masters = 1, .master = master, .max_restarts = 100}) {}
 
   const std::string& address() const { return cluster_.address(); }
   Client Connect() const { return Client::Connect(address(), {.timeout = kPatience}); }
+
+  void KillServerAndAwaitRepair(uint32_t index) {
+    const Membership& membership = cluster_.membership();
+    const Member victim = membership.roster()->server(index).value();
+    kill(victim.pid, SIGKILL);
+    const auto is_repaired = [&](const Roster& roster) {
+      return roster.placement->Find(victim.incarnation) == nullptr && roster.Problems().empty();
+    };
+    Waiter waiter(kPatience, cluster_.supervise());
+    membership.Await(is_repaired, waiter, [] { return "the repair"; });
+  }
 
  private:
   LocalCluster cluster_;

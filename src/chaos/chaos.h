@@ -1,0 +1,38 @@
+// Runs a real cluster under a counting workload, and kills and pauses its processes at random.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <string>
+
+#include "chaos/counting.h"
+
+namespace gradwell {
+
+struct ChaosOptions {
+  std::string executable;
+  std::string cluster;  // An unused name in an etcd, or nothing for an embedded store.
+  uint32_t faults = 50;
+  uint64_t seed = 0;
+  uint32_t servers = 3;
+  uint32_t replicas = 2;
+  uint32_t trainers = 2;
+  std::chrono::seconds lease{2};
+  std::function<void(uint32_t number, const std::string& fault)> on_fault;
+};
+
+struct ChaosResult {
+  std::map<std::string, uint32_t> faults;  // By kind.
+  uint32_t faults_during_repair = 0;
+  Audit audit;
+  size_t differing_shards = 0;
+  std::vector<Seconds> push_times;  // Ascending.
+};
+
+// It never takes away a shard's last copy, which no number of replicas could survive. Throws if the
+// cluster loses one anyway, or stops making progress.
+ChaosResult RunChaos(const ChaosOptions& options);
+
+}  // namespace gradwell

@@ -1,0 +1,74 @@
+#include "client/placed_cluster.h"
+
+#include "base/fail.h"
+#include "membership/keys.h"
+
+namespace gradwell {
+
+PlacedCluster::PlacedCluster(const Membership& membership, Waiter& waiter)
+    : membership_(&membership) {
+  membership.AwaitSettings(waiter);
+  const Waiter::Subject subject = [&] {
+    const std::shared_ptr<const Roster> roster = membership.roster();
+    for (uint32_t index = 0; roster->settings && index < roster->settings->servers; ++index) {
+      if (roster->server(index)) continue;
+      return fmt::format("server {} of {}: none has registered with that index", index,
+                         membership.address());
+    }
+    return fmt::format("a master to place the shards of {}", membership.address());
+  };
+  membership.Await([](const Roster& roster) { return roster.placement != nullptr; }, waiter,
+                   subject);
+}
+
+std::shared_ptr<const Routing> PlacedCluster::routing() {
+  const std::lock_guard lock(mutex_);
+  if (std::shared_ptr<const Roster> roster = membership_->roster(); roster != roster_) {
+    if (!roster->placement)
+      Fail<StoreWiped>("the store at {} was wiped: its placement is gone", membership_->address());
+    if (!roster_ || roster->placement != roster_->placement) {
+      routing_ = std::make_shared<const Routing>(Routing::To(*roster->placement));
+    }
+    if (const std::optional<ShardId> lost = roster->LostShard()) NoteLoss(*lost);
+    roster_ = std::move(roster);
+  }
+  if (const int64_t shard = lost_shard_; shard >= 0) throw DataLoss(DescribeLoss(ShardId(shard)));
+  return routing_;
+}
+
+void PlacedCluster::AwaitChange(const Routing& seen, Seconds longest, Waiter& waiter,
+                                const Waiter::Subject& subject) {
+  const std::shared_ptr<const Roster> roster = membership_->roster();
+  waiter.CheckIn(subject);
+  if (routing().get() == &seen) membership_->AwaitChange(*roster, waiter, subject, longest);
+}
+
+std::string PlacedCluster::Describe(const Route& route) const {
+  if (route.address.empty()) return "a server";
+  const std::optional<uint32_t> index = membership_->roster()->IndexOf(route.lane.server);
+  return index ? fmt::format("server {} ({})", *index, route.address)
+               : "the server at " + route.address;
+}
+
+FrameStream PlacedCluster::Dial(const Route& route, Waiter& waiter,
+                                const Waiter::Subject& subject) {
+  if (route.address.empty()) throw Disconnected("none holds it yet");
+  wire::Hello hello;
+  hello.set_incarnation(Number(route.lane.server));
+  hello.set_lane(route.lane.lane);
+  wire::Welcome welcome;
+  FrameStream stream = Greet(Address::Parse(route.address), hello, welcome, waiter, subject);
+  if (!welcome.refusal().empty()) throw Disconnected(welcome.refusal());
+  return stream;
+}
+
+// Until then the master may replace a lost shard with an empty one, so first wait for it to.
+void PlacedCluster::RelyOnState(Waiter& waiter) {
+  const auto is_whole = [](const Roster& roster) {
+    return roster.used || (roster.placement && !roster.placement->FirstLost());
+  };
+  if (membership_->Await(is_whole, waiter, [] { return "a server for every shard"; })->used) return;
+  PutIfAbsent(membership_->store(), keys::kUsed, "true", waiter);
+}
+
+}  // namespace gradwell

@@ -1,0 +1,72 @@
+#include "client/verify.h"
+
+#include <set>
+
+#include "base/random.h"
+#include "client/call.h"
+
+namespace gradwell {
+namespace {
+
+// Returns 0 if the copy does not have it, as when it has joined since.
+uint64_t FetchDigest(Call& call, const Route& route, ShardId shard, ParameterKey key) {
+  wire::Request request;
+  wire::Section& section = *request.add_sections();
+  section.set_shard(Number(shard));
+  wire::Part& part = *section.add_parts();
+  part.set_action(wire::GET_DIGEST);
+  part.set_parameter(Number(key));
+  part.set_reply_bytes(sizeof(uint64_t));
+
+  const Waiter::Subject subject = [&] { return call.cluster().Describe(route); };
+  call.waiter().CheckIn(subject);
+  uint64_t digest = 0;
+  try {
+    Waiter attempt = call.waiter().Attempt(Seconds(2));
+    FrameStream stream = call.cluster().Dial(route, attempt, subject);
+    stream.Send(request, attempt, subject);
+    wire::Reply reply;
+    while (!stream.ReceiveMessage(reply)) attempt.Poll(stream.socket().fd(), POLLIN, subject);
+    if (reply.has_refusal()) return 0;
+    wire::Pieces answer;
+    answer.AddDestination(BytesOf(digest));
+    while (!stream.ReceivePayload(answer)) attempt.Poll(stream.socket().fd(), POLLIN, subject);
+  } catch (const Disconnected&) {
+    return 0;
+  } catch (const Timeout&) {
+    return 0;
+  }
+  return digest;
+}
+
+std::multiset<uint64_t> DigestsOf(ClientCore& core, ShardId shard) {
+  for (Call call(core);;
+       call.waiter().BackOff([] { return "the copies of a shard to stay in place"; })) {
+    const ParameterKey key{UniqueNumber()};
+    call.plan().Add(shard, {wire::TAKE_DIGEST, {.key = key}});
+    call.Run();
+    const std::shared_ptr<const Placement> placement =
+        core.membership("comparing copies").roster()->placement;
+    if (!placement) continue;
+    std::multiset<uint64_t> digests;
+    for (const Copy& copy : placement->chains[Number(shard)].members) {
+      digests.insert(FetchDigest(call, {copy, placement->Find(copy.server)->address}, shard, key));
+    }
+    if (!digests.empty() && !digests.contains(0)) return digests;
+  }
+}
+
+}  // namespace
+
+Verification VerifyCopies(const Client& client) {
+  ClientCore& core = *ClientCore::Of(client);
+  Verification result;
+  for (uint32_t shard = 0; shard < core.cluster().routing()->shard_count(); ++shard) {
+    const std::multiset<uint64_t> digests = DigestsOf(core, ShardId{shard});
+    result.copies += digests.size();
+    if (*digests.begin() != *digests.rbegin()) result.differing.push_back(ShardId{shard});
+  }
+  return result;
+}
+
+}  // namespace gradwell

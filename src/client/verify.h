@@ -1,0 +1,19 @@
+#pragma once
+
+#include <vector>
+
+#include "base/ids.h"
+#include "gradwell/client.h"
+
+namespace gradwell {
+
+struct Verification {
+  size_t copies = 0;
+  std::vector<ShardId> differing;
+};
+
+// Has every copy of every shard hash its state at one place in the order of its updates, and
+// compares the hashes. Training may go on, but a lane serves nothing while it hashes a shard.
+Verification VerifyCopies(const Client& client);
+
+}  // namespace gradwell

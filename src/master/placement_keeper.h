@@ -1,0 +1,14 @@
+#pragma once
+
+#include "base/worker.h"
+#include "master/placer.h"
+#include "membership/membership.h"
+
+namespace gradwell {
+
+// Takes the census, asks a Placer, and writes its answer to the store, again and again. Each write
+// is conditional on the claim and on the placement before.
+void KeepPlacement(const Membership& membership, const Claim& claim, const PlacerOptions& options,
+                   const StopSignal& stop);
+
+}  // namespace gradwell

@@ -1,0 +1,159 @@
+#include "master/placer.h"
+
+#include <algorithm>
+
+#include "master/balancer.h"
+
+namespace gradwell {
+namespace {
+
+bool IsListed(const Census& census, Incarnation server) {
+  return census.leaving.contains(server) ||
+         std::any_of(census.serving.begin(), census.serving.end(),
+                     [&](const Node& node) { return node.incarnation == server; });
+}
+
+// Any move was planned for the chain as it was.
+void Remove(Chain& chain, Incarnation server) {
+  std::erase_if(chain.members, [&](const Copy& copy) { return copy.server == server; });
+  if (chain.joiner && (chain.joiner->server == server || chain.lost())) chain.joiner.reset();
+  chain.leaver.reset();
+  chain.next_head.reset();
+}
+
+std::vector<Node> NodesOf(const std::vector<Chain>& chains, const Placement& current,
+                          const Census& census) {
+  std::map<Incarnation, Node> known;
+  for (const std::vector<Node>* list : {&current.nodes, &census.serving}) {
+    for (const Node& node : *list) known.emplace(node.incarnation, node);
+  }
+  std::vector<Node> nodes;
+  for (const auto& entry : known) {
+    const auto uses = [&](const Chain& chain) { return chain.Uses(entry.first); };
+    if (std::any_of(chains.begin(), chains.end(), uses)) nodes.push_back(entry.second);
+  }
+  return nodes;
+}
+
+void RaiseEpochs(const std::vector<Chain>& before, std::vector<Chain>& chains) {
+  for (size_t shard = 0; shard < chains.size(); ++shard) {
+    if (chains[shard] == before[shard]) continue;
+    chains[shard].epoch = Epoch{Number(before[shard].epoch) + 1};
+  }
+}
+
+}  // namespace
+
+std::optional<Placement> Placer::Next(const Placement& current, const Census& census,
+                                      Clock::time_point now) {
+  UpdateTimers(current, census, now);
+  std::vector<Chain> before = current.chains;
+  before.resize(census.shards);
+  std::vector<Chain> chains = before;
+  for (Chain& chain : chains) RemoveFailed(chain, census, now);
+  // A fact holds only for the very chain that it was told of.
+  for (const wire::Fact& fact : census.facts) {
+    if (fact.shard() >= chains.size()) continue;
+    Chain& chain = chains[fact.shard()];
+    if (Epoch{fact.epoch()} == chain.epoch && chain == before[fact.shard()])
+      TakeFact(fact, chain, census, now);
+  }
+
+  Balancer::Servers servers = {.known = current.nodes, .leaving = census.leaving};
+  for (const Node& node : census.serving) {
+    if (census.dead.contains(node.incarnation) || census.leaving.contains(node.incarnation))
+      continue;
+    servers.serving.push_back(node);
+    const auto shunned = shunned_.find(node.incarnation);
+    if (shunned != shunned_.end() && now < shunned->second.until)
+      servers.shunned.insert(node.incarnation);
+  }
+  // By then a spare would have come, and a copy that was already gone would have been missed.
+  for (const auto& [server, since] : leaving_since_) {
+    if (census.steady && now - since > 1.2 * census.lease) servers.dispensable.insert(server);
+  }
+  const bool may_found = !census.used && servers.serving.size() >= census.desired_servers;
+  if (current.chains.empty() && !may_found) return std::nullopt;
+  Balancer balancer(chains, std::move(servers), census.replicas);
+  if (may_found) balancer.FoundLostChains();
+  balancer.StartMoves();
+
+  if (chains == before) return std::nullopt;
+  RaiseEpochs(before, chains);
+  return Placement{NodesOf(chains, current, census), std::move(chains)};
+}
+
+void Placer::UpdateTimers(const Placement& current, const Census& census, Clock::time_point now) {
+  std::map<Incarnation, Clock::time_point> silent;
+  for (const Node& node : current.nodes) {
+    if (!census.steady || IsListed(census, node.incarnation)) continue;
+    silent[node.incarnation] = silent_since_.try_emplace(node.incarnation, now).first->second;
+  }
+  silent_since_ = std::move(silent);
+  std::erase_if(leaving_since_,
+                [&](const auto& each) { return !census.leaving.contains(each.first); });
+  for (const Incarnation server : census.leaving) leaving_since_.try_emplace(server, now);
+  std::erase_if(shunned_, [&](const auto& each) {
+    return now > After(each.second.until, options_.lost_after);
+  });
+}
+
+void Placer::RemoveFailed(Chain& chain, const Census& census, Clock::time_point now) const {
+  const auto is_dead = [&](const Copy& copy) { return census.dead.contains(copy.server); };
+  const auto is_silent = [&](const Copy& copy) { return silent_since_.contains(copy.server); };
+  const auto remove_if = [&](const auto& condition) {
+    for (const Copy& copy : std::vector(chain.members)) {
+      if (condition(copy)) Remove(chain, copy.server);
+    }
+  };
+  // A firewall can refuse for a live server, so the last copies must have lost their leases too.
+  const bool all_dead = std::all_of(chain.members.begin(), chain.members.end(), is_dead);
+  remove_if([&](const Copy& copy) {
+    return is_dead(copy) && !(all_dead && IsListed(census, copy.server));
+  });
+  const auto is_long_silent = [&](const Copy& copy) {
+    return is_silent(copy) && now - silent_since_.at(copy.server) > options_.lost_after;
+  };
+  // While all are silent, any of them may be the one that comes back.
+  const bool all_silent = std::all_of(chain.members.begin(), chain.members.end(), is_silent);
+  if (!all_silent || std::all_of(chain.members.begin(), chain.members.end(), is_long_silent))
+    remove_if(is_silent);
+  if (chain.joiner && (all_dead || all_silent || is_dead(*chain.joiner) ||
+                       is_silent(*chain.joiner) || census.leaving.contains(chain.joiner->server))) {
+    Remove(chain, chain.joiner->server);
+  }
+}
+
+void Placer::TakeFact(const wire::Fact& fact, Chain& chain, const Census& census,
+                      Clock::time_point now) {
+  const Incarnation from{fact.server()};
+  const std::optional<Copy> successor = chain.SuccessorOf(from);
+  if (fact.kind() == wire::Fact::JOINER_CAUGHT_UP && successor && successor == chain.joiner &&
+      IsListed(census, successor->server)) {
+    chain.members.push_back(*std::exchange(chain.joiner, std::nullopt));
+    shunned_.erase(successor->server);
+    if (chain.leaver) Remove(chain, *chain.leaver);
+  } else if (fact.kind() == wire::Fact::DRAINED && chain.next_head) {
+    const Incarnation head = *std::exchange(chain.next_head, std::nullopt);
+    std::stable_partition(chain.members.begin(), chain.members.end(),
+                          [&](const Copy& copy) { return copy.server == head; });
+  } else if (fact.kind() == wire::Fact::SUCCESSOR_STUCK && successor && census.steady &&
+             IsListed(census, from)) {
+    if (successor == chain.joiner) Shun(successor->server, now);
+    Remove(chain, successor->server);
+  } else if (fact.kind() == wire::Fact::CANNOT_APPLY && chain.Uses(from) &&
+             chain.members.front().server != from) {
+    Shun(from, now);
+    Remove(chain, from);
+  }
+}
+
+void Placer::Shun(Incarnation server, Clock::time_point now) {
+  Shunning& shunning = shunned_[server];
+  if (now < shunning.until) return;
+  shunning.length =
+      std::clamp(2 * shunning.length, options_.first_shunning, 64 * options_.first_shunning);
+  shunning.until = After(now, shunning.length);
+}
+
+}  // namespace gradwell

@@ -1,0 +1,168 @@
+#include "server/lane.h"
+
+#include <algorithm>
+
+namespace gradwell {
+namespace {
+
+constexpr Seconds kTickInterval{0.05};
+
+// Buffers for one connection's frames. One is free again once no log refers to it.
+class Payloads {
+ public:
+  const std::shared_ptr<Buffer>& Next() {
+    constexpr size_t kMostKept = 8;
+    const auto free = std::find_if(kept_.begin(), kept_.end(),
+                                   [](const auto& each) { return each.use_count() == 1; });
+    if (free != kept_.end()) return *free;
+    if (kept_.size() == kMostKept) kept_.pop_back();
+    return kept_.emplace_back(std::make_shared<Buffer>());
+  }
+
+ private:
+  std::vector<std::shared_ptr<Buffer>> kept_;
+};
+
+}  // namespace
+
+Lane::Lane(uint32_t shard_count, Copy self, MemoryPool& pool, const ChainOptions& options,
+           Services services)
+    : services_(std::move(services)), shards_(shard_count, self, pool, options) {
+  Spawn(loop_, "the server's clock", Tick());
+}
+
+void Lane::Follow(const Placement& placement) {
+  shards_.Follow(placement.chains);
+  const std::set<Copy> successors = shards_.Successors();
+  std::erase_if(links_, [&](const auto& link) { return !successors.contains(link.first); });
+  for (const Copy& successor : successors) {
+    wire::Hello hello;
+    hello.set_peer(wire::Hello::SERVER);
+    hello.set_incarnation(Number(successor.server));
+    hello.set_lane(successor.lane);
+    links_.try_emplace(successor, loop_, Address::Parse(placement.Find(successor.server)->address),
+                       hello,
+                       LaneLink::Handlers{[this, successor](Connection connection) {
+                                            return ServeSuccessor(successor, std::move(connection));
+                                          },
+                                          [this, successor](bool /*is_gone*/) {
+                                            shards_.OnDisconnect(successor);
+                                            bell_.Ring();
+                                          }});
+  }
+  bell_.Ring();
+}
+
+Task<> Lane::Tick() {
+  for (;;) {
+    if (services_.leased_until) leased_until_ = services_.leased_until();
+    shards_.Tick(Now());
+    if (Retired retired = shards_.TakeRetired(); !retired.empty())
+      services_.retire(std::move(retired));
+    bell_.Ring();
+    co_await Sleep(loop_, kTickInterval);
+  }
+}
+
+Task<> Lane::Serve(wire::Hello::Peer peer, FrameStream stream,
+                   [[maybe_unused]] std::shared_ptr<void> hold) {
+  const auto connection = std::make_shared<Duplex>(loop_, std::move(stream));
+  try {
+    if (peer == wire::Hello::SERVER) {
+      co_await ServePredecessor(connection);
+    } else if (peer == wire::Hello::MASTER) {
+      co_await ServeMaster(connection);
+    } else {
+      co_await ServeClient(*connection);
+    }
+  } catch (const std::exception&) {
+    connection->Close();
+    throw;
+  }
+}
+
+// Reads the next request only when the last reply has left, so a connection holds at most one of
+// each, and TCP slows down a client that sends faster than it is served.
+Task<> Lane::ServeClient(Duplex& client) {
+  wire::Request request;
+  Payloads payloads;
+  for (ShardSet::Receipts receipts;;) {
+    const std::shared_ptr<Buffer>& payload = payloads.Next();
+    co_await client.channel.Receive(request, *payload);
+    while (!shards_.HasRoomFor(request)) {
+      co_await bell_.Wait();
+    }
+    shards_.Execute(request, payload, answers_, Now(), receipts);
+    if (!links_.empty()) bell_.Ring();
+    if (receipts.empty()) {
+      co_await client.channel.Send(answers_.reply(), answers_.payload());
+      continue;
+    }
+    client.stream.Queue(answers_.reply(), answers_.payload());
+    client.stream.KeepUnsent();
+    while (shards_.Check(receipts) == Replica::Verdict::kWaiting) {
+      co_await bell_.Wait();
+    }
+    if (shards_.Check(receipts) == Replica::Verdict::kVoid)
+      throw Disconnected("its shard has another head now");
+    co_await client.channel.Flush();
+  }
+}
+
+Task<> Lane::KeepSending(Connection connection, std::function<bool(FrameStream&)> queue) {
+  while (connection->open) {
+    if (queue(connection->stream)) {
+      co_await connection->channel.Flush();
+    } else {
+      co_await bell_.Wait();
+    }
+  }
+}
+
+Task<> Lane::ServePredecessor(Connection predecessor) {
+  const UpstreamId id{++predecessors_};
+  auto queue_acks = [this, id, acks = wire::Acks()](FrameStream& stream) mutable {
+    if (!shards_.NextAcks(id, acks)) return false;
+    stream.Queue(acks);
+    return true;
+  };
+  Spawn(loop_, "a predecessor", KeepSending(predecessor, std::move(queue_acks)));
+  wire::Steps steps;
+  for (Payloads payloads;;) {
+    const std::shared_ptr<Buffer>& payload = payloads.Next();
+    co_await predecessor->channel.Receive(steps, *payload);
+    shards_.OnSteps(id, steps, payload);
+    bell_.Ring();
+  }
+}
+
+Task<> Lane::ServeSuccessor(Copy successor, Connection connection) {
+  const auto queue_steps = [this, successor](FrameStream& stream) {
+    if (!shards_.NextSteps(successor, frame_)) return false;
+    stream.Queue(frame_.steps, frame_.payload);
+    return true;
+  };
+  Spawn(loop_, "a successor", KeepSending(connection, queue_steps));
+  Buffer no_payload;
+  for (wire::Acks acks;;) {
+    co_await connection->channel.Receive(acks, no_payload);
+    shards_.OnAcks(acks);
+    bell_.Ring();
+  }
+}
+
+Task<> Lane::ServeMaster(Connection master) {
+  auto queue_facts = [this, told = std::string()](FrameStream& stream) mutable {
+    const wire::Facts facts = shards_.Facts();
+    if (facts.SerializeAsString() == told) return false;
+    told = facts.SerializeAsString();
+    stream.Queue(facts);
+    return true;
+  };
+  Spawn(loop_, "the master", KeepSending(master, std::move(queue_facts)));
+  wire::Facts nothing;
+  co_await master->channel.Receive(nothing);
+  throw wire::ProtocolError("a master has nothing to say here");
+}
+
+}  // namespace gradwell

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+
+#include "net/lane_link.h"
+#include "shard/shard_set.h"
+
+namespace gradwell {
+
+// One server thread: its shards, and the connections that carry their messages. All but loop() is
+// for that thread alone.
+class Lane {
+ public:
+  struct Services {
+    std::function<Clock::time_point()> leased_until;
+    std::function<void(Retired)> retire;
+  };
+
+  Lane(uint32_t shard_count, Copy self, MemoryPool& pool, const ChainOptions& options,
+       Services services);
+  ~Lane() { links_.clear(); }
+
+  Loop& loop() { return loop_; }
+
+  void Follow(const Placement& placement);
+  // Serves a greeted connection until it ends. `hold` is kept for as long.
+  Task<> Serve(wire::Hello::Peer peer, FrameStream stream, std::shared_ptr<void> hold);
+
+ private:
+  using Connection = std::shared_ptr<Duplex>;
+
+  Task<> ServeClient(Duplex& client);
+  Task<> ServePredecessor(Connection predecessor);
+  Task<> ServeMaster(Connection master);
+  Task<> ServeSuccessor(Copy successor, Connection connection);
+  // Runs `queue`, which returns whether it had a frame, whenever the shards may have more to say.
+  Task<> KeepSending(Connection connection, std::function<bool(FrameStream&)> queue);
+  Task<> Tick();
+  Moment Now() const { return {Clock::now(), leased_until_}; }
+
+  const Services services_;
+  ShardSet shards_;
+  Answers answers_;
+  StepFrame frame_;
+  Clock::time_point leased_until_;
+  uint64_t predecessors_ = 0;
+  Loop loop_{1};
+  Bell bell_{loop_};
+  std::map<Copy, LaneLink> links_;
+};
+
+}  // namespace gradwell

@@ -1,0 +1,28 @@
+#pragma once
+
+#include "base/bytes.h"
+#include "base/clock.h"
+
+namespace gradwell {
+
+// The simulator proves that it can find faults by switching off one rule at a time. Nothing else
+// sets this.
+enum class BrokenRule {
+  kNone,
+  kMarks,           // A part that a mark covers is applied again.
+  kWaitForChain,    // A duplicate is acknowledged while its original is still in the chain.
+  kEpochs,          // Steps from an earlier epoch are taken.
+  kWaitForRemoval,  // A member stops waiting for a successor that it cannot reach.
+  kWaitForJoiner,   // A joiner is not waited for until it is admitted.
+};
+
+struct ChainOptions {
+  Seconds lease{5};
+  // A head takes no more writes for a shard while this much is on its way down the chain.
+  size_t max_log_bytes = 64 * kMiB;
+  // Small, since updates queue behind chunks.
+  size_t chunk_bytes = 512 * kKiB;
+  BrokenRule broken_rule = BrokenRule::kNone;
+};
+
+}  // namespace gradwell

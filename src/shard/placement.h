@@ -1,0 +1,82 @@
+// Where a cluster's shards are. Only the active master changes it.
+#pragma once
+
+#include <compare>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/ids.h"
+
+namespace gradwell {
+
+constexpr uint32_t kMaxLaneCount = 256;
+constexpr uint32_t kMaxReplicas = 3;
+
+// One life of a server. A lane is one of its threads, with shards and connections of its own.
+struct Node {
+  Incarnation incarnation{};
+  std::string address;
+  std::string host;
+  uint32_t lanes = 1;
+
+  bool operator==(const Node&) const = default;
+};
+
+// Where one copy of a shard is.
+struct Copy {
+  Incarnation server{};
+  uint32_t lane = 0;
+
+  std::strong_ordering operator<=>(const Copy&) const = default;
+};
+
+struct Chain {
+  Epoch epoch{};    // Rises with every change to the chain.
+  Epoch founded{};  // When its members last started empty.
+  // In sync, from the head to the tail. With none, the shard is lost.
+  std::vector<Copy> members;
+  // Catching up behind the tail. Its admission removes the leaver, if there is one.
+  std::optional<Copy> joiner;
+  std::optional<Incarnation> leaver;
+  // The head takes no writes, so that this member can be moved to the front.
+  std::optional<Incarnation> next_head;
+
+  bool lost() const { return members.empty(); }
+  bool moving() const { return joiner || next_head; }
+  bool HasMember(Incarnation server) const;
+  // As a member or as the joiner.
+  bool Uses(Incarnation server) const {
+    return HasMember(server) || (joiner && joiner->server == server);
+  }
+  std::optional<Copy> SuccessorOf(Incarnation server) const;
+
+  bool operator==(const Chain&) const = default;
+};
+
+struct Placement {
+  std::vector<Node> nodes;  // Those that the chains use.
+  std::vector<Chain> chains;
+
+  // Null unless some chain uses it.
+  const Node* Find(Incarnation server) const;
+  std::optional<ShardId> FirstLost() const;
+
+  std::string Encode() const;
+  // Throws Error.
+  static Placement Decode(const std::string& bytes);
+
+  bool operator==(const Placement&) const = default;
+};
+
+// In a cluster of fixed addresses, clients and servers each work out where the one copy is.
+constexpr Epoch kFixedEpoch{1};
+constexpr uint32_t FixedServerOf(ShardId shard, uint32_t server_count) {
+  return Number(shard) % server_count;
+}
+constexpr uint32_t FixedLaneOf(ShardId shard, uint32_t server_count, uint32_t lane_count) {
+  return Number(shard) / server_count % lane_count;
+}
+
+}  // namespace gradwell
