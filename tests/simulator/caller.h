@@ -1,0 +1,40 @@
+#pragma once
+
+#include "client/exchange.h"
+#include "simulator/world.h"
+
+namespace gradwell::sim {
+
+// Carries plans out with a production Exchange, and retries as the real Session does.
+class Caller : public Process {
+ public:
+  Caller(World& world, Incarnation self) : Process(world, self), plan_(world.shards) {}
+
+  void Run() final;
+  bool idle() const { return !calling_; }
+
+ protected:
+  // Runs whenever no call is under way. It may fill the plan in, and then Start().
+  virtual void Continue() = 0;
+
+  Plan& plan() { return plan_; }
+  void Start(const TaskUpdate& task = {});
+  bool applied() const { return exchange_->applied(); }
+
+ private:
+  void FollowPlacement();
+  void StartOver();
+  bool Advance(uint32_t route);
+
+  Plan plan_;
+  uint64_t placement_version_ = 0;
+  Routing routing_;
+  std::optional<Exchange> exchange_;
+  std::map<Copy, End> links_;
+  bool calling_ = false;
+  wire::Request request_;
+  wire::Reply reply_;
+  wire::Pieces pieces_;
+};
+
+}  // namespace gradwell::sim

@@ -1,0 +1,102 @@
+#include "simulator/master.h"
+
+namespace gradwell::sim {
+
+void Master::Run() {
+  const bool ticks = std::exchange(last_tick_, world().now) != world().now;
+  if (ticks) FollowStore();
+  if (!reign_) return;
+  for (Network::Caller& caller : network().Accept(host())) {
+    reign_->trainers.push_back({TrainerId{++trainers_}, std::move(caller.end)});
+  }
+  reign_->trainers.remove_if([this](Trainer& trainer) { return !Serve(trainer); });
+  if (!ticks) return;
+  reign_->queue.Tick(now());
+  WriteToStore();
+}
+
+void Master::FollowStore() {
+  View& store = world().store;
+  if (!world().ReachesStore(host())) return;
+  store.leases[self()] = world().now + kLeaseTicks;
+  if (world().Chance(4)) return;
+  if (world().now - viewed_at_ > kLeaseTicks / 2) contact_since_ = world().now;
+  if (!reign_ && !store.leases.contains(store.master)) {
+    store.master = self();
+    reign_.emplace(
+        Reign{++store.tenure, Placer({.first_shunning = kLease / 4}),
+              TaskQueue("numbers", world().stored_queue, {4 * kLease, kLease, /*window=*/4})});
+  }
+  view_ = store;
+  viewed_at_ = world().now;
+  if (reign_ && reign_->tenure != view_.tenure) reign_.reset();
+}
+
+bool Master::Serve(Trainer& trainer) {
+  TaskQueue& queue = reign_->queue;
+  for (wire::TrainerNote note; trainer.end.Receive(note);) {
+    if (note.has_ask()) trainer.end.Send(queue.Ask(trainer.id, note.ask(), now()));
+    if (note.has_progress()) queue.Progress(trainer.id, note.progress(), now());
+    if (note.has_done()) queue.Done(note.done(), now());
+  }
+  // A task that was given up would leave no exact count to check, so no death counts against one.
+  if (trainer.end.broken()) queue.Leave(trainer.id, "");
+  return !trainer.end.broken();
+}
+
+Census Master::TakeCensus() {
+  Census census = {world().shards, world().replicas, view_.desired_servers, kLease};
+  census.steady =
+      world().now - viewed_at_ <= kLeaseTicks / 2 && world().now - contact_since_ >= kLeaseTicks;
+  census.used = view_.used;
+  for (const auto& [server, expiry] : view_.leases) {
+    if (HostOf(server) < view_.desired_servers) {
+      census.serving.push_back({server, {}, std::to_string(HostOf(server) / 2), world().lanes});
+    } else if (HostOf(server) < kServerHosts) {
+      census.leaving.insert(server);
+    }
+  }
+  WatchServers(census);
+  return census;
+}
+
+void Master::WatchServers(Census& census) {
+  for (const std::vector<Node>* nodes : {&view_.placement->nodes, &std::as_const(census.serving)}) {
+    for (const Node& node : *nodes) {
+      for (uint32_t lane = 0; lane < node.lanes; ++lane) reign_->lanes[{node.incarnation, lane}];
+    }
+  }
+  for (auto& [lane, watched] : reign_->lanes) {
+    if (reign_->dead.contains(lane.server)) continue;
+    while (watched.end && watched.end->Receive(watched.facts)) {
+    }
+    if (!watched.end || watched.end->broken()) {
+      wire::Hello hello;
+      hello.set_peer(wire::Hello::MASTER);
+      hello.set_incarnation(Number(lane.server));
+      hello.set_lane(lane.lane);
+      watched = {network().Dial(host(), HostOf(lane.server), hello)};
+      if (network().Refuses(host(), HostOf(lane.server), lane.server))
+        reign_->dead.insert(lane.server);
+    }
+    census.facts.insert(census.facts.end(), watched.facts.facts().begin(),
+                        watched.facts.facts().end());
+  }
+  census.dead = reign_->dead;
+}
+
+void Master::WriteToStore() {
+  std::shared_ptr<Write>& write = reign_->write;
+  if (write && (!write->applied || !world().ReachesStore(host()))) return;
+  if (write && *write->applied && write->queue) reign_->queue.Stored(*write->queue);
+  write.reset();
+  Write next = {reign_->tenure, view_.placement_version, !view_.used,
+                reign_->placer.Next(*view_.placement, TakeCensus(), now())};
+  if (reign_->queue.has_urgent_news() || (world().Chance(8) && reign_->queue.has_news()))
+    next.queue = reign_->queue.Record();
+  if (!next.placement && !next.queue) return;
+  next.due = world().now + (world().Chance(20) ? world().random.Below(kLeaseTicks) : 0);
+  write = world().writes.emplace_back(std::make_shared<Write>(std::move(next)));
+}
+
+}  // namespace gradwell::sim

@@ -1,0 +1,107 @@
+#include "simulator/server.h"
+
+namespace gradwell::sim {
+
+Server::Server(World& world, Incarnation self) : Process(world, self) {
+  for (uint32_t lane = 0; lane < world.lanes; ++lane) lanes_.emplace_back(world, Copy{self, lane});
+  network().Listen(host(), self);
+}
+
+void Server::Run() {
+  FollowStore();
+  for (auto& [hello, end] : network().Accept(host())) {
+    lanes_[hello.lane()].peers.push_back({hello.peer(), std::move(end), UpstreamId{++peers_}});
+  }
+  const bool ticks = std::exchange(last_tick_, world().now) != world().now;
+  for (Lane& lane : lanes_) {
+    if (ticks) lane.shards.Tick(moment());
+    lane.peers.remove_if([&](Peer& peer) { return !Serve(lane, peer); });
+    for (auto& [successor, end] : lane.successors) ServeSuccessor(lane, successor, end);
+    lane.shards.TakeRetired();
+  }
+}
+
+void Server::FollowStore() {
+  if (!world().ReachesStore(host())) return;
+  if (leased_until_ < world().now + 3 * kLeaseTicks / 4) {
+    leased_until_ = world().store.leases[self()] = world().now + kLeaseTicks;
+  }
+  // A watch is often late, and then skips placements.
+  if (placement_version_ == world().store.placement_version || !world().Chance(3)) return;
+  placement_version_ = world().store.placement_version;
+  for (Lane& lane : lanes_) {
+    lane.shards.Follow(world().store.placement->chains);
+    const std::set<Copy> wanted = lane.shards.Successors();
+    std::erase_if(lane.successors, [&](const auto& each) { return !wanted.contains(each.first); });
+    for (const Copy& successor : wanted) lane.successors[successor];
+  }
+}
+
+bool Server::Serve(Lane& lane, Peer& peer) {
+  if (peer.kind == wire::Hello::CLIENT) return ServeClient(lane, peer);
+  if (peer.kind == wire::Hello::SERVER) {
+    while (const SharedPayload payload = peer.end.Receive(frame_.steps))
+      lane.shards.OnSteps(peer.id, frame_.steps, payload);
+    if (lane.shards.NextAcks(peer.id, acks_)) peer.end.Send(acks_);
+  } else if (const wire::Facts facts = lane.shards.Facts();
+             facts.SerializeAsString() != peer.facts_told) {
+    peer.facts_told = facts.SerializeAsString();
+    peer.end.Send(facts);
+  }
+  return !peer.end.broken();
+}
+
+bool Server::ServeClient(Lane& lane, Peer& peer) {
+  if (peer.receipts.empty()) {
+    if (!peer.payload) peer.payload = peer.end.Receive(peer.request);
+    if (!peer.payload) return !peer.end.broken();
+    if (!lane.shards.HasRoomFor(peer.request)) return true;
+    lane.shards.Execute(peer.request, std::exchange(peer.payload, nullptr), answers_, moment(),
+                        peer.receipts);
+    peer.reply = answers_.reply();
+    wire::Pieces(answers_.payload())
+        .CopyAllTo(peer.answers.Resize(answers_.payload().size()).data());
+  }
+  const Replica::Verdict verdict = lane.shards.Check(peer.receipts);
+  if (verdict == Replica::Verdict::kStable) {
+    wire::Pieces payload;
+    payload.Add(peer.answers.bytes());
+    peer.end.Send(peer.reply, payload);
+    peer.receipts.clear();
+  }
+  return verdict != Replica::Verdict::kVoid;
+}
+
+void Server::ServeSuccessor(Lane& lane, const Copy& successor, std::optional<End>& end) {
+  if (!end) {
+    wire::Hello hello;
+    hello.set_peer(wire::Hello::SERVER);
+    hello.set_incarnation(Number(successor.server));
+    hello.set_lane(successor.lane);
+    end = network().Dial(host(), HostOf(successor.server), hello);
+  }
+  while (end && end->Receive(acks_)) lane.shards.OnAcks(acks_);
+  if (!end || end->broken()) {
+    end.reset();
+    return lane.shards.OnDisconnect(successor);
+  }
+  // Sometimes later, so that the server can die between applying an update and passing it on.
+  while (!world().Chance(3) && lane.shards.NextSteps(successor, frame_))
+    end->Send(frame_.steps, frame_.payload);
+}
+
+uint64_t Server::Digest(uint32_t lane, ShardId shard, ParameterKey key) {
+  wire::Request request;
+  request.add_sections()->set_shard(Number(shard));
+  wire::Part& part = *request.mutable_sections(0)->add_parts();
+  part.set_action(wire::GET_DIGEST);
+  part.set_parameter(Number(key));
+  part.set_reply_bytes(sizeof(uint64_t));
+  ShardSet::Receipts receipts;
+  lanes_[lane].shards.Execute(request, std::make_shared<Buffer>(), answers_, moment(), receipts);
+  return answers_.payload().empty()
+             ? 0
+             : *static_cast<const uint64_t*>(answers_.payload().remaining()[0].iov_base);
+}
+
+}  // namespace gradwell::sim

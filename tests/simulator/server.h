@@ -1,0 +1,59 @@
+#pragma once
+
+#include <list>
+
+#include "shard/shard_set.h"
+#include "simulator/world.h"
+
+namespace gradwell::sim {
+
+// Carries messages for production ShardSets, as the real lanes do.
+class Server : public Process {
+ public:
+  Server(World& world, Incarnation self);
+  ~Server() override { network().StopListening(host()); }
+
+  void Run() override;
+  // As taken under this key, or 0.
+  uint64_t Digest(uint32_t lane, ShardId shard, ParameterKey key);
+
+ private:
+  struct Peer {
+    wire::Hello::Peer kind;
+    End end;
+    UpstreamId id;
+    // A client's request, while it waits for room, and its reply, while it waits for the chain.
+    wire::Request request;
+    SharedPayload payload;
+    ShardSet::Receipts receipts;
+    wire::Reply reply;
+    Buffer answers;
+    std::string facts_told;
+  };
+  struct Lane {
+    Lane(World& world, Copy self) : shards(world.shards, self, *world.pool, world.chain) {}
+
+    ShardSet shards;
+    std::list<Peer> peers;
+    std::map<Copy, std::optional<End>> successors;
+  };
+
+  Moment moment() const { return {now(), world().Time(leased_until_)}; }
+  void FollowStore();
+  // Returns false to close the connection.
+  bool Serve(Lane& lane, Peer& peer);
+  bool ServeClient(Lane& lane, Peer& peer);
+  void ServeSuccessor(Lane& lane, const Copy& successor, std::optional<End>& end);
+
+  std::deque<Lane> lanes_;
+  uint64_t placement_version_ = 0;
+  Tick leased_until_ = 0;
+  Tick last_tick_ = 0;
+  uint64_t peers_ = 0;
+  Answers answers_;
+
+  wire::Acks acks_;
+  StepFrame frame_;
+};
+
+}  // namespace gradwell::sim

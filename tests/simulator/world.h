@@ -1,0 +1,101 @@
+// What the simulated processes share: the clock, the network, the store, and the settings of a run.
+#pragma once
+
+#include <stdexcept>
+
+#include "base/memory_pool.h"
+#include "membership/records.h"
+#include "simulator/network.h"
+
+namespace gradwell::sim {
+
+constexpr Tick kLeaseTicks = 20;
+constexpr Seconds kLease{1};
+
+// Servers come first, so that an incarnation can tell its host.
+constexpr Host kServerHosts = 5;
+constexpr Host kFirstMaster = kServerHosts;
+constexpr Host kFirstClient = kFirstMaster + 2;
+constexpr Host kStoreHost = kFirstClient + 4;
+
+constexpr Host HostOf(Incarnation incarnation) { return Number(incarnation) % kStoreHost; }
+
+// The run has shown a fault in Gradwell.
+class Violation : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+// What a process last saw of the store.
+struct View {
+  std::shared_ptr<const Placement> placement = std::make_shared<Placement>();
+  uint64_t placement_version = 0;
+  std::map<Incarnation, Tick> leases;  // When each runs out.
+  uint32_t desired_servers = 0;
+  Incarnation master{};
+  uint64_t tenure = 0;
+  bool used = false;
+};
+
+// A master's transaction, which may land long after it was sent, and after its sender has died.
+struct Write {
+  uint64_t tenure;
+  uint64_t placement_version;
+  bool unused;  // It is conditional on that too.
+  std::optional<Placement> placement;
+  std::optional<QueueRecord> queue;
+  Tick due;
+  std::optional<bool> applied;
+};
+
+struct World {
+  World(uint64_t seed, MemoryPool& memory) : random(seed), pool(&memory) {}
+
+  Clock::time_point Time(Tick tick) const {
+    return After(Clock::time_point(), kLease * (1000 + tick) / kLeaseTicks);
+  }
+  bool Chance(uint64_t one_in) { return random.Below(one_in) == 0; }
+  bool ReachesStore(Host host) const {
+    return now >= store_down_until && network.ReachesBothWays(host, kStoreHost);
+  }
+
+  Random random;
+  MemoryPool* pool;
+  Tick now = 0;
+  Network network{random, now};
+
+  View store;
+  QueueRecord stored_queue;
+  std::vector<std::shared_ptr<Write>> writes;
+  Tick store_down_until = 0;
+
+  uint32_t shards = 0;
+  uint32_t replicas = 0;
+  uint32_t lanes = 0;
+  size_t frame_weight = 0;
+  ChainOptions chain;
+};
+
+class Process {
+ public:
+  Process(World& world, Incarnation self) : world_(&world), self_(self) {}
+  Process(const Process&) = delete;
+  Process& operator=(const Process&) = delete;
+  virtual ~Process() = default;
+
+  Incarnation self() const { return self_; }
+  // Does whatever it can now.
+  virtual void Run() = 0;
+
+ protected:
+  World& world() const { return *world_; }
+  Host host() const { return HostOf(self_); }
+  Network& network() const { return world_->network; }
+  Clock::time_point now() const { return world_->Time(world_->now); }
+
+ private:
+  World* world_;
+  Incarnation self_;
+};
+
+}  // namespace gradwell::sim
