@@ -92,9 +92,10 @@ class Logged:
 
 
 class Etcd:
-    def __init__(self, gradwell):
+    def __init__(self, gradwell, endpoint=None, enter=()):
         self.gradwell = gradwell
-        self.endpoint, self.peer = free_address(), free_address()
+        self.endpoint, self.peer = endpoint or free_address(), free_address()
+        self.enter = enter
         self.process = None
 
     def address(self, name="test"):
@@ -104,6 +105,7 @@ class Etcd:
         client, peer = f"http://{self.endpoint}", f"http://{self.peer}"
         self.process = Logged(
             self.gradwell,
+            *self.enter,
             os.environ.get("GRADWELL_TEST_ETCD", "etcd"),
             f"--data-dir={data}",
             f"--listen-client-urls={client}",
@@ -118,13 +120,17 @@ class Etcd:
 class Cluster:
     """Starts the processes of the cluster at one address, and looks at it as a user would."""
 
-    def __init__(self, gradwell, address):
+    def __init__(self, gradwell, address, enter=()):
+        """`enter` goes before every command, to run it in another network namespace."""
+        self.enter = enter
         self.gradwell = gradwell
         self.address = address
         self.counter = Path(gradwell.executable).with_name("counting_trainer")
 
     def command(self, name, *arguments, **options):
-        return Logged(self.gradwell, self.gradwell.executable, name, *arguments, **options)
+        return Logged(
+            self.gradwell, *self.enter, self.gradwell.executable, name, *arguments, **options
+        )
 
     def server(self, *flags):
         return self.command("server", "--cluster", self.address, "--threads=1", *flags)
@@ -135,7 +141,7 @@ class Cluster:
 
     def trainer(self, *settings):
         environment = {**os.environ, "GRADWELL_CLUSTER": self.address}
-        return Logged(self.gradwell, self.counter, *settings, env=environment)
+        return Logged(self.gradwell, *self.enter, self.counter, *settings, env=environment)
 
     def launch(self, name, *arguments, **options):
         """Runs `run` or `train` so that it starts this cluster."""
@@ -145,7 +151,9 @@ class Cluster:
 
     def status(self):
         flags = ["--cluster", self.address, f"--timeout={PATIENCE}", "--json"]
-        return json.loads(self.gradwell.run("status", *flags).stdout)
+        return json.loads(
+            subprocess.check_output([*self.enter, self.gradwell.executable, "status", *flags])
+        )
 
     def until(self, condition):
         """Returns the first status that meets the condition."""

@@ -39,11 +39,13 @@ def test_stopping_the_launcher(gradwell, embedded, shop, send, number, status):
     assert set(os.listdir(gradwell.directory)) == {"shop.csv", run.path.name}
 
 
-def test_a_servers_death_fails_the_run(embedded, shop):
+def test_losing_a_shard_fails_the_run(embedded, shop):
     run, children = endless(embedded, shop)
-    pid = embedded.pids("servers")[1]
-    os.kill(pid, signal.SIGKILL)
-    assert f"server pid={pid} was killed by signal 9" in run.ends(1)
+    first, second = embedded.pids("servers")
+    os.kill(second, signal.SIGSTOP)
+    os.kill(first, signal.SIGKILL)
+    os.kill(second, signal.SIGKILL)
+    assert "every copy of shard 0 is lost" in run.ends(1)
     children.await_end()
 
 
@@ -55,27 +57,28 @@ def test_a_file_that_changes_during_training_is_named(gradwell, embedded, shop):
     assert "shop.csv has changed" in run.ends(2)
 
 
-def test_training_outlives_its_trainers_and_its_master(gradwell, embedded, shop):
-    flags = ["--passes=300", "--trainers=2", "--holdout=0.2", "--json"]
+def test_training_outlives_its_trainers_its_master_and_a_server(gradwell, embedded, shop):
+    flags = ["--passes=300", "--servers=2", "--trainers=2", "--holdout=0.2", "--json"]
     run = embedded.launch("train", gradwell.write("shop.csv", shop), *flags)
     status = embedded.until(lambda status: len(status["trainers"]) == 2)
     os.kill(status["trainers"][0]["pid"], signal.SIGSTOP)
     os.kill(status["trainers"][1]["pid"], signal.SIGKILL)
     os.kill(status["master"]["pid"], signal.SIGKILL)
+    os.kill(status["servers"][0]["pid"], signal.SIGKILL)
     log = run.ends()
-    assert log.count("starting it again") == 2
+    assert log.count("starting it again") == 3
     assert json.loads(log.splitlines()[-1])["test"]["auc"] > 0.9
 
 
 def test_the_same_line_again_adds_trainers(gradwell, on_etcd, shop):
     data = gradwell.write("shop.csv", shop)
     line = ["train", data, "--passes=100", "--holdout=0.2", "--cluster", on_etcd.address]
-    runs = [on_etcd.command(*line, f"--out={name}") for name in "ab"]
     master = on_etcd.master(2)
-    master.says("leading")
+    on_etcd.server()
+    on_etcd.server()
+    on_etcd.until(lambda status: status["healthy"])
     with paused(master.pid):
-        on_etcd.server()
-        on_etcd.server()
+        runs = [on_etcd.command(*line, f"--out={name}") for name in "ab"]
         assert tasks_done(on_etcd.until(lambda status: len(status["trainers"]) == 2)) == 0
     for run in runs:
         assert "AUC 0.9" in run.ends()
