@@ -32,7 +32,7 @@ void PrintTimes(std::string_view title, std::vector<Seconds> times) {
              1e3 * times[times.size() / 2].count(), 1e3 * times.back().count());
 }
 
-// From nothing to a client that has greeted every server.
+// From nothing to a healthy cluster with a client.
 Seconds TimeStart(const std::string& address) {
   const Clock::time_point start = Clock::now();
   const LocalCluster cluster(Executable(), {.address = address, .servers = 3, .masters = 1});
