@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <csignal>
-#include <filesystem>
 #include <fstream>
 #include <future>
 
@@ -22,10 +21,6 @@ namespace {
 constexpr uint64_t kTasks = 1'000'000;
 constexpr int kRepeats = 9;
 
-std::string Executable() {
-  return std::filesystem::path(OwnExecutable()).replace_filename("gradwell");
-}
-
 void PrintTimes(std::string_view title, std::vector<Seconds> times) {
   std::sort(times.begin(), times.end());
   fmt::print("{}: median {:.1f} ms, longest {:.1f} ms\n", title,
@@ -35,7 +30,8 @@ void PrintTimes(std::string_view title, std::vector<Seconds> times) {
 // From nothing to a healthy cluster with a client.
 Seconds TimeStart(const std::string& address) {
   const Clock::time_point start = Clock::now();
-  const LocalCluster cluster(Executable(), {.address = address, .servers = 3, .masters = 1});
+  const LocalCluster cluster(GradwellExecutable(),
+                             {.address = address, .servers = 3, .masters = 1});
   Client::Connect(cluster.address());
   return Since(start);
 }
@@ -64,7 +60,7 @@ void FinishTasks(MasterLink& link, uint64_t count) {
 }
 
 void MeasureQueue(const std::string& address) {
-  LocalCluster cluster(Executable(), {.address = address, .servers = 1, .masters = 2});
+  LocalCluster cluster(GradwellExecutable(), {.address = address, .servers = 1, .masters = 2});
   Waiter waiter(std::nullopt, cluster.supervise());
   const Membership membership(cluster.address(), Member::Self(roles::kTrainer), {}, waiter);
   const Client client = Client::Connect(cluster.address());

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <csignal>
-#include <filesystem>
 #include <numeric>
 
 #include "base/log.h"
@@ -22,11 +21,10 @@ constexpr uint64_t kRowBytes = 2 * kDim * sizeof(float);  // With Adagrad's stat
 class Bench {
  public:
   Bench(uint32_t servers, uint32_t replicas, uint64_t rows)
-      : cluster_(std::filesystem::path(OwnExecutable()).replace_filename("gradwell"),
-                 {.servers = servers,
-                  .masters = 1,
-                  .master = {.replicas = replicas},
-                  .max_restarts = UINT32_MAX}),
+      : cluster_(GradwellExecutable(), {.servers = servers,
+                                        .masters = 1,
+                                        .master = {.replicas = replicas},
+                                        .max_restarts = UINT32_MAX}),
         client_(Client::Connect(cluster_.address(), {.check_finite = false})),
         table_(client_.OpenTable("rows", kDim, Adagrad{})),
         rows_(rows) {
@@ -48,7 +46,7 @@ class Bench {
 
   // From the trouble until the cluster is healthy again.
   Seconds LongestPushThrough(const std::function<void()>& trouble) {
-    TimedPusher pusher(client_);
+    TimedPusher pusher([this] { return client_; }, TimedPusher::Rewinds::kNone);
     Await([&] { return pusher.pushes() > 10; });
     trouble();
     Await([&] { return roster()->Problems().empty(); });

@@ -193,6 +193,20 @@ class Client {
   // repeat. The timeout does not run while a trainer is at it. Needs a store.
   bool Once(std::string_view name, const std::function<void()>& action) const;
 
+  // Has the cluster take a checkpoint, and returns its path. It holds every update that was
+  // acknowledged before this call. Training goes on, and the timeout runs only while no shard gets
+  // written. Needs a cluster with a checkpoint directory.
+  std::string Checkpoint() const;
+
+  // Writes the weights of every parameter to one safetensors file on this machine, which it
+  // replaces atomically. They need not fit in its memory. Updates that arrive meanwhile may be
+  // saved in part. Throws DataLoss, and leaves the old file, if the cluster is rewound meanwhile.
+  void Save(const std::string& path) const;
+  // Makes every parameter in such a file read as it does there. One that exists keeps its optimizer
+  // and that optimizer's state; one that does not is created with the optimizer that it was saved
+  // from. If the file is damaged, or a shape or type differs, nothing is changed.
+  void Load(const std::string& path) const;
+
   // Each creates the dataset, or opens it if it exists; any number of trainers may call it at once.
   // They need a store. Opening a dataset with other rows or another batching is an InvalidArgument.
   //

@@ -5,20 +5,13 @@
 #include <sys/stat.h>
 
 #include <cerrno>
-#include <cstdio>
+
 #include <cstdlib>
 
 #include "base/fail.h"
-#include "base/random.h"
 
 namespace gradwell {
 namespace {
-
-// Takes errno before anything can allocate and overwrite it.
-[[noreturn]] void FailTo(std::string_view verb, std::string_view path) {
-  const int error = errno;
-  FailWithErrno(error, fmt::format("cannot {} {}", verb, path));
-}
 
 struct stat Stat(const File& file) {
   struct stat status {};
@@ -26,21 +19,13 @@ struct stat Stat(const File& file) {
   return status;
 }
 
-std::string DirectoryOf(const std::string& path) {
-  const size_t slash = path.rfind('/');
-  return slash == std::string::npos ? "." : path.substr(0, slash + 1);
-}
-
-File CreateDraftOf(const std::string& path) {
-  struct stat status {};
-  if (path.empty() || (stat(path.c_str(), &status) == 0 && !S_ISREG(status.st_mode))) {
-    Fail("cannot write {}: it is not a regular file", Quoted(path));
-  }
-  if (access(DirectoryOf(path).c_str(), W_OK) != 0) FailTo("write", path);
-  return File::Create(fmt::format("{}.{:08x}.tmp", path, UniqueNumber() >> 32));
-}
-
 }  // namespace
+
+// Takes errno before anything can allocate and overwrite it.
+void FailTo(std::string_view verb, std::string_view path) {
+  const int error = errno;
+  FailWithErrno(error, fmt::format("cannot {} {}", verb, path));
+}
 
 File File::Open(const std::string& path) {
   // Without O_NONBLOCK, opening a named pipe would wait for its writer.
@@ -60,11 +45,14 @@ File File::Create(const std::string& path) {
   return {std::move(fd), path};
 }
 
-File File::Temporary() {
+std::string TemporaryNameTemplate() {
   // /tmp is often held in memory, which would defeat the purpose.
   const char* directory = secure_getenv("TMPDIR");
-  std::string path =
-      fmt::format("{}/gradwell-XXXXXX", directory != nullptr ? directory : "/var/tmp");
+  return fmt::format("{}/gradwell-XXXXXX", directory != nullptr ? directory : "/var/tmp");
+}
+
+File File::Temporary() {
+  std::string path = TemporaryNameTemplate();
   Descriptor fd(mkostemp(path.data(), O_CLOEXEC));
   if (!fd) FailTo("create the temporary file", path);
   unlink(path.c_str());
@@ -90,23 +78,20 @@ void File::Append(Bytes bytes) {
   }
 }
 
+void File::WriteAt(uint64_t offset, Bytes bytes) {
+  for (size_t done = 0; done < bytes.size();) {
+    const ssize_t n =
+        pwrite(fd(), &bytes[done], bytes.size() - done, static_cast<off_t>(offset + done));
+    if (n < 0 && errno != EINTR) FailTo("write", path_);
+    if (n > 0) done += static_cast<size_t>(n);
+  }
+}
+
 void File::Sync() {
   if (fsync(fd_.get()) != 0) FailTo("sync", path_);
 }
 
 uint64_t File::Size() const { return static_cast<uint64_t>(Stat(*this).st_size); }
-
-AtomicFile::AtomicFile(std::string path) : path_(std::move(path)), draft_(CreateDraftOf(path_)) {}
-
-// After Commit() the draft's name is gone, and this does nothing.
-AtomicFile::~AtomicFile() { unlink(draft_.path().c_str()); }
-
-void AtomicFile::Commit() {
-  draft_.Sync();
-  if (std::rename(draft_.path().c_str(), path_.c_str()) != 0) FailTo("replace", path_);
-  const Descriptor directory(open(DirectoryOf(path_).c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-  if (!directory || fsync(directory.get()) != 0) FailTo("sync the directory of", path_);
-}
 
 MappedFile::MappedFile(const std::string& path) {
   const File file = File::Open(path);

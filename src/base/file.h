@@ -9,18 +9,25 @@
 
 namespace gradwell {
 
+// Throws "cannot VERB PATH", with what errno says.
+[[noreturn]] void FailTo(std::string_view verb, std::string_view path);
+
+// For mkstemp() and its kin: under $TMPDIR, or /var/tmp.
+std::string TemporaryNameTemplate();
+
 class File {
  public:
   // Opens a regular file for reading.
   static File Open(const std::string& path);
   // Creates a file that must not exist yet, for writing.
   static File Create(const std::string& path);
-  // A nameless file under $TMPDIR or /var/tmp, which is gone once closed, even after a crash.
+  // A nameless file, which is gone once closed, even after a crash.
   static File Temporary();
 
   // Fills `out` unless the file ends first, and returns the number of bytes read.
   size_t ReadAt(uint64_t offset, MutableBytes out) const;
   void Append(Bytes bytes);
+  void WriteAt(uint64_t offset, Bytes bytes);
   void Sync();
   uint64_t Size() const;
 
@@ -32,23 +39,6 @@ class File {
 
   Descriptor fd_;
   std::string path_;
-};
-
-// Replaces a file so that, whenever the machine stops, the path holds all of the old contents or
-// all of the new. Destroying it without Commit() leaves the old ones.
-class AtomicFile {
- public:
-  explicit AtomicFile(std::string path);
-  AtomicFile(const AtomicFile&) = delete;
-  AtomicFile& operator=(const AtomicFile&) = delete;
-  ~AtomicFile();
-
-  void Append(Bytes bytes) { draft_.Append(bytes); }
-  void Commit();
-
- private:
-  std::string path_;
-  File draft_;
 };
 
 // A whole file, mapped read-only.

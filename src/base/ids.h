@@ -19,6 +19,10 @@ enum class DatasetId : uint64_t {};
 enum class Epoch : uint64_t {};
 // One life of a server process.
 enum class Incarnation : uint64_t {};
+// Rises each time that the cluster is restored from a checkpoint. A new cluster's is 0.
+enum class Generation : uint64_t {};
+// One snapshot of one shard, in a checkpoint.
+enum class FileId : uint64_t { kNone = 0 };
 
 template <class Id>
 constexpr std::underlying_type_t<Id> Number(Id id) {

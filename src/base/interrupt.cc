@@ -35,6 +35,8 @@ void ThrowIfInterrupted() {
   if (const int signal = caught_signal; signal != 0) throw Interrupted(signal);
 }
 
+bool TakeInterrupt() { return caught_signal.exchange(0) != 0; }
+
 void WaitForInterrupt() {
   for (;;) {
     ThrowIfInterrupted();

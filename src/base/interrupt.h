@@ -23,6 +23,10 @@ void CatchInterrupts();
 
 void ThrowIfInterrupted();
 
+// Returns whether a signal has arrived, and forgets it, so that a command can wait for its last
+// work as it does for any other.
+bool TakeInterrupt();
+
 // Sleeps until one of those signals has arrived, then throws.
 [[noreturn]] void WaitForInterrupt();
 

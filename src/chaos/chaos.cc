@@ -3,7 +3,11 @@
 #include <algorithm>
 #include <csignal>
 
+#include "base/fail.h"
 #include "base/random.h"
+#include "base/temporary_directory.h"
+#include "checkpoint/choice.h"
+#include "checkpoint/directory.h"
 #include "client/core.h"
 #include "client/verify.h"
 #include "launch/local_cluster.h"
@@ -22,11 +26,15 @@ std::string NameOf(const std::string& role, Harm harm) {
   return role + " " + kNames.at(static_cast<size_t>(harm));
 }
 
-LocalClusterOptions ClusterOptions(const ChaosOptions& options) {
+LocalClusterOptions ClusterOptions(const ChaosOptions& options, const std::string& directory) {
+  if (!CheckpointsIn(FileSystem::Local(), directory).empty())
+    Fail("{} holds checkpoints already", directory);
   return {.address = options.cluster,
           .servers = options.servers,
           .masters = 2,
-          .master = {.replicas = options.replicas, .lease = options.lease},
+          .master = {.replicas = options.replicas,
+                     .lease = options.lease,
+                     .checkpoints = {.directory = directory, .every = Seconds(0.5)}},
           .max_restarts = UINT32_MAX,
           .longest_restart_delay = Seconds(0.1)};
 }
@@ -36,14 +44,19 @@ class Chaos {
   explicit Chaos(const ChaosOptions& options)
       : options_(&options),
         random_(options.seed),
-        cluster_(options.executable, ClusterOptions(options)) {}
+        cluster_(options.executable, ClusterOptions(options, options.checkpoint_dir.empty()
+                                                                 ? scratch_.path()
+                                                                 : options.checkpoint_dir)) {}
 
   ChaosResult Run() {
     const Client client = Connect(cluster_.supervise());
-    TimedPusher pusher(Connect([this] { ThrowIfAbandoned(); }));
+    PrepareCounting(client);
+    TimedPusher pusher([this] { return Connect([this] { ThrowIfAbandoned(); }); },
+                       TimedPusher::Rewinds::kExpected);
     cluster_.StartTrainers({.arguments = CommandLine(options_->executable, "counter")},
                            options_->trainers, LocalCluster::Restart::kOnlyIfKilled);
     try {
+      client.Checkpoint();
       for (uint32_t number = 1; number <= options_->faults; ++number) {
         AwaitProgress(pusher);
         // Half of the faults come while the last may still be being repaired.
@@ -58,7 +71,11 @@ class Chaos {
     }
     cluster_.StopTrainers();
     const Audit pushed = pusher.Finish();
+    result_.losses_reported = pusher.losses();
+    if (pusher.losses() > excusable_rewinds_)
+      throw Error("the cluster lost a shard to faults that it should have survived");
     const Audit trained = FinishCounting(client);
+    result_.checkpoints = CheckpointNumber(roster()->checkpoints.latest);
     result_.audit = {pushed.updates + trained.updates, pushed.lost + trained.lost,
                      pushed.doubled + trained.doubled};
     result_.differing_shards = VerifyCopies(client).differing.size();
@@ -141,18 +158,62 @@ class Chaos {
     return Member{.role = roles::kTrainer, .pid = pid};
   }
 
+  // Half of the time, the master or another server follows while the cluster rewinds.
+  std::string LoseShard() {
+    std::shared_ptr<const Roster> seen;
+    Await([&] { return IsWhole(*(seen = roster())) && Clock::now() >= calm_at_; },
+          "the cluster to settle");
+    for (const Copy& copy :
+         seen->placement->chains[random_.Below(seen->placement->chains.size())].members) {
+      KillOwn(seen->server(seen->IndexOf(copy.server).value()));
+    }
+    ++excusable_rewinds_;
+    if (random_.Below(2) == 0) {
+      Await(
+          [&] {
+            return (seen = roster())->IsRestoring() || seen->checkpoints.generation != generation_;
+          },
+          "the rewind");
+      Pass(Seconds(0.2 * random_.Unit()));
+      seen = roster();
+      KillOwn(random_.Below(2) == 0
+                  ? seen->master()
+                  : seen->server(static_cast<uint32_t>(random_.Below(options_->servers))));
+      ++excusable_rewinds_;
+      ++result_.faults_during_repair;
+    }
+    Await([&] { return IsWhole(*roster()) && roster()->placement->generation != generation_; },
+          "the rewind to end");
+    generation_ = roster()->placement->generation;
+    return "every copy of a shard killed";
+  }
+
+  bool IsOwnAndAlive(const std::optional<Member>& member) const {
+    if (!member || ended_.contains(member->launch)) return false;
+    const std::vector<pid_t> own = cluster_.PidsOf(member->role.c_str());
+    return std::count(own.begin(), own.end(), member->pid) == 1;
+  }
+
+  void KillOwn(const std::optional<Member>& member) {
+    if (member && IsOwnAndAlive(member)) Inflict(Harm::kKill, *member);
+  }
+
   std::string InjectFault() {
-    const uint64_t role = random_.Below(10);
+    const uint64_t role = random_.Below(11);
+    std::string kind =
+        role == 10 || (role < 6 && options_->replicas == 1) ? LoseShard() : HarmOne(role);
+    ++result_.faults[kind];
+    return kind;
+  }
+
+  std::string HarmOne(uint64_t role) {
     std::optional<Member> victim;
     std::shared_ptr<const Roster> seen;
     Await(
         [&] {
           seen = roster();
           victim = role < 6 ? ChooseServer(*seen) : role < 8 ? seen->master() : ChooseTrainer();
-          const std::vector<pid_t> own =
-              victim ? cluster_.PidsOf(victim->role.c_str()) : std::vector<pid_t>();
-          return victim && !ended_.contains(victim->launch) &&
-                 std::count(own.begin(), own.end(), victim->pid) == 1;
+          return IsOwnAndAlive(victim);
         },
         "a process that can be spared");
     constexpr std::array kHarms = {Harm::kKill,       Harm::kKill,       Harm::kKill,
@@ -162,9 +223,7 @@ class Chaos {
     const Harm harm = kHarms.at(random_.Below(kHarms.size()));
     result_.faults_during_repair += IsWhole(*seen) ? 0 : 1;
     Inflict(harm, *victim);
-    std::string kind = NameOf(victim->role, harm);
-    ++result_.faults[kind];
-    return kind;
+    return NameOf(victim->role, harm);
   }
 
   void Inflict(Harm harm, const Member& victim) {
@@ -183,7 +242,10 @@ class Chaos {
 
   const ChaosOptions* options_;
   Random random_;
+  TemporaryDirectory scratch_;
   LocalCluster cluster_;
+  Generation generation_{};
+  uint64_t excusable_rewinds_ = 0;
   ChaosResult result_;
   std::set<std::string> ended_;
   Clock::time_point calm_at_;

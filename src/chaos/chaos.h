@@ -14,6 +14,8 @@ namespace gradwell {
 struct ChaosOptions {
   std::string executable;
   std::string cluster;  // An unused name in an etcd, or nothing for an embedded store.
+  std::string
+      checkpoint_dir;  // An absolute path with no checkpoint in it, or nothing for a temporary one.
   uint32_t faults = 50;
   uint64_t seed = 0;
   uint32_t servers = 3;
@@ -26,13 +28,15 @@ struct ChaosOptions {
 struct ChaosResult {
   std::map<std::string, uint32_t> faults;  // By kind.
   uint32_t faults_during_repair = 0;
+  uint64_t checkpoints = 0;
+  uint64_t losses_reported = 0;  // To the client that pushes without batches.
   Audit audit;
   size_t differing_shards = 0;
   std::vector<Seconds> push_times;  // Ascending.
 };
 
-// It never takes away a shard's last copy, which no number of replicas could survive. Throws if the
-// cluster loses one anyway, or stops making progress.
+// Only one kind of fault takes a shard's last copy. Throws if the cluster loses one through any
+// other, or stops making progress.
 ChaosResult RunChaos(const ChaosOptions& options);
 
 }  // namespace gradwell

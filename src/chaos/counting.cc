@@ -59,6 +59,8 @@ void Compare(T found, int64_t expected, Audit& audit) {
 
 }  // namespace
 
+void PrepareCounting(const Client& client) { const Counter counter(client); }
+
 void CountForEver(const Client& client) {
   Counter counter(client);
   for (uint32_t pass = 0;; ++pass) counter.CountPass(pass);
@@ -75,30 +77,69 @@ Audit FinishCounting(const Client& client) {
   return audit;
 }
 
-TimedPusher::TimedPusher(const Client& client)
-    : client_(client),
-      table_(client.OpenTable("pushes", 1, SGD{.lr = 1.0})),
-      tensor_(client.OpenTensor("total", std::vector<int64_t>(kTensorElements))),
-      expected_(kPusherRows),
-      thread_(std::async(std::launch::async, [this] { Push(); })) {}
+TimedPusher::Handles::Handles(Client connected)
+    : client(std::move(connected)),
+      table(client.OpenTable("pushes", 1, SGD{.lr = 1.0})),
+      tensor(client.OpenTensor("total", std::vector<int64_t>(kTensorElements))) {}
+
+TimedPusher::TimedPusher(std::function<Client()> connect, Rewinds rewinds)
+    : connect_(std::move(connect)),
+      rewinds_(rewinds),
+      handles_(connect_()),
+      expected_(Pull()),
+      checkpointed_(expected_),
+      thread_(std::async(std::launch::async, [this] { KeepPushing(); })) {}
 
 TimedPusher::~TimedPusher() {
   stopping_ = true;
   thread_.wait();
 }
 
-void TimedPusher::Push() {
-  Random random(1);
-  std::vector<uint64_t> ids(kPusherBatchRows);
-  const std::vector<float> minus_ones(ids.size(), -1);
-  const std::vector<int64_t> ones(kTensorElements, 1);
-  for (; !stopping_; ++pushes_) {
-    for (uint64_t& id : ids) ++expected_[id = random.Below(kPusherRows)];
-    const Clock::time_point start = Clock::now();
-    client_.Push({{table_, ids, minus_ones}, {tensor_, ones}});
-    times_.push_back(Since(start));
+void TimedPusher::KeepPushing() {
+  constexpr uint64_t kPushesPerCheckpoint = 100;
+  while (!stopping_) {
+    try {
+      if (rewinds_ == Rewinds::kExpected && random_.Below(kPushesPerCheckpoint) == 0) Checkpoint();
+      Push();
+    } catch (const DataLoss&) {
+      if (rewinds_ == Rewinds::kNone) throw;
+      Recover();
+    }
     std::this_thread::sleep_for(kPause);
   }
+}
+
+void TimedPusher::Push() {
+  static const std::vector<float> minus_ones(kPusherBatchRows, -1);
+  static const std::vector<int64_t> ones(kTensorElements, 1);
+  std::vector<uint64_t> ids(kPusherBatchRows);
+  for (uint64_t& id : ids) ++expected_[id = random_.Below(kPusherRows)];
+  for (int64_t& count : std::span(expected_).subspan(kPusherRows)) ++count;
+  const Clock::time_point start = Clock::now();
+  handles_.client.Push({{handles_.table, ids, minus_ones}, {handles_.tensor, ones}});
+  times_.push_back(Since(start));
+  ++pushes_;
+}
+
+void TimedPusher::Checkpoint() {
+  handles_.client.Checkpoint();
+  checkpointed_ = expected_;
+}
+
+void TimedPusher::Recover() {
+  ++losses_;
+  handles_ = Handles(connect_());
+  const Counts found = Pull();
+  for (size_t i = 0; i < found.size(); ++i)
+    Compare(found[i], std::clamp(found[i], checkpointed_[i], expected_[i]), audit_);
+  expected_ = checkpointed_ = found;
+}
+
+TimedPusher::Counts TimedPusher::Pull() const {
+  const std::vector<float> rows = PullAll(handles_.table, kPusherRows);
+  Counts counts = handles_.tensor.Pull<int64_t>();
+  counts.insert(counts.begin(), rows.begin(), rows.end());
+  return counts;
 }
 
 uint64_t TimedPusher::pushes() {
@@ -110,12 +151,10 @@ Audit TimedPusher::Finish() {
   stopping_ = true;
   thread_.get();
   std::sort(times_.begin(), times_.end());
-  Audit audit = {.updates = pushes_};
-  const std::vector<float> counts = PullAll(table_, kPusherRows);
-  for (size_t row = 0; row < kPusherRows; ++row) Compare(counts[row], expected_[row], audit);
-  for (const int64_t count : tensor_.Pull<int64_t>())
-    Compare(count, static_cast<int64_t>(pushes_), audit);
-  return audit;
+  audit_.updates = pushes_;
+  const Counts found = Pull();
+  for (size_t i = 0; i < found.size(); ++i) Compare(found[i], expected_[i], audit_);
+  return audit_;
 }
 
 }  // namespace gradwell

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <functional>
 
+#include "base/checksum.h"
 #include "base/fail.h"
 
 namespace gradwell {
@@ -14,17 +15,71 @@ using Json = nlohmann::json;
 
 constexpr const char* kVersionKey = "gradwell.version";
 constexpr const char* kTablesKey = "gradwell.tables";
+constexpr const char* kOptimizersKey = "gradwell.optimizers";
+constexpr const char* kChecksumKey = "gradwell.checksum";
+
+// These names are keys in saved models: keep them.
+constexpr std::array<std::pair<const char*, double Rule::*>, 10> kSettings = {{
+    {"lr_decay", &Rule::lr_decay},
+    {"weight_decay", &Rule::weight_decay},
+    {"clip_value", &Rule::clip_value},
+    {"eps", &Rule::eps},
+    {"decay1", &Rule::decay1},
+    {"decay2", &Rule::decay2},
+    {"dampening", &Rule::dampening},
+    {"initial_accumulator", &Rule::initial_accumulator},
+    {"l1", &Rule::l1},
+    {"l2", &Rule::l2},
+}};
+
+Json EncodeRule(const Rule& rule) {
+  Json json = {{"kind", RuleName(rule.kind)}};
+  for (const auto& [step, rate] : rule.lr.points()) json["lr"].push_back({step, rate});
+  for (const auto& [name, setting] : kSettings) {
+    if (rule.*setting != 0) json[name] = rule.*setting;
+  }
+  if (rule.nesterov) json["nesterov"] = true;
+  return json;
+}
+
+Rule DecodeRule(const Json& json) {
+  std::vector<Schedule::Point> points;
+  for (const Json& point : json.at("lr")) points.push_back({point.at(0), point.at(1)});
+  Rule rule = {.lr = Schedule(points), .nesterov = json.value("nesterov", false)};
+  for (const auto& [name, setting] : kSettings) rule.*setting = json.value(name, 0.0);
+  const auto name = json.at("kind").get<std::string>();
+  for (int kind = 0; kind < kRuleKindCount; ++kind) {
+    rule.kind = static_cast<RuleKind>(kind);
+    if (RuleName(rule.kind) == name) return rule;
+  }
+  Fail("this release has no optimizer {}", Quoted(name));
+}
 
 }  // namespace
 
-void AddModelMetadata(const std::map<std::string, RowInit>& tables, Metadata& metadata) {
-  Json described = Json::object();
-  for (const auto& [name, init] : tables) {
-    described[name] = {
-        {"init", init.std == 0 ? "zeros" : "normal"}, {"std", init.std}, {"seed", init.seed}};
+void AddModelMetadata(const std::vector<Spec>& specs, Metadata& metadata) {
+  Json tables = Json::object();
+  Json optimizers = Json::object();
+  for (const Spec& spec : specs) {
+    if (spec.rule.kind != RuleKind::kNone) optimizers[spec.name] = EncodeRule(spec.rule);
+    if (!spec.is_table) continue;
+    tables[spec.name] = {{"init", spec.init.std == 0 ? "zeros" : "normal"},
+                         {"std", spec.init.std},
+                         {"seed", spec.init.seed}};
   }
   metadata[kVersionKey] = std::to_string(kModelFormatVersion);
-  metadata[kTablesKey] = described.dump();
+  metadata[kTablesKey] = tables.dump();
+  metadata[kOptimizersKey] = optimizers.dump();
+  metadata[kChecksumKey] = kBlankChecksum;
+}
+
+// Inside a string its quotes would be escaped, and an entry of that name has no string for a value.
+size_t FindModelChecksum(std::string_view model) {
+  for (const char before : {'{', ','}) {
+    const std::string key = fmt::format(R"({}"{}":")", before, kChecksumKey);
+    if (const size_t found = model.find(key); found != std::string::npos) return found + key.size();
+  }
+  return std::string::npos;
 }
 
 void SavedTable::Read(std::span<const uint64_t> ids, std::span<float> out) const {
@@ -49,14 +104,47 @@ ModelFile::ModelFile(const std::string& path) : path_(path), file_(path) {
     Fail("{} has model format version {}, and this release reads version {} (upgrade Gradwell)",
          path, Quoted(metadata.at(kVersionKey)), kModelFormatVersion);
   }
+  if (has_checksum() &&
+      !HoldsOwnChecksum(file_.bytes(), FindModelChecksum(AsText(file_.header())))) {
+    Fail(
+        "{} is damaged: its checksum is wrong (if it was changed on purpose, save it without the "
+        "metadata key {})",
+        path, kChecksumKey);
+  }
   try {
-    const Json described = Json::parse(metadata.at(kTablesKey));
-    for (const auto& table : described.items()) {
-      const RowInit init = {table.value().at("std"), table.value().at("seed")};
-      tables_.emplace(table.key(), OpenTable(table.key(), init));
-    }
+    ReadSpecs();
   } catch (const Json::exception& error) {
-    Fail("{} is damaged: its list of tables cannot be read ({})", path, error.what());
+    Fail("{} is damaged: its metadata cannot be read ({})", path, error.what());
+  }
+}
+
+bool ModelFile::has_checksum() const { return file_.metadata().contains(kChecksumKey); }
+
+void ModelFile::ReadSpecs() {
+  const Metadata& metadata = file_.metadata();
+  for (const auto& [name, array] : file_.arrays())
+    specs_[name] = {.name = name, .dtype = array.dtype, .shape = array.shape};
+  const Json tables = Json::parse(metadata.at(kTablesKey));
+  for (const auto& table : tables.items()) {
+    specs_.erase(IdsEntry(table.key()));
+    specs_.erase(ValuesEntry(table.key()));
+  }
+  for (const auto& table : tables.items()) {
+    const std::string& name = table.key();
+    const RowInit init = {table.value().at("std"), table.value().at("seed")};
+    const auto dim =
+        static_cast<int64_t>(tables_.emplace(name, OpenTable(name, init)).first->second.dim());
+    specs_[name] = {.name = name, .is_table = true, .shape = {dim}, .init = init};
+  }
+  const Json optimizers =
+      Json::parse(metadata.contains(kOptimizersKey) ? metadata.at(kOptimizersKey) : "{}");
+  for (auto& [name, spec] : specs_) {
+    try {
+      if (optimizers.contains(name)) spec.rule = DecodeRule(optimizers.at(name));
+      spec.Validate();
+    } catch (const InvalidArgument& error) {
+      Fail("{} cannot be used for {}: {}", path_, Quoted(name), error.what());
+    }
   }
 }
 

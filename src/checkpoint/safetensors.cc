@@ -83,6 +83,10 @@ SafetensorsFile::SafetensorsFile(const std::string& path) : file_(path) {
   }
 }
 
+Bytes SafetensorsFile::header() const {
+  return bytes().first(sizeof(uint64_t) + HeaderSize(bytes()));
+}
+
 void SafetensorsFile::Parse() {
   const uint64_t size = HeaderSize(file_.bytes());
   if (size == 0) Fail("it does not start like one");

@@ -40,6 +40,10 @@ class SafetensorsFile {
   const std::map<std::string, Array>& arrays() const { return arrays_; }
   const Metadata& metadata() const { return metadata_; }
 
+  Bytes bytes() const { return file_.bytes(); }
+  // All that is before the arrays.
+  Bytes header() const;
+
  private:
   void Parse();
 

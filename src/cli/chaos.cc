@@ -6,6 +6,7 @@
 
 #include "base/fail.h"
 #include "base/log.h"
+#include "checkpoint/choice.h"
 #include "cli/cluster_flags.h"
 #include "cli/commands.h"
 #include "cli/output.h"
@@ -25,6 +26,8 @@ void PrintJson(const ChaosOptions& options, const ChaosResult& result) {
   nlohmann::ordered_json json = {{"faults", options.faults},
                                  {"faults_by_kind", result.faults},
                                  {"faults_during_repair", result.faults_during_repair},
+                                 {"checkpoints", result.checkpoints},
+                                 {"losses_reported", result.losses_reported},
                                  {"acknowledged", result.audit.updates},
                                  {"lost", result.audit.lost},
                                  {"doubled", result.audit.doubled},
@@ -38,6 +41,9 @@ void PrintText(const ChaosOptions& options, const ChaosResult& result) {
   Print("{}, {} of them during a repair\n", Counted(options.faults, "fault"),
         result.faults_during_repair);
   for (const auto& [kind, count] : result.faults) Print("  {:>5}  {}\n", count, kind);
+  Print("{}; the client without batches was told of {}\n",
+        Counted(result.checkpoints, "checkpoint"),
+        Counted(result.losses_reported, "loss", "losses"));
   Print("{} acknowledged: {} lost, {} doubled\n", Counted(result.audit.updates, "update"),
         result.audit.lost, result.audit.doubled);
   Print("{} whose copies differ\ntime for a push:", Counted(result.differing_shards, "shard"));
@@ -55,9 +61,9 @@ void ChaosCommand(Flags& flags) {
               fmt::format("(default: {})", options.faults));
   flags.Count("--seed N", options.seed, 0, UINT64_MAX,
               "For the order of faults; their timing varies anyway (default: 0)");
-  flags.Count("--servers N", options.servers, 2, kDefaultShardCount,
+  flags.Count("--servers N", options.servers, 1, kDefaultShardCount,
               fmt::format("(default: {})", options.servers));
-  flags.Count("--replicas N", options.replicas, 2, kMaxReplicas,
+  flags.Count("--replicas N", options.replicas, 1, kMaxReplicas,
               fmt::format("(default: {})", options.replicas));
   flags.Count("--trainers N", options.trainers, 1, 64,
               fmt::format("(default: {})", options.trainers));
@@ -67,6 +73,10 @@ void ChaosCommand(Flags& flags) {
       fmt::format("(default: {}s)", options.lease.count()));
   flags.Text("--cluster ADDRESS", options.cluster,
              "An unused name in an etcd to run in (default: an embedded store)");
+  flags.Value(
+      "--checkpoint-dir DIR",
+      [&](const std::string& path) { options.checkpoint_dir = AbsolutePath(path); },
+      "One that holds no checkpoint yet (default: a temporary one)");
   flags.Switch("--json", json, "Print the results as one JSON object");
   flags.Parse();
   if (!options.cluster.empty()) RequireStore(options.cluster);

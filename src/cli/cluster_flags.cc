@@ -3,6 +3,7 @@
 #include <sys/resource.h>
 
 #include "base/fail.h"
+#include "checkpoint/choice.h"
 #include "membership/cluster_address.h"
 
 namespace gradwell {
@@ -20,6 +21,25 @@ void AddMembershipFlags(Flags& flags, MembershipOptions& options) {
       "--store-timeout TIME", Seconds(0.01), [&](Seconds time) { options.store_timeout = time; },
       fmt::format("How long to give one etcd member before trying the next (default: {}s)",
                   options.store_timeout.count()));
+}
+
+void AddCheckpointFlags(Flags& flags, CheckpointOptions& options) {
+  flags.Value(
+      "--checkpoint-dir DIR",
+      [&](const std::string& path) { options.directory = AbsolutePath(path); },
+      "Where to keep checkpoints, on a file system that all servers and masters share. If it holds "
+      "any, the cluster resumes from the newest");
+  flags.Duration(
+      "--checkpoint-every TIME", Seconds(0.01), [&](Seconds time) { options.every = time; },
+      fmt::format("From the end of one to the start of the next (default: {}m)",
+                  CheckpointSettings().every_seconds / 60));
+  flags.Count(
+      "--keep-checkpoints N", options.keep, 1, 1'000'000,
+      fmt::format("How many of the newest to keep (default: {})", CheckpointSettings().keep));
+  flags.Value(
+      "--restore CHECKPOINT",
+      [&](const std::string& path) { options.restore = AbsolutePath(path); },
+      "Start from this checkpoint, or from the newest in this directory");
 }
 
 void AddListenFlag(Flags& flags, std::optional<Address>& listen, const std::string& help) {
@@ -72,6 +92,7 @@ void AddMasterFlags(Flags& flags, MasterOptions& options) {
       fmt::format("How long a trainer may spend on one batch before its task is granted again "
                   "(default: {}s)",
                   options.queue.task_timeout.count()));
+  AddCheckpointFlags(flags, options.checkpoints);
 }
 
 LauncherFlags::LauncherFlags(Flags& flags) {
@@ -97,18 +118,24 @@ LocalClusterOptions LauncherFlags::Resolve() const {
   LocalClusterOptions options = options_;
   options.master.lease = membership_.lease;
   options.store_timeout = membership_.store_timeout;
-  const bool starts_daemons =
-      servers_ || masters_ || listen_ || options.master.shards || options.master.replicas;
+  const CheckpointOptions& checkpoints = options.master.checkpoints;
+  if ((checkpoints.every || checkpoints.keep) && checkpoints.directory.empty())
+    Fail("--checkpoint-every and --keep-checkpoints need --checkpoint-dir");
+  const bool starts_daemons = servers_ || masters_ || listen_ || options.master.shards ||
+                              options.master.replicas || checkpoints.any();
   options.address = cluster_.empty() && !starts_daemons ? InheritedClusterAddress() : cluster_;
   if (!options.address.empty()) {
     if (!FixedServersOf(options.address).empty() && starts_daemons) {
       Fail(
-          "--servers, --masters, --shards and --listen start a cluster, so they do not go with "
-          "static://");
+          "--servers, --masters, --shards, --listen and checkpoints are for a cluster that this "
+          "command starts, so they do not go with static://");
     }
     if (listen_) Fail("--listen is for a new embedded store, so it does not go with --cluster");
     if (!starts_daemons) return options;
-    if (!servers_) Fail("with --cluster, --masters, --shards and --replicas need --servers");
+    if (!servers_)
+      Fail(
+          "with --cluster, --masters, --shards, --replicas, --checkpoint-dir and --restore need "
+          "--servers");
   }
   options.listen = listen_.value_or(options.listen);
   if (options.listen.host == "0.0.0.0" || options.listen.host == "::") {

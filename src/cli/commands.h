@@ -11,6 +11,8 @@ void InspectCommand(Flags& flags);
 void RunCommand(Flags& flags);
 void StatusCommand(Flags& flags);
 void ScaleCommand(Flags& flags);
+void CheckpointCommand(Flags& flags);
+void ExportCommand(Flags& flags);
 void ChaosCommand(Flags& flags);
 void ServerCommand(Flags& flags);
 void MasterCommand(Flags& flags);

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <map>
 
+#include "base/fail.h"
 #include "cli/output.h"
+#include "param/dtype.h"
 
 namespace gradwell {
 namespace {
@@ -21,11 +23,29 @@ std::string DescribeLabel(const Schema& schema) {
   }
 }
 
+}  // namespace
+
+std::string DescribeQueue(const std::string& name, const QueueRecord& queue) {
+  const char* end = queue.ended() ? ", ended" : ", waiting for a checkpoint";
+  return fmt::format("{}: pass {} of {}, {} of {} done{}", Quoted(name), queue.pass() + 1,
+                     queue.passes, WithCommas(queue.DoneIn(queue.pass())),
+                     Counted(queue.tasks, "task"), queue.finished() ? end : "");
+}
+
 std::string Line(std::string_view title, std::string_view text) {
   return fmt::format("  {:<12} {}\n", title, text);
 }
 
-}  // namespace
+std::string DescribeParameter(const Spec& spec, uint64_t rows) {
+  const std::string size = spec.is_table
+                               ? fmt::format("{} of dim {}", Counted(rows, "row"), spec.elements())
+                               : fmt::format("{} {}", DTypeName(spec.dtype), ShapeText(spec.shape));
+  const std::string quoted = Quoted(spec.name);
+  const bool is_plain = quoted.size() == spec.name.size() + 2;
+  return Line(spec.is_table ? "table" : "tensor",
+              fmt::format("{}: {}, with {}", is_plain ? spec.name : quoted, size,
+                          RuleName(spec.rule.kind)));
+}
 
 std::string DescribeSchema(const Schema& schema) {
   if (schema.format != Format::kCsv)

@@ -5,11 +5,11 @@
 #include "cli/commands.h"
 #include "cli/data_flags.h"
 #include "cli/describe.h"
+#include "cli/inspect_checkpoints.h"
 #include "cli/output.h"
 #include "data/record_reader.h"
 #include "models/predictor.h"
 #include "models/serialize.h"
-#include "param/dtype.h"
 
 namespace gradwell {
 namespace {
@@ -75,21 +75,16 @@ void PrintData(const std::string& path, const SurveyOptions& options) {
 
 void PrintModel(const std::string& path) {
   const ModelFile model(path);
-  Print("{}: a Gradwell model, format version {}\n", path, kModelFormatVersion);
+  Print("{}: a Gradwell model, format version {}, {}\n", path, kModelFormatVersion,
+        model.has_checksum() ? "verified" : "with no checksum");
   if (model.file().metadata().contains(kSchemaKey)) {
     const Schema schema = SchemaOf(model);
     Print("  {:<12} {}{}, trained on {}\n{}", "model", ModelName(schema.model),
           schema.rank > 0 ? fmt::format(" of rank {}", schema.rank) : "", FormatName(schema.format),
           DescribeSchema(schema));
   }
-  auto tensors = model.file().arrays();
-  for (const auto& [name, table] : model.tables()) {
-    Print("  {:<12} {}: {} of dim {}\n", "table", name, Counted(table.size(), "row"), table.dim());
-    tensors.erase(IdsEntry(name));
-    tensors.erase(ValuesEntry(name));
-  }
-  for (const auto& [name, tensor] : tensors) {
-    Print("  {:<12} {}: {} {}\n", "tensor", name, DTypeName(tensor.dtype), ShapeText(tensor.shape));
+  for (const auto& [name, spec] : model.specs()) {
+    WriteResult(DescribeParameter(spec, spec.is_table ? model.tables().at(name).size() : 0));
   }
 }
 
@@ -99,12 +94,16 @@ void InspectCommand(Flags& flags) {
   std::string path;
   bool rows = false;
   SurveyOptions options;
-  flags.Positional("PATH", path, "A data file or a model");
+  flags.Positional("PATH", path,
+                   "A data file, a model, a checkpoint or a directory of checkpoints");
   flags.Switch("--rows", rows, "Print each row as a JSON object of its cells' text");
   AddSurveyFlags(flags, options);
   flags.Parse();
 
-  if (LooksLikeSafetensors(path)) {
+  if (HoldsCheckpoints(path)) {
+    if (rows) Fail("--rows is for data files, and {} holds checkpoints", path);
+    PrintCheckpoints(path);
+  } else if (LooksLikeSafetensors(path)) {
     if (rows) Fail("--rows is for data files, and {} is a model", path);
     PrintModel(path);
   } else if (rows) {

@@ -8,6 +8,7 @@
 #include "base/interrupt.h"
 #include "cli/commands.h"
 #include "cli/output.h"
+#include "launch/child.h"
 
 namespace gradwell {
 namespace {
@@ -20,13 +21,16 @@ struct Command {
   bool listed = true;
 };
 
-constexpr std::array<Command, 13> kCommands = {{
+constexpr std::array<Command, 15> kCommands = {{
     {"train", "Train a linear model or a factorization machine on data files", TrainCommand},
     {"predict", "Print one prediction for each row of data files", PredictCommand},
-    {"inspect", "Show how a data file or a model is read", InspectCommand},
+    {"inspect", "Show how a data file is read, or list and verify a model or checkpoints",
+     InspectCommand},
     {"run", "Run copies of your own trainer in a supervised cluster", RunCommand},
     {"status", "Show a cluster's processes and progress", StatusCommand},
     {"scale", "Change the number of servers while training goes on", ScaleCommand},
+    {"checkpoint", "Have a cluster take a checkpoint now, and print its path", CheckpointCommand},
+    {"export", "Write the model in a checkpoint, with no cluster", ExportCommand},
     {"server", "Hold parameters and apply updates; prints its address once it listens",
      ServerCommand},
     {"master", "Hand out tasks, or stand by to; prints its address once it listens", MasterCommand},
@@ -43,7 +47,7 @@ std::string Usage() {
   std::string text = "Gradwell, a parameter server that does not lose updates.\n\n";
   text += "Usage: gradwell COMMAND [ARGUMENTS]\n\n";
   for (const Command& command : kCommands) {
-    if (command.listed) text += fmt::format("  {:<9} {}\n", command.name, command.summary);
+    if (command.listed) text += fmt::format("  {:<10} {}\n", command.name, command.summary);
   }
   return text +
          "\n`gradwell COMMAND --help` lists a command's flags, and `gradwell --version` the "
@@ -75,7 +79,7 @@ int Report(const std::exception& error, int status) {
 
 int main(int argc, char** argv) {
   constexpr int kFailed = 1;
-  constexpr int kBadInput = 2;
+
   constexpr int kSignalBase = 128;
 
   try {
@@ -87,7 +91,7 @@ int main(int argc, char** argv) {
   } catch (const gradwell::Interrupted& interrupted) {
     return kSignalBase + interrupted.signal();
   } catch (const gradwell::InvalidArgument& error) {
-    return gradwell::Report(error, kBadInput);
+    return gradwell::Report(error, gradwell::kBadInput);
   } catch (const std::exception& error) {
     return gradwell::Report(error, kFailed);
   }

@@ -26,7 +26,7 @@ void ScaleCommand(Flags& flags) {
   if (no_wait) return;
   for (;;) {
     const ClusterStatus status = ReadStatus(store.keys(), waiter);
-    if (status.lost) throw DataLoss(DescribeLoss(*status.lost));
+    if (!status.loss.empty()) throw DataLoss(status.loss);
     if (!status.settings || status.settings->servers != servers)
       throw Error("another command has changed the number of servers");
     if (status.problems.empty()) break;

@@ -2,10 +2,13 @@
 
 #include <nlohmann/json.hpp>
 
+#include <ctime>
+
 #include "base/fail.h"
 #include "base/interrupt.h"
 #include "cli/cluster_flags.h"
 #include "cli/commands.h"
+#include "cli/describe.h"
 #include "cli/output.h"
 #include "client/core.h"
 #include "client/verify.h"
@@ -32,6 +35,38 @@ Json DatasetJson(const DatasetStatus& dataset) {
   return json;
 }
 
+bool HasCheckpoints(const ClusterStatus& status) {
+  return !status.checkpoints.latest.empty() ||
+         (status.settings && !status.settings->checkpoints.directory.empty());
+}
+
+Json TextOrNull(const std::string& text) { return text.empty() ? Json() : Json(text); }
+
+Json CheckpointsJson(const ClusterStatus& status) {
+  const CheckpointRecord& record = status.checkpoints;
+  return {{"directory", TextOrNull(status.settings.value_or(Settings()).checkpoints.directory)},
+          {"latest", TextOrNull(record.latest)},
+          {"latest_time", record.latest.empty() ? Json() : Json(record.latest_time)},
+          {"shards_written", record.writing ? Json(record.shards_written) : Json()},
+          {"error", TextOrNull(status.restore_error.empty() ? record.error : status.restore_error)},
+          {"generation", record.generation},
+          {"restored_from", TextOrNull(record.origin)}};
+}
+
+std::vector<std::string> DescribeCheckpoints(const ClusterStatus& status) {
+  const CheckpointRecord& record = status.checkpoints;
+  std::vector<std::string> lines = {record.latest.empty()
+                                        ? "none yet"
+                                        : fmt::format("{}, from {} s ago", record.latest,
+                                                      std::time(nullptr) - record.latest_time)};
+  if (record.writing)
+    lines.push_back("writing another: " + Counted(record.shards_written, "shard") + " so far");
+  if (!record.error.empty()) lines.push_back("the last attempt failed: " + record.error);
+  if (!status.restore_error.empty()) lines.push_back(status.restore_error);
+  if (!record.origin.empty()) lines.push_back("the cluster was restored from " + record.origin);
+  return lines;
+}
+
 void PrintJson(const ClusterStatus& status) {
   Json json = {
       {"healthy", status.problems.empty()}, {"problems", status.problems}, {"master", nullptr}};
@@ -49,6 +84,7 @@ void PrintJson(const ClusterStatus& status) {
     json["trainers"].push_back({{"host", trainer.host}, {"pid", trainer.pid}});
   for (const DatasetStatus& dataset : status.datasets)
     json["datasets"].push_back(DatasetJson(dataset));
+  json["checkpoints"] = HasCheckpoints(status) ? CheckpointsJson(status) : Json();
   Print("{}\n", json.dump(-1, ' ', false, Json::error_handler_t::replace));
 }
 
@@ -70,12 +106,12 @@ void PrintText(const ClusterStatus& status) {
   for (const Member& spare : status.spares) line("spare", where(spare));
   for (const Member& trainer : status.trainers) line("trainer", trainer.Describe());
   for (const auto& [name, queue] : status.datasets) {
-    line("dataset",
-         fmt::format("{}: pass {} of {}, {} of {} done{}", Quoted(name), queue.pass() + 1,
-                     queue.passes, WithCommas(queue.DoneIn(queue.pass())),
-                     Counted(queue.tasks, "task"), queue.ended() ? ", ended" : ""));
+    line("dataset", DescribeQueue(name, queue));
     if (!queue.given_up.empty()) line("", queue.DescribeFailure());
   }
+  if (!HasCheckpoints(status)) return;
+  const char* title = "checkpoint";
+  for (const std::string& text : DescribeCheckpoints(status)) line(std::exchange(title, ""), text);
 }
 
 void Verify(const std::string& address, const ClientOptions& options) {

@@ -3,7 +3,7 @@
 #include <cmath>
 #include <filesystem>
 
-#include "base/file.h"
+#include "base/atomic_file.h"
 #include "cli/cluster_flags.h"
 #include "cli/commands.h"
 #include "cli/data_flags.h"
@@ -13,7 +13,9 @@
 #include "data/indexing.h"
 #include "models/binding.h"
 #include "models/evaluate.h"
+#include "models/predictor.h"
 #include "models/recipe.h"
+#include "models/warm_start.h"
 
 namespace gradwell {
 namespace {
@@ -21,11 +23,12 @@ namespace {
 struct TrainOptions {
   std::vector<std::string> files;
   SurveyOptions survey;
-  ModelKind model = ModelKind::kLinear;
+  std::optional<ModelKind> model;
   std::optional<size_t> rank;
   RecipeChoices recipe;
   uint64_t seed = 0;
   std::optional<std::string> test;
+  std::optional<std::string> init;
   std::string out = "model.safetensors";
   LocalClusterOptions cluster;
   uint32_t trainers = 0;
@@ -40,6 +43,8 @@ TrainOptions ParseOptions(Flags& flags) {
   flags.Text("--test FILE", options.test, "Measure the model on this file");
   flags.Real("--holdout FRACTION", options.survey.holdout.fraction, 0, 1,
              "Measure it on this share of the rows, kept out of training");
+  flags.Text("--init MODEL", options.init,
+             "Start from this model's weights, and read the data as it did");
   flags.Text("--out MODEL", options.out, "Where to write the model (default: " + options.out + ")");
   AddSurveyFlags(flags, options.survey);
   flags.Count("--passes N", options.recipe.passes, 1, 1'000'000, "(default: more for less data)");
@@ -65,7 +70,8 @@ TrainOptions ParseOptions(Flags& flags) {
 void CheckOptions(const TrainOptions& options) {
   if (options.test && options.survey.holdout.fraction > 0)
     Fail("give --test or --holdout, not both");
-  if (options.rank && options.model != ModelKind::kFm) Fail("--rank needs --model fm");
+  if (options.rank && !options.init && options.model != ModelKind::kFm)
+    Fail("--rank needs --model fm");
   std::vector<std::string> inputs = options.files;
   if (options.test) inputs.push_back(*options.test);
   for (const std::string& input : inputs) {
@@ -80,8 +86,15 @@ void CheckOptions(const TrainOptions& options) {
 Job PlanJob(const TrainOptions& options, const Survey& survey) {
   Job job = {survey.schema, ChooseRecipe(survey, options.recipe), options.survey.holdout,
              options.seed};
-  job.schema.model = options.model;
-  if (options.model == ModelKind::kFm) job.schema.rank = options.rank.value_or(kDefaultRank);
+  Schema& schema = job.schema;
+  if (!options.init) {
+    schema.model = options.model.value_or(ModelKind::kLinear);
+    if (schema.model == ModelKind::kFm) schema.rank = options.rank.value_or(kDefaultRank);
+  } else if (options.model.value_or(schema.model) != schema.model ||
+             options.rank.value_or(schema.rank) != schema.rank) {
+    Fail("{} is {} of rank {}: leave --model and --rank out", *options.init,
+         ModelName(schema.model), schema.rank);
+  }
   if (job.schema.rank * job.schema.outputs() > kMaxDim) {
     Fail("{} classes at --rank {} need more than {} factors a feature", job.schema.outputs(),
          job.schema.rank, kMaxDim);
@@ -95,6 +108,7 @@ Job PlanJob(const TrainOptions& options, const Survey& survey) {
 
 void PrintText(const TrainOptions& options, const Outcome& outcome,
                const std::optional<Evaluation>& test) {
+  if (outcome.rows == 0) Say("training had ended before this command began\n");
   Print("trained on {} in {:.1f} s{}\n", Counted(outcome.rows, "row"), outcome.elapsed.count(),
         std::isnan(outcome.loss) ? "" : fmt::format(", to a loss of {:.4f}", outcome.loss));
   if (test) {
@@ -132,7 +146,10 @@ void PrintJson(const TrainOptions& options, const Survey& survey, const Job& job
 void TrainCommand(Flags& flags) {
   const TrainOptions options = ParseOptions(flags);
   CheckOptions(options);
-  const Survey survey = SurveyFiles(options.files, options.survey);
+  std::optional<ModelFile> init;
+  if (options.init) init.emplace(*options.init);
+  const Survey survey = init ? SurveyForModel(SchemaOf(*init), options.files, options.survey)
+                             : SurveyFiles(options.files, options.survey);
   Say(DescribeSurvey(survey));
   const Job job = PlanJob(options, survey);
 
@@ -146,7 +163,8 @@ void TrainCommand(Flags& flags) {
     test_rows = {survey.files, job.holdout};
   }
 
-  const Outcome outcome = Train(options.cluster, options.trainers, survey, job, options.out);
+  const Outcome outcome =
+      Train(options.cluster, options.trainers, survey, job, init ? &*init : nullptr, options.out);
   std::optional<Evaluation> test;
   if (test_rows) test = Evaluate(options.out, *test_rows);
   options.json ? PrintJson(options, survey, job, outcome, test) : PrintText(options, outcome, test);

@@ -6,7 +6,7 @@
 #include "cli/cluster_flags.h"
 #include "cli/output.h"
 #include "cli/progress.h"
-#include "client/core.h"
+#include "client/audit.h"
 #include "launch/local_servers.h"
 #include "membership/cluster_address.h"
 #include "models/serialize.h"
@@ -20,9 +20,24 @@ double ShareDone(const LocalCluster& cluster) {
   const std::vector<DatasetStatus> datasets = cluster.PeekAtQueues();
   if (datasets.empty()) return 0;
   const QueueRecord& queue = datasets[0].queue;
+  const uint64_t total = queue.tasks * queue.passes;
   return queue.ended()
              ? 1
-             : static_cast<double>(queue.floor) / static_cast<double>(queue.tasks * queue.passes);
+             : static_cast<double>(std::min(queue.floor, total - 1)) / static_cast<double>(total);
+}
+
+// A rewind goes back to a checkpoint that has the end of training, unless the audit says otherwise.
+void SaveTrained(const Client& client, const std::string& path) {
+  ClientCore& core = *ClientCore::Of(client);
+  core.ledger().NoteEnded(kDatasetName);
+  for (;;) {
+    const Generation generation = AwaitGeneration(core);
+    try {
+      return client.Save(path);
+    } catch (const DataLoss&) {
+      if (AwaitGeneration(core) == generation) throw;
+    }
+  }
 }
 
 Outcome RunTrainers(LocalCluster& cluster, Program trainer, uint32_t count, const Survey& survey,
@@ -53,7 +68,7 @@ Outcome RunTrainers(LocalCluster& cluster, Program trainer, uint32_t count, cons
 }  // namespace
 
 Outcome Train(LocalClusterOptions options, uint32_t trainers, const Survey& survey, const Job& job,
-              const std::string& out) {
+              const ModelFile* init, const std::string& out) {
   Program trainer = {.arguments = CommandLine(OwnExecutable(), "trainer"), .input = EncodeJob(job)};
   ClientSetup setup = {.role = roles::kLauncher};
   if (!options.address.empty()) setup.fixed_servers = FixedServersOf(options.address);
@@ -75,12 +90,12 @@ Outcome Train(LocalClusterOptions options, uint32_t trainers, const Survey& surv
 
   const uint64_t steps =
       OpenJobDataset(client, job, survey.files)->plan.batches_per_pass() * job.recipe.passes;
-  const auto create = [&] { LiveModel::Create(client, job, survey.prior_scores, steps); };
+  const auto create = [&] { LiveModel::Create(client, job, survey.prior_scores, steps, init); };
   if (!client.Initialize(create, kModelGroup) && !setup.fixed_servers.empty()) {
     Fail("the fixed servers already hold a model from `gradwell train` (restart them first)");
   }
   const Outcome outcome = RunTrainers(cluster, trainer, trainers, survey, job);
-  cluster.Finish([&] { LiveModel::Open(client, job.schema).Save(job.schema, out); });
+  cluster.Finish([&] { SaveTrained(client, out); });
   return outcome;
 }
 

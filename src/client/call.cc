@@ -4,6 +4,7 @@
 #include <cfloat>
 
 #include "base/fail.h"
+#include "client/audit.h"
 #include "param/dtype.h"
 #include "param/kernels.h"
 
@@ -87,11 +88,13 @@ bool SumsAreFinite(std::span<const float> values, size_t id_count, Plan& plan) {
 
 }  // namespace
 
-Call::Call(ClientCore& core)
+Call::Call(ClientCore& core, Audit audit)
     : core_(&core),
       waiter_(core.NewWaiter()),
       session_(core.TakeSession()),
-      plan_(&session_->NewPlan()) {}
+      plan_(&session_->NewPlan()) {
+  if (audit == Audit::kFirst) errand_.audit = [this] { AuditAfterRewind(*core_, waiter_); };
+}
 
 Call::~Call() { core_->ReturnSession(std::move(session_)); }
 
@@ -144,7 +147,12 @@ void Call::Add(const Gradients& gradients, const Outputs& outputs) {
   for (const auto& [parameter, ids, out] : outputs) Read(ClientCore::Of(parameter), ids, out);
 }
 
-void Call::Run() {
+void Call::Run() { RunAndClear(false); }
+
+void Call::RunChore() { RunAndClear(true); }
+
+void Call::RunAndClear(bool is_chore) {
+  errand_.is_chore = is_chore;
   try {
     RunPlan();
   } catch (...) {
@@ -165,17 +173,19 @@ void Call::RunPlan() {
     Reject(wire::PUSH, *twice->spec, "it is named twice in one call (combine its gradients first)");
   }
   const auto is_table = [](const Target& target) { return target.spec->is_table; };
-  if (task_.batch != 0 && std::none_of(written_.begin(), written_.end(), is_table)) {
+  if (errand_.task.batch != 0 && std::none_of(written_.begin(), written_.end(), is_table)) {
     for (uint32_t shard = 0; shard < plan_->shard_count(); ++shard)
       plan_->Add(ShardId{shard}, {wire::NOTHING});
   }
   try {
-    session_->Run(task_, waiter_);
+    session_->Run(errand_, waiter_);
   } catch (const wire::Refused& refused) {
     Explain(refused);
   } catch (const Timeout& error) {
     Fail<Timeout>("{}{}", error.what(), Consequence());
   } catch (const DataLoss&) {
+    throw;
+  } catch (const VoidGrant&) {
     throw;
   } catch (const Error& error) {
     Fail<Error>("{}{}", error.what(), Consequence());
@@ -184,7 +194,7 @@ void Call::RunPlan() {
 
 std::string_view Call::Consequence() const {
   if (!session_->exchange().sent_write()) return "";
-  return task_.stream != nullptr
+  return errand_.task.stream != nullptr
              ? "; the batch was possibly applied in part, and pushing it again applies the rest"
              : "; the update was possibly applied in part";
 }
@@ -202,9 +212,12 @@ void Call::Explain(const wire::Refused& refused) const {
     case wire::Refusal::OUT_OF_MEMORY: Fail<ResourceExhausted>("{}{}", message, Consequence());
     case wire::Refusal::UNKNOWN_PARAMETER:
       core_->cluster().NoteLoss(refused.shard());
-      Fail<DataLoss>("{}, so it has restarted and lost its state (restart every server)", message);
+      Fail<DataLoss>("{}, so it has {}", message,
+                     core_->fixed_cluster() != nullptr
+                         ? "restarted and lost its state (restart every server)"
+                         : "been rewound to before its creation (connect again)");
     case wire::Refusal::SUPERSEDED: Fail<Superseded>("{}{}", message, Consequence());
-    case wire::Refusal::GAP: Fail<StreamGap>("{}{}", message, Consequence());
+    case wire::Refusal::GAP: Fail<VoidGrant>("{}{}", message, Consequence());
     default: Fail<Error>("{}{}", message, Consequence());
   }
 }

@@ -15,17 +15,13 @@ class Superseded : public Error {
   using Error::Error;
 };
 
-// A shard lacks an update that came before this one in its stream.
-class StreamGap : public Error {
- public:
-  using Error::Error;
-};
-
 // One blocking call. It borrows a session, checks each argument as it is added to the plan, and
 // turns whatever goes wrong into a public error. Nothing is sent before Run().
 class Call {
  public:
-  explicit Call(ClientCore& core);
+  enum class Audit { kFirst, kSkip };
+
+  explicit Call(ClientCore& core, Audit audit = Audit::kFirst);
   Call(const Call&) = delete;
   Call& operator=(const Call&) = delete;
   ~Call();
@@ -39,10 +35,12 @@ class Call {
   Plan& plan() { return *plan_; }
 
   // Makes the call that batch of the task, which then reaches every shard. With 0 it only reads.
-  void UseTask(const wire::TaskStream& stream, uint64_t batch) { task_ = {&stream, batch}; }
+  void UseTask(const TaskUpdate& task) { errand_.task = task; }
 
   // Whether it fails or not, leaves an empty plan that shares this one's deadline.
   void Run();
+  // The same, for writes that only tidy up or take turns. See Session::Errand.
+  void RunChore();
 
   // Whether any of the last run's writes was new to its shard.
   bool applied() const { return session_->exchange().applied(); }
@@ -54,6 +52,7 @@ class Call {
   }
 
  private:
+  void RunAndClear(bool is_chore);
   void RunPlan();
   void CheckOwner(const OpenParameter& parameter) const;
   [[noreturn]] void Explain(const wire::Refused& refused) const;
@@ -63,7 +62,7 @@ class Call {
   Waiter waiter_;
   std::unique_ptr<Session> session_;
   Plan* plan_;
-  TaskUpdate task_;
+  Session::Errand errand_;
   std::vector<Target> written_;
   bool reading_ = false;
 };

@@ -28,22 +28,52 @@ FrameStream AskForTurn(FixedCluster& cluster, const wire::TurnRequest& request,
   }
 }
 
+std::shared_ptr<KnownParameter> FindByKey(Call& call, ParameterKey key) {
+  call.plan().Add(kCatalogueShard, {wire::DESCRIBE, {.key = key}});
+  call.Run();
+  if (!call.description()) return nullptr;
+  auto found = std::make_shared<KnownParameter>(wire::Decode(call.description()->spec()),
+                                                Term{call.description()->term()}, /*sealed=*/true);
+  AddAtOtherHolders(call.plan(), {wire::SEAL, {&found->spec, key, found->creator}});
+  call.RunChore();
+  return found;
+}
+
+// Revisions start again in a new store, and a restored shard remembers the terms of the old one.
+Term TermOf(Generation generation, Revision tenure) {
+  constexpr int kRevisionBits = 40;
+  return Term{(Number(generation) << kRevisionBits) + static_cast<uint64_t>(tenure)};
+}
+
 }  // namespace
 
 std::shared_ptr<KnownParameter> FindParameter(Call& call, std::string_view name) {
-  call.plan().Add(kCatalogueShard, {wire::DESCRIBE, {.key = KeyOf(name)}});
-  call.Run();
-  if (!call.description()) return nullptr;
-  const Term creator{call.description()->term()};
-  auto found =
-      std::make_shared<KnownParameter>(wire::Decode(call.description()->spec()), Term::kNone);
-  if (found->spec.name != name) {
+  std::shared_ptr<KnownParameter> found = FindByKey(call, KeyOf(name));
+  if (found && found->spec.name != name) {
     Fail("the names {} and {} have the same hash: rename one", Quoted(name),
          Quoted(found->spec.name));
   }
-  AddAtOtherHolders(call.plan(), {wire::SEAL, {&found->spec, found->key, creator}});
-  call.Run();
   return found;
+}
+
+std::map<std::string, std::shared_ptr<KnownParameter>> ListParameters(Call& call) {
+  std::map<std::string, std::shared_ptr<KnownParameter>> all;
+  wire::IdPage page{};
+  uint64_t first = 0;
+  do {
+    call.plan().Add(kCatalogueShard, {.action = wire::LIST_PARAMETERS,
+                                      .target = {.key = ParameterKey{first}},
+                                      .answer = BytesOf(page)});
+    call.Run();
+    for (const uint64_t key :
+         std::span(page.ids).first(std::min<size_t>(page.size, page.ids.size()))) {
+      if (const std::shared_ptr<KnownParameter> found = FindByKey(call, ParameterKey{key}))
+        all[found->spec.name] = found;
+      first = key + 1;
+      call.waiter().Renew();
+    }
+  } while (page.page_count > 1);
+  return all;
 }
 
 bool IsInitialized(Call& call, std::string_view group) {
@@ -86,11 +116,11 @@ Turn::Turn(ClientCore& core, Call& call) : core_(&core) {
     term_ = Term{grant.term()};
   } else {
     claim_.emplace(core.membership().AwaitClaim(keys::kInitialiserSeat, call.waiter(), subject));
-    term_ = Term{static_cast<uint64_t>(claim_->tenure())};
+    term_ = TermOf(core.cluster().routing()->generation, claim_->tenure());
   }
   core.cluster().RelyOnState(call.waiter());
   call.plan().Add(kCatalogueShard, {wire::FENCE, {.term = term_}});
-  call.Run();
+  call.RunChore();
 }
 
 Turn::~Turn() {
@@ -112,7 +142,7 @@ void Turn::Discard() {
     call.plan().Add(kCatalogueShard, discard);
     AddAtOtherHolders(call.plan(), discard);
   }
-  call.Run();
+  call.RunChore();
 }
 
 std::shared_ptr<KnownParameter> Turn::Created(std::string_view name) const {
@@ -122,7 +152,8 @@ std::shared_ptr<KnownParameter> Turn::Created(std::string_view name) const {
 
 std::shared_ptr<KnownParameter> Turn::Create(Call& call, const Spec& spec, Bytes initial) {
   CheckWhole();
-  auto created = created_[spec.name] = std::make_shared<KnownParameter>(spec, term_);
+  auto created = created_[spec.name] =
+      std::make_shared<KnownParameter>(spec, term_, /*sealed=*/false);
   half_created_ = spec.name;
   // What an earlier term left is freed first, so that the two need not fit in memory together.
   const PlannedPart discard = {wire::DISCARD, created->target()};
@@ -165,8 +196,9 @@ void Turn::Finish(Call& call, std::string_view group) {
   for (const auto& [name, created] : created_) {
     AddAtOtherHolders(call.plan(), {wire::SEAL, created->target()});
     created->term = Term::kNone;
+    core_->ledger().NoteParameter(name, term_);
   }
-  call.Run();
+  call.RunChore();
 }
 
 }  // namespace gradwell

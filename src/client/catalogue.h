@@ -22,6 +22,9 @@ namespace gradwell {
 // its shards does not.
 std::shared_ptr<KnownParameter> FindParameter(Call& call, std::string_view name);
 
+// All that exist, by name.
+std::map<std::string, std::shared_ptr<KnownParameter>> ListParameters(Call& call);
+
 // Whether a turn has finished the group.
 bool IsInitialized(Call& call, std::string_view group);
 void WaitUntilInitialized(ClientCore& core, Call& call, std::string_view group);

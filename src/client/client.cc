@@ -2,11 +2,14 @@
 
 #include "base/fail.h"
 #include "base/log.h"
+#include "client/audit.h"
 #include "client/call.h"
 #include "client/catalogue.h"
 #include "client/core.h"
+#include "client/load.h"
+#include "client/open.h"
+#include "membership/checkpoint_request.h"
 #include "membership/keys.h"
-#include "param/dtype.h"
 
 namespace gradwell {
 
@@ -24,72 +27,6 @@ void PushAndPull(ClientCore& core, const Gradients& gradients, const Outputs& ou
   Call call(core);
   call.Add(gradients, outputs);
   call.Run();
-}
-
-// Looks among the parameters of this thread's Initialize() too.
-std::shared_ptr<KnownParameter> Find(ClientCore& core, Call& call, std::string_view name) {
-  const Turn* turn = core.current_turn();
-  std::shared_ptr<KnownParameter> known = turn != nullptr ? turn->Created(name) : nullptr;
-  if (!known) known = FindParameter(call, name);
-  if (known) core.cluster().RelyOnState(call.waiter());
-  return known;
-}
-
-std::shared_ptr<KnownParameter> Create(ClientCore& core, Call& call, const Spec& spec,
-                                       Bytes initial) {
-  if (Turn* group_turn = core.current_turn()) return group_turn->Create(call, spec, initial);
-  for (;;) {
-    try {
-      Turn turn(core, call);
-      if (std::shared_ptr<KnownParameter> known = FindParameter(call, spec.name)) return known;
-      std::shared_ptr<KnownParameter> created = turn.Create(call, spec, initial);
-      turn.Finish(call);
-      return created;
-    } catch (const Superseded& error) {
-      Log(LogLevel::kDebug, "trying again: {}", error.what());
-    }
-  }
-}
-
-std::shared_ptr<OpenParameter> Open(const std::shared_ptr<ClientCore>& core, const Spec& spec,
-                                    Bytes initial) {
-  try {
-    spec.Validate();
-  } catch (const InvalidArgument& error) {
-    Fail("open {}: {}", Quoted(spec.name), error.what());
-  }
-  if (!spec.is_table && initial.size() != spec.bytes()) {
-    Fail("open {}: shape {} of {} takes {} bytes, but the initial values have {}",
-         Quoted(spec.name), ShapeText(spec.shape), DTypeName(spec.dtype), spec.bytes(),
-         initial.size());
-  }
-  Call call(*core);
-  std::shared_ptr<KnownParameter> known = Find(*core, call, spec.name);
-  if (!known) known = Create(*core, call, spec, initial);
-  if (!known->spec.SameIdentity(spec)) {
-    Fail("open {}: it exists as {}, but was asked for as {} (use another name)", Quoted(spec.name),
-         known->spec.Describe(), spec.Describe());
-  }
-  if (known->spec != spec) {
-    Log(LogLevel::kWarning, "{} exists with another {}; keeping the stored one", Quoted(spec.name),
-        known->spec.rule.lr != spec.rule.lr ? "learning rate"
-        : known->spec.init != spec.init     ? "initializer"
-                                            : "optimizer setting");
-  }
-  return std::make_shared<OpenParameter>(core, std::move(known));
-}
-
-std::shared_ptr<OpenParameter> Get(const std::shared_ptr<ClientCore>& core, std::string_view name,
-                                   bool is_table) {
-  const std::string_view kind = is_table ? "table" : "tensor";
-  Call call(*core);
-  std::shared_ptr<KnownParameter> known = Find(*core, call, name);
-  if (!known) Fail("there is no {} named {}", kind, Quoted(name));
-
-  if (known->spec.is_table != is_table) {
-    Fail("{} was asked for as a {}, but it is {}", Quoted(name), kind, known->spec.Describe());
-  }
-  return std::make_shared<OpenParameter>(core, std::move(known));
 }
 
 // While it lives, the parameters that this thread creates belong to the turn.
@@ -117,7 +54,7 @@ Tensor Client::OpenTensor(std::string_view name, const ArrayView& initial,
                      .dtype = initial.dtype(),
                      .shape = initial.shape().value_or(Shape{count}),
                      .rule = Rule::From(optimizer)};
-  return Tensor(Open(core_, spec, initial.bytes()));
+  return Tensor(OpenOrCreate(core_, spec, initial.bytes()));
 }
 
 Table Client::OpenTable(std::string_view name, size_t dim, const Optimizer& optimizer,
@@ -127,12 +64,16 @@ Table Client::OpenTable(std::string_view name, size_t dim, const Optimizer& opti
                      .shape = {static_cast<int64_t>(dim)},
                      .rule = Rule::From(optimizer),
                      .init = RowInit::From(init)};
-  return Table(Open(core_, spec, {}));
+  return Table(OpenOrCreate(core_, spec, {}));
 }
 
-Tensor Client::GetTensor(std::string_view name) const { return Tensor(Get(core_, name, false)); }
+Tensor Client::GetTensor(std::string_view name) const {
+  return Tensor(OpenExisting(core_, name, false));
+}
 
-Table Client::GetTable(std::string_view name) const { return Table(Get(core_, name, true)); }
+Table Client::GetTable(std::string_view name) const {
+  return Table(OpenExisting(core_, name, true));
+}
 
 bool Client::Initialize(bool selected, const std::function<void()>& create,
                         std::string_view group) const {
@@ -166,6 +107,16 @@ bool Client::Initialize(bool selected, const std::function<void()>& create,
   }
   return false;
 }
+
+std::string Client::Checkpoint() const {
+  const Membership& membership = core_->membership("a checkpoint");
+  Waiter waiter = core_->NewWaiter();
+  std::string path = RequestCheckpoint(membership, waiter);
+  AwaitGeneration(*core_);  // A rewind may have come first.
+  return path;
+}
+
+void Client::Load(const std::string& path) const { LoadModel(*this, ModelFile(path)); }
 
 bool Client::Once(std::string_view name, const std::function<void()>& action) const {
   keys::CheckName("an action", name);

@@ -36,14 +36,11 @@ ClientCore::ClientCore(const ClientSetup& setup, ClientOptions options, Waiter& 
       membership_(setup.store.empty()
                       ? nullptr
                       : std::make_unique<Membership>(setup.store, Member::Self(setup.role),
-                                                     MembershipOptions(), waiter)) {
-  if (setup.fixed_servers.empty()) {
-    cluster_ = std::make_unique<PlacedCluster>(*membership_, waiter);
-  } else {
-    cluster_ = std::make_unique<FixedCluster>(setup.fixed_servers, waiter);
-  }
-  cluster_->routing();  // Reports a loss.
-}
+                                                     MembershipOptions(), waiter)),
+      cluster_(setup.fixed_servers.empty()
+                   ? std::unique_ptr<Cluster>(std::make_unique<PlacedCluster>(*membership_, waiter))
+                   : std::make_unique<FixedCluster>(setup.fixed_servers, waiter)),
+      ledger_(cluster_->routing()->generation) {}
 
 Membership& ClientCore::membership(std::string_view needed_by) {
   CheckProcess();
@@ -85,7 +82,7 @@ void ClientCore::set_current_turn(Turn* turn) {
 std::unique_ptr<Session> ClientCore::TakeSession() {
   CheckProcess();
   const std::lock_guard lock(mutex_);
-  if (idle_sessions_.empty()) return std::make_unique<Session>(*cluster_);
+  if (idle_sessions_.empty()) return std::make_unique<Session>(*cluster_, ledger_);
   std::unique_ptr<Session> session = std::move(idle_sessions_.back());
   idle_sessions_.pop_back();
   return session;

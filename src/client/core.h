@@ -23,13 +23,17 @@ class Turn;
 
 // What a handle knows of its parameter.
 struct KnownParameter {
-  KnownParameter(Spec known, Term creator)
-      : spec(std::move(known)), key(KeyOf(spec.name)), term(creator) {}
+  KnownParameter(Spec known, Term created_in, bool sealed)
+      : spec(std::move(known)),
+        key(KeyOf(spec.name)),
+        creator(created_in),
+        term(sealed ? Term::kNone : created_in) {}
 
   Target target() const { return {&spec, key, term}; }
 
   const Spec spec;
   const ParameterKey key;
+  const Term creator;
   std::atomic<Term> term;  // Term::kNone once it is sealed.
 };
 
@@ -70,6 +74,8 @@ class ClientCore {
   FixedCluster* fixed_cluster() { return dynamic_cast<FixedCluster*>(cluster_.get()); }
   // Throws InvalidArgument, saying what needs it, if there is no store.
   Membership& membership(std::string_view needed_by = "this call");
+  bool has_store() const { return membership_ != nullptr; }
+  Ledger& ledger() { return ledger_; }
   AsyncQueue& async_queue();
 
   // Whether this is a forked child's copy, which CheckProcess() refuses.
@@ -93,7 +99,8 @@ class ClientCore {
   const pid_t process_;
   const ClientOptions options_;
   const std::unique_ptr<Membership> membership_;
-  std::unique_ptr<Cluster> cluster_;
+  const std::unique_ptr<Cluster> cluster_;
+  Ledger ledger_;
 
   std::mutex mutex_;
   std::map<std::thread::id, Turn*> turns_;

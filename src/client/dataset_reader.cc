@@ -50,7 +50,20 @@ void DatasetReader::HandBack() {
 }
 
 void DatasetReader::Release(HeldTask& task, const std::string& failure) {
-  if (std::exchange(task.held, false)) master_.Release(task.stream.ordinal(), failure);
+  if (IsHeld(task)) master_.Release(task.stream.ordinal(), failure);
+  task.held = false;
+}
+
+bool DatasetReader::IsHeld(const HeldTask& task) const {
+  return task.held && task.generation == master_.generation();
+}
+
+// Its batches that are still out are pushed as nothing. Whoever has the task next trains them.
+void DatasetReader::Void(HeldTask& task, const VoidGrant& reason) {
+  const bool is_rewound = core_->cluster().routing()->generation != task.generation;
+  Log(is_rewound ? LogLevel::kDebug : LogLevel::kWarning, "handing a task back: {}", reason.what());
+  task.voided = true;
+  Release(task, {});
 }
 
 std::optional<Batch> DatasetReader::Next(std::optional<uint32_t> pass) {
@@ -64,7 +77,7 @@ std::optional<Batch> DatasetReader::Next(std::optional<uint32_t> pass) {
   while (pass && !unpushed_.empty() && unpushed_.front()->asked_pass < pass) {
     SkipOldest("the next pass was asked for");
   }
-  while (!reading_ || !reading_->held || reading_->read == reading_->rows.batches) {
+  while (!reading_ || !IsHeld(*reading_) || reading_->read == reading_->rows.batches) {
     if (!TakeTask(pass)) return std::nullopt;
   }
   return ReadBatch(pass);
@@ -90,9 +103,12 @@ bool DatasetReader::TakeTask(std::optional<uint32_t> pass) {
   if (!answer.failure().empty())
     Fail<Error>("dataset {}: {}", Quoted(dataset_->name), answer.failure());
   ended_ = answer.kind() == wire::TaskAnswer::ENDED;
+  if (ended_ && (!pass || *pass + 1 == dataset_->record.passes))
+    core_->ledger().NoteEnded(dataset_->name);
   if (answer.kind() != wire::TaskAnswer::GRANT) return false;
 
-  reading_ = std::make_shared<HeldTask>(HeldTask{.rows = dataset_->plan.At(answer.ordinal())});
+  reading_ = std::make_shared<HeldTask>(
+      HeldTask{.rows = dataset_->plan.At(answer.ordinal()), .generation = master_.generation()});
   HeldTask& task = *reading_;
   task.stream.set_dataset(Number(dataset_->record.id));
   task.stream.set_ordinal(answer.ordinal());
@@ -108,6 +124,8 @@ bool DatasetReader::TakeTask(std::optional<uint32_t> pass) {
     const std::function<void()>& check_interrupt = core_->options().check_interrupt;
     Waiter reading = Waiter(std::nullopt, check_interrupt).Checking(still_working_).Silent();
     rows_.Load(task.rows, [&] { reading.CheckIn({}); });
+  } catch (const VoidGrant& reason) {
+    Void(task, reason);
   } catch (const Error& error) {
     Release(task, error.what());
     throw;
@@ -176,27 +194,27 @@ void DatasetReader::Push(BatchData& batch, const Gradients& gradients, const Out
   core_->CheckProcess();
   CheckPushable(batch);
   HeldTask& task = *batch.task;
-  if (!task.voided) {
-    try {
+  bool pulled = false;
+  try {
+    if (!task.voided) {
       Call call(*core_);
       call.waiter() = call.waiter().Checking(still_working_);
-      call.UseTask(task.stream, batch.number);
+      call.UseTask({&task.stream, batch.number, task.generation});
       call.Add(gradients, outputs);
       call.Run();
       batch.was_new = call.applied();
-    } catch (const StreamGap& gap) {
-      Log(LogLevel::kWarning, "handing a task back: {}", gap.what());
-      task.voided = true;
-      Release(task, {});
+      pulled = true;
     }
+    // If every shard had it already, another trainer is ahead in this task. Catch up with it.
+    if (IsHeld(task))
+      NoteApplied(task, batch.was_new ? batch.number : std::max(batch.number, CountApplied(task)));
+  } catch (const VoidGrant& reason) {
+    Void(task, reason);
   }
-  if (task.voided) {
+  if (!pulled) {
     Call call(*core_);
     call.Add({}, outputs);
     call.Run();
-  } else if (task.held) {
-    // If every shard had it already, another trainer is ahead in this task. Catch up with it.
-    NoteApplied(task, batch.was_new ? batch.number : std::max(batch.number, CountApplied(task)));
   }
   batch.state = State::kPushed;
   std::erase_if(unpushed_, [&](const auto& each) { return each.get() == &batch; });
@@ -206,7 +224,7 @@ void DatasetReader::Push(BatchData& batch, const Gradients& gradients, const Out
 uint64_t DatasetReader::CountApplied(const HeldTask& task) {
   Call call(*core_);
   call.waiter() = call.waiter().Checking(still_working_);
-  call.UseTask(task.stream, 0);
+  call.UseTask({&task.stream, 0, task.generation});
   std::vector<uint64_t> counts(call.plan().shard_count());
   for (uint32_t shard = 0; shard < counts.size(); ++shard) {
     call.plan().Add(ShardId{shard},

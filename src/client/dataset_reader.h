@@ -17,6 +17,7 @@ namespace gradwell {
 struct HeldTask {
   wire::TaskStream stream;
   TaskRows rows;
+  Generation generation{};
   uint64_t read = 0;     // Batches that were handed out or passed over.
   uint64_t applied = 0;  // Batches that every shard is known to have.
   bool held = true;      // The master has been told of neither its end nor its release.
@@ -70,6 +71,8 @@ class DatasetReader : public std::enable_shared_from_this<DatasetReader> {
 
  private:
   void SkipOldest(std::string_view why);
+  void Void(HeldTask& task, const VoidGrant& reason);
+  bool IsHeld(const HeldTask& task) const;
   bool TakeTask(std::optional<uint32_t> pass);
   Batch ReadBatch(std::optional<uint32_t> asked_pass);
   void CheckPushable(const BatchData& batch) const;

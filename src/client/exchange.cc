@@ -81,6 +81,17 @@ void Exchange::Abandon(StreamId new_stream) {
   std::fill(shards_.begin(), shards_.end(), ShardProgress{});
 }
 
+void Exchange::Restart() {
+  unfinished_shards_ = 0;
+  applied_ = false;
+  description_.reset();
+  for (ShardProgress& shard : shards_) {
+    shard.acknowledged = 0;
+    if (shard.unprepared || shard.total > 0) ++unfinished_shards_;
+  }
+  Reroute(*routing_);
+}
+
 bool Exchange::CanSend(uint32_t route) const {
   if (routes_[route].unanswered_bytes >= kWindowBytes) return false;
   const std::vector<ShardId>& shards = routing_->shards_of_route[route];

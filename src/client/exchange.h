@@ -16,6 +16,7 @@ namespace gradwell {
 struct TaskUpdate {
   const wire::TaskStream* stream = nullptr;
   uint64_t batch = 0;
+  Generation generation{};  // Of its grant.
 };
 
 // Carries plans out over one stream of updates: what to send on each route, what each reply means,
@@ -37,6 +38,12 @@ class Exchange {
   // Gives up a plan that is unfinished. Shards may be anywhere in it, so a new stream follows.
   void Abandon(StreamId new_stream);
 
+  // Takes every part for unsent, since the shards that acknowledged them have been rewound.
+  void Restart();
+
+  StreamId stream() const { return stream_; }
+  // Of the stream's latest update at the shard.
+  uint64_t number(ShardId shard) const { return shards_[Number(shard)].number; }
   bool done() const { return unfinished_shards_ == 0; }
   // Whether the route has another frame, and room for it.
   bool CanSend(uint32_t route) const;

@@ -54,9 +54,10 @@ void MasterLink::Connect(Waiter& waiter, const Waiter::Subject& subject) {
   }
   FrameStream& stream = connection_->stream;
   stream.Send(hello_, waiter, subject);
-  for (const uint64_t ordinal : unconfirmed_) stream.Send(DoneNote(ordinal), waiter, subject);
+  for (const uint64_t ordinal : unconfirmed_)
+    stream.Send(Stamped(DoneNote(ordinal)), waiter, subject);
   for (const auto& [ordinal, held] : held_)
-    stream.Send(NoteOf(held.progress, true), waiter, subject);
+    stream.Send(Stamped(NoteOf(held.progress, true)), waiter, subject);
 }
 
 wire::TaskAnswer MasterLink::Ask(const wire::TaskAsk& ask, Waiter& waiter) {
@@ -90,17 +91,24 @@ wire::TaskAnswer MasterLink::Ask(const wire::TaskAsk& ask, Waiter& waiter) {
       throw;
     }
     unconfirmed_.clear();
+    if (Generation{answer.generation()} != generation_) held_.clear();
+    generation_ = Generation{answer.generation()};
     if (answer.kind() != wire::TaskAnswer::NOT_YET || ask.cannot_wait()) return answer;
     waiter.Renew();
-    trouble = "the remaining tasks are with other trainers";
+    trouble = "the remaining tasks are with other trainers, or the end waits for a checkpoint";
     waiter.CheckIn(subject);
   }
+}
+
+wire::TrainerNote MasterLink::Stamped(wire::TrainerNote note) const {
+  note.set_generation(Number(generation_));
+  return note;
 }
 
 void MasterLink::Tell(const wire::TrainerNote& note) {
   try {
     if (IsCurrent()) {
-      connection_->stream.Queue(note);
+      connection_->stream.Queue(Stamped(note));
       if (!connection_->stream.Flush()) throw Disconnected("it takes no more");
     } else if (Since(last_attempt_) > kReconnectInterval) {
       last_attempt_ = Clock::now();

@@ -23,6 +23,8 @@ class MasterLink {
 
   // Waits for a grant or the end, unless the ask cannot wait. Each answer renews the deadline.
   wire::TaskAnswer Ask(const wire::TaskAsk& ask, Waiter& waiter);
+  // Of the last answer. When it changes, all tasks that were held are forgotten.
+  Generation generation() const { return generation_; }
 
   void Start(uint64_t ordinal, uint64_t batches, const std::string& description);
   // The first advance is sent at once, so that a death after it is known to have got further. The
@@ -49,12 +51,14 @@ class MasterLink {
 
   bool IsCurrent() const;
   void Connect(Waiter& waiter, const Waiter::Subject& subject);
+  wire::TrainerNote Stamped(wire::TrainerNote note) const;
   void Tell(const wire::TrainerNote& note);
 
   const Membership* membership_;
   wire::TrainerHello hello_;
   std::optional<Connection> connection_;
   Seat master_;  // Its holder is kept while the store, and so that record, is down.
+  Generation generation_{};
   std::map<uint64_t, Held> held_;
   std::vector<uint64_t> unconfirmed_;  // Done since the master last answered.
   Clock::time_point last_report_;

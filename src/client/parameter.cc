@@ -4,6 +4,7 @@
 #include "base/fail.h"
 #include "client/call.h"
 #include "client/core.h"
+#include "client/id_pages.h"
 #include "gradwell/client.h"
 #include "param/sharding.h"
 
@@ -96,33 +97,10 @@ uint64_t Table::CountRows() const {
 
 std::vector<int64_t> Table::ListIds() const {
   std::vector<int64_t> ids;
-  Cluster& cluster = open().core().cluster();
-  std::shared_ptr<const Routing> routing = cluster.routing();
-  std::vector<wire::IdPage> pages(routing->shard_count());
-  for (uint32_t page = 0, page_count = 1; page < page_count;) {
-    Call call(open().core());
-    for (uint32_t shard = 0; shard < pages.size(); ++shard) {
-      call.plan().Add(ShardId{shard}, {.action = wire::LIST_IDS,
-                                       .target = open().target(),
-                                       .block = page,
-                                       .answer = BytesOf(pages[shard])});
-    }
-    call.Run();
-    ++page;
-    // Another copy of a shard has its ids on other pages.
-    if (cluster.routing() != routing) {
-      routing = cluster.routing();
-      ids.clear();
-      page = 0;
-      continue;
-    }
-    for (const wire::IdPage& answer : pages) {
-      ids.insert(ids.end(), answer.ids.data(),
-                 answer.ids.data() + std::min<size_t>(answer.size, answer.ids.size()));
-      page_count = std::max(page_count, static_cast<uint32_t>(answer.page_count));
-    }
-  }
-  // A page that split meanwhile shows some ids twice.
+  VisitIds(open(), [&](std::span<const uint64_t> page) {
+    ids.insert(ids.end(), page.begin(), page.end());
+  });
+
   std::sort(ids.begin(), ids.end());
   ids.erase(std::unique(ids.begin(), ids.end()), ids.end());
   return ids;

@@ -10,6 +10,11 @@ PlacedCluster::PlacedCluster(const Membership& membership, Waiter& waiter)
   membership.AwaitSettings(waiter);
   const Waiter::Subject subject = [&] {
     const std::shared_ptr<const Roster> roster = membership.roster();
+    if (roster->IsRestoring()) {
+      return fmt::format(
+          "{} to be restored: {}", membership.address(),
+          roster->RestoreError().empty() ? ListSome(roster->Problems()) : roster->RestoreError());
+    }
     for (uint32_t index = 0; roster->settings && index < roster->settings->servers; ++index) {
       if (roster->server(index)) continue;
       return fmt::format("server {} of {}: none has registered with that index", index,
@@ -17,8 +22,17 @@ PlacedCluster::PlacedCluster(const Membership& membership, Waiter& waiter)
     }
     return fmt::format("a master to place the shards of {}", membership.address());
   };
-  membership.Await([](const Roster& roster) { return roster.placement != nullptr; }, waiter,
-                   subject);
+  const auto is_ready = [](const Roster& roster) {
+    if (const std::string loss = roster.FinalLoss(); !loss.empty()) throw DataLoss(loss);
+    return roster.placement != nullptr && !roster.IsRestoring();
+  };
+  membership.Await(is_ready, waiter, subject);
+}
+
+void PlacedCluster::NoteLoss(ShardId shard) {
+  const std::lock_guard lock(mutex_);
+  loss_ = fmt::format("shard {} lacks a parameter that this client uses (connect again)",
+                      Number(shard));
 }
 
 std::shared_ptr<const Routing> PlacedCluster::routing() {
@@ -29,10 +43,10 @@ std::shared_ptr<const Routing> PlacedCluster::routing() {
     if (!roster_ || roster->placement != roster_->placement) {
       routing_ = std::make_shared<const Routing>(Routing::To(*roster->placement));
     }
-    if (const std::optional<ShardId> lost = roster->LostShard()) NoteLoss(*lost);
+    if (loss_.empty()) loss_ = roster->FinalLoss();
     roster_ = std::move(roster);
   }
-  if (const int64_t shard = lost_shard_; shard >= 0) throw DataLoss(DescribeLoss(ShardId(shard)));
+  if (!loss_.empty()) throw DataLoss(loss_);
   return routing_;
 }
 

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <atomic>
 #include <mutex>
 
 #include "client/cluster.h"
@@ -12,7 +11,8 @@ namespace gradwell {
 // stands.
 class PlacedCluster : public Cluster {
  public:
-  // Waits for the first placement. The membership must outlive this.
+  // Waits until the shards are placed, and restored if they are to be. The membership must outlive
+  // this.
   PlacedCluster(const Membership& membership, Waiter& waiter);
 
   std::shared_ptr<const Routing> routing() override;
@@ -21,12 +21,12 @@ class PlacedCluster : public Cluster {
   std::string Describe(const Route& route) const override;
   FrameStream Dial(const Route& route, Waiter& waiter, const Waiter::Subject& subject) override;
   void RelyOnState(Waiter& waiter) override;
-  void NoteLoss(ShardId shard) override { lost_shard_ = Number(shard); }
+  void NoteLoss(ShardId shard) override;
 
  private:
   const Membership* membership_;
-  std::atomic<int64_t> lost_shard_ = -1;
   std::mutex mutex_;
+  std::string loss_;
   std::shared_ptr<const Roster> roster_;
   std::shared_ptr<const Routing> routing_;
 };

@@ -1,6 +1,7 @@
 #include "client/plan.h"
 
 #include <algorithm>
+#include <set>
 #include <tuple>
 
 #include "param/sharding.h"
@@ -102,6 +103,17 @@ void Plan::ReadBlocks(const Target& tensor, MutableBytes out) {
     Add(layout.ShardOf(block),
         {.action = wire::PULL, .target = tensor, .block = block, .answer = layout.Cut(out, block)});
   }
+}
+
+bool Plan::OverwritesInput() const {
+  std::set<const std::byte*> inputs;
+  for (const ShardPlan& shard : shards_) {
+    for (const PlannedPart& part : shard.parts) {
+      if (part.rows == 0 && !part.values.empty()) inputs.insert(part.values.data());
+      if (part.rows == 0 && inputs.contains(part.answer.data())) return true;
+    }
+  }
+  return false;
 }
 
 bool Plan::Involves(ShardId shard) const {

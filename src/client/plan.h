@@ -56,6 +56,8 @@ class Plan {
   // Stops borrowing the rows written so far, and returns the last of them as they will be sent.
   const RowBatch* CopyWrittenRows();
 
+  // Whether answers go where a tensor's gradient is sent from, so that it cannot all be sent twice.
+  bool OverwritesInput() const;
   bool Involves(ShardId shard) const;
   // Returns the shard's parts: its writes in stream order, and each read after the writes that it
   // must see. Nothing can be added afterwards.

@@ -5,7 +5,7 @@
 namespace gradwell {
 
 Routing Routing::To(const Placement& placement) {
-  Routing routing;
+  Routing routing = {.generation = placement.generation};
   std::map<Copy, uint32_t> route_of_lane;
   for (const Chain& chain : placement.chains) {
     const Copy head = chain.lost() ? Copy() : chain.members.front();

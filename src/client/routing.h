@@ -20,6 +20,7 @@ struct Routing {
   std::vector<std::vector<ShardId>> shards_of_route;
   std::vector<uint32_t> route_of_shard;
   std::vector<Epoch> epochs;
+  Generation generation{};
 
   static Routing To(const Placement& placement);
 

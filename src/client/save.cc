@@ -1,70 +1,119 @@
-#include "client/save.h"
-
+// Client::Save().
 #include <algorithm>
-#include <functional>
+#include <deque>
 
-#include "base/interrupt.h"
-#include "checkpoint/model_file.h"
+#include "base/atomic_file.h"
+#include "base/fail.h"
+#include "checkpoint/model_writer.h"
+#include "checkpoint/row_sorter.h"
+#include "client/audit.h"
+#include "client/catalogue.h"
+#include "client/id_pages.h"
+#include "membership/model_notes.h"
 
 namespace gradwell {
 namespace {
 
-struct Entry {
-  ArrayInfo info;
-  std::function<void(AtomicFile&)> write;
-};
+constexpr size_t kPullBytes = 8 * kMiB;
 
-void WriteTensor(const Tensor& tensor, AtomicFile& file) {
-  Buffer values;
-  tensor.Pull({tensor.dtype(), values.Resize(tensor.size() * DTypeSize(tensor.dtype()))});
-  file.Append(values.bytes());
+// A call that never waits would not look.
+void CheckInterrupt(const OpenParameter& parameter) {
+  if (const std::function<void()>& check = parameter.core().options().check_interrupt) check();
 }
 
-void WriteRows(const Table& table, std::span<const int64_t> ids, AtomicFile& file) {
-  const size_t row_bytes = table.dim() * sizeof(float);
-  const size_t rows_at_once = 8 * kMiB / (row_bytes + sizeof(int64_t));
-  Buffer rows;
-  while (!ids.empty()) {
-    ThrowIfInterrupted();
-    const size_t count = std::min(rows_at_once, ids.size());
-    table.Pull(ids.first(count), {DType::kFloat32, rows.Resize(count * row_bytes)});
-    file.Append(rows.bytes());
-    ids = ids.subspan(count);
+void StreamBlocks(const OpenParameter& tensor, const ModelPart::Sink& sink) {
+  const BlockLayout layout(tensor.spec(), tensor.core().cluster().routing()->shard_count());
+  Buffer buffer;
+  for (uint32_t block = 0; block < layout.block_count(); CheckInterrupt(tensor)) {
+    const MutableBytes room = buffer.Resize(std::min(kPullBytes, tensor.spec().bytes()));
+    size_t used = 0;
+    Call call(tensor.core());
+    for (; block < layout.block_count() && used + layout.SizeBytes(block) <= room.size();
+         used += layout.SizeBytes(block++)) {
+      call.plan().Add(layout.ShardOf(block),
+                      {.action = wire::PULL,
+                       .target = tensor.target(),
+                       .block = block,
+                       .answer = room.subspan(used, layout.SizeBytes(block))});
+    }
+    call.Run();
+    sink(room.first(used));
   }
 }
+
+void StreamRows(const OpenParameter& table, RowSorter& sorted, const ModelPart::Sink& sink) {
+  const size_t row_bytes = table.spec().bytes();
+  Buffer buffer;
+  sorted.VisitIds([&](std::span<const int64_t> ids, auto /*rows*/) {
+    for (size_t count = 0; !ids.empty(); ids = ids.subspan(count)) {
+      count = std::min(kPullBytes / (row_bytes + sizeof(int64_t)), ids.size());
+      Call call(table.core());
+      call.Read(table, ids.first(count), {DType::kFloat32, buffer.Resize(count * row_bytes)});
+      call.Run();
+      sink(buffer.bytes());
+      CheckInterrupt(table);
+    }
+  });
+}
+
+class Saver {
+ public:
+  void Add(const std::shared_ptr<ClientCore>& core, std::shared_ptr<KnownParameter> known) {
+    const OpenParameter& parameter = parameters_.emplace_back(core, std::move(known));
+    if (!parameter.spec().is_table) {
+      return parts_.push_back(
+          {parameter.spec(), [&](const ModelPart::Sink& sink) { StreamBlocks(parameter, sink); }});
+    }
+    RowSorter& sorted = SortIds(parameter);
+    parts_.push_back({parameter.spec(),
+                      [&](const ModelPart::Sink& sink) { StreamRows(parameter, sorted, sink); },
+                      sorted.CountRows(),
+                      [&](const ModelPart::Sink& sink) {
+                        sorted.VisitIds([&](auto ids, auto /*rows*/) { sink(std::as_bytes(ids)); });
+                      }});
+  }
+
+  const std::vector<ModelPart>& parts() const { return parts_; }
+
+ private:
+  RowSorter& SortIds(const OpenParameter& table) {
+    RowSorter& sorted = sorters_.emplace_back(0);
+    VisitIds(table, [&](std::span<const uint64_t> ids) {
+      held_bytes_ -= sorted.held_bytes();
+      for (const uint64_t id : ids) sorted.Add(id, nullptr);
+      held_bytes_ += sorted.held_bytes();
+      if (held_bytes_ < RowSorter::kMemoryBytes) return;
+      for (RowSorter& each : sorters_) each.Spill();
+      held_bytes_ = 0;
+      CheckInterrupt(table);
+    });
+    return sorted;
+  }
+
+  std::deque<OpenParameter> parameters_;
+  std::deque<RowSorter> sorters_;
+  size_t held_bytes_ = 0;
+  std::vector<ModelPart> parts_;
+};
 
 }  // namespace
 
-void SaveModel(const std::string& path, const std::vector<Tensor>& tensors,
-               const std::vector<Table>& tables, Metadata metadata) {
-  std::vector<Entry> entries;
-  entries.reserve(tensors.size() + 2 * tables.size());
-  for (const Tensor& tensor : tensors) {
-    entries.push_back({{tensor.name(), tensor.dtype(), tensor.shape()},
-                       [&](AtomicFile& file) { WriteTensor(tensor, file); }});
-  }
-  std::map<std::string, RowInit> inits;
-  std::map<std::string, std::vector<int64_t>> ids_of;
-  for (const Table& table : tables) {
-    inits[table.name()] = RowInit::From(table.initializer());
-    const std::span<const int64_t> ids = ids_of[table.name()] = table.ListIds();
-    const auto rows = static_cast<int64_t>(ids.size());
-    entries.push_back({{IdsEntry(table.name()), DType::kInt64, {rows}},
-                       [ids](AtomicFile& file) { file.Append(std::as_bytes(ids)); }});
-    entries.push_back(
-        {{ValuesEntry(table.name()), DType::kFloat32, {rows, static_cast<int64_t>(table.dim())}},
-         [&table, ids](AtomicFile& file) { WriteRows(table, ids, file); }});
-  }
-  std::stable_partition(entries.begin(), entries.end(),
-                        [](const Entry& entry) { return DTypeSize(entry.info.dtype) == 8; });
-
-  std::vector<ArrayInfo> infos;
-  infos.reserve(entries.size());
-  for (const Entry& entry : entries) infos.push_back(entry.info);
-  AddModelMetadata(inits, metadata);
+void Client::Save(const std::string& path) const {
   AtomicFile file(path);
-  file.Append(AsBytes(EncodeSafetensorsHeader(infos, metadata)));
-  for (const Entry& entry : entries) entry.write(file);
+  const Generation generation = AwaitGeneration(*core_);
+  Call call(*core_);
+  const ModelNotes notes = core_->has_store()
+                               ? ReadModelNotes(core_->membership().store(), call.waiter())
+                               : ModelNotes();
+  Saver saver;
+  for (const auto& [name, known] : ListParameters(call)) {
+    if (!notes.omitted.contains(name)) saver.Add(core_, known);
+  }
+  WriteModel(saver.parts(), notes.metadata, file.draft());
+  if (AwaitGeneration(*core_) != generation) {
+    Fail<DataLoss>("the cluster was rewound while {} was being saved, so that is left as it was",
+                   path);
+  }
   file.Commit();
 }
 

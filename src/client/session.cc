@@ -9,11 +9,23 @@
 
 namespace gradwell {
 
-Session::Session(Cluster& cluster)
+namespace {
+
+uint64_t Microseconds() {
+  const auto now = std::chrono::system_clock::now().time_since_epoch();
+  return std::chrono::duration_cast<std::chrono::microseconds>(now).count();
+}
+
+}  // namespace
+
+Session::Session(Cluster& cluster, Ledger& ledger)
     : cluster_(&cluster),
+      ledger_(&ledger),
       routing_(cluster.routing()),
+      generation_(routing_->generation),
       plan_(routing_->shard_count()),
-      exchange_(*routing_, plan_, StreamId{UniqueNumber()}),
+      updates_(*routing_, plan_, StreamId{UniqueNumber()}),
+      chores_(*routing_, plan_, StreamId{UniqueNumber()}),
       links_(routing_->route_count()) {}
 
 Plan& Session::NewPlan() {
@@ -26,19 +38,24 @@ std::string Session::Describe(ShardId shard) const {
   return fmt::format("shard {} on {}", Number(shard), cluster_->Describe(route));
 }
 
-void Session::Run(const TaskUpdate& task, Waiter& waiter) {
-  const auto now = std::chrono::system_clock::now().time_since_epoch();
-  exchange_.Begin(task, std::chrono::duration_cast<std::chrono::microseconds>(now).count());
+void Session::Run(const Errand& errand, Waiter& waiter) {
+  exchange_ = errand.is_chore ? &chores_ : &updates_;
+  exchange_->Begin(errand.task, Microseconds());
   std::string trouble;
   const Waiter::Subject subject = [&] {
-    return fmt::format("{}: {}", Describe(exchange_.AwaitedOn(route_)),
+    return fmt::format("{}: {}", Describe(exchange_->AwaitedOn(route_)),
                        trouble.empty() ? "it does not answer" : trouble);
   };
   try {
     for (Seconds pause{0.001};; pause = std::min(2 * pause, Seconds(0.05))) {
       FollowPlacement();
       try {
-        return Converse(waiter, subject);
+        if (EnterGeneration(errand)) {
+          Converse(waiter, subject);
+          if (Settle(errand)) return;
+        }
+        route_ = 0;
+        trouble = "the cluster is being rewound";
       } catch (const Disconnected& error) {
         trouble = error.what();
         links_[route_] = {};
@@ -51,12 +68,12 @@ void Session::Run(const TaskUpdate& task, Waiter& waiter) {
       }
       Log(LogLevel::kDebug, "sending again to {}", subject());
       DropBusyLinks();
-      exchange_.Reroute(*routing_);
+      exchange_->Reroute(*routing_);
       cluster_->AwaitChange(*routing_, pause, waiter, subject);
     }
   } catch (...) {
     DropBusyLinks();
-    exchange_.Abandon(StreamId{UniqueNumber()});
+    exchange_->Abandon(StreamId{UniqueNumber()});
     throw;
   }
 }
@@ -64,7 +81,7 @@ void Session::Run(const TaskUpdate& task, Waiter& waiter) {
 // Frames on their way point into the caller's arrays, and their replies would confuse the next.
 void Session::DropBusyLinks() {
   for (uint32_t route = 0; route < links_.size(); ++route) {
-    if (exchange_.AwaitsReply(route)) links_[route] = {};
+    if (exchange_->AwaitsReply(route)) links_[route] = {};
   }
 }
 
@@ -82,7 +99,40 @@ void Session::FollowPlacement() {
   links_ = std::move(links);
   routing_ = std::move(latest);
   route_ = 0;
-  exchange_.Reroute(*routing_);
+  updates_.Reroute(*routing_);
+  chores_.Reroute(*routing_);
+}
+
+// Returns false if the placement has yet to show the generation that the errand needs. Each section
+// names an epoch, so shards take it only in the generation that it was sent for.
+bool Session::EnterGeneration(const Errand& errand) {
+  while (errand.audit && ledger_->audited() < routing_->generation) {
+    errand.audit();
+    FollowPlacement();
+  }
+  const TaskUpdate& task = errand.task;
+  if (task.stream != nullptr && task.generation > routing_->generation) return false;
+  if (task.stream != nullptr && task.generation < routing_->generation)
+    throw VoidGrant("the cluster was rewound");
+  if (std::exchange(generation_, routing_->generation) == routing_->generation) return true;
+  chores_.Abandon(StreamId{UniqueNumber()});
+  if (errand.is_chore) {
+    chores_.Begin({}, Microseconds());
+  } else if (updates_.sent_write() && plan_.OverwritesInput()) {
+    ledger_->FailAudit(
+        "the cluster was rewound during a call whose output had begun to replace its gradient "
+        "(connect again)");
+  } else {
+    // The audit has shown that the stream's earlier updates are there.
+    updates_.Restart();
+  }
+  return true;
+}
+
+// Returns false if the update may have been undone since it was acknowledged.
+bool Session::Settle(const Errand& errand) {
+  if (errand.is_chore || errand.task.stream != nullptr || !updates_.sent_write()) return true;
+  return ledger_->NoteUpdate(generation_, updates_, routing_->shard_count());
 }
 
 void Session::Converse(Waiter& waiter, const Waiter::Subject& subject) {
@@ -94,7 +144,7 @@ void Session::Converse(Waiter& waiter, const Waiter::Subject& subject) {
   // Connect first, so that a server known to be down keeps an update from being applied in part.
   polled_.resize(links_.size());
   for (route_ = 0; route_ < links_.size(); ++route_) {
-    const bool involved = exchange_.CanSend(route_);
+    const bool involved = exchange_->CanSend(route_);
     polled_[route_] = {-1, 0, static_cast<short>(involved ? POLLOUT : 0)};
     if (!involved || links_[route_].stream) continue;
     Waiter watchful = waiter.Checking(check_placement).Silent();
@@ -105,7 +155,7 @@ void Session::Converse(Waiter& waiter, const Waiter::Subject& subject) {
       if (polled_[route_].revents != 0) Advance(polled_[route_].revents);
     }
     route_ = 0;
-    if (exchange_.done()) return;
+    if (exchange_->done()) return;
     while (polled_[route_].fd < 0) ++route_;
     if (!waiter.PollBriefly(polled_, subject)) check_placement();
   }
@@ -116,8 +166,8 @@ void Session::Advance(short ready) {
   if ((ready & ~POLLOUT) != 0) Receive();
   if ((ready & POLLOUT) != 0) Send();
   FrameStream& stream = *links_[route_].stream;
-  const bool more_to_send = !stream.flushed() || exchange_.CanSend(route_);
-  const bool involved = more_to_send || exchange_.AwaitsReply(route_);
+  const bool more_to_send = !stream.flushed() || exchange_->CanSend(route_);
+  const bool involved = more_to_send || exchange_->AwaitsReply(route_);
   polled_[route_] = {involved ? stream.socket().fd() : -1,
                      static_cast<short>(more_to_send ? POLLIN | POLLOUT : POLLIN), 0};
 }
@@ -127,13 +177,13 @@ void Session::Receive() {
   do {
     if (!link.in_payload) {
       if (!link.stream->ReceiveMessage(reply_)) return;
-      if (!exchange_.AwaitsReply(route_)) throw Disconnected("it sent a reply to no request");
-      exchange_.OnReply(route_, reply_, link.stream->payload_bytes(), link.destinations);
+      if (!exchange_->AwaitsReply(route_)) throw Disconnected("it sent a reply to no request");
+      exchange_->OnReply(route_, reply_, link.stream->payload_bytes(), link.destinations);
       link.in_payload = true;
     }
     if (!link.stream->ReceivePayload(link.destinations)) return;
     link.in_payload = false;
-    exchange_.OnReplyComplete(route_);
+    exchange_->OnReplyComplete(route_);
   } while (link.stream->HasBufferedMessage());
 }
 
@@ -141,7 +191,7 @@ void Session::Receive() {
 // taken while they are still in the cache.
 void Session::Send() {
   FrameStream& stream = *links_[route_].stream;
-  if (stream.flushed() && exchange_.NextRequest(route_, request_, payload_)) {
+  if (stream.flushed() && exchange_->NextRequest(route_, request_, payload_)) {
     stream.Queue(request_, payload_);
   }
   stream.Flush();

@@ -7,26 +7,42 @@
 
 #include "client/cluster.h"
 #include "client/exchange.h"
+#include "client/ledger.h"
 #include "client/plan.h"
 #include "net/frame_stream.h"
 #include "net/waiter.h"
 
 namespace gradwell {
 
+// A task's grant no longer holds: the cluster was rewound, or a shard lacks an earlier batch.
+class VoidGrant : public Error {
+ public:
+  using Error::Error;
+};
+
 // A stream of updates with its own connections, used by one call at a time. That call does all the
 // I/O on its own thread, because handing a request to another thread costs more than sending it.
 class Session {
  public:
-  explicit Session(Cluster& cluster);
+  // What is to be done with a plan.
+  struct Errand {
+    TaskUpdate task;
+    // Its writes are such as anyone would make again, so a rewind may undo them unnoticed.
+    bool is_chore = false;
+    // Brings the ledger up to the cluster's generation. Empty for the calls that do so.
+    std::function<void()> audit;
+  };
+
+  Session(Cluster& cluster, Ledger& ledger);
 
   // An empty plan for the caller to fill in.
   Plan& NewPlan();
   // Carries the plan out on all servers in parallel, following the placement and resending until
   // the waiter's deadline. Throws wire::Refused if a shard refuses for good. The session is usable
   // after any error.
-  void Run(const TaskUpdate& task, Waiter& waiter);
+  void Run(const Errand& errand, Waiter& waiter);
 
-  const Exchange& exchange() const { return exchange_; }
+  const Exchange& exchange() const { return *exchange_; }
   // "shard 12 on server 2 (127.0.0.1:40113)".
   std::string Describe(ShardId shard) const;
 
@@ -38,6 +54,8 @@ class Session {
   };
 
   void FollowPlacement();
+  bool EnterGeneration(const Errand& errand);
+  bool Settle(const Errand& errand);
   void DropBusyLinks();
   void Converse(Waiter& waiter, const Waiter::Subject& subject);
   void Advance(short ready);
@@ -45,9 +63,14 @@ class Session {
   void Send();
 
   Cluster* cluster_;
+  Ledger* ledger_;
   std::shared_ptr<const Routing> routing_;
+  Generation generation_;  // Of the shards that the exchanges have dealt with.
   Plan plan_;
-  Exchange exchange_;
+  // Chores have a stream of their own, so that a rewind which undoes only those leaves no gap.
+  Exchange updates_;
+  Exchange chores_;
+  Exchange* exchange_ = &updates_;
   std::vector<Link> links_;
   std::vector<pollfd> polled_;  // For each route; those that are finished have no descriptor.
   uint32_t route_ = 0;          // The one that is being attended to or waited for.

@@ -5,15 +5,13 @@
 #include "base/fail.h"
 #include "base/random.h"
 #include "data/indexing.h"
-#include "gradwell/hash.h"
 #include "membership/keys.h"
+#include "membership/pages.h"
 
 namespace gradwell {
 namespace {
 
 using Outcome = CommitResult::Outcome;
-
-constexpr size_t kPageBytes = 256 * kKiB;
 
 Manifest BuildManifest(const DatasetRequest& request) {
   Manifest manifest = request.manifest;
@@ -28,22 +26,17 @@ Manifest BuildManifest(const DatasetRequest& request) {
 // that failed. Returns false if another trainer's dataset came first.
 bool Write(Store& store, const StoredDataset& dataset, Waiter& waiter) {
   const std::string key = keys::kDatasets + dataset.name;
-  const std::string pages = keys::Manifest(Hash(dataset.name), Number(dataset.record.id));
-  const std::string bytes = dataset.manifest.Encode();
-  for (size_t start = 0; start < bytes.size(); start += kPageBytes) {
-    const Transaction page = {.guards = {{key}},
-                              .puts = {{fmt::format("{}{:08}", pages, start / kPageBytes),
-                                        bytes.substr(start, kPageBytes)}}};
+  for (const Transaction::Put& put :
+       CutIntoPages(ManifestPages(dataset.name, dataset.record.id), dataset.manifest.Encode())) {
+    const Transaction page = {.guards = {{key}}, .puts = {put}};
     Outcome outcome = Outcome::kUnknown;
     while (outcome == Outcome::kUnknown) outcome = store.Commit(page, waiter).outcome;
     if (outcome != Outcome::kApplied) return false;
     waiter.Renew();
   }
-  const KeyRange all = KeyRange::Under(keys::Manifests(Hash(dataset.name)));
-  const KeyRange own = KeyRange::Under(pages);
   const Transaction finish = {.guards = {{key}},
                               .puts = {{key, Encode(dataset.record)}},
-                              .deletes = {{all.first, own.first}, {own.end, all.end}}};
+                              .deletes = OtherPages(dataset.name, dataset.record.id)};
   return CommitAndConfirm(store, finish, waiter).outcome == Outcome::kApplied;
 }
 
@@ -92,11 +85,8 @@ std::shared_ptr<const StoredDataset> FindDataset(Store& store, const std::string
   const std::optional<Entry> entry = store.Get(keys::kDatasets + name, waiter);
   if (!entry) return nullptr;
   const DatasetId id = Decode<DatasetRecord>(*entry).id;
-  std::string bytes;
-  for (const Entry& page : store.List(keys::Manifest(Hash(name), Number(id)), waiter).entries) {
-    bytes += page.value;
-  }
-  auto dataset = std::make_shared<const StoredDataset>(name, id, Manifest::Decode(bytes));
+  auto dataset = std::make_shared<const StoredDataset>(
+      name, id, Manifest::Decode(JoinPages(store, ManifestPages(name, id), waiter)));
   for (const IndexedFile& file : dataset->manifest.files) file.CheckSize();
   return dataset;
 }

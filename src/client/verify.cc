@@ -44,7 +44,7 @@ std::multiset<uint64_t> DigestsOf(ClientCore& core, ShardId shard) {
        call.waiter().BackOff([] { return "the copies of a shard to stay in place"; })) {
     const ParameterKey key{UniqueNumber()};
     call.plan().Add(shard, {wire::TAKE_DIGEST, {.key = key}});
-    call.Run();
+    call.RunChore();
     const std::shared_ptr<const Placement> placement =
         core.membership("comparing copies").roster()->placement;
     if (!placement) continue;

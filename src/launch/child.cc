@@ -14,6 +14,7 @@
 #include <utility>
 
 #include "base/fail.h"
+#include "base/file_system.h"
 #include "base/random.h"
 #include "launch/guardian.h"
 #include "membership/records.h"
@@ -165,6 +166,8 @@ void Child::EndLine(Output& output) {
   std::fwrite(prefixed.data(), 1, prefixed.size(), stream);
   std::fflush(stream);
 }
+
+std::string GradwellExecutable() { return DirectoryOf(OwnExecutable()) + "/gradwell"; }
 
 std::string OwnExecutable() { return std::filesystem::read_symlink("/proc/self/exe"); }
 

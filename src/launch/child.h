@@ -29,6 +29,9 @@ struct Program {
   int kill_signal = SIGKILL;             // Ends it without delay.
 };
 
+// The exit status for bad usage or input.
+constexpr int kBadInput = 2;
+
 // How a process ended.
 struct Exit {
   std::string name;
@@ -83,5 +86,7 @@ class Child {
 
 // The path of the running executable, which plays every role.
 std::string OwnExecutable();
+// The same for a test or a benchmark, which is built beside it.
+std::string GradwellExecutable();
 
 }  // namespace gradwell

@@ -4,9 +4,10 @@
 #include <cstdlib>
 
 #include "base/fail.h"
+#include "base/interrupt.h"
 #include "base/log.h"
 #include "launch/local_servers.h"
-
+#include "membership/checkpoint_request.h"
 #include "membership/cluster_address.h"
 #include "membership/keys.h"
 #include "server/server.h"
@@ -18,6 +19,8 @@ namespace {
 constexpr Seconds kBriefly{0.5};
 constexpr Seconds kTrainerGrace{10};
 constexpr Seconds kDaemonGrace{3};
+// For the next shard of the last checkpoint.
+constexpr Seconds kCheckpointPatience{60};
 
 uint64_t CountDone(const std::vector<DatasetStatus>& datasets) {
   uint64_t count = 0;
@@ -58,24 +61,56 @@ LocalCluster::LocalCluster(std::string executable, LocalClusterOptions options)
     if (queue.ended()) ended_before_.insert(name);
   }
   if (options_.masters == 0) return;
-  const Settings settings = options_.master.ToSettings();
-  std::vector flags = {fmt::format("--servers={}", settings.servers),
-                       fmt::format("--shards={}", settings.shards),
-                       fmt::format("--task-timeout={}", options_.master.queue.task_timeout.count()),
-                       fmt::format("--lost-after={}", options_.master.placer.lost_after.count())};
-  if (options_.master.replicas) flags.push_back(fmt::format("--replicas={}", settings.replicas));
-  for (uint32_t i = 0; i < options_.masters; ++i) {
-    supervisor_.Start(Daemon(roles::kMaster, flags),
-                      Restarter(roles::kMaster, Restart::kAfterAnyFailure));
-  }
+  if (!membership_->roster()->settings) options_.master.CheckCanStart();
+  StartMasters();
   for (uint32_t i = 0; i < options_.servers; ++i) StartServer();
   AwaitDaemons();
 }
 
 LocalCluster::~LocalCluster() {
   StopTrainers();
+  if (options_.masters > 0 && TakeInterrupt()) {
+    try {
+      CheckpointBeforeStopping();
+    } catch (const std::exception& error) {
+      Log(LogLevel::kError, "stopping without a last checkpoint: {}", error.what());
+    }
+  }
   // With a store that outlives them, they give up their seats.
   if (!embedded_) supervisor_.Stop(Supervisor::Kind::kDaemons, kDaemonGrace);
+}
+
+void LocalCluster::CheckpointBeforeStopping() {
+  const std::shared_ptr<const Roster> roster = membership().roster();
+  if (!roster->used || !roster->settings || roster->settings->checkpoints.directory.empty()) return;
+  Log(LogLevel::kInfo, "taking a checkpoint; signal again to stop at once");
+  const std::function<void()> check = [this] {
+    Poll(Seconds(0));
+    if (membership().roster()->IsRestoring())
+      throw Error("a shard has been lost since the one before");
+  };
+  Waiter waiter(kCheckpointPatience, check);
+  Log(LogLevel::kInfo, "wrote {}", RequestCheckpoint(membership(), waiter));
+}
+
+void LocalCluster::StartMasters() {
+  const MasterOptions& master = options_.master;
+  const CheckpointOptions& checkpoints = master.checkpoints;
+  std::vector flags = {fmt::format("--servers={}", master.ToSettings().servers),
+                       fmt::format("--task-timeout={}", master.queue.task_timeout.count()),
+                       fmt::format("--lost-after={}", master.placer.lost_after.count())};
+  if (master.shards) flags.push_back(fmt::format("--shards={}", *master.shards));
+  if (master.replicas) flags.push_back(fmt::format("--replicas={}", *master.replicas));
+  if (!checkpoints.directory.empty()) flags.push_back("--checkpoint-dir=" + checkpoints.directory);
+  if (checkpoints.every)
+    flags.push_back(fmt::format("--checkpoint-every={}", checkpoints.every->count()));
+  if (checkpoints.keep) flags.push_back(fmt::format("--keep-checkpoints={}", *checkpoints.keep));
+  if (!checkpoints.restore.empty()) flags.push_back("--restore=" + checkpoints.restore);
+  Program program = Daemon(roles::kMaster, flags);
+  program.environment = {fmt::format("{}={:016x}", kLauncherVariable, membership().self().id)};
+  for (uint32_t i = 0; i < options_.masters; ++i) {
+    supervisor_.Start(program, Restarter(roles::kMaster, Restart::kAfterAnyFailure));
+  }
 }
 
 Program LocalCluster::Daemon(const char* role, const std::vector<std::string>& flags) const {
@@ -100,20 +135,33 @@ void LocalCluster::StartServer() {
 }
 
 void LocalCluster::AwaitDaemons() {
+  const std::shared_ptr<const Roster> first = membership_->roster();
+  // Processes that were killed just now are listed until their leases end.
+  const bool may_be_dead = first->used && options_.master.checkpoints.any();
+  const Clock::time_point start = Clock::now();
   const auto is_ready = [&](const Roster& roster) {
     if (!roster.settings || !roster.master()) return false;
-    if (roster.LostShard()) {
+    if (const std::string trouble = roster.RestoreError(); !trouble.empty())
+      throw InvalidArgument(trouble);
+    if (!roster.FinalLoss().empty()) {
       Fail<DataLoss>(
           "{} was used before, and the servers that held its state are gone (use a new name)",
           address());
     }
+    if (may_be_dead &&
+        (roster.IsDown() || Since(start) < Seconds(roster.settings->lease_seconds + 1)))
+      return false;
     return options_.servers < roster.settings->servers || roster.Problems().empty();
   };
   Waiter waiter(std::nullopt, supervise_);
-  const uint32_t desired =
-      membership_->Await(is_ready, waiter, [] { return "the master and the servers to be ready"; })
-          ->settings.value()
-          .servers;
+  const std::shared_ptr<const Roster> ready = membership_->Await(is_ready, waiter, [this] {
+    return "the master and the servers to be ready: " + ListSome(membership_->roster()->Problems());
+  });
+  const CheckpointRecord& checkpoints = ready->checkpoints;
+  if (checkpoints.generation != first->checkpoints.generation && !checkpoints.origin.empty()) {
+    Log(LogLevel::kInfo, "resuming from {}", checkpoints.origin);
+  }
+  const uint32_t desired = ready->settings.value().servers;
   if (options_.servers > 0) others_servers_ = desired - std::min(desired, options_.servers);
 }
 
@@ -163,7 +211,6 @@ Supervisor::OnExit LocalCluster::Restarter(const char* role, Restart restart) {
   return [this, restart, role = std::string_view(role),
           policy = RestartPolicy(options_.max_restarts, options_.longest_restart_delay)](
              const Exit& exit) mutable -> std::optional<Seconds> {
-    constexpr int kBadInput = 2;
     Forget(exit);
     const bool is_trainer = role == roles::kTrainer;
     if (is_trainer && exit.ok()) return std::nullopt;
@@ -200,7 +247,7 @@ void LocalCluster::Poll(Seconds longest) {
   if (!membership_) return;
   const std::shared_ptr<const Roster> roster = membership_->roster();
   if (!others_servers_ || !roster->settings) return;
-  if (const std::optional<ShardId> lost = roster->LostShard()) throw DataLoss(DescribeLoss(*lost));
+  if (const std::string loss = roster->FinalLoss(); !loss.empty()) throw DataLoss(loss);
   MatchDesiredServers(*roster);
 }
 

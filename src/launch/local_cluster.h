@@ -37,7 +37,7 @@ class LocalCluster {
  public:
   // Returns once what it starts is ready.
   LocalCluster(std::string executable, LocalClusterOptions options);
-  // Stops the trainers, and then the rest.
+  // Stops the trainers, and then the rest. After Ctrl-C or SIGTERM, it takes a checkpoint between.
   ~LocalCluster();
 
   const std::string& address() const { return options_.address; }
@@ -69,7 +69,9 @@ class LocalCluster {
 
  private:
   Program Daemon(const char* role, const std::vector<std::string>& flags) const;
+  void StartMasters();
   void StartServer();
+  void CheckpointBeforeStopping();
   void MatchDesiredServers(const Roster& roster);
   void AwaitDaemons();
   Supervisor::OnExit Restarter(const char* role, Restart restart);

@@ -1,32 +1,16 @@
 #pragma once
 
-#include <cstdint>
 #include <functional>
-#include <optional>
 
-#include "master/placer.h"
-#include "master/task_queue.h"
+#include "master/options.h"
 #include "membership/membership.h"
 #include "net/socket.h"
 
 namespace gradwell {
 
-struct MasterOptions {
-  // These become the cluster's settings if it has none yet.
-  std::optional<uint32_t> servers;
-  std::optional<uint32_t> shards;
-  std::optional<uint32_t> replicas;
-  std::optional<std::chrono::seconds> lease;
-
-  QueueOptions queue;
-  PlacerOptions placer;
-
-  // Throws InvalidArgument if they cannot work together.
-  Settings ToSettings() const;
-};
-
 // Stands by, leads when it is elected, and stands by again if it is replaced. Ends only by
-// throwing: what `check_interrupt` throws, or StoreWiped.
+// throwing: what `check_interrupt` throws, StoreWiped, or InvalidArgument if the cluster is new and
+// cannot start with these options.
 [[noreturn]] void RunMaster(Membership& membership, Listener& listener,
                             const MasterOptions& options,
                             const std::function<void()>& check_interrupt);

@@ -1,7 +1,7 @@
 #include "master/placement_keeper.h"
 
 #include "base/log.h"
-#include "master/server_watch.h"
+
 #include "membership/keys.h"
 
 namespace gradwell {
@@ -26,10 +26,16 @@ Census CensusOf(const Roster& roster, bool steady) {
   }
   census.steady = steady;
   census.used = roster.used;
+  if (roster.checkpoints.prepared) {
+    census.generation = roster.checkpoints.generation;
+    census.origin = roster.checkpoints.origin;
+  }
   return census;
 }
 
 void LogChanges(const Placement& before, const Placement& after, const Census& census) {
+  if (before.restoring() && !after.restoring()) Log(LogLevel::kInfo, "restored {}", after.origin);
+  if (before.generation != after.generation) return;
   for (const Node& node : before.nodes) {
     if (after.Find(node.incarnation) != nullptr) continue;
     const bool planned =
@@ -47,8 +53,9 @@ void LogChanges(const Placement& before, const Placement& after, const Census& c
 
 class Keeper {
  public:
-  Keeper(const Membership& membership, const Claim& claim, const PlacerOptions& options)
-      : membership_(&membership), claim_(&claim), placer_(options) {}
+  Keeper(const Membership& membership, const Claim& claim, const PlacerOptions& options,
+         ServerWatch& watch)
+      : membership_(&membership), claim_(&claim), placer_(options), watch_(&watch) {}
 
   // Returns when a write finds the store otherwise than this master thought.
   void Run(Waiter& waiter) {
@@ -58,7 +65,7 @@ class Keeper {
     std::shared_ptr<const Roster> seen;
     for (Clock::time_point last_look;;) {
       waiter.CheckIn({});
-      const bool has_news = watch_.AwaitNews(seen ? kRosterInterval : Seconds(0));
+      const bool has_news = watch_->AwaitNews(news_, seen ? kRosterInterval : Seconds(0));
       const std::shared_ptr<const Roster> roster = membership_->roster();
       if (!has_news && roster == seen && Since(last_look) < kTimerInterval) continue;
       seen = roster;
@@ -74,8 +81,8 @@ class Keeper {
     Census census = CensusOf(roster, membership_->steady());
     std::vector<Node> watched = placement_.nodes;
     watched.insert(watched.end(), census.serving.begin(), census.serving.end());
-    watch_.Watch(std::move(watched));
-    watch_.Report(census);
+    watch_->Watch(std::move(watched));
+    watch_->Report(census);
     std::optional<Placement> next = placer_.Next(placement_, census, Clock::now());
     if (!next) return true;
     Transaction write = {.guards = {claim_->guard(), {keys::kPlacement, revision_}},
@@ -92,7 +99,8 @@ class Keeper {
   const Membership* membership_;
   const Claim* claim_;
   Placer placer_;
-  ServerWatch watch_;
+  ServerWatch* watch_;
+  uint64_t news_ = 0;
   Placement placement_;
   Revision revision_{};
 };
@@ -100,8 +108,8 @@ class Keeper {
 }  // namespace
 
 void KeepPlacement(const Membership& membership, const Claim& claim, const PlacerOptions& options,
-                   const StopSignal& stop) {
-  Keeper keeper(membership, claim, options);
+                   ServerWatch& watch, const StopSignal& stop) {
+  Keeper keeper(membership, claim, options, watch);
   for (Waiter waiter = Waiter(std::nullopt, stop).Silent();; waiter.Pause(kRosterInterval, {})) {
     try {
       keeper.Run(waiter);

@@ -2,6 +2,7 @@
 
 #include "base/worker.h"
 #include "master/placer.h"
+#include "master/server_watch.h"
 #include "membership/membership.h"
 
 namespace gradwell {
@@ -9,6 +10,6 @@ namespace gradwell {
 // Takes the census, asks a Placer, and writes its answer to the store, again and again. Each write
 // is conditional on the claim and on the placement before.
 void KeepPlacement(const Membership& membership, const Claim& claim, const PlacerOptions& options,
-                   const StopSignal& stop);
+                   ServerWatch& watch, const StopSignal& stop);
 
 }  // namespace gradwell

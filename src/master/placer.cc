@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "master/balancer.h"
-
 namespace gradwell {
 namespace {
 
@@ -35,6 +33,22 @@ std::vector<Node> NodesOf(const std::vector<Chain>& chains, const Placement& cur
   return nodes;
 }
 
+bool AllHaveLoaded(const std::vector<Chain>& chains, const Census& census) {
+  std::set<std::pair<uint32_t, Incarnation>> loaded;
+  for (const wire::Fact& fact : census.facts) {
+    if (fact.kind() == wire::Fact::LOADED && fact.shard() < chains.size() &&
+        Epoch{fact.epoch()} >= chains[fact.shard()].founded) {
+      loaded.emplace(fact.shard(), Incarnation{fact.server()});
+    }
+  }
+  for (uint32_t shard = 0; shard < chains.size(); ++shard) {
+    const auto has_loaded = [&](const Copy& copy) { return loaded.contains({shard, copy.server}); };
+    const std::vector<Copy>& members = chains[shard].members;
+    if (members.empty() || !std::all_of(members.begin(), members.end(), has_loaded)) return false;
+  }
+  return true;
+}
+
 void RaiseEpochs(const std::vector<Chain>& before, std::vector<Chain>& chains) {
   for (size_t shard = 0; shard < chains.size(); ++shard) {
     if (chains[shard] == before[shard]) continue;
@@ -59,6 +73,35 @@ std::optional<Placement> Placer::Next(const Placement& current, const Census& ce
       TakeFact(fact, chain, census, now);
   }
 
+  Placement next = {.generation = current.generation, .origin = current.origin};
+  Balancer::Servers servers = ServersOf(current, census, now);
+  if (census.generation > current.generation) {
+    if (MayRestore(chains, servers.serving.size(), census, now)) {
+      next = {.generation = census.generation, .origin = census.origin};
+      for (Chain& chain : chains)
+        chain = {.epoch = chain.epoch, .restoring = !census.origin.empty()};
+      servers.shunned.clear();
+      Balancer(chains, std::move(servers), census.replicas).FoundLostChains();
+    }
+  } else if (current.restoring()) {
+    const bool restoring = !AllHaveLoaded(chains, census);
+    for (Chain& chain : chains) chain.restoring = restoring;
+  } else {
+    const bool may_found = !census.used && servers.serving.size() >= census.desired_servers;
+    Balancer balancer(chains, std::move(servers), census.replicas);
+    if (may_found) balancer.FoundLostChains();
+    balancer.StartMoves();
+  }
+
+  if (chains == before) return std::nullopt;
+  RaiseEpochs(before, chains);
+  next.nodes = NodesOf(chains, current, census);
+  next.chains = std::move(chains);
+  return next;
+}
+
+Balancer::Servers Placer::ServersOf(const Placement& current, const Census& census,
+                                    Clock::time_point now) const {
   Balancer::Servers servers = {.known = current.nodes, .leaving = census.leaving};
   for (const Node& node : census.serving) {
     if (census.dead.contains(node.incarnation) || census.leaving.contains(node.incarnation))
@@ -72,15 +115,19 @@ std::optional<Placement> Placer::Next(const Placement& current, const Census& ce
   for (const auto& [server, since] : leaving_since_) {
     if (census.steady && now - since > 1.2 * census.lease) servers.dispensable.insert(server);
   }
-  const bool may_found = !census.used && servers.serving.size() >= census.desired_servers;
-  if (current.chains.empty() && !may_found) return std::nullopt;
-  Balancer balancer(chains, std::move(servers), census.replicas);
-  if (may_found) balancer.FoundLostChains();
-  balancer.StartMoves();
+  return servers;
+}
 
-  if (chains == before) return std::nullopt;
-  RaiseEpochs(before, chains);
-  return Placement{NodesOf(chains, current, census), std::move(chains)};
+// The first server of a cluster that is starting could not hold it all. After a loss, those that
+// are left go on alone if no replacement comes soon.
+bool Placer::MayRestore(const std::vector<Chain>& chains, size_t servers, const Census& census,
+                        Clock::time_point now) {
+  if (restore_wanted_since_.first != census.generation)
+    restore_wanted_since_ = {census.generation, now};
+  const bool has_survivors =
+      std::any_of(chains.begin(), chains.end(), [](const Chain& chain) { return !chain.lost(); });
+  return servers >= census.desired_servers ||
+         (servers > 0 && has_survivors && now - restore_wanted_since_.second > 2 * census.lease);
 }
 
 void Placer::UpdateTimers(const Placement& current, const Census& census, Clock::time_point now) {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/clock.h"
+#include "master/balancer.h"
 #include "shard/placement.h"
 #include "wire/chain.pb.h"
 
@@ -25,6 +26,10 @@ struct Census {
   bool steady = false;
   // Some client has relied on the shards, so an empty one can no longer stand in for one.
   bool used = false;
+  // If it is above the placement's, all shards are to start again from this checkpoint, or from
+  // nothing.
+  Generation generation{};
+  std::string origin;
 };
 
 struct PlacerOptions {
@@ -35,7 +40,7 @@ struct PlacerOptions {
 };
 
 // Decides each next placement. It has no I/O or clock, and remembers only timers, so the next
-// master can resume any step. docs/architecture.md has the table of its changes.
+// master can resume any step. docs/replication.md has the table of its changes.
 class Placer {
  public:
   explicit Placer(const PlacerOptions& options) : options_(options) {}
@@ -54,11 +59,16 @@ class Placer {
   void TakeFact(const wire::Fact& fact, Chain& chain, const Census& census, Clock::time_point now);
   void RemoveFailed(Chain& chain, const Census& census, Clock::time_point now) const;
   void Shun(Incarnation server, Clock::time_point now);
+  Balancer::Servers ServersOf(const Placement& current, const Census& census,
+                              Clock::time_point now) const;
+  bool MayRestore(const std::vector<Chain>& chains, size_t servers, const Census& census,
+                  Clock::time_point now);
 
   PlacerOptions options_;
   std::map<Incarnation, Clock::time_point> silent_since_;
   std::map<Incarnation, Clock::time_point> leaving_since_;
   std::map<Incarnation, Shunning> shunned_;
+  std::pair<Generation, Clock::time_point> restore_wanted_since_;
 };
 
 }  // namespace gradwell

@@ -21,10 +21,11 @@ constexpr Seconds kLongestAsk{0.5};
 
 class QueueServer::Impl {
  public:
-  Impl(Listener& listener, uint64_t id, const std::vector<DatasetStatus>& stored,
-       const QueueOptions& options)
-      : id_(id), options_(options) {
-    for (const auto& [name, record] : stored) queues_.try_emplace(name, name, record, options);
+  Impl(Listener& listener, uint64_t id, Generation generation,
+       const std::vector<DatasetStatus>& stored, const QueueOptions& options)
+      : id_(id), options_(options), generation_(generation) {
+    for (const auto& [name, record] : stored)
+      queues_.try_emplace(name, name, record, options, generation);
     Spawn(loop_, "the master's listener", AcceptAll(loop_, listener, [this](Socket socket) {
             const std::string peer = socket.PeerName();
             Spawn(loop_, peer, Serve(FrameStream(std::move(socket))));
@@ -57,6 +58,47 @@ class QueueServer::Impl {
     asio::post(loop_, [this] { askers_.WakeAll(); });
   }
 
+  std::pair<Generation, std::vector<DatasetStatus>> Positions() {
+    const std::lock_guard lock(mutex_);
+    std::vector<DatasetStatus> all;
+    for (const auto& [name, queue] : queues_) all.push_back({name, queue.Record()});
+    return {generation_, all};
+  }
+
+  bool AwaitsCheckpoint() {
+    const std::lock_guard lock(mutex_);
+    return std::any_of(queues_.begin(), queues_.end(),
+                       [](const auto& each) { return each.second.awaits_checkpoint(); });
+  }
+
+  bool HasQueues() {
+    const std::lock_guard lock(mutex_);
+    return !queues_.empty();
+  }
+
+  void Checkpointed(const std::string& dataset, const QueueRecord& record) {
+    const std::lock_guard lock(mutex_);
+    if (const auto queue = queues_.find(dataset); queue != queues_.end())
+      queue->second.Checkpointed(record);
+    urgent_.notify_one();
+  }
+
+  // Connections point to their queues, so none is erased.
+  std::vector<DatasetStatus> Rewind(Generation generation, std::vector<DatasetStatus> restored) {
+    const std::lock_guard lock(mutex_);
+    generation_ = generation;
+    for (const auto& queue : queues_) {
+      const auto is_same = [&](const DatasetStatus& dataset) {
+        return dataset.name == queue.first;
+      };
+      if (std::none_of(restored.begin(), restored.end(), is_same))
+        restored.push_back({queue.first, {queue.second.tasks(), queue.second.passes()}});
+    }
+    for (const auto& [name, record] : restored)
+      queues_.insert_or_assign(name, TaskQueue(name, record, options_, generation));
+    return restored;
+  }
+
  private:
   struct Trainer {
     TrainerId id;
@@ -76,7 +118,7 @@ class QueueServer::Impl {
         if (note.has_ask()) {
           co_await Answer(trainer, note.ask(), stream, channel);
         } else {
-          Change(*trainer.queue, [&] { Take(trainer, note); });
+          Change(*trainer.queue, [&] { trainer.queue->Take(trainer.id, note, Clock::now()); });
         }
       }
     } catch (const std::exception&) {
@@ -96,25 +138,13 @@ class QueueServer::Impl {
     const std::lock_guard lock(mutex_);
     const QueueRecord unstarted = {hello.tasks(), hello.passes()};
     TaskQueue& queue =
-        queues_.try_emplace(hello.dataset(), hello.dataset(), unstarted, options_).first->second;
+        queues_.try_emplace(hello.dataset(), hello.dataset(), unstarted, options_, generation_)
+            .first->second;
     if (queue.tasks() != hello.tasks() || queue.passes() != hello.passes()) {
       Fail<wire::ProtocolError>("it disagrees with the store on dataset {}",
                                 Quoted(hello.dataset()));
     }
     return queue;
-  }
-
-  static void Take(const Trainer& trainer, const wire::TrainerNote& note) {
-    TaskQueue& queue = *trainer.queue;
-    switch (note.note_case()) {
-      case wire::TrainerNote::kProgress:
-        return queue.Progress(trainer.id, note.progress(), Clock::now());
-      case wire::TrainerNote::kDone: return queue.Done(note.done(), Clock::now());
-      case wire::TrainerNote::kRelease:
-        return queue.Release(trainer.id, note.release().ordinal(), note.release().failure());
-      case wire::TrainerNote::kLeaving: return queue.Leave(trainer.id, {});
-      default: return;
-    }
   }
 
   Task<> Answer(const Trainer& trainer, const wire::TaskAsk& ask, FrameStream& stream,
@@ -149,9 +179,13 @@ class QueueServer::Impl {
   Task<> Tick() {
     for (;;) {
       co_await Sleep(loop_, kTickInterval);
-      // Only this thread adds queues, so it can walk them without the lock.
-      for (auto& [name, queue] : queues_)
-        Change(queue, [&ticked = queue] { ticked.Tick(Clock::now()); });
+      {
+        const std::lock_guard lock(mutex_);
+        for (auto& [name, queue] : queues_) {
+          queue.Tick(Clock::now());
+          if (queue.has_urgent_news()) urgent_.notify_one();
+        }
+      }
       askers_.WakeAll();
     }
   }
@@ -160,6 +194,7 @@ class QueueServer::Impl {
   const QueueOptions options_;
   std::mutex mutex_;
   std::condition_variable urgent_;
+  Generation generation_;
   std::map<std::string, TaskQueue> queues_;
   uint64_t connections_ = 0;
   Sleepers askers_;
@@ -167,9 +202,9 @@ class QueueServer::Impl {
   std::jthread thread_;
 };
 
-QueueServer::QueueServer(Listener& listener, uint64_t id, const std::vector<DatasetStatus>& stored,
-                         const QueueOptions& options)
-    : impl_(std::make_unique<Impl>(listener, id, stored, options)) {}
+QueueServer::QueueServer(Listener& listener, uint64_t id, Generation generation,
+                         const std::vector<DatasetStatus>& stored, const QueueOptions& options)
+    : impl_(std::make_unique<Impl>(listener, id, generation, stored, options)) {}
 
 QueueServer::~QueueServer() = default;
 
@@ -178,5 +213,22 @@ bool QueueServer::AwaitUrgentNews(Seconds longest) { return impl_->AwaitUrgentNe
 std::vector<DatasetStatus> QueueServer::News() { return impl_->News(); }
 
 void QueueServer::Stored(const DatasetStatus& dataset) { impl_->Stored(dataset); }
+
+std::pair<Generation, std::vector<DatasetStatus>> QueueServer::Positions() {
+  return impl_->Positions();
+}
+
+bool QueueServer::AwaitsCheckpoint() { return impl_->AwaitsCheckpoint(); }
+
+bool QueueServer::HasQueues() { return impl_->HasQueues(); }
+
+void QueueServer::Checkpointed(const std::string& dataset, const QueueRecord& record) {
+  impl_->Checkpointed(dataset, record);
+}
+
+std::vector<DatasetStatus> QueueServer::Rewind(Generation generation,
+                                               std::vector<DatasetStatus> restored) {
+  return impl_->Rewind(generation, std::move(restored));
+}
 
 }  // namespace gradwell

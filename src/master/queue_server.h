@@ -14,8 +14,8 @@ namespace gradwell {
 class QueueServer {
  public:
   // The listener must outlive this. `id` is this master's, as trainers find it in the store.
-  QueueServer(Listener& listener, uint64_t id, const std::vector<DatasetStatus>& stored,
-              const QueueOptions& options);
+  QueueServer(Listener& listener, uint64_t id, Generation generation,
+              const std::vector<DatasetStatus>& stored, const QueueOptions& options);
   ~QueueServer();
 
   // Returns true as soon as trainers depend on something being stored, and false after `longest`.
@@ -23,6 +23,16 @@ class QueueServer {
   // The queues that differ from what was last stored.
   std::vector<DatasetStatus> News();
   void Stored(const DatasetStatus& dataset);
+
+  // Every queue as it is now, and their generation.
+  std::pair<Generation, std::vector<DatasetStatus>> Positions();
+  // Whether a dataset's end waits for a checkpoint, and whether any dataset has started.
+  bool AwaitsCheckpoint();
+  bool HasQueues();
+  void Checkpointed(const std::string& dataset, const QueueRecord& record);
+  // Voids every grant, and puts the queues where they were: at their start, unless they are listed.
+  // Returns them all, and takes them for stored.
+  std::vector<DatasetStatus> Rewind(Generation generation, std::vector<DatasetStatus> restored);
 
  private:
   class Impl;

@@ -14,16 +14,32 @@ namespace gradwell {
 
 class ServerWatch::Impl {
  public:
+  explicit Impl(Revision tenure) : tenure_(tenure) {}
   ~Impl() { loop_.stop(); }
 
   void Watch(std::vector<Node> nodes) {
     asio::post(loop_, [this, nodes = std::move(nodes)] { Relink(nodes); });
   }
 
-  bool AwaitNews(Seconds longest) {
+  void Order(std::map<Copy, wire::Orders> orders) {
+    asio::post(loop_, [this, orders = std::move(orders)] {
+      orders_ = orders;
+      bell_.Ring();
+    });
+  }
+
+  bool AwaitNews(uint64_t& seen, Seconds longest) {
     std::unique_lock lock(mutex_);
-    changed_.wait_for(lock, longest, [this] { return has_news_; });
-    return std::exchange(has_news_, false);
+    changed_.wait_for(lock, longest, [&] { return news_ != seen; });
+    return std::exchange(seen, news_) != news_;
+  }
+
+  std::vector<wire::Report> Reports() const {
+    const std::lock_guard lock(mutex_);
+    std::vector<wire::Report> reports;
+    for (const auto& [lane, facts] : facts_)
+      reports.insert(reports.end(), facts.reports().begin(), facts.reports().end());
+    return reports;
   }
 
   void Report(Census& census) const {
@@ -55,6 +71,7 @@ class ServerWatch::Impl {
       return Listen(lane, std::move(connection));
     };
     const auto on_break = [this, lane](bool is_gone) {
+      bell_.Ring();
       Change(
           [&] { return facts_.erase(lane) != 0 || (is_gone && dead_.insert(lane.server).second); });
     };
@@ -65,6 +82,7 @@ class ServerWatch::Impl {
   Task<> Listen(Copy lane, std::shared_ptr<Duplex> connection) {
     // A firewall can refuse for a live server too.
     Change([&] { return dead_.erase(lane.server) != 0; });
+    Spawn(loop_, "a lane", Tell(lane, connection));
     for (wire::Facts facts;;) {
       co_await connection->channel.Receive(facts);
       Change([&] {
@@ -74,20 +92,36 @@ class ServerWatch::Impl {
     }
   }
 
+  // The first orders on a connection void any that an earlier master left.
+  Task<> Tell(Copy lane, std::shared_ptr<Duplex> connection) {
+    for (std::string told; connection->open;) {
+      wire::Orders orders = orders_.contains(lane) ? orders_.at(lane) : wire::Orders();
+      orders.set_tenure(static_cast<int64_t>(tenure_));
+      if (std::exchange(told, orders.SerializeAsString()) == orders.SerializeAsString()) {
+        co_await bell_.Wait();
+      } else {
+        co_await connection->channel.Send(orders);
+      }
+    }
+  }
+
   void Change(const std::function<bool()>& change) {
     const std::lock_guard lock(mutex_);
     if (!change()) return;
-    has_news_ = true;
-    changed_.notify_one();
+    ++news_;
+    changed_.notify_all();
   }
 
+  const Revision tenure_;
   mutable std::mutex mutex_;
   std::condition_variable changed_;
-  bool has_news_ = false;
+  uint64_t news_ = 0;
   std::set<Incarnation> dead_;
   std::map<Copy, wire::Facts> facts_;
 
   Loop loop_{1};
+  Bell bell_{loop_};
+  std::map<Copy, wire::Orders> orders_;
   std::map<Copy, LaneLink> links_;
   std::jthread thread_{[this] {
     const auto keep_running = asio::make_work_guard(loop_);
@@ -95,13 +129,19 @@ class ServerWatch::Impl {
   }};
 };
 
-ServerWatch::ServerWatch() : impl_(std::make_unique<Impl>()) {}
+ServerWatch::ServerWatch(Revision tenure) : impl_(std::make_unique<Impl>(tenure)) {}
 
 ServerWatch::~ServerWatch() = default;
 
 void ServerWatch::Watch(std::vector<Node> nodes) { impl_->Watch(std::move(nodes)); }
 
-bool ServerWatch::AwaitNews(Seconds longest) { return impl_->AwaitNews(longest); }
+void ServerWatch::Order(std::map<Copy, wire::Orders> orders) { impl_->Order(std::move(orders)); }
+
+bool ServerWatch::AwaitNews(uint64_t& seen, Seconds longest) {
+  return impl_->AwaitNews(seen, longest);
+}
+
+std::vector<wire::Report> ServerWatch::Reports() const { return impl_->Reports(); }
 
 void ServerWatch::Report(Census& census) const { impl_->Report(census); }
 

@@ -1,23 +1,30 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <vector>
 
 #include "master/placer.h"
+#include "store/store.h"
 
 namespace gradwell {
 
 // The master's connections to every lane of the servers, on a thread of their own. They bring the
-// lanes' facts, and proof within milliseconds that a server's process has ended.
+// lanes' facts, and proof within milliseconds that a server's process has ended, and carry
+// a checkpoint's orders to them. Thread-safe.
 class ServerWatch {
  public:
-  ServerWatch();
+  explicit ServerWatch(Revision tenure);
   ~ServerWatch();
 
   // In place of those before.
   void Watch(std::vector<Node> nodes);
-  // Returns whether there is news, waiting up to `longest` for some.
-  bool AwaitNews(Seconds longest);
+  // In place of those before. A lane that is not listed is told to do nothing.
+  void Order(std::map<Copy, wire::Orders> orders);
+
+  // Returns whether there is news since `seen`, which it updates, waiting up to `longest` for some.
+  bool AwaitNews(uint64_t& seen, Seconds longest);
+  std::vector<wire::Report> Reports() const;
   // Sets the census's `dead` and `facts`.
   void Report(Census& census) const;
 

@@ -23,10 +23,13 @@ size_t TaskQueue::OpenTask::CountWorking() const {
                        [](const Holder& each) { return !each.stuck; });
 }
 
-TaskQueue::TaskQueue(std::string dataset, const QueueRecord& stored, const QueueOptions& options)
+TaskQueue::TaskQueue(std::string dataset, const QueueRecord& stored, const QueueOptions& options,
+                     Generation generation)
     : dataset_(std::move(dataset)),
       options_(options),
+      generation_(generation),
       stored_(stored),
+      end_is_saved_(stored.ended()),
       floor_(stored.floor),
       fresh_(stored.floor),
       given_up_(stored.given_up) {
@@ -46,6 +49,7 @@ wire::TaskAnswer TaskQueue::Ask(TrainerId trainer, const wire::TaskAsk& ask,
                                 Clock::time_point now) {
   wire::TaskAnswer answer;
   answer.set_floor(floor_);
+  answer.set_generation(Number(generation_));
   // Trainers leave when they hear of the end, so the store must know of it first.
   if (stored_.ended()) {
     answer.set_kind(wire::TaskAnswer::ENDED);
@@ -116,6 +120,14 @@ std::optional<uint64_t> TaskQueue::FindStraggler(TrainerId trainer, uint64_t lim
     if (silent || slow) return ordinal;
   }
   return std::nullopt;
+}
+
+void TaskQueue::Take(TrainerId trainer, const wire::TrainerNote& note, Clock::time_point now) {
+  if (note.has_leaving()) return Leave(trainer, {});
+  if (Generation{note.generation()} != generation_) return;
+  if (note.has_progress()) Progress(trainer, note.progress(), now);
+  if (note.has_done()) Done(note.done(), now);
+  if (note.has_release()) Release(trainer, note.release().ordinal(), note.release().failure());
 }
 
 void TaskQueue::Progress(TrainerId trainer, const wire::TaskProgress& progress,
@@ -222,7 +234,7 @@ std::string TaskQueue::Name(const Open::value_type& task) const {
 
 // Tasks that are settled beyond the window are left out. The next master finds them done.
 QueueRecord TaskQueue::Record() const {
-  QueueRecord record = {tasks(), passes(), floor_, {}, given_up_};
+  QueueRecord record = {tasks(), passes(), floor_, {}, given_up_, awaits_checkpoint()};
   for (const uint64_t ordinal : settled_) {
     if (ordinal - floor_ >= options_.window) break;
     record.settled.resize(ordinal - floor_);
@@ -241,7 +253,8 @@ bool TaskQueue::has_news() const {
 }
 
 bool TaskQueue::has_urgent_news() const {
-  return given_up_.size() != stored_.given_up.size() || (floor_ == total() && !stored_.ended());
+  return given_up_.size() != stored_.given_up.size() ||
+         (is_finished() && !stored_.ended() && !(awaits_checkpoint() && stored_.awaits_checkpoint));
 }
 
 }  // namespace gradwell

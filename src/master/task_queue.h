@@ -23,6 +23,8 @@ struct QueueOptions {
   Seconds straggler_patience{2};
   // How far above the floor tasks are granted, which bounds the marks on the shards.
   uint64_t window = 4096;
+  // A rewind could undo a dataset's end, unless that waits for a checkpoint to list it as finished.
+  bool ends_with_checkpoint = false;
 };
 
 // One dataset's tasks, from waiting to granted to done, pass after pass. It has no I/O or clock.
@@ -35,9 +37,12 @@ class TaskQueue {
   static constexpr uint32_t kMaxFailures = 3;
 
   // Resumes from what is in the store.
-  TaskQueue(std::string dataset, const QueueRecord& stored, const QueueOptions& options);
+  TaskQueue(std::string dataset, const QueueRecord& stored, const QueueOptions& options,
+            Generation generation = {});
 
   wire::TaskAnswer Ask(TrainerId trainer, const wire::TaskAsk& ask, Clock::time_point now);
+  // Any note but an ask. One that is about a grant of another generation is void.
+  void Take(TrainerId trainer, const wire::TrainerNote& note, Clock::time_point now);
   void Progress(TrainerId trainer, const wire::TaskProgress& progress, Clock::time_point now);
   void Done(uint64_t ordinal, Clock::time_point now);
   // Both take tasks back. With a `failure`, that counts against those that the trainer had started.
@@ -52,6 +57,12 @@ class TaskQueue {
   bool has_news() const;
   // Whether trainers are kept waiting until the news is stored.
   bool has_urgent_news() const;
+
+  bool awaits_checkpoint() const {
+    return options_.ends_with_checkpoint && is_finished() && !end_is_saved_;
+  }
+  // A checkpoint of this generation has been recorded with this in it.
+  void Checkpointed(const QueueRecord& record) { end_is_saved_ |= record.finished(); }
 
   // Changes whenever an ask that had to wait may now have an answer, the passing of time aside.
   std::pair<uint64_t, size_t> openings() const { return {floor_, returned_.size()}; }
@@ -84,6 +95,9 @@ class TaskQueue {
   using Open = std::map<uint64_t, OpenTask>;
 
   uint64_t total() const { return tasks() * passes(); }
+  bool is_finished() const {
+    return floor_ == total() || given_up_.size() >= QueueRecord::kMaxGivenUp;
+  }
   bool IsClosed(uint64_t ordinal) const;
   std::optional<uint64_t> Choose(TrainerId trainer, const wire::TaskAsk& ask,
                                  Clock::time_point now);
@@ -98,7 +112,9 @@ class TaskQueue {
 
   std::string dataset_;
   QueueOptions options_;
+  Generation generation_;
   QueueRecord stored_;
+  bool end_is_saved_;
   uint64_t floor_;
   std::set<uint64_t> settled_;  // Above the floor.
   uint64_t fresh_;              // No task from this on has been granted by this master.

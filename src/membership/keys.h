@@ -18,6 +18,8 @@ constexpr const char* kRoster = "roster/";
 constexpr const char* kSettings = "roster/settings";
 constexpr const char* kPlacement = "roster/placement";
 constexpr const char* kUsed = "roster/used";
+constexpr const char* kCheckpoints = "roster/checkpoints";
+constexpr const char* kCheckpointRequest = "roster/checkpoint-request";
 constexpr const char* kSeats = "roster/seats/";
 constexpr const char* kTenures = "roster/tenures/";
 
@@ -25,6 +27,7 @@ constexpr const char* kMembers = "members/";
 constexpr const char* kDatasets = "datasets/";
 constexpr const char* kQueues = "queues/";
 constexpr const char* kOnce = "once/";
+constexpr const char* kModelNotes = "model";
 
 // Each attempt to create a dataset has pages of its own, under the hash of the dataset's name.
 inline std::string Manifests(uint64_t name_hash) {
@@ -33,6 +36,8 @@ inline std::string Manifests(uint64_t name_hash) {
 inline std::string Manifest(uint64_t name_hash, uint64_t dataset) {
   return fmt::format("{}{:016x}/", Manifests(name_hash), dataset);
 }
+
+inline std::string ModelNotesPages(uint64_t hash) { return fmt::format("model/{:016x}/", hash); }
 
 // The names of seats.
 constexpr const char* kMasterSeat = "master";

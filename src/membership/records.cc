@@ -18,22 +18,30 @@ using Json = nlohmann::json;
 // These member names are keys in the store: keep them. A missing one takes its default.
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Member, role, address, host, pid, launch, id,
                                                 incarnation, lanes)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Settings, servers, shards, replicas, lease_seconds)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(CheckpointSettings, directory, every_seconds, keep,
+                                                owner)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Settings, servers, shards, replicas, lease_seconds,
+                                                checkpoints)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(CheckpointRecord, latest, latest_time, writing,
+                                                shards_written, error, succeeded, failed,
+                                                generation, origin, prepared, start, restore_error,
+                                                hopeless, tenure)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ModelNotes, metadata, omitted)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DatasetRecord, id, tasks, passes)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(QueueRecord::GivenUp, ordinal, account)
 
 void to_json(Json& json, const QueueRecord& record) {
   std::string settled;
   for (const bool is_settled : record.settled) settled += is_settled ? '1' : '0';
-  json = {{"tasks", record.tasks},
-          {"passes", record.passes},
-          {"floor", record.floor},
-          {"settled", settled},
-          {"given_up", record.given_up}};
+  json = {{"tasks", record.tasks},       {"passes", record.passes},
+          {"floor", record.floor},       {"settled", settled},
+          {"given_up", record.given_up}, {"awaits_checkpoint", record.awaits_checkpoint}};
 }
 
 void from_json(const Json& json, QueueRecord& record) {
-  record = {json.at("tasks"), json.at("passes"), json.at("floor"), {}, json.at("given_up")};
+  record = {json.at("tasks"),    json.at("passes"),
+            json.at("floor"),    {},
+            json.at("given_up"), json.value("awaits_checkpoint", false)};
   for (const char c : json.at("settled").get<std::string>()) record.settled.push_back(c == '1');
   if (record.tasks == 0 || record.passes == 0) Fail("it has no tasks");
 }
@@ -55,10 +63,14 @@ Record Decode(const Entry& entry) {
 
 template std::string Encode(const Member&);
 template std::string Encode(const Settings&);
+template std::string Encode(const CheckpointRecord&);
+template std::string Encode(const ModelNotes&);
 template std::string Encode(const DatasetRecord&);
 template std::string Encode(const QueueRecord&);
 template Member Decode(const Entry&);
 template Settings Decode(const Entry&);
+template CheckpointRecord Decode(const Entry&);
+template ModelNotes Decode(const Entry&);
 template DatasetRecord Decode(const Entry&);
 template QueueRecord Decode(const Entry&);
 

@@ -4,6 +4,8 @@
 
 #include <chrono>
 #include <cstdint>
+#include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -18,6 +20,9 @@ constexpr std::chrono::seconds kDefaultLease{5};
 // A launcher gives each process that it starts another value of this variable. When the process
 // exits, that is how the launcher finds its records.
 constexpr const char* kLaunchVariable = "GRADWELL_LAUNCH";
+
+// The same for all masters of one launcher, so that they can tell its start from their own.
+constexpr const char* kLauncherVariable = "GRADWELL_LAUNCHER";
 
 namespace roles {
 constexpr const char* kServer = "server";
@@ -46,14 +51,53 @@ struct Member {
   std::string Describe() const;
 };
 
-// Written by the first master. Only the number of servers changes afterwards.
+struct CheckpointSettings {
+  std::string directory;  // An absolute path. With none, no checkpoint is taken.
+  double every_seconds = 600;
+  uint32_t keep = 3;
+  uint64_t owner = 0;  // Names the file by which this cluster claims the directory.
+
+  bool operator==(const CheckpointSettings&) const = default;
+};
+
+// Written by the first master. The shards and the lease never change.
 struct Settings {
   uint32_t servers = 1;
   uint32_t shards = kDefaultShardCount;
   uint32_t replicas = 2;  // Or one for each server, while those are fewer.
   uint32_t lease_seconds = kDefaultLease.count();
+  CheckpointSettings checkpoints;
 
   bool operator==(const Settings&) const = default;
+};
+
+// How checkpoints and restores stand. Only the active master writes it.
+struct CheckpointRecord {
+  std::string latest;       // The path of the last that was taken or restored.
+  int64_t latest_time = 0;  // In seconds since 1970.
+  bool writing = false;
+  uint32_t shards_written = 0;
+  std::string error;  // Unless the last attempt succeeded.
+  // The latest requests that an attempt has answered, as revisions of their key.
+  Revision succeeded{};
+  Revision failed{};
+
+  // Once the store's datasets and queues are those of `origin`, it is `prepared`, and the shards
+  // are to be placed anew in this generation.
+  Generation generation{};
+  std::string origin;
+  bool prepared = true;
+  std::string start;  // The master's flags that last took effect, so that each does so once.
+  // Why the master of this tenure cannot restore, and whether it has stopped trying.
+  std::string restore_error;
+  bool hopeless = false;
+  Revision tenure{};
+};
+
+// What a saved model gets besides the parameters.
+struct ModelNotes {
+  std::map<std::string, std::string> metadata;
+  std::set<std::string> omitted;  // Parameters that only training needs.
 };
 
 // Points to a manifest, which is whole by the time this is written.
@@ -78,8 +122,10 @@ struct QueueRecord {
   uint64_t floor = 0;         // Every task before this ordinal is settled.
   std::vector<bool> settled;  // From the floor on.
   std::vector<GivenUp> given_up;
+  bool awaits_checkpoint = false;  // That lists it as finished.
 
-  bool ended() const { return floor == tasks * passes || given_up.size() >= kMaxGivenUp; }
+  bool finished() const { return floor == tasks * passes || given_up.size() >= kMaxGivenUp; }
+  bool ended() const { return finished() && !awaits_checkpoint; }
   // The first that is not over, or else the last.
   uint32_t pass() const;
   // Of the ordinals from `first` up to `end`.

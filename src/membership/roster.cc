@@ -23,6 +23,10 @@ Roster Roster::From(const std::map<std::string, Entry>& entries, Revision revisi
                              : std::make_shared<const Placement>(Placement::Decode(entry.value));
     } else if (key == keys::kUsed) {
       roster.used = true;
+    } else if (key == keys::kCheckpoints) {
+      roster.checkpoints = Decode<CheckpointRecord>(entry);
+    } else if (key == keys::kCheckpointRequest) {
+      roster.checkpoint_request = entry.modified;
     } else if (key.starts_with(keys::kSeats)) {
       Seat& seat = roster.seats[key.substr(std::strlen(keys::kSeats))];
       seat.holder = Decode<Member>(entry);
@@ -67,6 +71,7 @@ std::vector<std::string> Roster::Problems() const {
   if (CountServers() < settings->servers) {
     problems.push_back(fmt::format("{} of {} servers are up", CountServers(), settings->servers));
   }
+  if (IsRestoring()) problems.emplace_back("a checkpoint is being restored");
   if (!placement)
     return problems.empty() ? std::vector<std::string>{"the shards are not placed yet"} : problems;
   std::set<Incarnation> serving;
@@ -95,10 +100,34 @@ std::vector<std::string> Roster::Problems() const {
   return problems;
 }
 
-std::string DescribeLoss(ShardId shard) {
+bool Roster::IsRestoring() const {
+  if (!used || !FinalLoss().empty()) return false;
+  return !placement || placement->FirstLost() || placement->restoring() || !checkpoints.prepared ||
+         placement->generation != checkpoints.generation;
+}
+
+bool Roster::IsDown() const {
+  const auto holds_shards = [this](const auto& seat) {
+    const std::optional<Member>& holder = seat.second.holder;
+    return holder && placement && placement->Find(holder->incarnation) != nullptr;
+  };
+  return used && std::none_of(seats.begin(), seats.end(), holds_shards);
+}
+
+std::string Roster::RestoreError() const {
+  return checkpoints.tenure == seat(keys::kMasterSeat).tenure ? checkpoints.restore_error : "";
+}
+
+std::string Roster::FinalLoss() const {
+  if (checkpoints.hopeless && !RestoreError().empty()) return RestoreError();
+  const bool may_restore = !checkpoints.prepared || !checkpoints.latest.empty() ||
+                           (settings && !settings->checkpoints.directory.empty());
+  const std::optional<ShardId> lost = used && placement ? placement->FirstLost() : std::nullopt;
+  if (!lost || may_restore) return {};
   return fmt::format(
-      "every copy of shard {} is lost (start the cluster again; in etcd, under a new name)",
-      Number(shard));
+      "every copy of shard {} is lost, and the cluster has no --checkpoint-dir (start it again; in "
+      "etcd, under a new name)",
+      Number(*lost));
 }
 
 RosterWatch::RosterWatch(Store& store, Waiter& waiter) : mirror_(store, keys::kRoster) {

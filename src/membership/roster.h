@@ -31,6 +31,8 @@ struct Roster {
   std::shared_ptr<const Placement> placement;  // Null until the servers have all come.
   Revision placed_at{};
   bool used = false;  // Some client has relied on the shards' state.
+  CheckpointRecord checkpoints;
+  Revision checkpoint_request{};
   std::map<std::string, Seat> seats;
 
   // It shares the placement of the one `before`, if that is unchanged.
@@ -45,13 +47,15 @@ struct Roster {
   uint32_t CountServers() const;
   // What keeps the cluster from being healthy.
   std::vector<std::string> Problems() const;
-  // One that had state, and has no copy left.
-  std::optional<ShardId> LostShard() const {
-    return used && placement ? placement->FirstLost() : std::nullopt;
-  }
+  // Whether a checkpoint is to be restored, or is being.
+  bool IsRestoring() const;
+  // Whether the shards have held state, and none of their servers is listed any more.
+  bool IsDown() const;
+  // The active master's reason, if it cannot restore.
+  std::string RestoreError() const;
+  // Describes a loss that no checkpoint will make good. Empty if there is none.
+  std::string FinalLoss() const;
 };
-
-std::string DescribeLoss(ShardId shard);
 
 // Follows the roster on a thread of its own. Thread-safe.
 class RosterWatch {

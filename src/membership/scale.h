@@ -1,13 +1,21 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 
+#include "membership/records.h"
 #include "store/store.h"
 
 namespace gradwell {
 
-// Sets the desired number of servers; the master and the servers do the rest. Throws
-// InvalidArgument if the cluster has no settings yet, or too few shards.
-void SetDesiredServers(Store& store, uint32_t servers, Waiter& waiter);
+// Changes the settings as they are in the store, and returns the result. `change` may run more than
+// once. Throws InvalidArgument if the cluster has no settings yet, or would have too few shards.
+Settings ChangeSettings(Store& store, const std::function<void(Settings&)>& change, Waiter& waiter);
+
+// The master and the servers do the rest.
+inline void SetDesiredServers(Store& store, uint32_t servers, Waiter& waiter) {
+  ChangeSettings(
+      store, [servers](Settings& settings) { settings.servers = servers; }, waiter);
+}
 
 }  // namespace gradwell

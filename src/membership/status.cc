@@ -55,7 +55,9 @@ ClusterStatus ReadStatus(Store& store, Waiter& waiter) {
                           .master = roster.master(),
                           .servers = ServersOf(roster),
                           .datasets = ReadDatasets(store, waiter),
-                          .lost = roster.LostShard(),
+                          .checkpoints = roster.checkpoints,
+                          .restore_error = roster.RestoreError(),
+                          .loss = roster.FinalLoss(),
                           .problems = roster.Problems()};
   for (const Entry& entry : members.entries) {
     const auto member = Decode<Member>(entry);

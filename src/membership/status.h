@@ -30,7 +30,10 @@ struct ClusterStatus {
   std::vector<Member> trainers;
   std::vector<DatasetStatus> datasets;
 
-  std::optional<ShardId> lost;
+  CheckpointRecord checkpoints;
+  std::string restore_error;
+
+  std::string loss;                   // That no checkpoint will make good.
   std::vector<std::string> problems;  // None if the cluster is healthy.
 };
 

@@ -15,7 +15,8 @@ std::string SchemaToJson(const Schema& schema);
 // Throws InvalidArgument if it is damaged or contradicts itself.
 Schema SchemaFromJson(std::string_view text);
 
-// For passing between processes of one build, not for storing.
+// For passing to trainers. Checkpoints hold a hash of it, so it must stay the same for the same
+// job.
 std::string EncodeJob(const Job& job);
 Job DecodeJob(std::string_view bytes);
 

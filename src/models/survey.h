@@ -27,7 +27,7 @@ struct SurveyOptions {
 };
 
 struct Survey {
-  Schema schema;  // Of a linear model.
+  Schema schema;  // Of a linear model, unless it is a saved one's.
   std::vector<Layout> files;
   uint64_t training_rows = 0;
   uint64_t held_out_rows = 0;

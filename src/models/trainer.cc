@@ -4,10 +4,10 @@
 #include <cmath>
 
 #include "client/dataset_reader.h"
-#include "client/save.h"
+#include "client/load.h"
 #include "data/indexing.h"
+#include "membership/model_notes.h"
 #include "models/encoder.h"
-
 #include "models/scorer.h"
 #include "models/serialize.h"
 
@@ -116,7 +116,7 @@ class Learner {
 }  // namespace
 
 void LiveModel::Create(const Client& client, const Job& job, std::span<const float> bias,
-                       uint64_t steps) {
+                       uint64_t steps, const ModelFile* init) {
   // The accumulator's start keeps a first, tiny gradient from taking a whole step.
   const Adagrad adagrad = {.lr = {{0, job.recipe.lr}, {steps, 0}}, .initial_accumulator_value = 1};
   const Schema& schema = job.schema;
@@ -124,9 +124,13 @@ void LiveModel::Create(const Client& client, const Job& job, std::span<const flo
   client.OpenTable(kWeightsName, schema.outputs(), adagrad);
   client.OpenTable(kCountsName, 1, SGD{.lr = 1.0});
   if (schema.rank > 0) {
+    const bool is_saved = init != nullptr && init->specs().contains(kFactorsName);
+    const RowInit start =
+        is_saved ? init->specs().at(kFactorsName).init : RowInit{job.recipe.factor_std, job.seed};
     client.OpenTable(kFactorsName, schema.outputs() * schema.rank, adagrad,
-                     Normal{.std = job.recipe.factor_std, .seed = job.seed});
+                     Normal{start.std, start.seed});
   }
+  if (init != nullptr) LoadModel(client, *init);
 }
 
 LiveModel LiveModel::Open(const Client& client, const Schema& schema) {
@@ -134,12 +138,6 @@ LiveModel LiveModel::Open(const Client& client, const Schema& schema) {
                      client.GetTable(kCountsName)};
   if (schema.rank > 0) model.factors = client.GetTable(kFactorsName);
   return model;
-}
-
-void LiveModel::Save(const Schema& schema, const std::string& path) const {
-  std::vector<Table> tables = {weights};
-  if (factors) tables.push_back(*factors);
-  SaveModel(path, {bias}, tables, {{kSchemaKey, SchemaToJson(schema)}});
 }
 
 std::shared_ptr<const StoredDataset> OpenJobDataset(const Client& client, const Job& job,
@@ -155,10 +153,15 @@ std::shared_ptr<const StoredDataset> OpenJobDataset(const Client& client, const 
                    .purpose = Hash(EncodeJob(job))},
       .index = [&] { return IndexFiles(files, core.options().check_interrupt); },
       .advice =
-          "a cluster trains one model: give the same files and flags, or use another cluster"};
+          "a cluster trains one model: give the same files and flags, or use another cluster and "
+          "another --checkpoint-dir"};
   for (const Layout& file : files) request.manifest.patterns.push_back(file.path);
   Waiter waiter = core.NewWaiter();
-  return OpenStoredDataset(core.membership(), kDatasetName, request, waiter);
+  std::shared_ptr<const StoredDataset> dataset =
+      OpenStoredDataset(core.membership(), kDatasetName, request, waiter);
+  const ModelNotes notes = {{{kSchemaKey, SchemaToJson(job.schema)}}, {kCountsName}};
+  WriteModelNotes(core.membership().store(), notes, waiter);
+  return dataset;
 }
 
 void RunTrainer(const Client& client, const Job& job, const ReportBatch& report) {

@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include "checkpoint/model_file.h"
 #include "client/stored_dataset.h"
 #include "gradwell/client.h"
 #include "models/job.h"
@@ -14,12 +15,10 @@ namespace gradwell {
 
 // A built-in model's parameters in a cluster.
 struct LiveModel {
-  // Within Client::Initialize(). The rate falls to zero over the steps.
+  // Within Client::Initialize(). The rate falls to zero over the steps. `init` may be null.
   static void Create(const Client& client, const Job& job, std::span<const float> bias,
-                     uint64_t steps);
+                     uint64_t steps, const ModelFile* init);
   static LiveModel Open(const Client& client, const Schema& schema);
-
-  void Save(const Schema& schema, const std::string& path) const;
 
   Tensor bias;
   Table weights;
@@ -27,7 +26,8 @@ struct LiveModel {
   std::optional<Table> factors;
 };
 
-// Creates the job's dataset, or joins it. Throws InvalidArgument if the cluster has another job's.
+// Creates the job's dataset, or joins it, and has what is saved or exported be a model for
+// `predict`. Throws InvalidArgument if the cluster has another job's.
 std::shared_ptr<const StoredDataset> OpenJobDataset(const Client& client, const Job& job,
                                                     const std::vector<Layout>& files);
 

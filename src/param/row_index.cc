@@ -1,6 +1,7 @@
 #include "param/row_index.h"
 
 #include <algorithm>
+#include <bit>
 #include <utility>
 
 #include "base/check.h"
@@ -20,12 +21,22 @@ void RowIndex::Segment::Place(uint64_t id, uint32_t row) {
   }
 }
 
-void RowIndex::Insert(uint64_t id, uint32_t row) {
-  if (directory_.empty()) {
-    directory_.reserve(1);
-    segments_.push_back({pool_->Allocate(sizeof(Segment))});
-    directory_.push_back({segments_[0].segment(), 0});
+void RowIndex::Reserve(size_t ids) {
+  if (!directory_.empty() || ids == 0) return;
+  const size_t count = std::bit_ceil(DivideUp(ids, kMaxSegmentIds));
+  std::vector<SegmentInfo> segments;
+  std::vector<Entry> directory;
+  for (size_t i = 0; i < count; ++i) {
+    segments.push_back(
+        {pool_->Allocate(sizeof(Segment)), static_cast<uint32_t>(std::countr_zero(count))});
+    directory.push_back({segments.back().segment(), i});
   }
+  segments_ = std::move(segments);
+  directory_ = std::move(directory);
+}
+
+void RowIndex::Insert(uint64_t id, uint32_t row) {
+  if (directory_.empty()) Reserve(1);
   const uint64_t hash = Mix64(id);
   while (InfoOf(hash).size == kMaxSegmentIds) Split(hash);
   SegmentOf(hash)->Place(id, row);
@@ -89,9 +100,7 @@ void RowIndex::Split(uint64_t hash) {
 
 size_t RowIndex::ListSegment(size_t segment, std::span<uint64_t, kMaxSegmentIds> out) const {
   size_t count = 0;
-  for (const Bucket& bucket : segments_.at(segment).segment()->buckets) {
-    for (size_t slot = 0; slot < bucket.size; ++slot) out[count++] = bucket.ids[slot];
-  }
+  VisitSegment(segment, [&](uint64_t id, uint32_t /*row*/) { out[count++] = id; });
   return count;
 }
 

@@ -55,6 +55,17 @@ class RowIndex {
   size_t segment_count() const { return segments_.size(); }
   // Returns how many ids it wrote.
   size_t ListSegment(size_t segment, std::span<uint64_t, kMaxSegmentIds> out) const;
+  // Calls visit(id, row).
+  template <class Visit>
+  void VisitSegment(size_t segment, Visit visit) const {
+    for (const Bucket& bucket : segments_.at(segment).segment()->buckets) {
+      for (size_t slot = 0; slot < bucket.size; ++slot)
+        visit(bucket.ids[slot], bucket.rows_plus_one[slot] - 1);
+    }
+  }
+
+  // Gives an empty index the segments that this many ids would split it into.
+  void Reserve(size_t ids);
 
  private:
   struct alignas(64) Bucket {

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/memory_pool.h"
+#include "param/row_changes.h"
 #include "param/row_index.h"
 #include "param/spec.h"
 
@@ -33,6 +34,22 @@ class TableRows {
   uint64_t steps() const { return steps_; }
   void set_steps(uint64_t steps) { steps_ = steps; }
 
+  // For a table that is about to be filled.
+  void Reserve(size_t rows) { index_.Reserve(rows); }
+
+  // For checkpoints; see RowChanges.
+  bool tracks_changes() const { return changes_.tracking(); }
+  size_t bytes() const { return size_ * record_size_ * sizeof(float); }
+  size_t changed_bytes() const {
+    return changes_.CountChanged(size_) * record_size_ * sizeof(float);
+  }
+  size_t kept_bytes() const { return changes_.kept_bytes(); }
+  void Freeze(bool only_changed) { changes_.Freeze(size_, only_changed); }
+  void Thaw() { changes_.Thaw(); }
+  // Takes up to `max_rows`, in bounded time, so perhaps none. Returns false when there are no more.
+  // `segment` starts at 0 and keeps the place. The records are valid until the next write.
+  bool TakeFrozen(size_t& segment, size_t max_rows, std::vector<FrozenRow>& out);
+
   size_t size() const { return size_; }
   size_t dim() const { return dim_; }
   const RowIndex& index() const { return index_; }
@@ -53,9 +70,13 @@ class TableRows {
   RecordPlacement Placement() const { return {slabs_.data(), slab_shift_, record_size_}; }
 
   // Each id's record or null, on its way into the cache. Valid until this thread's next call.
+  template <class OnFound>
+  std::span<float*> Locate(std::span<const uint64_t> ids, OnFound on_found) const;
   std::span<float*> Locate(std::span<const uint64_t> ids) const;
-  std::span<float*> LocateOrCreate(std::span<const uint64_t> ids);
-  float* Create(uint64_t id);
+  // What a new row starts as. It is left unset for a caller that is about to overwrite all of it.
+  enum class Start { kInitial, kUnset };
+  std::span<float*> LocateForWrite(std::span<const uint64_t> ids, Start start);
+  float* Create(uint64_t id, Start start);
 
   MemoryPool* pool_;
   size_t dim_;
@@ -64,6 +85,7 @@ class TableRows {
   float initial_state_;
   InitialRows initial_rows_;
   RowIndex index_;
+  RowChanges changes_;
   std::vector<MemoryPool::Slab> slabs_;
   uint32_t size_ = 0;
   uint64_t steps_ = 0;

@@ -28,6 +28,11 @@ void Add(std::byte* record, Bytes increments) {
   for (const Unsigned increment : As<Unsigned>(increments)) *sum++ += increment;
 }
 
+TensorBlocks::FrozenBlock CopyOut(const TensorBlocks::Block& block, Buffer& out) {
+  CopyBytes({block.record.get(), block.record_bytes}, out.Resize(block.record_bytes).data());
+  return {block.number, block.steps};
+}
+
 }  // namespace
 
 TensorBlocks::TensorBlocks(const Spec& spec, ShardId shard, uint32_t shard_count, MemoryPool& pool)
@@ -52,12 +57,12 @@ Bytes TensorBlocks::Read(uint32_t block) const {
 }
 
 void TensorBlocks::Assign(uint32_t block, Bytes values) {
-  CopyBytes(values, BlockFor(block, values).record.get());
+  CopyBytes(values, BlockForWrite(block, values).record.get());
 }
 
 void TensorBlocks::Push(uint32_t block, const Rule& rule, Bytes gradients) {
   if (IsFloat(dtype_) && rule.kind == RuleKind::kNone) Fail("the tensor has no optimizer");
-  Block& target = BlockFor(block, gradients);
+  Block& target = BlockForWrite(block, gradients);
   std::byte* record = target.record.get();
   if (dtype_ == DType::kFloat32) {
     TakeStep(Step<float>(rule, target.steps), record, gradients, layout_.row_width());
@@ -78,6 +83,44 @@ void TensorBlocks::Restore(uint32_t block, Bytes record, uint64_t steps) {
   target.steps = steps;
 }
 
+size_t TensorBlocks::bytes() const {
+  size_t sum = 0;
+  for (const Block& block : blocks_) sum += block.record_bytes;
+  return sum;
+}
+
+size_t TensorBlocks::changed_bytes() const {
+  size_t sum = 0;
+  for (const Block& block : blocks_) sum += block.changed ? block.record_bytes : 0;
+  return sum;
+}
+
+void TensorBlocks::Freeze(bool only_changed) {
+  Thaw();
+  for (Block& block : blocks_) block.frozen = std::exchange(block.changed, false) || !only_changed;
+  tracking_ = true;
+}
+
+void TensorBlocks::Thaw() {
+  for (Block& block : blocks_) block.frozen = false;
+  kept_.clear();
+  kept_bytes_ = 0;
+}
+
+std::optional<TensorBlocks::FrozenBlock> TensorBlocks::TakeFrozen(size_t& next, Buffer& out) {
+  if (!kept_.empty()) {
+    const FrozenBlock frozen = kept_.back().first;
+    out = std::move(kept_.back().second);
+    kept_.pop_back();
+    kept_bytes_ -= out.bytes().size();
+    return frozen;
+  }
+  for (; next < blocks_.size(); ++next) {
+    if (std::exchange(blocks_[next].frozen, false)) return CopyOut(blocks_[next], out);
+  }
+  return std::nullopt;
+}
+
 size_t TensorBlocks::IndexOf(uint32_t block) const {
   if (block >= layout_.block_count() || block % shard_count_ != first_block_) {
     Fail("block {} is not on this shard", block);
@@ -85,11 +128,19 @@ size_t TensorBlocks::IndexOf(uint32_t block) const {
   return block / shard_count_;
 }
 
-TensorBlocks::Block& TensorBlocks::BlockFor(uint32_t block, Bytes input) {
+TensorBlocks::Block& TensorBlocks::BlockForWrite(uint32_t block, Bytes input) {
   Block& target = blocks_[IndexOf(block)];
   if (input.size() != layout_.SizeBytes(block)) {
     Fail("block {} takes {} bytes, not {}", block, layout_.SizeBytes(block), input.size());
   }
+  if (target.frozen) {
+    Buffer copy;
+    const FrozenBlock frozen = CopyOut(target, copy);
+    kept_.emplace_back(frozen, std::move(copy));
+    kept_bytes_ += target.record_bytes;
+    target.frozen = false;
+  }
+  target.changed = true;
   return target;
 }
 

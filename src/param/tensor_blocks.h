@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
+#include <utility>
 #include <vector>
 
 #include "base/bytes.h"
@@ -29,20 +31,40 @@ class TensorBlocks {
     size_t record_bytes;
     uint32_t number;
     uint64_t steps = 0;
+    bool changed = true;
+    bool frozen = false;
   };
   const std::vector<Block>& blocks() const { return blocks_; }
   // Sets all that Block holds. The record may be followed by padding.
   void Restore(uint32_t block, Bytes record, uint64_t steps);
 
+  // For checkpoints. A frozen block is copied before its first write, so that a checkpoint sees one
+  // moment while updates go on. A block counts as changed until it is next frozen.
+  bool tracks_changes() const { return tracking_; }
+  size_t bytes() const;
+  size_t changed_bytes() const;
+  size_t kept_bytes() const { return kept_bytes_; }
+  void Freeze(bool only_changed);
+  void Thaw();
+  struct FrozenBlock {
+    uint32_t number;
+    uint64_t steps;
+  };
+  // Leaves its record in `out`. `next` starts at 0 and keeps the place.
+  std::optional<FrozenBlock> TakeFrozen(size_t& next, Buffer& out);
+
  private:
   size_t IndexOf(uint32_t block) const;
-  Block& BlockFor(uint32_t block, Bytes input);
+  Block& BlockForWrite(uint32_t block, Bytes input);
 
   DType dtype_;
   BlockLayout layout_;
   uint32_t first_block_;
   uint32_t shard_count_;
   std::vector<Block> blocks_;
+  bool tracking_ = false;
+  std::vector<std::pair<FrozenBlock, Buffer>> kept_;
+  size_t kept_bytes_ = 0;
 };
 
 }  // namespace gradwell

@@ -27,12 +27,17 @@ class Payloads {
 
 Lane::Lane(uint32_t shard_count, Copy self, MemoryPool& pool, const ChainOptions& options,
            Services services)
-    : services_(std::move(services)), shards_(shard_count, self, pool, options) {
+    : services_(std::move(services)),
+      shards_(shard_count, self, pool, options),
+      files_(loop_, bell_, shards_, pool, services_.write, services_.load) {
   Spawn(loop_, "the server's clock", Tick());
 }
 
 void Lane::Follow(const Placement& placement) {
   shards_.Follow(placement.chains);
+  FreeRetired();
+  files_.Follow(placement);
+  files_.StartWrites();
   const std::set<Copy> successors = shards_.Successors();
   std::erase_if(links_, [&](const auto& link) { return !successors.contains(link.first); });
   for (const Copy& successor : successors) {
@@ -53,12 +58,16 @@ void Lane::Follow(const Placement& placement) {
   bell_.Ring();
 }
 
+void Lane::FreeRetired() {
+  if (Retired retired = shards_.TakeRetired(); !retired.empty())
+    services_.retire(std::move(retired));
+}
+
 Task<> Lane::Tick() {
   for (;;) {
     if (services_.leased_until) leased_until_ = services_.leased_until();
     shards_.Tick(Now());
-    if (Retired retired = shards_.TakeRetired(); !retired.empty())
-      services_.retire(std::move(retired));
+    FreeRetired();
     bell_.Ring();
     co_await Sleep(loop_, kTickInterval);
   }
@@ -160,9 +169,12 @@ Task<> Lane::ServeMaster(Connection master) {
     return true;
   };
   Spawn(loop_, "the master", KeepSending(master, std::move(queue_facts)));
-  wire::Facts nothing;
-  co_await master->channel.Receive(nothing);
-  throw wire::ProtocolError("a master has nothing to say here");
+  for (wire::Orders orders;;) {
+    co_await master->channel.Receive(orders);
+    shards_.cuts().Obey(orders);
+    files_.StartWrites();
+    bell_.Ring();
+  }
 }
 
 }  // namespace gradwell

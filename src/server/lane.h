@@ -5,17 +5,20 @@
 #include <memory>
 
 #include "net/lane_link.h"
+#include "server/lane_files.h"
 #include "shard/shard_set.h"
 
 namespace gradwell {
 
-// One server thread: its shards, and the connections that carry their messages. All but loop() is
-// for that thread alone.
+// One server thread: its shards, and the connections that carry their messages. All but loop() and
+// Stop() is for that thread alone.
 class Lane {
  public:
   struct Services {
     std::function<Clock::time_point()> leased_until;
     std::function<void(Retired)> retire;
+    Offload write;
+    Offload load;
   };
 
   Lane(uint32_t shard_count, Copy self, MemoryPool& pool, const ChainOptions& options,
@@ -23,6 +26,11 @@ class Lane {
   ~Lane() { links_.clear(); }
 
   Loop& loop() { return loop_; }
+
+  void Stop() {
+    loop_.stop();
+    files_.Stop();
+  }
 
   void Follow(const Placement& placement);
   // Serves a greeted connection until it ends. `hold` is kept for as long.
@@ -38,6 +46,7 @@ class Lane {
   // Runs `queue`, which returns whether it had a frame, whenever the shards may have more to say.
   Task<> KeepSending(Connection connection, std::function<bool(FrameStream&)> queue);
   Task<> Tick();
+  void FreeRetired();
   Moment Now() const { return {Clock::now(), leased_until_}; }
 
   const Services services_;
@@ -48,6 +57,7 @@ class Lane {
   uint64_t predecessors_ = 0;
   Loop loop_{1};
   Bell bell_{loop_};
+  LaneFiles files_;
   std::map<Copy, LaneLink> links_;
 };
 

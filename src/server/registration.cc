@@ -2,6 +2,7 @@
 
 #include "base/interrupt.h"
 #include "base/log.h"
+#include "checkpoint/directory.h"
 #include "membership/keys.h"
 
 namespace gradwell {
@@ -95,6 +96,32 @@ class Registration {
   std::optional<Claim> leaving_claim_;
 };
 
+// A cluster does not start, or restore, on a server that could not checkpoint. One that is training
+// has more need of the server, and its checkpoints then fail with the reason.
+void AwaitCheckpointDirectory(const Membership& membership, Waiter& waiter) {
+  for (Waiter outspoken = waiter.Outspoken();;) {
+    const CheckpointSettings settings = membership.AwaitSettings(waiter).checkpoints;
+    if (settings.directory.empty()) return;
+    std::string trouble = "the file that the master made in it is not there";
+    try {
+      if (CheckpointDirectory(FileSystem::Local(), settings.directory).IsClaimedBy(settings.owner))
+        return;
+    } catch (const Error& error) {
+      trouble = error.what();
+    }
+    const Waiter::Subject subject = [&] {
+      return fmt::format(
+          "the checkpoint directory {}: {} (it must be on a file system that the masters and all "
+          "servers share)",
+          settings.directory, trouble);
+    };
+    const std::shared_ptr<const Roster> roster = membership.roster();
+    if (roster->placement && !roster->IsRestoring())
+      return Log(LogLevel::kError, "serving without {}", subject());
+    membership.AwaitChange(*roster, outspoken, subject);
+  }
+}
+
 void PassPlacementsOn(const Membership& membership, Server& server, const StopSignal& stop) {
   std::shared_ptr<const Placement> passed;
   const auto pass_on = [&](const Roster& roster) {
@@ -115,6 +142,7 @@ void RunRegisteredServer(Membership& membership, Listener& listener, ServerOptio
                          const std::function<void()>& check_interrupt) {
   Waiter waiter(std::nullopt, check_interrupt);
   const Settings settings = membership.AwaitSettings(waiter);
+  AwaitCheckpointDirectory(membership, waiter);
   options.shard_count = settings.shards;
   options.registered = {membership.self().incarnation, Seconds(settings.lease_seconds),
                         [&] { return membership.leased_until(); }};

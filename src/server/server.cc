@@ -62,6 +62,7 @@ class Server::Impl {
   Turns turns_;
   Sleepers turn_waiters_;
   std::deque<Lane> lanes_;
+  asio::thread_pool disk_;
   std::vector<std::jthread> threads_;
 };
 
@@ -69,11 +70,16 @@ Server::Impl::Impl(Listener& listener, const ServerOptions& options)
     : options_(options),
       incarnation_(options.registered ? options.registered->incarnation
                                       : Incarnation{UniqueNumber()}),
-      pool_(options.memory_limit_bytes) {
+      pool_(options.memory_limit_bytes),
+      disk_(options.registered ? kFilesPerLane * options.threads : 0) {
   const Registered registered = options.registered.value_or(Registered());
-  const Lane::Services services = {registered.leased_until, [this](Retired shards) {
-                                     asio::post(undertaker_, [freed = std::move(shards)] {});
-                                   }};
+  const Offload to_disk = [this](std::function<void()> job) { asio::post(disk_, std::move(job)); };
+  const Lane::Services services = {
+      registered.leased_until,
+      [this](Retired shards) { asio::post(undertaker_, [freed = std::move(shards)] {}); }, to_disk,
+      [this, to_disk](std::function<void()> job) {
+        asio::post(undertaker_, [to_disk, job = std::move(job)] { to_disk(job); });
+      }};
   for (uint32_t lane = 0; lane < options.threads; ++lane) {
     lanes_.emplace_back(options.shard_count, Copy{incarnation_, lane}, pool_,
                         ChainOptions{registered.lease}, services);
@@ -87,7 +93,10 @@ Server::Impl::Impl(Listener& listener, const ServerOptions& options)
 }
 
 Server::Impl::~Impl() {
-  for (Lane& lane : lanes_) lane.loop().stop();
+  for (Lane& lane : lanes_) lane.Stop();
+  threads_.clear();
+  undertaker_.stop();
+  undertaker_.join();
 }
 
 void Server::Impl::Follow(const std::shared_ptr<const Placement>& placement) {

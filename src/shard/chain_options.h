@@ -14,6 +14,8 @@ enum class BrokenRule {
   kEpochs,          // Steps from an earlier epoch are taken.
   kWaitForRemoval,  // A member stops waiting for a successor that it cannot reach.
   kWaitForJoiner,   // A joiner is not waited for until it is admitted.
+  kTasksFirst,      // A checkpoint notes which tasks are done after the shards are written.
+  kGenerations,     // A task that was done before a rewind counts as done after it.
 };
 
 struct ChainOptions {
@@ -22,6 +24,9 @@ struct ChainOptions {
   size_t max_log_bytes = 64 * kMiB;
   // Small, since updates queue behind chunks.
   size_t chunk_bytes = 512 * kKiB;
+  // Writes wait while a checkpoint has yet to take this much, or an eighth of the shard if that is
+  // more, of the old values that were copied for it.
+  size_t max_kept_bytes = 64 * kMiB;
   BrokenRule broken_rule = BrokenRule::kNone;
 };
 

@@ -53,8 +53,13 @@ bool Downstream::waits() const {
 
 void Downstream::Close() {
   state_ = State::kClosed;
-  snapshot_.reset();
+  EndSnapshot();
   if (!waits()) StabilizeThrough(applied());
+}
+
+void Downstream::EndSnapshot() {
+  snapshot_.reset();
+  chunk_bytes_ = {};
 }
 
 void Downstream::OnDisconnect() {
@@ -118,7 +123,8 @@ bool Downstream::AddUpdates(StepFrame& frame) {
 
 void Downstream::AddChunk(StepFrame& frame) {
   wire::Chunk chunk;
-  const Bytes bytes = snapshot_.value().Next(chunk);
+  snapshot_.value().Next(chunk, chunk_bytes_);
+  const Bytes bytes = chunk_bytes_.bytes();
   *AddStep(frame, sent_, bytes.size()).mutable_chunk() = chunk;
   frame.payload.AddSource(bytes);
   ++chunks_sent_;
@@ -136,7 +142,7 @@ void Downstream::OnAck(const wire::Ack& ack, const Shard& shard) {
     chunks_sent_ = chunks_taken_ = 0;
     sent_ = needs_snapshot ? applied() : ack.applied();
     if (needs_snapshot) {
-      snapshot_.emplace(shard, options_->chunk_bytes);
+      snapshot_ = SnapshotWriter::Live(shard, options_->chunk_bytes);
       return;  // What it has now is about to be replaced.
     }
   }
@@ -146,7 +152,7 @@ void Downstream::OnAck(const wire::Ack& ack, const Shard& shard) {
   stalled_ = {};
   if (snapshot_->ended() && chunks_taken_ == chunks_sent_) {
     caught_up_ = true;
-    snapshot_.reset();
+    EndSnapshot();
   }
 }
 

@@ -76,6 +76,7 @@ class Downstream {
   bool AddUpdates(StepFrame& frame);
   void AddChunk(StepFrame& frame);
   void Close();
+  void EndSnapshot();
   void StabilizeThrough(uint64_t sequence);
 
   ShardId shard_;
@@ -95,6 +96,7 @@ class Downstream {
   uint64_t session_ = 0;
   uint64_t sent_ = 0;
   std::optional<SnapshotWriter> snapshot_;
+  Buffer chunk_bytes_;
   uint64_t chunks_sent_ = 0;
   uint64_t chunks_taken_ = 0;
   Seconds stalled_{0};

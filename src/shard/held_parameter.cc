@@ -2,6 +2,7 @@
 
 #include "base/fail.h"
 #include "gradwell/hash.h"
+#include "param/copy_row.h"
 #include "wire/parts.h"
 
 namespace gradwell {
@@ -80,10 +81,24 @@ bool Save(const TensorBlocks& tensor, HeldParameter::Cursor& cursor, size_t /*ma
   return true;
 }
 
+size_t RowsIn(size_t bytes, const TableRows& table) {
+  return std::max<size_t>(bytes / (table.record_size() * sizeof(float) + sizeof(uint64_t)), 1);
+}
+
+// Returns the room for the ids and for the records.
+std::pair<std::span<uint64_t>, std::span<float>> LayOutRows(size_t rows, const TableRows& table,
+                                                            wire::Chunk& chunk, Buffer& out) {
+  chunk.set_rows(static_cast<uint32_t>(rows));
+  const size_t id_bytes = wire::Padded(rows * sizeof(uint64_t));
+  const MutableBytes bytes = out.Resize(id_bytes + rows * table.record_size() * sizeof(float));
+  const std::span<uint64_t> ids = AsMutable<uint64_t>(bytes.first(id_bytes));
+  std::fill(ids.begin() + static_cast<ptrdiff_t>(rows), ids.end(), 0);
+  return {ids, AsMutable<float>(bytes.subspan(id_bytes))};
+}
+
 bool Save(const TableRows& table, HeldParameter::Cursor& cursor, size_t max_bytes,
           wire::Chunk& chunk, Buffer& out) {
-  const size_t record_bytes = table.record_size() * sizeof(float);
-  const size_t wanted = std::max<size_t>(max_bytes / (record_bytes + sizeof(uint64_t)), 1);
+  const size_t wanted = RowsIn(max_bytes, table);
   std::vector<uint64_t>& ids = cursor.ids;
   // The table may have been declared afresh since they were listed.
   std::erase_if(ids, [&](uint64_t id) { return table.index().Find(id) == RowIndex::kAbsent; });
@@ -94,13 +109,36 @@ bool Save(const TableRows& table, HeldParameter::Cursor& cursor, size_t max_byte
   }
   if (ids.empty()) return false;
   const std::span<const uint64_t> taken = std::span(ids).last(std::min(wanted, ids.size()));
-  const size_t id_bytes = wire::Padded(taken.size_bytes());
-  const MutableBytes bytes = out.Resize(id_bytes + taken.size() * record_bytes);
-  std::fill_n(bytes.begin(), id_bytes, std::byte{0});
-  CopyBytes(std::as_bytes(taken), bytes.data());
-  table.ReadRecords(taken, AsMutable<float>(bytes.subspan(id_bytes)));
-  chunk.set_rows(static_cast<uint32_t>(taken.size()));
+  const auto [chunk_ids, records] = LayOutRows(taken.size(), table, chunk, out);
+  std::copy(taken.begin(), taken.end(), chunk_ids.begin());
+  table.ReadRecords(taken, records);
   ids.resize(ids.size() - taken.size());
+  return true;
+}
+
+bool Take(TensorBlocks& tensor, HeldParameter::Cursor& cursor, size_t /*max_bytes*/,
+          wire::Chunk& chunk, Buffer& out) {
+  const std::optional<TensorBlocks::FrozenBlock> block = tensor.TakeFrozen(cursor.next, out);
+  if (!block) return false;
+  chunk.set_block(block->number);
+  chunk.set_steps(block->steps);
+  return true;
+}
+
+bool Take(TableRows& table, HeldParameter::Cursor& cursor, size_t max_bytes, wire::Chunk& chunk,
+          Buffer& out) {
+  constexpr size_t kAhead = 16;
+  std::vector<FrozenRow>& rows = cursor.frozen;
+  if (!table.TakeFrozen(cursor.next, RowsIn(max_bytes, table), rows)) return false;
+  const auto [ids, records] = LayOutRows(rows.size(), table, chunk, out);
+  const size_t size = table.record_size();
+  for (size_t i = 0; i < rows.size(); ++i) {
+    const float* const coming = rows[std::min(i + kAhead, rows.size() - 1)].record;
+    __builtin_prefetch(coming);
+    __builtin_prefetch(coming + size - 1);
+    ids[i] = rows[i].id;
+    CopyRow(rows[i].record, size, &records[i * size]);
+  }
   return true;
 }
 
@@ -109,14 +147,19 @@ void Load(TensorBlocks& tensor, const wire::Chunk& chunk, Bytes bytes) {
 }
 
 void Load(TableRows& table, const wire::Chunk& chunk, Bytes bytes) {
-  const size_t id_bytes = wire::Padded(chunk.rows() * sizeof(uint64_t));
-  const size_t values = chunk.rows() * table.record_size();
-  ExpectBytes(bytes.size(), id_bytes + wire::Padded(values * sizeof(float)));
-  table.WriteRecords(As<uint64_t>(bytes).first(chunk.rows()),
-                     As<float>(bytes.subspan(id_bytes)).first(values));
+  const RowChunk rows(chunk, bytes, table.record_size());
+  table.WriteRecords(rows.ids, rows.records);
 }
 
 }  // namespace
+
+RowChunk::RowChunk(const wire::Chunk& chunk, Bytes bytes, size_t record_size) {
+  const size_t id_bytes = wire::Padded(chunk.rows() * sizeof(uint64_t));
+  const size_t values = chunk.rows() * record_size;
+  ExpectBytes(bytes.size(), id_bytes + wire::Padded(values * sizeof(float)));
+  ids = As<uint64_t>(bytes).first(chunk.rows());
+  records = As<float>(bytes.subspan(id_bytes)).first(values);
+}
 
 HeldParameter::HeldParameter(Spec spec, Term term, ShardId shard, uint32_t shard_count,
                              MemoryPool& pool)
@@ -158,7 +201,42 @@ void HeldParameter::SaveHead(wire::ShardHead::Parameter& out) const {
 
 void HeldParameter::LoadHead(const wire::ShardHead::Parameter& in) {
   sealed_ = in.sealed();
-  if (auto* table = std::get_if<TableRows>(&values_)) table->set_steps(in.steps());
+  spec_.rule.lr = wire::Decode(in.spec().rule().lr());
+  if (auto* table = std::get_if<TableRows>(&values_)) {
+    table->set_steps(in.steps());
+    table->Reserve(in.rows());
+  }
+}
+
+size_t HeldParameter::bytes() const {
+  return std::visit([](const auto& values) { return values.bytes(); }, values_);
+}
+
+size_t HeldParameter::changed_bytes() const {
+  return std::visit([](const auto& values) { return values.changed_bytes(); }, values_);
+}
+
+size_t HeldParameter::kept_bytes() const {
+  return std::visit([](const auto& values) { return values.kept_bytes(); }, values_);
+}
+
+void HeldParameter::Freeze(bool only_changed, wire::ShardHead::Parameter& head) {
+  if (const auto* table = std::get_if<TableRows>(&values_)) head.set_rows(table->size());
+  std::visit(
+      [&](auto& values) {
+        head.set_continued(only_changed && values.tracks_changes());
+        values.Freeze(only_changed);
+      },
+      values_);
+}
+
+void HeldParameter::Thaw() {
+  std::visit([](auto& values) { values.Thaw(); }, values_);
+}
+
+bool HeldParameter::TakeFrozen(Cursor& cursor, size_t max_bytes, wire::Chunk& chunk, Buffer& out) {
+  return std::visit([&](auto& values) { return Take(values, cursor, max_bytes, chunk, out); },
+                    values_);
 }
 
 uint64_t HeldParameter::Digest() const {

@@ -10,6 +10,15 @@
 
 namespace gradwell {
 
+// Where a chunk of rows has its ids and their records.
+struct RowChunk {
+  // Throws InvalidArgument unless the padded bytes fit.
+  RowChunk(const wire::Chunk& chunk, Bytes bytes, size_t record_size);
+
+  std::span<const uint64_t> ids;
+  std::span<const float> records;
+};
+
 // One shard's share of a parameter, and the parts that read and write its values. A part that does
 // not fit the parameter throws InvalidArgument and changes nothing.
 class HeldParameter {
@@ -23,15 +32,26 @@ class HeldParameter {
   struct Cursor {
     size_t next = 0;            // Of the blocks here, or of the index's segments.
     std::vector<uint64_t> ids;  // What is left of the segments before.
+    std::vector<FrozenRow> frozen;
   };
   // Takes one block, or about `max_bytes` of rows. Returns false when there are no more.
   bool SaveValues(Cursor& cursor, size_t max_bytes, wire::Chunk& chunk, Buffer& out) const;
   void LoadValues(const wire::Chunk& chunk, Bytes bytes);
   void SaveHead(wire::ShardHead::Parameter& out) const;
-  // The constructor has taken the rest of it.
+  // The constructor has taken what cannot change.
   void LoadHead(const wire::ShardHead::Parameter& in);
   // Of the values, whatever order they lie in.
   uint64_t Digest() const;
+
+  // For checkpoints. Freezing fixes the values that TakeFrozen() gives, whatever is written later.
+  size_t bytes() const;
+  size_t changed_bytes() const;
+  size_t kept_bytes() const;
+  // Adds to what SaveHead() has filled in.
+  void Freeze(bool only_changed, wire::ShardHead::Parameter& head);
+  void Thaw();
+  // As SaveValues(), but a table's chunk may have no rows.
+  bool TakeFrozen(Cursor& cursor, size_t max_bytes, wire::Chunk& chunk, Buffer& out);
 
   const Spec& spec() const { return spec_; }
   // The term that created it. Until it is sealed, only that term may touch it.

@@ -75,6 +75,11 @@ uint64_t Marks::AppliedBatches(const wire::TaskStream& task) const {
   return found == dataset->second.tasks.end() ? 0 : found->second.whole_updates();
 }
 
+uint64_t Marks::AppliedUpdates(StreamId stream) const {
+  const auto found = clients_.find(stream);
+  return found == clients_.end() ? 0 : found->second.mark.whole_updates();
+}
+
 void Marks::Save(wire::ShardHead& head) const {
   for (const auto& [stream, client] : std::map(clients_.begin(), clients_.end())) {
     SaveMark(Number(stream), client.mark, client.stamp, *head.add_clients());
@@ -89,6 +94,7 @@ void Marks::Save(wire::ShardHead& head) const {
 }
 
 void Marks::Load(const wire::ShardHead& head) {
+  *this = Marks(max_client_streams_);
   for (const wire::ShardHead::Mark& client : head.clients()) {
     clients_[StreamId{client.stream()}] = {LoadMark(client), client.stamp()};
   }

@@ -57,6 +57,9 @@ class Marks {
   // How many of the task's batches are applied whole. Below the floor, more than any task has.
   uint64_t AppliedBatches(const wire::TaskStream& task) const;
 
+  // The same for a client's stream. None if its mark was dropped.
+  uint64_t AppliedUpdates(StreamId stream) const;
+
   size_t size() const;
 
   // In an order that depends only on the marks.

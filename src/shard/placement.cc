@@ -53,6 +53,8 @@ std::optional<ShardId> Placement::FirstLost() const {
 
 std::string Placement::Encode() const {
   wire::Placement out;
+  out.set_generation(Number(generation));
+  out.set_origin(origin);
   for (const Node& node : nodes) {
     wire::Placement::Node& added = *out.add_nodes();
     added.set_incarnation(Number(node.incarnation));
@@ -64,6 +66,7 @@ std::string Placement::Encode() const {
     wire::Placement::Chain& added = *out.add_chains();
     added.set_epoch(Number(chain.epoch));
     added.set_founded(Number(chain.founded));
+    added.set_restoring(chain.restoring);
     for (const Copy& member : chain.members) EncodeCopy(member, *added.add_members());
     if (chain.joiner) EncodeCopy(*chain.joiner, *added.mutable_joiner());
     added.set_leaver(Number(chain.leaver.value_or(Incarnation{})));
@@ -75,7 +78,7 @@ std::string Placement::Encode() const {
 Placement Placement::Decode(const std::string& bytes) {
   wire::Placement in;
   if (!in.ParseFromString(bytes)) throw Error("the placement in the store is damaged");
-  Placement placement;
+  Placement placement = {.generation = Generation{in.generation()}, .origin = in.origin()};
   for (const wire::Placement::Node& node : in.nodes()) {
     placement.nodes.push_back(
         {Incarnation{node.incarnation()}, node.address(), node.host(), node.lanes()});
@@ -84,7 +87,8 @@ Placement Placement::Decode(const std::string& bytes) {
     Chain chain = {.epoch = Epoch{stored.epoch()},
                    .founded = Epoch{stored.founded()},
                    .leaver = IfSet(stored.leaver()),
-                   .next_head = IfSet(stored.next_head())};
+                   .next_head = IfSet(stored.next_head()),
+                   .restoring = stored.restoring()};
     for (const wire::Placement::Copy& member : stored.members())
       chain.members.push_back(DecodeCopy(member, placement));
     if (stored.has_joiner()) chain.joiner = DecodeCopy(stored.joiner(), placement);

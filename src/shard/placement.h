@@ -13,6 +13,9 @@ namespace gradwell {
 
 constexpr uint32_t kMaxLaneCount = 256;
 constexpr uint32_t kMaxReplicas = 3;
+// How many of its shards a lane writes to a checkpoint at once. More keep the disk busy while one
+// is synced, and fewer leave less that updates must copy.
+constexpr uint32_t kFilesPerLane = 3;
 
 // One life of a server. A lane is one of its threads, with shards and connections of its own.
 struct Node {
@@ -34,7 +37,7 @@ struct Copy {
 
 struct Chain {
   Epoch epoch{};    // Rises with every change to the chain.
-  Epoch founded{};  // When its members last started empty.
+  Epoch founded{};  // When its members last started empty, or from a checkpoint.
   // In sync, from the head to the tail. With none, the shard is lost.
   std::vector<Copy> members;
   // Catching up behind the tail. Its admission removes the leaver, if there is one.
@@ -42,6 +45,8 @@ struct Chain {
   std::optional<Incarnation> leaver;
   // The head takes no writes, so that this member can be moved to the front.
   std::optional<Incarnation> next_head;
+  // Its members are reading the checkpoint. All chains start and stop doing so together.
+  bool restoring = false;
 
   bool lost() const { return members.empty(); }
   bool moving() const { return joiner || next_head; }
@@ -58,10 +63,13 @@ struct Chain {
 struct Placement {
   std::vector<Node> nodes;  // Those that the chains use.
   std::vector<Chain> chains;
+  Generation generation{};
+  std::string origin;  // The checkpoint that the generation started from.
 
   // Null unless some chain uses it.
   const Node* Find(Incarnation server) const;
   std::optional<ShardId> FirstLost() const;
+  bool restoring() const { return !chains.empty() && chains.front().restoring; }
 
   std::string Encode() const;
   // Throws Error.

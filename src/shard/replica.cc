@@ -61,6 +61,8 @@ void Replica::StartOver(bool held) {
   const bool heeds_marks = options_->broken_rule != BrokenRule::kMarks;
   if (held) shard_ = std::make_unique<Shard>(id_, shard_count_, *pool_, heeds_marks);
   snapshot_ = {};
+  loaded_ = false;
+  cannot_load_.reset();
   half_applied_.reset();
 }
 
@@ -90,6 +92,7 @@ void Replica::Follow(const Chain& chain) {
 void Replica::CheckIsHead(const wire::Section& section, const Moment& moment) const {
   if (Epoch{section.epoch()} != chain_.epoch) PutOff(id_, "it knows of another placement");
   if (!head_since_) PutOff(id_, "it is not the shard's head");
+  if (chain_.restoring) PutOff(id_, "the cluster is being restored from a checkpoint");
   // It may have been replaced, and would then serve stale values for ever.
   if (downstream_.waits() &&
       moment.now > std::max(moment.leased_until, After(downstream_.heard(), options_->lease))) {
@@ -160,6 +163,30 @@ void Replica::Record(LogEntry entry) {
 Replica::Verdict Replica::Check(const Receipt& receipt) const {
   if (head_since_ != receipt.head_since) return Verdict::kVoid;
   return downstream_.stable() >= receipt.sequence ? Verdict::kStable : Verdict::kWaiting;
+}
+
+std::optional<Replica::Receipt> Replica::LogCut(Epoch founded, Clock::time_point now) {
+  if (!head_since_ || chain_.founded != founded || chain_.restoring || chain_.next_head)
+    return std::nullopt;
+  Record({.logged = now});
+  return Receipt{id_, head_since_.value(), downstream_.applied()};
+}
+
+std::optional<Epoch> Replica::awaited_load() const {
+  if (!is_held() || !chain_.restoring || loaded_ || cannot_load_) return std::nullopt;
+  return chain_.founded;
+}
+
+void Replica::OnLoaded(Epoch founded, std::unique_ptr<Shard> shard) {
+  if (awaited_load() == founded) {
+    shard_.swap(shard);
+    loaded_ = true;
+  }
+  retired_->push_back(std::move(shard));
+}
+
+void Replica::OnCannotLoad(Epoch founded, const std::string& why) {
+  if (awaited_load() == founded) cannot_load_ = why;
 }
 
 bool Replica::IsFollowing() const {
@@ -259,7 +286,15 @@ void Replica::AddFacts(wire::Facts& facts) const {
     fact.set_shard(Number(id_));
     fact.set_epoch(Number(chain_.epoch));
     fact.set_server(Number(self_.server));
+    return &fact;
   };
+  if (chain_.restoring && loaded_) add(wire::Fact::LOADED);
+  if (chain_.restoring && cannot_load_) {
+    // One reason is enough, and thousands would not fit a frame.
+    const bool is_first = std::all_of(facts.facts().begin(), facts.facts().end(),
+                                      [](const wire::Fact& fact) { return fact.why().empty(); });
+    add(wire::Fact::CANNOT_LOAD)->set_why(is_first ? *cannot_load_ : "");
+  }
   if (cannot_apply_) add(wire::Fact::CANNOT_APPLY);
   if (downstream_.joiner_caught_up()) add(wire::Fact::JOINER_CAUGHT_UP);
   if (head_since_ && chain_.next_head && downstream_.stable() == downstream_.applied())

@@ -52,6 +52,19 @@ class Replica {
                std::vector<Receipt>& receipts);
   Verdict Check(const Receipt& receipt) const;
 
+  // For a checkpoint: if this is the head of the chain that was founded then, and can take an
+  // update, logs an empty one. Once that is stable, the shard as it is now is known to have held
+  // every update that was acknowledged, and none that the chain could still lose.
+  std::optional<Receipt> LogCut(Epoch founded, Clock::time_point now);
+  // Null unless it is held.
+  Shard* shard() { return shard_.get(); }
+
+  // A restore's founding, if this member has yet to load the shard for it.
+  std::optional<Epoch> awaited_load() const;
+  // Both do nothing unless that load is still awaited.
+  void OnLoaded(Epoch founded, std::unique_ptr<Shard> shard);
+  void OnCannotLoad(Epoch founded, const std::string& why);
+
   void OnStep(UpstreamId from, const wire::Step& step, const SharedPayload& owner, Bytes payload);
   void AddAck(UpstreamId to, wire::Acks& acks);
 
@@ -95,6 +108,8 @@ class Replica {
   Upstream upstream_;
   SnapshotReader snapshot_;
   Downstream downstream_;
+  bool loaded_ = false;
+  std::optional<std::string> cannot_load_;
   bool is_leased_ = false;
   bool cannot_apply_ = false;
   std::optional<LogEntry> half_applied_;  // What it could, of the update that it could not.

@@ -1,5 +1,6 @@
 #include "shard/shard.h"
 
+#include <algorithm>
 #include <map>
 #include <new>
 
@@ -85,6 +86,10 @@ void Shard::Read(const wire::Request& request, const wire::Part& part, Bytes inp
   if (part.action() == wire::COUNT_BATCHES) {
     return AnswerWith(marks_.AppliedBatches(request.task()), part, answers);
   }
+  if (part.action() == wire::COUNT_UPDATES) {
+    return AnswerWith(marks_.AppliedUpdates(StreamId{part.parameter()}), part, answers);
+  }
+  if (part.action() == wire::LIST_PARAMETERS) return ListParameters(part, answers);
   if (part.action() != wire::DESCRIBE) return FindForTerm(part).Read(part, input, answers);
   const auto found = parameters_.find(ParameterKey{part.parameter()});
   if (found == parameters_.end() || !found->second.sealed()) return;
@@ -92,6 +97,18 @@ void Shard::Read(const wire::Request& request, const wire::Part& part, Bytes inp
   description.Clear();
   wire::Encode(found->second.spec(), *description.mutable_spec());
   description.set_term(Number(found->second.term()));
+}
+
+void Shard::ListParameters(const wire::Part& part, Answers& answers) const {
+  if (part.reply_bytes() != sizeof(wire::IdPage)) Fail("the answer is one page");
+  std::vector<uint64_t> keys;
+  for (const auto& [key, held] : parameters_) {
+    if (held.sealed() && Number(key) >= part.parameter()) keys.push_back(Number(key));
+  }
+  wire::IdPage& page = AsMutable<wire::IdPage>(answers.Append(sizeof(wire::IdPage)))[0];
+  page = {.page_count = DivideUp(keys.size(), page.ids.size()),
+          .size = std::min(keys.size(), page.ids.size())};
+  std::partial_sort_copy(keys.begin(), keys.end(), page.ids.begin(), page.ids.end());
 }
 
 void Shard::Write(const wire::Part& part, Bytes input) {
@@ -178,12 +195,20 @@ wire::ShardHead Shard::SaveHead() const {
 }
 
 void Shard::LoadHead(const wire::ShardHead& head) {
+  std::unordered_map<ParameterKey, HeldParameter> before = std::exchange(parameters_, {});
   for (const wire::ShardHead::Parameter& saved : head.parameters()) {
-    parameters_
-        .try_emplace(KeyOf(saved.spec().name()), wire::Decode(saved.spec()), Term{saved.term()},
-                     id_, shard_count_, *pool_)
-        .first->second.LoadHead(saved);
+    const ParameterKey key = KeyOf(saved.spec().name());
+    if (saved.continued()) {
+      if (!parameters_.insert(before.extract(key)).inserted)
+        Fail("a snapshot continues a parameter that the one before it lacks");
+    } else {
+      before.erase(key);
+      parameters_.try_emplace(key, wire::Decode(saved.spec()), Term{saved.term()}, id_,
+                              shard_count_, *pool_);
+    }
+    parameters_.at(key).LoadHead(saved);
   }
+  committed_groups_.clear();
   latest_term_ = Term{head.latest_term()};
   for (const uint64_t group : head.committed_groups())
     committed_groups_.insert(ParameterKey{group});
@@ -193,6 +218,34 @@ void Shard::LoadHead(const wire::ShardHead& head) {
 const HeldParameter* Shard::parameter(ParameterKey key) const {
   const auto found = parameters_.find(key);
   return found == parameters_.end() ? nullptr : &found->second;
+}
+
+HeldParameter* Shard::parameter(ParameterKey key) {
+  return const_cast<HeldParameter*>(std::as_const(*this).parameter(key));
+}
+
+wire::ShardHead Shard::Freeze(FileId file, FileId base) {
+  const bool only_changed = std::exchange(frozen_for_, file) == base && base != FileId::kNone &&
+                            2 * Sum(&HeldParameter::changed_bytes) < bytes();
+  wire::ShardHead head = SaveHead();
+  for (wire::ShardHead::Parameter& saved : *head.mutable_parameters()) {
+    parameters_.at(KeyOf(saved.spec().name())).Freeze(only_changed, saved);
+  }
+  return head;
+}
+
+void Shard::Thaw() {
+  for (auto& [key, held] : parameters_) held.Thaw();
+}
+
+size_t Shard::bytes() const { return Sum(&HeldParameter::bytes); }
+
+size_t Shard::kept_bytes() const { return Sum(&HeldParameter::kept_bytes); }
+
+size_t Shard::Sum(size_t (HeldParameter::*size)() const) const {
+  size_t sum = 0;
+  for (const auto& [key, held] : parameters_) sum += (held.*size)();
+  return sum;
 }
 
 void Shard::LoadValues(const wire::Chunk& chunk, Bytes bytes) {

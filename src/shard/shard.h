@@ -27,23 +27,35 @@ class Shard {
   void Execute(const wire::Request& request, const wire::Section& section, Bytes& payload,
                Answers& answers, int& parts_run);
 
-  // For snapshots; see snapshot.h. Only an empty shard can load a head.
+  // For snapshots; see snapshot.h. Loading a head replaces all but the values that it continues.
   wire::ShardHead SaveHead() const;
   void LoadHead(const wire::ShardHead& head);
   const HeldParameter* parameter(ParameterKey key) const;
+  HeldParameter* parameter(ParameterKey key);
   void LoadValues(const wire::Chunk& chunk, Bytes bytes);
+
+  // For checkpoints. Freezes the shard for a file, and returns that file's head. If `base` is the
+  // file that it was last frozen for, and little has changed since, it freezes only that.
+  wire::ShardHead Freeze(FileId file, FileId base);
+  void Thaw();
+  // Of the values and their optimizer state.
+  size_t bytes() const;
+  // Of old values that were copied because they were frozen.
+  size_t kept_bytes() const;
 
   // A hash of the whole state, which is never 0.
   uint64_t Digest() const;
 
  private:
   void Read(const wire::Request& request, const wire::Part& part, Bytes input, Answers& answers);
+  void ListParameters(const wire::Part& part, Answers& answers) const;
   void Write(const wire::Part& part, Bytes input);
   void Declare(const wire::Part& part);
   void Discard(const wire::Part& part);
   void Fence(const wire::Part& part);
   void Commit(const wire::Part& part);
   void Seal(const wire::Part& part);
+  size_t Sum(size_t (HeldParameter::*size)() const) const;
   HeldParameter& Find(const wire::Part& part);
   HeldParameter& FindForTerm(const wire::Part& part);
 
@@ -56,7 +68,8 @@ class Shard {
   std::set<ParameterKey> committed_groups_;
   Marks marks_;
 
-  // The last that was asked for. It is no part of the state.
+  // The last that were asked for. They are no part of the state.
+  FileId frozen_for_ = FileId::kNone;
   ParameterKey digest_key_{};
   uint64_t digest_ = 0;
 };

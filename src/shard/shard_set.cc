@@ -25,13 +25,15 @@ void ShardSet::Follow(const std::vector<Chain>& chains) {
     replicas_[shard].Follow(chains[shard]);
     if (replicas_[shard].is_held()) held_.push_back(&replicas_[shard]);
   }
+  cuts_.VoidDisplaced();
 }
 
 bool ShardSet::HasRoomFor(const wire::Request& request) const {
   return std::all_of(request.sections().begin(), request.sections().end(),
                      [this](const wire::Section& section) {
                        return section.shard() >= replicas_.size() ||
-                              replicas_[section.shard()].HasRoomFor(section);
+                              (replicas_[section.shard()].HasRoomFor(section) &&
+                               (section.number() == 0 || cuts_.HasRoom(section.shard())));
                      });
 }
 
@@ -124,11 +126,13 @@ void ShardSet::Tick(const Moment& moment) {
       std::min<Seconds>(moment.now - last_tick_.value_or(moment.now), options_.lease / 4);
   last_tick_ = moment.now;
   for (Replica* replica : held_) replica->Tick(moment, elapsed);
+  cuts_.Tick(elapsed);
 }
 
 wire::Facts ShardSet::Facts() const {
   wire::Facts facts;
   for (const Replica* replica : held_) replica->AddFacts(facts);
+  cuts_.AddReports(facts);
   return facts;
 }
 

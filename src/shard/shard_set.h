@@ -6,6 +6,7 @@
 #include <set>
 #include <vector>
 
+#include "shard/cuts.h"
 #include "shard/replica.h"
 
 namespace gradwell {
@@ -44,17 +45,20 @@ class ShardSet {
   void OnSteps(UpstreamId from, const wire::Steps& steps, const SharedPayload& payload);
   bool NextAcks(UpstreamId to, wire::Acks& acks);
 
+  // Toward the files of checkpoints. A restore's loads are each to be answered at their Replica.
+  Cuts& cuts() { return cuts_; }
+  Replica& At(uint32_t shard);
+
   // To be called several times in a lease.
   void Tick(const Moment& moment);
   wire::Facts Facts() const;
 
  private:
-  Replica& At(uint32_t shard);
-
   const ChainOptions options_;
   Retired retired_;
   std::deque<Replica> replicas_;
   std::vector<Replica*> held_;
+  Cuts cuts_{replicas_, options_};
   size_t first_to_send_ = 0;
   std::optional<Clock::time_point> last_tick_;
 };

@@ -4,9 +4,27 @@
 
 namespace gradwell {
 
-SnapshotWriter::SnapshotWriter(const Shard& shard, size_t chunk_bytes)
-    : shard_(&shard), chunk_bytes_(chunk_bytes) {
-  const wire::ShardHead head = shard.SaveHead();
+// A parameter that is declared meanwhile reaches the reader whole, as updates.
+SnapshotWriter SnapshotWriter::Live(const Shard& shard, size_t chunk_bytes) {
+  return {shard.SaveHead(), chunk_bytes,
+          [&shard, chunk_bytes](ParameterKey key, auto& cursor, auto& chunk, Buffer& out) {
+            const HeldParameter* parameter = shard.parameter(key);
+            return parameter != nullptr && parameter->SaveValues(cursor, chunk_bytes, chunk, out);
+          }};
+}
+
+// A parameter that is freed meanwhile was never committed, so what is left of it does not matter.
+SnapshotWriter SnapshotWriter::Frozen(Shard& shard, const wire::ShardHead& head,
+                                      size_t chunk_bytes) {
+  return {head, chunk_bytes,
+          [&shard, chunk_bytes](ParameterKey key, auto& cursor, auto& chunk, Buffer& out) {
+            HeldParameter* parameter = shard.parameter(key);
+            return parameter != nullptr && parameter->TakeFrozen(cursor, chunk_bytes, chunk, out);
+          }};
+}
+
+SnapshotWriter::SnapshotWriter(const wire::ShardHead& head, size_t chunk_bytes, TakeValues take)
+    : chunk_bytes_(chunk_bytes), take_(std::move(take)) {
   for (const wire::ShardHead::Parameter& parameter : head.parameters()) {
     parameters_.push_back(KeyOf(parameter.spec().name()));
   }
@@ -15,32 +33,33 @@ SnapshotWriter::SnapshotWriter(const Shard& shard, size_t chunk_bytes)
   head_ = std::string(AsText(std::as_bytes(std::span(&size, 1)))) + head.SerializeAsString();
 }
 
-Bytes SnapshotWriter::Next(wire::Chunk& chunk) {
+void SnapshotWriter::Next(wire::Chunk& chunk, Buffer& out) {
+  chunk.Clear();
   if (in_head()) {
     const Bytes piece =
         AsBytes(std::string_view(head_).substr(head_sent_, wire::Padded(chunk_bytes_)));
+    CopyBytes(piece, out.Resize(piece.size()).data());
     head_sent_ += piece.size();
-    chunk.set_kind(in_head() ? wire::Chunk::HEAD_PIECE : wire::Chunk::HEAD_END);
-    return piece;
+    return chunk.set_kind(in_head() ? wire::Chunk::HEAD_PIECE : wire::Chunk::HEAD_END);
   }
-  // A parameter that is declared meanwhile reaches the reader whole, as updates.
   for (; !parameters_.empty(); parameters_.pop_back(), cursor_ = {}) {
-    const HeldParameter* parameter = shard_->parameter(parameters_.back());
-    if (parameter == nullptr || !parameter->SaveValues(cursor_, chunk_bytes_, chunk, values_))
-      continue;
+    if (!take_(parameters_.back(), cursor_, chunk, out)) continue;
     chunk.set_kind(wire::Chunk::VALUES);
-    chunk.set_parameter(Number(parameters_.back()));
-    return values_.bytes();
+    return chunk.set_parameter(Number(parameters_.back()));
   }
   ended_ = true;
   chunk.set_kind(wire::Chunk::END);
-  return {};
+  out.Resize(0);
 }
 
 void SnapshotReader::Take(const wire::Chunk& chunk, Bytes bytes, Shard& shard) {
   if (chunk.kind() == wire::Chunk::VALUES) return shard.LoadValues(chunk, bytes);
+  if (const std::optional<wire::ShardHead> head = TakeHead(chunk, bytes)) shard.LoadHead(*head);
+}
+
+std::optional<wire::ShardHead> SnapshotReader::TakeHead(const wire::Chunk& chunk, Bytes bytes) {
   head_ += AsText(bytes);
-  if (chunk.kind() != wire::Chunk::HEAD_END) return;
+  if (chunk.kind() != wire::Chunk::HEAD_END) return std::nullopt;
   uint64_t size = 0;
   head_.copy(reinterpret_cast<char*>(&size), sizeof size);
   wire::ShardHead head;
@@ -48,7 +67,7 @@ void SnapshotReader::Take(const wire::Chunk& chunk, Bytes bytes, Shard& shard) {
     Fail("a snapshot's head is malformed");
   }
   head_ = {};
-  shard.LoadHead(head);
+  return head;
 }
 
 }  // namespace gradwell

@@ -1,11 +1,9 @@
-// A shard's state as a run of chunks, taken in bounded memory while updates go on.
-//
-// The head is from one moment. Each later chunk is from whenever it is taken, and overwrites what
-// it covers. So a reader that applies the same updates, between the same chunks, ends with the same
-// state: what an update does to values that have not come yet is wrong, and is then replaced.
+// A shard's state as a run of chunks, taken in bounded memory while updates go on. The head is from
+// one moment, and each later chunk overwrites what it covers.
 #pragma once
 
-#include <memory>
+#include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -14,33 +12,46 @@
 
 namespace gradwell {
 
+// The shard must outlive it.
 class SnapshotWriter {
  public:
-  // The shard must outlive this.
-  SnapshotWriter(const Shard& shard, size_t chunk_bytes);
+  // Each chunk is from whenever it is taken. So a reader that applies the same updates, between the
+  // same chunks, ends with the same state: what an update does to values that have not come yet is
+  // wrong, and is then replaced.
+  static SnapshotWriter Live(const Shard& shard, size_t chunk_bytes);
+  // Every chunk is from the moment at which Shard::Freeze() returned the head.
+  static SnapshotWriter Frozen(Shard& shard, const wire::ShardHead& head, size_t chunk_bytes);
 
   // No update may come before the whole head.
   bool in_head() const { return head_sent_ < head_.size(); }
   bool ended() const { return ended_; }
 
-  // Returns the chunk's bytes, which are valid until the next call or update.
-  Bytes Next(wire::Chunk& chunk);
+  // Leaves the chunk's bytes in `out`.
+  void Next(wire::Chunk& chunk, Buffer& out);
 
  private:
-  const Shard* shard_;
+  // Returns false when the parameter has no more.
+  using TakeValues =
+      std::function<bool(ParameterKey, HeldParameter::Cursor&, wire::Chunk&, Buffer&)>;
+
+  SnapshotWriter(const wire::ShardHead& head, size_t chunk_bytes, TakeValues take);
+
   size_t chunk_bytes_;
+  TakeValues take_;
   std::string head_;
   size_t head_sent_ = 0;
   std::vector<ParameterKey> parameters_;  // Still to be sent; the last is under way.
   HeldParameter::Cursor cursor_;
-  Buffer values_;
   bool ended_ = false;
 };
 
+// Both take padded bytes, and throw InvalidArgument for a malformed chunk.
 class SnapshotReader {
  public:
-  // Fills an empty shard. Throws InvalidArgument for a malformed chunk, and ResourceExhausted.
+  // May throw ResourceExhausted too.
   void Take(const wire::Chunk& chunk, Bytes bytes, Shard& shard);
+  // Returns the head with its last piece.
+  std::optional<wire::ShardHead> TakeHead(const wire::Chunk& chunk, Bytes bytes);
 
  private:
   std::string head_;

@@ -2,7 +2,7 @@
 
 #include <gtest/gtest.h>
 
-#include "client/save.h"
+#include "base/file_system.h"
 #include "support/expect_error.h"
 #include "support/scratch.h"
 #include "support/test_cluster.h"
@@ -16,10 +16,10 @@ class ModelFileTest : public testing::Test {
  protected:
   void Save() {
     table_.Assign(std::vector<int64_t>{7, -1}, Floats{1, 2, 3, 4, 5, 6});
-    SaveModel(path_,
-              {client_.OpenTensor("odd", Floats{1, 2, 3}),
-               client_.OpenTensor("wide", std::vector<int64_t>{INT64_MAX})},
-              {table_, client_.OpenTable("empty", 2)}, {{"note", "kept"}});
+    client_.OpenTensor("odd", Floats{1, 2, 3}, SGD{.lr = 0.5, .momentum = 0.25, .nesterov = true});
+    client_.OpenTensor("wide", std::vector<int64_t>{INT64_MAX});
+    client_.OpenTable("empty", 2);
+    client_.Save(path_);
   }
 
   Scratch scratch_;
@@ -39,7 +39,8 @@ TEST_F(ModelFileTest, ReadsAsTheLiveParametersDo) {
   EXPECT_EQ(model.tensor("odd", 3)[2], 3);
   EXPECT_EQ(As<int64_t>(model.file().arrays().at("wide").bytes)[0], INT64_MAX);
   EXPECT_EQ(model.table("empty", 2).size(), 0U);
-  EXPECT_EQ(model.file().metadata().at("note"), "kept");
+  EXPECT_EQ(model.specs().at("odd").rule,
+            Rule::From(SGD{.lr = 0.5, .momentum = 0.25, .nesterov = true}));
 }
 
 TEST_F(ModelFileTest, IsRefusedWhereverItIsCutShort) {
@@ -51,11 +52,74 @@ TEST_F(ModelFileTest, IsRefusedWhereverItIsCutShort) {
   }
 }
 
+TEST_F(ModelFileTest, IsRefusedWhereverAValueIsAltered) {
+  Save();
+  const SafetensorsFile whole(path_);
+  for (size_t i = whole.header().size(); i < whole.bytes().size(); ++i) {
+    std::string bytes(AsText(whole.bytes()));
+    bytes[i] ^= 1;
+    const std::string altered = scratch_.Write("altered", bytes);
+    ASSERT_TRUE(FailsWith({altered, "checksum"}, [&] { client_.Load(altered); })) << i;
+  }
+}
+
+TEST_F(ModelFileTest, LoadsIntoAnEmptyClusterThatThenSavesTheSameBytes) {
+  client_.OpenTensor("long", Floats(2'500'000, 7), Adam{});
+  client_.OpenTensor("gradwell.checksum", Floats{});
+  Save();
+  const TestCluster other(1, {"--shards=5"});
+  other.Connect().Load(path_);
+  other.Connect().Save(scratch_.Path("again"));
+  EXPECT_TRUE(FileSystem::Local().ReadAll(path_) ==
+              FileSystem::Local().ReadAll(scratch_.Path("again")));
+}
+
+TEST_F(ModelFileTest, LoadingUndoesLaterWritesAndKeepsTheLiveOptimizer) {
+  Save();
+  const std::vector<int64_t> ids = {7, 8, -1};
+  const Floats saved = table_.Pull(ids);
+  table_.Assign(ids, Floats(9, 5));
+  const Tensor odd = client_.GetTensor("odd");
+  odd.Assign(Floats(3));
+  odd.SetLr(0);
+  client_.Load(path_);
+  odd.Push(Floats(3, 1));
+  EXPECT_EQ(table_.Pull(ids), saved);
+  EXPECT_EQ(odd.Pull(), Floats({1, 2, 3}));
+}
+
+TEST_F(ModelFileTest, AModelThatDoesNotFitChangesNothing) {
+  Save();
+  const TestCluster other(1);
+  const Client client = other.Connect();
+  const Tensor odd = client.OpenTensor("odd", Floats(3));
+  client.OpenTensor("wide", Floats(2));
+  EXPECT_TRUE(
+      FailsWith({"wide", "int64, shape (1,)", "float32, shape (2,)"}, [&] { client.Load(path_); }));
+  EXPECT_EQ(odd.Pull(), Floats(3));
+  EXPECT_THROW(client.GetTable("empty"), InvalidArgument);
+}
+
+TEST_F(ModelFileTest, HoldsMoreParametersThanAPageLists) {
+  const TestCluster small(1, {"--shards=1"});
+  const Client client = small.Connect();
+  client.Initialize([&] {
+    for (int i = 0; i < 2500; ++i) client.OpenTensor(std::to_string(i), Floats{1});
+  });
+  client.Save(path_);
+  EXPECT_EQ(ModelFile(path_).specs().size(), 2500U);
+}
+
+TEST_F(ModelFileTest, TwoParametersCannotShareAnEntry) {
+  client_.OpenTensor("t.ids", Floats{1});
+  EXPECT_TRUE(FailsWith({"t.ids"}, [&] { Save(); }));
+}
+
 TEST_F(ModelFileTest, AFailedSaveLeavesTheOldFileAndNoDraft) {
   Save();
-  const Tensor w = client_.OpenTensor("w", Floats(300'000));
+  client_.OpenTensor("w", Floats(300'000));
   cluster_.Restart(1);
-  EXPECT_THROW(SaveModel(path_, {w}, {}, {}), DataLoss);
+  EXPECT_THROW(client_.Save(path_), DataLoss);
   EXPECT_EQ(ModelFile(path_).tables().size(), 2U);
   EXPECT_EQ(std::distance(std::filesystem::directory_iterator(scratch_.Path("")), {}), 1);
 }

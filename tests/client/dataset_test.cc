@@ -90,10 +90,10 @@ TEST_F(DatasetTest, ATakeoverFillsInOnlyWhatEachShardLacks) {
     Call call(*ClientCore::Of(client_));
     wire::TaskStream stream = DatasetReader::DataOf(batch).task->stream;
     // Ends the first batch, with nothing in it, at the first 32 shards only.
-    Session session(call.cluster());
+    Session session(call.cluster(), ClientCore::Of(client_)->ledger());
     Plan& plan = session.NewPlan();
     for (uint32_t shard = 0; shard < 32; ++shard) plan.Add(ShardId{shard}, {wire::NOTHING});
-    session.Run({&stream, 1}, call.waiter());
+    session.Run({{&stream, 1}}, call.waiter());
   }
   Dataset data = client_.OpenDataset("rows", 200, options);
   EXPECT_EQ(trainer_.TrainAll(data), 1U);

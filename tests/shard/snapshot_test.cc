@@ -2,61 +2,10 @@
 
 #include <gtest/gtest.h>
 
-#include "base/random.h"
-#include "client/exchange.h"
-#include "wire/parts.h"
+#include "support/updater.h"
 
 namespace gradwell {
 namespace {
-
-// Sends the same updates, through the client's own encoding, to any shards.
-class Updater {
- public:
-  Updater() { Reopen(); }
-
-  void Declare(const Spec& spec, const std::vector<Shard*>& shards) {
-    for (const wire::Action action : {wire::DECLARE, wire::SEAL}) {
-      plan_.Add(ShardId{0}, {action, {&spec, KeyOf(spec.name), Term{1}}});
-      Send(shards);
-    }
-  }
-
-  void Push(const Spec& spec, const std::vector<Shard*>& shards) {
-    std::vector<uint64_t> ids(spec.is_table ? 1 + random_.Below(500) : 1);
-    for (uint64_t& id : ids) id = random_.Below(20'000);
-    std::vector<float> gradients(ids.size() * spec.elements());
-    for (float& value : gradients) value = static_cast<float>(random_.Unit());
-    const Target target = {&spec, KeyOf(spec.name)};
-    spec.is_table ? plan_.WriteRows(target, wire::PUSH, ids, gradients)
-                  : plan_.WriteBlocks(target, wire::PUSH, std::as_bytes(std::span(gradients)));
-    Send(shards);
-  }
-
-  void Reopen() { exchange_.emplace(routing_, plan_, StreamId{random_.Next()}); }
-
- private:
-  void Send(const std::vector<Shard*>& shards) {
-    wire::Request request;
-    wire::Pieces pieces;
-    for (exchange_->Begin({}, 0); exchange_->NextRequest(0, request, pieces);
-         exchange_->OnReplyComplete(0)) {
-      pieces.CopyAllTo(buffer_.Resize(pieces.size()).data());
-      for (Shard* shard : shards) {
-        Bytes payload = buffer_.bytes();
-        Answers answers;
-        int parts_run = 0;
-        shard->Execute(request, request.sections(0), payload, answers, parts_run);
-      }
-    }
-    plan_.Clear();
-  }
-
-  Random random_{1};
-  Routing routing_ = Routing::To({{{}}, {{.members = {{}}}}});
-  Plan plan_{1};
-  std::optional<Exchange> exchange_;
-  Buffer buffer_;
-};
 
 TEST(SnapshotTest, ACopyThatIsTakenUnderUpdatesEndsEqualAndStaysSo) {
   const std::vector<Spec> specs = {
@@ -77,12 +26,14 @@ TEST(SnapshotTest, ACopyThatIsTakenUnderUpdatesEndsEqualAndStaysSo) {
     updater.Push(specs[i % 20 == 0 ? 1 : 0], {&original});
   }
 
-  SnapshotWriter writer(original, /*chunk_bytes=*/1000);
+  SnapshotWriter writer = SnapshotWriter::Live(original, /*chunk_bytes=*/1000);
   SnapshotReader reader;
   size_t updates = 0;
   for (size_t chunks = 0; !writer.ended(); ++chunks) {
     wire::Chunk chunk;
-    const Bytes bytes = writer.Next(chunk);
+    Buffer taken;
+    writer.Next(chunk, taken);
+    const Bytes bytes = taken.bytes();
     Buffer padded;
     CopyBytes(bytes, padded.Resize(wire::Padded(bytes.size())).data());
     reader.Take(chunk, padded.bytes(), copy);

@@ -2,15 +2,9 @@
 
 #include <fmt/core.h>
 
-#include <filesystem>
-
 namespace gradwell {
 
 Waiter PatientWaiter() { return Waiter(kPatience); }
-
-std::string GradwellExecutable() {
-  return std::filesystem::path(OwnExecutable()).replace_filename("gradwell");
-}
 
 std::string OwnLoopbackHost() {
   const pid_t pid = getpid();  // At most 22 bits.

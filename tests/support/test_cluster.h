@@ -46,8 +46,6 @@ constexpr std::chrono::seconds kPatience{120};
 
 Waiter PatientWaiter();
 
-std::string GradwellExecutable();
-
 // A loopback address that only this process listens on, so that no other test can take the port of
 // a server that is down.
 std::string OwnLoopbackHost();

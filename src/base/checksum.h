@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+
+#include "base/bytes.h"
+
+struct XXH3_state_s;
+
+namespace gradwell {
+
+// XXH3-64 of all the bytes added so far, however they were cut up.
+class Checksum {
+ public:
+  Checksum();
+
+  Checksum& Add(Bytes bytes);
+  uint64_t value() const;
+
+ private:
+  struct Free {
+    void operator()(XXH3_state_s* state) const;
+  };
+
+  std::unique_ptr<XXH3_state_s, Free> state_;
+};
+
+// A file can hold its own checksum as text: that of the file with these digits in its place.
+constexpr std::string_view kBlankChecksum = "0000000000000000";
+
+std::string ChecksumText(uint64_t checksum);
+// Whether the digits at `offset` are such a checksum.
+bool HoldsOwnChecksum(Bytes file, size_t offset);
+
+}  // namespace gradwell

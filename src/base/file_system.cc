@@ -1,0 +1,139 @@
+#include "base/file_system.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include <cerrno>
+#include <cstdio>
+#include <filesystem>
+
+#include "base/fail.h"
+#include "base/file.h"
+
+namespace gradwell {
+namespace {
+
+class LocalReader : public FileSystem::Reader {
+ public:
+  explicit LocalReader(const std::string& path) : file_(File::Open(path)) {
+    posix_fadvise(file_.fd(), 0, 0, POSIX_FADV_SEQUENTIAL);
+  }
+
+  size_t ReadAt(uint64_t offset, MutableBytes out) const override {
+    return file_.ReadAt(offset, out);
+  }
+
+ private:
+  File file_;
+};
+
+// Starts the disk on each few megabytes at once, so that it works while more are being made, and
+// the sync has little left to do.
+class LocalWriter : public FileSystem::Writer {
+ public:
+  explicit LocalWriter(const std::string& path) : file_(File::Create(path)) {}
+
+  void Append(Bytes bytes) override {
+    constexpr off_t kStretchBytes = 4 * kMiB;
+    file_.Append(bytes);
+    size_ += static_cast<off_t>(bytes.size());
+    for (; size_ - started_ >= kStretchBytes; started_ += kStretchBytes) {
+      sync_file_range(file_.fd(), started_, kStretchBytes, SYNC_FILE_RANGE_WRITE);
+    }
+  }
+  void WriteAt(uint64_t offset, Bytes bytes) override { file_.WriteAt(offset, bytes); }
+  void Sync() override {
+    file_.Sync();
+    // In a container, cached pages count against the memory that parameters need.
+    posix_fadvise(file_.fd(), 0, 0, POSIX_FADV_DONTNEED);
+  }
+
+ private:
+  File file_;
+  off_t size_ = 0;
+  off_t started_ = 0;
+};
+
+bool IsAbsence(int error) { return error == ENOENT || error == ENOTDIR; }
+
+class LocalFileSystem : public FileSystem {
+ public:
+  std::unique_ptr<Reader> Open(const std::string& path) override {
+    return std::make_unique<LocalReader>(path);
+  }
+  std::unique_ptr<Writer> Create(const std::string& path) override {
+    return std::make_unique<LocalWriter>(path);
+  }
+
+  void CheckReplaceable(const std::string& path) override {
+    struct stat status {};
+    if (path.empty() || (stat(path.c_str(), &status) == 0 && !S_ISREG(status.st_mode))) {
+      Fail("cannot write {}: it is not a regular file", Quoted(path));
+    }
+    if (access((DirectoryOf(path) + "/").c_str(), W_OK) != 0) FailTo("write", path);
+  }
+
+  std::optional<uint64_t> SizeOf(const std::string& path) override {
+    struct stat status {};
+    if (stat(path.c_str(), &status) != 0 && !IsAbsence(errno)) FailTo("examine", path);
+    return S_ISREG(status.st_mode) ? std::optional<uint64_t>(status.st_size) : std::nullopt;
+  }
+
+  std::vector<std::string> List(const std::string& directory) override {
+    std::vector<std::string> names;
+    std::error_code error;
+    for (std::filesystem::directory_iterator each(directory, error); !error && each != end(each);
+         each.increment(error)) {
+      names.push_back(each->path().filename());
+    }
+    if (error && !IsAbsence(error.value()))
+      FailWithErrno(error.value(), "cannot list " + directory);
+    return names;
+  }
+
+  void MakeDirectory(const std::string& path) override {
+    std::error_code ignored;
+    if (std::filesystem::is_directory(path, ignored)) return;
+    if (std::filesystem::exists(path, ignored)) Fail("{} is not a directory", path);
+    if (DirectoryOf(path) != path) MakeDirectory(DirectoryOf(path));
+    if (mkdir(path.c_str(), 0777) != 0 && errno != EEXIST) FailTo("make the directory", path);
+    SyncDirectory(DirectoryOf(path));
+  }
+
+  // Some network file systems have no such call, and need none.
+  void SyncDirectory(const std::string& path) override {
+    const Descriptor directory(open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+    if (!directory || (fsync(directory.get()) != 0 && errno != EINVAL)) FailTo("sync", path);
+  }
+
+  void Rename(const std::string& from, const std::string& to) override {
+    if (std::rename(from.c_str(), to.c_str()) != 0) FailTo("replace", to);
+  }
+
+  void Remove(const std::string& path) override {
+    if (std::remove(path.c_str()) != 0 && errno != ENOENT) FailTo("remove", path);
+  }
+};
+
+}  // namespace
+
+FileSystem& FileSystem::Local() {
+  static LocalFileSystem local;
+  return local;
+}
+
+std::string FileSystem::ReadAll(const std::string& path) {
+  const std::unique_ptr<Reader> reader = Open(path);
+  std::string bytes(SizeOf(path).value_or(0), '\0');
+  bytes.resize(reader->ReadAt(0, std::as_writable_bytes(std::span(bytes))));
+  return bytes;
+}
+
+std::string DirectoryOf(const std::string& path) {
+  const size_t slash = path.rfind('/');
+  return slash == std::string::npos ? "." : path.substr(0, std::max<size_t>(slash, 1));
+}
+
+std::string NameOf(const std::string& path) { return path.substr(path.rfind('/') + 1); }
+
+}  // namespace gradwell

@@ -1,0 +1,194 @@
+#include "checkpoint/checkpoint.h"
+
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+#include <charconv>
+
+#include "base/checksum.h"
+#include "base/fail.h"
+
+namespace gradwell {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+constexpr const char* kFormat = "gradwell checkpoint";
+constexpr std::string_view kBeforeChecksum = R"("manifest_checksum": ")";
+
+// JSON's own numbers lose bits in many readers.
+uint64_t FromHex(const Json& json) {
+  const auto text = json.get<std::string>();
+  uint64_t number = 0;
+  std::from_chars(text.data(), text.data() + text.size(), number, 16);
+  if (text != ChecksumText(number)) Fail("{} is not 16 hexadecimal digits", Quoted(text));
+  return number;
+}
+
+Json EncodeFile(const StoredFile& file, const std::string& own) {
+  const std::string directory = DirectoryOf(file.path);
+  return {{"path", (directory == own ? "" : "../" + NameOf(directory) + "/") + NameOf(file.path)},
+          {"id", ChecksumText(Number(file.id))},
+          {"bytes", file.bytes},
+          {"checksum", ChecksumText(file.checksum)}};
+}
+
+StoredFile DecodeFile(const Json& json, const std::string& own) {
+  const auto path = json.at("path").get<std::string>();
+  const bool is_beside = path.starts_with("../");
+  const std::string rest = path.substr(is_beside ? 3 : 0);
+  if (rest.find("..") != std::string::npos ||
+      std::count(rest.begin(), rest.end(), '/') != (is_beside ? 1 : 0)) {
+    Fail("the path {} leads out of the checkpoints' directory", Quoted(path));
+  }
+  return {(is_beside ? DirectoryOf(own) : own) + "/" + rest, FileId{FromHex(json.at("id"))},
+          json.at("bytes"), FromHex(json.at("checksum"))};
+}
+
+Json EncodeDataset(const Checkpoint::Dataset& dataset, const std::string& own) {
+  const QueueRecord& queue = dataset.queue;
+  Json json = {{"name", dataset.name},      {"id", ChecksumText(Number(dataset.id))},
+               {"tasks", queue.tasks},      {"passes", queue.passes},
+               {"floor", queue.floor},      {"settled", Json::array()},
+               {"given_up", Json::array()}, {"manifest", EncodeFile(dataset.manifest, own)}};
+  for (uint64_t i = 0; i < queue.settled.size(); ++i) {
+    if (queue.settled[i]) json["settled"].push_back(queue.floor + i);
+  }
+  for (const auto& [ordinal, account] : queue.given_up)
+    json["given_up"].push_back({{"ordinal", ordinal}, {"account", account}});
+  return json;
+}
+
+Checkpoint::Dataset DecodeDataset(const Json& json, const std::string& own) {
+  constexpr uint64_t kMostAboveFloor = uint64_t{1} << 24;
+  QueueRecord queue = {json.at("tasks"), json.at("passes"), json.at("floor")};
+  if (queue.tasks == 0 || queue.passes == 0) Fail("a dataset has no tasks");
+  for (const uint64_t ordinal : json.at("settled")) {
+    const uint64_t place = ordinal - queue.floor;
+    if (place < queue.settled.size() || place > kMostAboveFloor)
+      Fail("a dataset's tasks are out of order");
+    queue.settled.resize(place);
+    queue.settled.push_back(true);
+  }
+  for (const Json& task : json.at("given_up"))
+    queue.given_up.push_back({task.at("ordinal"), task.at("account")});
+  return {json.at("name"), DatasetId{FromHex(json.at("id"))}, queue,
+          DecodeFile(json.at("manifest"), own)};
+}
+
+Checkpoint Decode(const Json& json, const std::string& path) {
+  Checkpoint checkpoint = {
+      .path = path,
+      .generation = json.at("generation"),
+      .time = json.at("time"),
+      .once = json.at("once"),
+      .model = {json.at("model").at("metadata"), json.at("model").at("omitted")}};
+  for (const Json& shard : json.at("shards")) {
+    if (shard.empty()) Fail("a shard has no file");
+    std::vector<StoredFile>& files = checkpoint.shards.emplace_back();
+    for (const Json& file : shard) files.push_back(DecodeFile(file, path));
+  }
+  if (checkpoint.shards.empty() || checkpoint.shards.size() > kMaxShardCount)
+    Fail("it has {} shards", checkpoint.shards.size());
+  for (const Json& dataset : json.at("datasets"))
+    checkpoint.datasets.push_back(DecodeDataset(dataset, path));
+  return checkpoint;
+}
+
+}  // namespace
+
+void StoredFile::CheckSize(FileSystem& files) const {
+  const std::optional<uint64_t> size = files.SizeOf(path);
+  if (!size) Fail<Damaged>("{} is missing", path);
+  if (size != bytes)
+    Fail<Damaged>("{} is damaged: it has {} bytes, and should have {}", path, *size, bytes);
+}
+
+std::string StoredFile::Read(FileSystem& files) const {
+  CheckSize(files);
+  std::string contents = files.ReadAll(path);
+  if (Checksum().Add(AsBytes(contents)).value() != checksum)
+    Fail<Damaged>("{} is damaged: its checksum is wrong", path);
+  return contents;
+}
+
+// The version is looked at first, since a later one may be checked in another way.
+Checkpoint Checkpoint::Read(FileSystem& files, const std::string& path) {
+  const std::string manifest = path + "/" + kManifestName;
+  if (!files.SizeOf(manifest)) Fail<Damaged>("{} is missing", manifest);
+  const std::string text = files.ReadAll(manifest);
+  const Json json = Json::parse(text, nullptr, /*allow_exceptions=*/false);
+  if (json.contains("version") && json["version"].is_number_unsigned() &&
+      json["version"] > kCheckpointFormatVersion) {
+    Fail(
+        "{} has checkpoint format version {}, and this release reads version {} (upgrade Gradwell)",
+        path, json["version"].dump(), kCheckpointFormatVersion);
+  }
+  const size_t key = text.find(kBeforeChecksum);
+  if (key == std::string::npos || !HoldsOwnChecksum(AsBytes(text), key + kBeforeChecksum.size())) {
+    Fail<Damaged>("{} is damaged: its checksum is wrong", manifest);
+  }
+  try {
+    return Decode(json, path);
+  } catch (const Json::exception& error) {
+    Fail<Damaged>("{} is damaged: {}", manifest, error.what());
+  } catch (const InvalidArgument& error) {
+    Fail<Damaged>("{} is damaged: {}", manifest, error.what());
+  }
+}
+
+std::string Checkpoint::Encode() const {
+  Json json = {{"format", kFormat},
+               {"version", kCheckpointFormatVersion},
+               {"manifest_checksum", kBlankChecksum},
+               {"generation", generation},
+               {"time", time},
+               {"datasets", Json::array()},
+               {"once", once},
+               {"model", {{"metadata", model.metadata}, {"omitted", model.omitted}}}};
+  for (const Dataset& dataset : datasets) json["datasets"].push_back(EncodeDataset(dataset, path));
+  for (const std::vector<StoredFile>& shard : shards) {
+    Json& listed = json["shards"].emplace_back();
+    for (const StoredFile& file : shard) listed.push_back(EncodeFile(file, path));
+  }
+  std::string text = json.dump(0, ' ', false, Json::error_handler_t::replace) + "\n";
+  return text.replace(text.find(kBeforeChecksum) + kBeforeChecksum.size(), kBlankChecksum.size(),
+                      ChecksumText(Checksum().Add(AsBytes(text)).value()));
+}
+
+std::vector<StoredFile> Checkpoint::Files() const {
+  std::vector<StoredFile> files;
+  for (const std::vector<StoredFile>& shard : shards)
+    files.insert(files.end(), shard.begin(), shard.end());
+  for (const Dataset& dataset : datasets) files.push_back(dataset.manifest);
+  return files;
+}
+
+uint64_t Checkpoint::bytes() const {
+  uint64_t sum = 0;
+  for (const StoredFile& file : Files()) sum += file.bytes;
+  return sum;
+}
+
+uint64_t Checkpoint::own_bytes() const {
+  uint64_t sum = 0;
+  for (const StoredFile& file : Files()) sum += DirectoryOf(file.path) == path ? file.bytes : 0;
+  return sum;
+}
+
+bool Checkpoint::HasLongHistory() const {
+  constexpr size_t kMostFiles = 16;
+  uint64_t whole = 0;
+  uint64_t changes = 0;
+  for (const std::vector<StoredFile>& shard : shards) {
+    if (shard.size() >= kMostFiles) return true;
+    for (const StoredFile& file : shard) (&file == shard.data() ? whole : changes) += file.bytes;
+  }
+  return 2 * changes >= whole;
+}
+
+void Checkpoint::CheckSizes(FileSystem& files) const {
+  for (const StoredFile& file : Files()) file.CheckSize(files);
+}
+
+}  // namespace gradwell

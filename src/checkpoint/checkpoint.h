@@ -1,0 +1,67 @@
+// A checkpoint's manifest. docs/checkpoint-format.md defines it.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "base/file_system.h"
+#include "gradwell/error.h"
+#include "membership/records.h"
+
+namespace gradwell {
+
+constexpr int kCheckpointFormatVersion = 1;
+constexpr const char* kManifestName = "manifest.json";
+
+// One of a checkpoint's files is missing, cut short or altered. The message names it.
+class Damaged : public InvalidArgument {
+ public:
+  using InvalidArgument::InvalidArgument;
+};
+
+// A file in a checkpoint's own directory, or in that of an earlier one beside it.
+struct StoredFile {
+  std::string path;
+  FileId id{};
+  uint64_t bytes = 0;
+  uint64_t checksum = 0;
+
+  // Both throw Damaged.
+  void CheckSize(FileSystem& files) const;
+  std::string Read(FileSystem& files) const;
+};
+
+struct Checkpoint {
+  struct Dataset {
+    std::string name;
+    DatasetId id{};
+    QueueRecord queue;
+    StoredFile manifest;
+  };
+
+  std::string path;  // Of its directory.
+  Generation generation{};
+  int64_t time = 0;  // In seconds since 1970.
+  // For each shard, a whole snapshot and then the changes since.
+  std::vector<std::vector<StoredFile>> shards;
+  std::vector<Dataset> datasets;
+  std::vector<std::string> once;  // The actions that were finished.
+  ModelNotes model;
+
+  // Throws Damaged, or InvalidArgument if it is from a later release.
+  static Checkpoint Read(FileSystem& files, const std::string& path);
+  std::string Encode() const;
+
+  // All that it needs, but its manifest.
+  std::vector<StoredFile> Files() const;
+  uint64_t bytes() const;
+  // Of the files in its own directory.
+  uint64_t own_bytes() const;
+  // Whether one more layer of changes would make restoring too slow.
+  bool HasLongHistory() const;
+  // Throws Damaged unless all files are there, at their sizes. It reads none.
+  void CheckSizes(FileSystem& files) const;
+};
+
+}  // namespace gradwell

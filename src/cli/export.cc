@@ -1,0 +1,36 @@
+#include "checkpoint/export.h"
+
+#include "base/atomic_file.h"
+#include "base/fail.h"
+#include "base/interrupt.h"
+#include "checkpoint/choice.h"
+#include "cli/commands.h"
+#include "cli/output.h"
+
+namespace gradwell {
+
+void ExportCommand(Flags& flags) {
+  std::string source;
+  std::string model;
+  flags.Positional("CHECKPOINT", source, "One checkpoint, or a directory of them for the newest");
+  flags.Positional("MODEL", model, "The safetensors file to write");
+  flags.Parse();
+
+  FileSystem& files = FileSystem::Local();
+  const std::vector<std::string> candidates = CheckpointsAt(files, AbsolutePath(source));
+  if (IsOneCheckpoint(files, DirectoryOf(AbsolutePath(model))))
+    Fail("{} is inside a checkpoint: write it elsewhere", model);
+  for (CheckpointChoice choice(files, /*warns=*/candidates.size() > 1);;) {
+    const Checkpoint checkpoint = choice.First(candidates).value();
+    try {
+      AtomicFile file(model);
+      ExportModel(files, checkpoint, file.draft(), ThrowIfInterrupted);
+      file.Commit();
+      return Print("wrote {} from {}\n", model, checkpoint.path);
+    } catch (const Damaged& damage) {
+      choice.Reject(checkpoint.path, damage);
+    }
+  }
+}
+
+}  // namespace gradwell

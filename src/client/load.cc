@@ -1,0 +1,82 @@
+#include "client/load.h"
+
+#include <algorithm>
+
+#include "base/fail.h"
+#include "base/log.h"
+#include "client/call.h"
+#include "client/id_pages.h"
+#include "client/open.h"
+
+namespace gradwell {
+namespace {
+
+constexpr size_t kAssignBytes = 8 * kMiB;
+
+void Assign(const OpenParameter& parameter, IdView ids, Bytes values) {
+  Call call(parameter.core());
+  call.Write(parameter, wire::ASSIGN, ids, {parameter.spec().dtype, values});
+  call.Run();
+  if (const std::function<void()>& check = parameter.core().options().check_interrupt) check();
+}
+
+void LoadTable(const OpenParameter& table, const SavedTable& saved) {
+  const size_t rows_at_once = kAssignBytes / (table.spec().bytes() + sizeof(int64_t));
+  // Rows cannot be deleted, so those that the model lacks are put back to their initial values.
+  std::vector<uint64_t> others;
+  std::vector<float> rows;
+  const auto reset_others = [&] {
+    rows.resize(others.size() * saved.dim());
+    saved.Read(others, rows);
+    Assign(table, std::exchange(others, {}), std::as_bytes(std::span(rows)));
+  };
+  VisitIds(table, [&](std::span<const uint64_t> ids) {
+    for (const uint64_t id : ids) {
+      if (!std::binary_search(saved.ids().begin(), saved.ids().end(), static_cast<int64_t>(id)))
+        others.push_back(id);
+      if (others.size() == rows_at_once) reset_others();
+    }
+  });
+  reset_others();
+  for (size_t first = 0; first < saved.size(); first += rows_at_once) {
+    const size_t count = std::min(rows_at_once, saved.size() - first);
+    Assign(table, saved.ids().subspan(first, count),
+           std::as_bytes(saved.values().subspan(first * saved.dim(), count * saved.dim())));
+  }
+}
+
+// As it exists, or else as it was saved.
+Spec SpecToLoadInto(ClientCore& core, const ModelFile& model, const Spec& saved) {
+  const std::shared_ptr<const KnownParameter> known = FindVisible(core, saved.name);
+  if (!known) return saved;
+  const Spec& live = known->spec;
+  if (live.is_table != saved.is_table || live.dtype != saved.dtype || live.shape != saved.shape) {
+    Fail("load {}: it has {} as {}, but the cluster has {}", model.path(), Quoted(saved.name),
+         saved.Describe(), live.Describe());
+  }
+  if (live.init != saved.init) {
+    Log(LogLevel::kWarning,
+        "{} has another initializer than in {}, so ids that have no row read differently",
+        Quoted(saved.name), model.path());
+  }
+  return live;
+}
+
+}  // namespace
+
+void LoadModel(const Client& client, const ModelFile& model) {
+  const std::shared_ptr<ClientCore>& core = ClientCore::Of(client);
+  std::vector<Spec> specs;
+  for (const auto& [name, saved] : model.specs())
+    specs.push_back(SpecToLoadInto(*core, model, saved));
+  for (const Spec& spec : specs) {
+    if (spec.is_table) {
+      LoadTable(*OpenOrCreate(core, spec, {}), model.tables().at(spec.name));
+    } else {
+      const Bytes values = model.file().arrays().at(spec.name).bytes;
+      Assign(*OpenOrCreate(core, spec, values), {}, values);
+    }
+  }
+}
+
+}  // namespace gradwell

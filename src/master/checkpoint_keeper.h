@@ -1,0 +1,12 @@
+#pragma once
+
+#include "base/worker.h"
+#include "master/restorer.h"
+
+namespace gradwell {
+
+// Takes checkpoints when they are due, and restores one when that is needed. It has a thread to
+// itself, since it waits for the disk. `record` is as the store has it.
+void KeepCheckpoints(const Reign& reign, CheckpointRecord record, const StopSignal& stop);
+
+}  // namespace gradwell

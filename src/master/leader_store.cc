@@ -1,0 +1,26 @@
+#include "master/leader_store.h"
+
+#include "base/fail.h"
+#include "base/log.h"
+
+namespace gradwell {
+
+void LeaderStore::Commit(Transaction transaction, Waiter& waiter) const {
+  const std::string key = transaction.puts.at(0).key;
+  for (; !claim_->superseded(); waiter.Silent().Pause(Seconds(1), {})) {
+    try {
+      const std::optional<Entry> entry = reads().Get(key, waiter);
+      transaction.guards = {claim_->guard(), {key, entry ? entry->modified : Revision::kNone}};
+      if (CommitAndConfirm(reads(), transaction, waiter).outcome == CommitResult::Outcome::kApplied)
+        return;
+      const std::optional<Entry> tenure = reads().Get(claim_->guard().key, waiter);
+      if (!tenure || tenure->modified != claim_->tenure()) break;
+    } catch (const Error& error) {
+      // As when etcd is full. Trainers go on meanwhile.
+      Log(LogLevel::kWarning, "cannot write {}: {}", Quoted(key), error.what());
+    }
+  }
+  throw Deposed();
+}
+
+}  // namespace gradwell

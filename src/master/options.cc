@@ -1,0 +1,71 @@
+#include "master/options.h"
+
+#include <cstdlib>
+
+#include "base/fail.h"
+#include "base/file.h"
+#include "base/random.h"
+#include "checkpoint/choice.h"
+
+namespace gradwell {
+
+void CheckpointOptions::ApplyTo(CheckpointSettings& settings) const {
+  if (!directory.empty() && directory != settings.directory) {
+    settings.directory = directory;
+    settings.owner = UniqueNumber();
+  }
+  if (every) settings.every_seconds = every->count();
+  settings.keep = keep.value_or(settings.keep);
+}
+
+Settings MasterOptions::ToSettings() const {
+  Settings settings;
+  settings.servers = servers.value_or(settings.servers);
+  settings.shards = shards.value_or(settings.shards);
+  settings.replicas = replicas.value_or(settings.replicas);
+  if (replicas > settings.servers)
+    Fail("--replicas {0} needs at least {0} servers", settings.replicas);
+  settings.lease_seconds = static_cast<uint32_t>(lease.value_or(kDefaultLease).count());
+  // A checkpoint may yet bring more.
+  if (settings.servers > settings.shards && (shards || !checkpoints.any())) {
+    Fail("{} servers cannot share {} shards (pass a larger --shards)", settings.servers,
+         settings.shards);
+  }
+  checkpoints.ApplyTo(settings.checkpoints);
+  return settings;
+}
+
+std::optional<Checkpoint> MasterOptions::AdoptOrigin() {
+  FileSystem& files = FileSystem::Local();
+  std::optional<Checkpoint> origin =
+      CheckpointChoice(files, /*warns=*/false)
+          .First(checkpoints.restore.empty() ? CheckpointsIn(files, checkpoints.directory)
+                                             : CheckpointsAt(files, checkpoints.restore));
+  const auto count =
+      origin ? static_cast<uint32_t>(origin->shards.size()) : shards.value_or(kDefaultShardCount);
+  if (origin && (shards.value_or(count) != count || servers > count)) {
+    Fail(
+        "{} has {} shards, and so must a cluster that starts from it: leave --shards out, and give "
+        "it no more servers than that",
+        origin->path, count);
+  }
+  shards = count;
+  ToSettings();
+  return origin;
+}
+
+void MasterOptions::CheckCanStart() const {
+  MasterOptions(*this).AdoptOrigin();
+  if (checkpoints.directory.empty()) return;
+  FileSystem::Local().MakeDirectory(checkpoints.directory);
+  if (access(checkpoints.directory.c_str(), W_OK) != 0) FailTo("write in", checkpoints.directory);
+}
+
+std::string MasterOptions::DescribeStart() const {
+  const char* launcher = secure_getenv(kLauncherVariable);
+  return fmt::format("servers={} replicas={} restore={} launcher={}", servers.value_or(0),
+                     replicas.value_or(0), checkpoints.restore,
+                     launcher != nullptr ? launcher : "");
+}
+
+}  // namespace gradwell

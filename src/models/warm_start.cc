@@ -1,0 +1,68 @@
+#include "models/warm_start.h"
+
+#include <algorithm>
+
+#include "data/record_reader.h"
+#include "models/encoder.h"
+
+namespace gradwell {
+namespace {
+
+[[noreturn]] void FailAsOtherwise(std::string_view flag, std::string_view value) {
+  Fail("{} {}: the model of --init was not trained so (leave the flag out to follow the model)",
+       flag, value);
+}
+
+void CheckRoles(const Schema& schema, const Layout& layout, std::string_view flag,
+                const std::vector<std::string>& names, Role role) {
+  const std::vector<size_t> places = BindColumns(schema, layout, Labels::kRequired);
+  for (const std::string& name : names) {
+    const auto place = std::find(places.begin(), places.end(), ResolveColumn(layout, flag, name));
+    if ((place == places.end() ? Role::kIgnored : schema.columns[place - places.begin()].role) !=
+        role)
+      FailAsOtherwise(flag, Quoted(name));
+  }
+}
+
+void CheckOptions(const Schema& schema, const Layout& layout, const SurveyOptions& options) {
+  const bool regresses = schema.objective == Objective::kRegression;
+  if (options.task == (regresses ? TaskChoice::kClassify : TaskChoice::kRegress))
+    FailAsOtherwise("--task", regresses ? "classify" : "regress");
+  if (options.positive &&
+      (schema.objective != Objective::kBinary ||
+       ClassKey(*options.positive) != ClassKey(schema.classes[schema.positive_class]))) {
+    FailAsOtherwise("--positive", Quoted(*options.positive));
+  }
+  if (options.label) CheckRoles(schema, layout, "--label", {*options.label}, Role::kLabel);
+  CheckRoles(schema, layout, "--categorical", options.categorical, Role::kCategorical);
+  CheckRoles(schema, layout, "--numeric", options.numeric, Role::kNumeric);
+  CheckRoles(schema, layout, "--ignore", options.ignored, Role::kIgnored);
+}
+
+}  // namespace
+
+Survey SurveyForModel(const Schema& schema, const std::vector<std::string>& paths,
+                      const SurveyOptions& options) {
+  Survey survey = {.schema = schema, .prior_scores = std::vector<float>(schema.outputs())};
+  for (const std::string& path : paths)
+    survey.files.push_back(Sniff(path, HintsFor(schema, options.hints)));
+  CheckOptions(schema, survey.files.at(0), options);
+  Encoder encoder(schema, survey.files, Labels::kRequired);
+  FeatureBatch row;
+  uint64_t features = 0;
+  for (size_t file = 0; file < paths.size(); ++file) {
+    RecordReader reader(survey.files[file]);
+    for (; const std::optional<Record> record = reader.Next(); row.Clear()) {
+      encoder.Encode(file, *record, row);
+      const bool held_out = options.holdout.Contains(reader.rest().row - 1);
+      ++(held_out ? survey.held_out_rows : survey.training_rows);
+      if (!held_out) features += row.features(0).size();
+    }
+  }
+  if (survey.training_rows == 0) Fail("{} has no rows to train on", paths[0]);
+  survey.features_per_row =
+      static_cast<double>(features) / static_cast<double>(survey.training_rows);
+  return survey;
+}
+
+}  // namespace gradwell

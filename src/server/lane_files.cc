@@ -1,0 +1,112 @@
+#include "server/lane_files.h"
+
+#include <mutex>
+
+#include "base/fail.h"
+#include "checkpoint/shard_file.h"
+
+#include <boost/asio/post.hpp>
+
+namespace gradwell {
+
+// It is with one thread at a time.
+struct LaneFiles::Write {
+  FileId id;
+  std::string path;
+  std::optional<ShardFileWriter> file;
+  wire::Chunk chunk;
+  Buffer bytes;
+};
+
+// A checkpoint's manifest, read once for all shards.
+class LaneFiles::Origin {
+ public:
+  Origin(std::string path, size_t shards) : path_(std::move(path)), shards_(shards) {}
+
+  const Checkpoint& Get() {
+    const std::lock_guard lock(mutex_);
+    if (checkpoint_.path.empty()) checkpoint_ = Checkpoint::Read(FileSystem::Local(), path_);
+    if (checkpoint_.shards.size() != shards_)
+      Fail("{} has {} shards, and the cluster {}", path_, checkpoint_.shards.size(), shards_);
+    return checkpoint_;
+  }
+
+ private:
+  const std::string path_;
+  const size_t shards_;
+  std::mutex mutex_;
+  Checkpoint checkpoint_;
+};
+
+void LaneFiles::Report(std::function<void()> news) {
+  asio::post(*loop_, [this, news = std::move(news)] {
+    news();
+    bell_->Ring();
+  });
+}
+
+void LaneFiles::StartWrites() {
+  for (const wire::Order& order : shards_->cuts().Start(Clock::now())) {
+    ContinueWrite(std::make_shared<Write>(Write{FileId{order.file()}, order.path()}));
+  }
+}
+
+void LaneFiles::ContinueWrite(const std::shared_ptr<Write>& write) {
+  Cuts& cuts = shards_->cuts();
+  try {
+    // Closing a file can wait for the disk too.
+    if (!cuts.Next(write->id, write->chunk, write->bytes))
+      return write_([write] { write->file.reset(); });
+  } catch (const std::exception& error) {
+    return cuts.OnFailed(write->id, error.what());
+  }
+  write_([this, write, &cuts] {
+    try {
+      ShardFileWriter& file =
+          write->file ? *write->file : write->file.emplace(FileSystem::Local(), write->path);
+      file.Add(write->chunk, write->bytes.bytes());
+      if (write->chunk.kind() != wire::Chunk::END)
+        return Report([this, write] { ContinueWrite(write); });
+      Report([&cuts, id = write->id, bytes = file.bytes(), checksum = file.checksum()] {
+        cuts.OnWritten(id, bytes, checksum);
+      });
+    } catch (const std::exception& error) {
+      Report([&cuts, id = write->id, why = std::string(error.what())] { cuts.OnFailed(id, why); });
+    }
+  });
+}
+
+void LaneFiles::Follow(const Placement& placement) {
+  std::erase_if(loads_, [this](const auto& each) {
+    return *each.second.cancelled =
+               shards_->At(Number(each.first)).awaited_load() != each.second.founded;
+  });
+  if (!placement.restoring()) return;
+  const auto origin = std::make_shared<Origin>(placement.origin, placement.chains.size());
+  for (uint32_t shard = 0; shard < placement.chains.size(); ++shard) {
+    const std::optional<Epoch> founded = shards_->At(shard).awaited_load();
+    if (!founded) continue;
+    const auto [load, is_new] = loads_.try_emplace(ShardId{shard}, Load{*founded});
+    if (is_new) StartLoad(load->first, load->second, origin);
+  }
+}
+
+void LaneFiles::StartLoad(ShardId shard, const Load& load, const std::shared_ptr<Origin>& origin) {
+  load_([this, shard, load, origin, &replica = shards_->At(Number(shard))] {
+    const auto check_in = [&] {
+      if (stopping_ || *load.cancelled) throw Error("the load was cancelled");
+    };
+    try {
+      check_in();
+      auto loaded = std::make_shared<std::unique_ptr<Shard>>(
+          LoadShard(FileSystem::Local(), origin->Get(), shard, *pool_, check_in));
+      Report([&replica, load, loaded] { replica.OnLoaded(load.founded, std::move(*loaded)); });
+    } catch (const std::exception& error) {
+      Report([&replica, load, why = std::string(error.what())] {
+        replica.OnCannotLoad(load.founded, why);
+      });
+    }
+  });
+}
+
+}  // namespace gradwell

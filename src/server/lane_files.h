@@ -1,0 +1,59 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <map>
+#include <memory>
+
+#include "net/serving.h"
+#include "shard/shard_set.h"
+
+namespace gradwell {
+
+// Runs a job on some other thread, which may wait for a disk.
+using Offload = std::function<void(std::function<void()>)>;
+
+// Carries one lane's shards to and from the files of checkpoints. The lane only gathers each chunk;
+// other threads checksum, write and read. It is for the lane's thread, and must outlive those jobs.
+class LaneFiles {
+ public:
+  // Loads go by a way of their own, so that they can wait for the shards before to be freed.
+  LaneFiles(Loop& loop, Bell& bell, ShardSet& shards, MemoryPool& pool, Offload write, Offload load)
+      : loop_(&loop),
+        bell_(&bell),
+        shards_(&shards),
+        pool_(&pool),
+        write_(std::move(write)),
+        load_(std::move(load)) {}
+
+  // Starts on the orders that can be carried out now.
+  void StartWrites();
+  // Starts the loads that the placement calls for, and cancels those that it no longer does.
+  void Follow(const Placement& placement);
+  // Thread-safe. Ends every load soon.
+  void Stop() { stopping_ = true; }
+
+ private:
+  struct Write;
+  struct Load {
+    Epoch founded;
+    std::shared_ptr<std::atomic<bool>> cancelled = std::make_shared<std::atomic<bool>>(false);
+  };
+  class Origin;
+
+  void ContinueWrite(const std::shared_ptr<Write>& write);
+  void StartLoad(ShardId shard, const Load& load, const std::shared_ptr<Origin>& origin);
+  // From any thread.
+  void Report(std::function<void()> news);
+
+  Loop* loop_;
+  Bell* bell_;
+  ShardSet* shards_;
+  MemoryPool* pool_;
+  const Offload write_;
+  const Offload load_;
+  std::map<ShardId, Load> loads_;
+  std::atomic<bool> stopping_ = false;
+};
+
+}  // namespace gradwell

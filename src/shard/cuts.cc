@@ -1,0 +1,132 @@
+#include "shard/cuts.h"
+
+#include <algorithm>
+
+#include "base/fail.h"
+
+namespace gradwell {
+
+void Cuts::Obey(const wire::Orders& orders) {
+  if (orders.tenure() < tenure_) return;
+  tenure_ = orders.tenure();
+  for (auto& [shard, cut] : cuts_) {
+    const auto is_same = [file = cut.order.file()](const wire::Order& order) {
+      return order.file() == file;
+    };
+    if (std::any_of(orders.orders().begin(), orders.orders().end(), is_same)) continue;
+    Thaw(cut);
+    cut.order.clear_file();
+  }
+  std::erase_if(cuts_, [](const auto& each) { return each.second.order.file() == 0; });
+  for (const wire::Order& order : orders.orders()) {
+    if (order.shard() >= replicas_->size() || order.file() == 0)
+      throw wire::ProtocolError("an order is malformed");
+    cuts_.try_emplace(order.shard(), Cut{order}).first->second.report.set_file(order.file());
+  }
+}
+
+std::vector<wire::Order> Cuts::Start(Clock::time_point now) {
+  std::vector<wire::Order> started;
+  for (auto& [shard, cut] : cuts_) {
+    if (cut.receipt || cut.report.outcome() != wire::Report::UNSPECIFIED) continue;
+    Replica& replica = (*replicas_)[shard];
+    cut.receipt = replica.LogCut(Epoch{cut.order.founded()}, now);
+    if (!cut.receipt) continue;
+    Freeze(cut, *replica.shard());
+    started.push_back(cut.order);
+  }
+  return started;
+}
+
+void Cuts::Freeze(Cut& cut, Shard& shard) const {
+  const wire::ShardHead head = shard.Freeze(FileId{cut.order.file()}, FileId{cut.order.base()});
+  for (const wire::ShardHead::Parameter& parameter : head.parameters()) {
+    if (parameter.continued()) cut.report.set_continues(true);
+    if (parameter.sealed())
+      cut.report.set_sealed_term(std::max(cut.report.sealed_term(), parameter.term()));
+  }
+  cut.snapshot = SnapshotWriter::Frozen(shard, head, options_->chunk_bytes);
+  cut.max_kept_bytes = std::max(options_->max_kept_bytes, shard.bytes() / 8);
+}
+
+void Cuts::Thaw(Cut& cut) {
+  Shard* shard = (*replicas_)[cut.order.shard()].shard();
+  if (cut.snapshot && shard != nullptr) shard->Thaw();
+  cut.snapshot.reset();
+}
+
+void Cuts::End(Cut& cut, wire::Report::Outcome outcome) {
+  Thaw(cut);
+  cut.receipt.reset();
+  cut.report.set_outcome(outcome);
+}
+
+Replica::Verdict Cuts::Check(const Replica::Receipt& receipt) const {
+  return (*replicas_)[Number(receipt.shard)].Check(receipt);
+}
+
+void Cuts::VoidDisplaced() {
+  for (auto& each : cuts_) {
+    Cut& cut = each.second;
+    if (cut.receipt && Check(*cut.receipt) == Replica::Verdict::kVoid) End(cut, wire::Report::VOID);
+  }
+}
+
+Cuts::Cut* Cuts::FindStarted(FileId file) {
+  for (auto& [shard, cut] : cuts_) {
+    if (FileId{cut.order.file()} == file && cut.receipt) return &cut;
+  }
+  return nullptr;
+}
+
+bool Cuts::Next(FileId file, wire::Chunk& chunk, Buffer& out) {
+  Cut* cut = FindStarted(file);
+  if (cut == nullptr || !cut->snapshot) return false;
+  cut->snapshot->Next(chunk, out);
+  cut->blocking = {};
+  if (chunk.kind() == wire::Chunk::END) Thaw(*cut);
+  return true;
+}
+
+void Cuts::OnWritten(FileId file, uint64_t bytes, uint64_t checksum) {
+  Cut* cut = FindStarted(file);
+  if (cut == nullptr) return;
+  cut->report.set_outcome(wire::Report::WRITTEN);
+  cut->report.set_bytes(bytes);
+  cut->report.set_checksum(checksum);
+}
+
+void Cuts::OnFailed(FileId file, const std::string& why) {
+  Cut* cut = FindStarted(file);
+  if (cut == nullptr) return;
+  End(*cut, wire::Report::FAILED);
+  cut->report.set_why(why);
+}
+
+bool Cuts::HasRoom(uint32_t shard) const {
+  const auto found = cuts_.find(shard);
+  return found == cuts_.end() || !found->second.snapshot ||
+         (*replicas_)[shard].shard()->kept_bytes() < found->second.max_kept_bytes;
+}
+
+void Cuts::Tick(Seconds elapsed) {
+  for (auto& [shard, cut] : cuts_) {
+    if (HasRoom(shard)) continue;
+    cut.blocking += elapsed;
+    if (cut.blocking <= options_->lease) continue;
+    OnFailed(FileId{cut.order.file()},
+             fmt::format("writing {} has stood still for {:g} s, and was holding updates up",
+                         cut.order.path(), options_->lease.count()));
+  }
+}
+
+void Cuts::AddReports(wire::Facts& facts) const {
+  for (const auto& each : cuts_) {
+    const Cut& cut = each.second;
+    const bool waits = cut.receipt && Check(*cut.receipt) != Replica::Verdict::kStable;
+    if (cut.report.outcome() != wire::Report::UNSPECIFIED && !waits)
+      *facts.add_reports() = cut.report;
+  }
+}
+
+}  // namespace gradwell

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "base/random.h"
+#include "client/exchange.h"
+#include "shard/shard.h"
+
+namespace gradwell {
+
+// Sends the same updates, through the client's own encoding, to any shards that are each a whole
+// cluster.
+class Updater {
+ public:
+  explicit Updater(uint64_t seed = 1) : random_(seed) { Reopen(); }
+
+  void Declare(const Spec& spec, const std::vector<Shard*>& shards) {
+    for (const wire::Action action : {wire::DECLARE, wire::SEAL}) Control(action, spec, shards);
+  }
+
+  void Control(wire::Action action, const Spec& spec, const std::vector<Shard*>& shards) {
+    plan_.Add(ShardId{0}, {action, {&spec, KeyOf(spec.name), Term{1}}});
+    Send(shards);
+  }
+
+  void Push(const Spec& spec, const std::vector<Shard*>& shards, uint64_t most_rows = 500,
+            uint64_t id_range = 20'000) {
+    std::vector<uint64_t> ids(spec.is_table ? 1 + random_.Below(most_rows) : 1);
+    for (uint64_t& id : ids) id = random_.Below(id_range);
+    std::vector<float> gradients(ids.size() * spec.elements());
+    for (float& value : gradients) value = static_cast<float>(random_.Unit());
+    const Target target = {&spec, KeyOf(spec.name)};
+    spec.is_table ? plan_.WriteRows(target, wire::PUSH, ids, gradients)
+                  : plan_.WriteBlocks(target, wire::PUSH, std::as_bytes(std::span(gradients)));
+    Send(shards);
+  }
+
+  void Reopen() { exchange_.emplace(routing_, plan_, StreamId{random_.Next()}); }
+
+ private:
+  void Send(const std::vector<Shard*>& shards) {
+    wire::Request request;
+    wire::Pieces pieces;
+    for (exchange_->Begin({}, 0); exchange_->NextRequest(0, request, pieces);
+         exchange_->OnReplyComplete(0)) {
+      pieces.CopyAllTo(buffer_.Resize(pieces.size()).data());
+      for (Shard* shard : shards) {
+        Bytes payload = buffer_.bytes();
+        Answers answers;
+        int parts_run = 0;
+        shard->Execute(request, request.sections(0), payload, answers, parts_run);
+      }
+    }
+    plan_.Clear();
+  }
+
+  Random random_;
+  Routing routing_ = Routing::To({{{}}, {{.members = {{}}}}});
+  Plan plan_{1};
+  std::optional<Exchange> exchange_;
+  Buffer buffer_;
+};
+
+}  // namespace gradwell
