@@ -3,9 +3,13 @@ include(GoogleTest)
 
 file(GLOB sources CONFIGURE_DEPENDS */*.cc)
 list(FILTER sources EXCLUDE REGEX "/(programs|simulator)/[a-z_]+\\.cc$")
+list(FILTER sources EXCLUDE REGEX "/memory_file_system\\.cc$")
+add_library(gradwell_memory_file_system STATIC support/memory_file_system.cc)
+target_include_directories(gradwell_memory_file_system PUBLIC .)
+target_link_libraries(gradwell_memory_file_system PUBLIC gradwell_base)
+
 add_executable(gradwell_tests ${sources})
-target_include_directories(gradwell_tests PRIVATE .)
-target_link_libraries(gradwell_tests PRIVATE gradwell_launch gradwell_models 
+target_link_libraries(gradwell_tests PRIVATE gradwell_launch gradwell_memory_file_system gradwell_models
                                              PkgConfig::Highway ZLIB::ZLIB GTest::gtest_main)
 set_target_properties(gradwell_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 # The tests run the real executable, which they find beside their own.
@@ -18,14 +22,13 @@ set_target_properties(counting_trainer PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PRO
 
 file(GLOB simulator CONFIGURE_DEPENDS simulator/*.cc)
 add_executable(gradwell_simulator ${simulator})
-target_include_directories(gradwell_simulator PRIVATE .)
-target_link_libraries(gradwell_simulator PRIVATE gradwell_client gradwell_master)
+target_link_libraries(gradwell_simulator PRIVATE gradwell_client gradwell_master gradwell_memory_file_system)
 set_target_properties(gradwell_simulator PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 if(GRADWELL_SANITIZE)
   add_test(NAME Simulator COMMAND gradwell_simulator 0 100)
 else()
   add_test(NAME Simulator COMMAND gradwell_simulator 0 5000)
-  foreach(rule IN ITEMS marks wait-for-chain epochs wait-for-removal wait-for-joiner)
+  foreach(rule IN ITEMS marks wait-for-chain epochs wait-for-removal wait-for-joiner tasks-first generations)
     add_test(NAME Simulator.FailsWithout.${rule} COMMAND gradwell_simulator 0 600 ${rule})
   endforeach()
 endif()

@@ -7,6 +7,8 @@ namespace gradwell::sim {
 void Caller::Run() {
   FollowPlacement();
   if (!exchange_) return;
+  if (generation_ != routing_.generation && !EnterGeneration(routing_.generation)) return;
+  generation_ = routing_.generation;
   if (!calling_) Continue();
   for (uint32_t route = 0; calling_ && route < routing_.route_count(); ++route) {
     if (Advance(route)) continue;
@@ -18,6 +20,12 @@ void Caller::Run() {
     calling_ = false;
     plan_.Clear();
   }
+}
+
+void Caller::GiveUp() {
+  exchange_->Abandon(StreamId{world().random.Next()});
+  calling_ = false;
+  plan_.Clear();
 }
 
 void Caller::Start(const TaskUpdate& task) {

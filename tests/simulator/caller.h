@@ -12,11 +12,22 @@ class Caller : public Process {
 
   void Run() final;
   bool idle() const { return !calling_; }
+  // Of the shards that it has been calling.
+  Generation generation() const { return generation_; }
 
  protected:
   // Runs whenever no call is under way. It may fill the plan in, and then Start().
   virtual void Continue() = 0;
 
+  // Runs in place of all else from when it has seen a later generation until it returns true.
+  virtual bool EnterGeneration(Generation /*generation*/) {
+    GiveUp();
+    return true;
+  }
+
+  Exchange& exchange() { return exchange_.value(); }
+  // Drops any call, and starts a new stream.
+  void GiveUp();
   Plan& plan() { return plan_; }
   void Start(const TaskUpdate& task = {});
   bool applied() const { return exchange_->applied(); }
@@ -31,6 +42,7 @@ class Caller : public Process {
   Routing routing_;
   std::optional<Exchange> exchange_;
   std::map<Copy, End> links_;
+  Generation generation_{};
   bool calling_ = false;
   wire::Request request_;
   wire::Reply reply_;

@@ -1,9 +1,8 @@
-// Usage: gradwell_simulator FIRST_SEED COUNT
-// [marks|wait-for-chain|epochs|wait-for-removal|wait-for-joiner]
+// Usage: gradwell_simulator FIRST_SEED COUNT [RULE]
 //
-// Runs the production shard, chain, placement, queue and exchange code over a simulated clock,
-// network and store. One seed is traced. With a rule to switch off, it succeeds only if some seed
-// fails.
+// Runs the production shard, chain, placement, queue, checkpoint and exchange code over a simulated
+// clock, network, disk and store. One seed is traced. With a rule to switch off, it succeeds only
+// if some seed fails.
 #include <fmt/core.h>
 
 #include "base/log.h"
@@ -19,7 +18,9 @@ const std::map<std::string_view, BrokenRule> rules = {
     {"wait-for-chain", BrokenRule::kWaitForChain},
     {"epochs", BrokenRule::kEpochs},
     {"wait-for-removal", BrokenRule::kWaitForRemoval},
-    {"wait-for-joiner", BrokenRule::kWaitForJoiner}};
+    {"wait-for-joiner", BrokenRule::kWaitForJoiner},
+    {"tasks-first", BrokenRule::kTasksFirst},
+    {"generations", BrokenRule::kGenerations}};
 
 // Returns how many failed.
 uint64_t RunSeeds(uint64_t first, uint64_t count, BrokenRule broken) {

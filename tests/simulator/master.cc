@@ -23,9 +23,7 @@ void Master::FollowStore() {
   if (world().now - viewed_at_ > kLeaseTicks / 2) contact_since_ = world().now;
   if (!reign_ && !store.leases.contains(store.master)) {
     store.master = self();
-    reign_.emplace(
-        Reign{++store.tenure, Placer({.first_shunning = kLease / 4}),
-              TaskQueue("numbers", world().stored_queue, {4 * kLease, kLease, /*window=*/4})});
+    reign_.emplace(world());
   }
   view_ = store;
   viewed_at_ = world().now;
@@ -36,8 +34,9 @@ bool Master::Serve(Trainer& trainer) {
   TaskQueue& queue = reign_->queue;
   for (wire::TrainerNote note; trainer.end.Receive(note);) {
     if (note.has_ask()) trainer.end.Send(queue.Ask(trainer.id, note.ask(), now()));
-    if (note.has_progress()) queue.Progress(trainer.id, note.progress(), now());
-    if (note.has_done()) queue.Done(note.done(), now());
+    if (world().chain.broken_rule == BrokenRule::kGenerations)
+      note.set_generation(Number(view_.checkpoints.generation));
+    queue.Take(trainer.id, note, now());
   }
   // A task that was given up would leave no exact count to check, so no death counts against one.
   if (trainer.end.broken()) queue.Leave(trainer.id, "");
@@ -49,6 +48,10 @@ Census Master::TakeCensus() {
   census.steady =
       world().now - viewed_at_ <= kLeaseTicks / 2 && world().now - contact_since_ >= kLeaseTicks;
   census.used = view_.used;
+  if (view_.checkpoints.prepared) {
+    census.generation = view_.checkpoints.generation;
+    census.origin = view_.checkpoints.origin;
+  }
   for (const auto& [server, expiry] : view_.leases) {
     if (HostOf(server) < view_.desired_servers) {
       census.serving.push_back({server, {}, std::to_string(HostOf(server) / 2), world().lanes});
@@ -85,16 +88,34 @@ void Master::WatchServers(Census& census) {
   census.dead = reign_->dead;
 }
 
+void Master::StepCheckpoints(Write& next) {
+  std::vector<wire::Report> reports;
+  for (const auto& [lane, watched] : reign_->lanes)
+    reports.insert(reports.end(), watched.facts.reports().begin(), watched.facts.reports().end());
+  reign_->checkpointer.Step(view_, reports, next);
+  std::map<Copy, wire::Orders> all = reign_->checkpointer.Orders();
+  for (auto& [lane, watched] : reign_->lanes) {
+    wire::Orders& orders = all[lane];
+    orders.set_tenure(static_cast<int64_t>(reign_->tenure));
+    if (watched.end &&
+        std::exchange(watched.told, orders.SerializeAsString()) != orders.SerializeAsString())
+      watched.end->Send(orders);
+  }
+}
+
 void Master::WriteToStore() {
   std::shared_ptr<Write>& write = reign_->write;
   if (write && (!write->applied || !world().ReachesStore(host()))) return;
   if (write && *write->applied && write->queue) reign_->queue.Stored(*write->queue);
+  if (write && *write->applied && write->checkpoints)
+    reign_->checkpointer.Stored(*write->checkpoints);
   write.reset();
   Write next = {reign_->tenure, view_.placement_version, !view_.used,
                 reign_->placer.Next(*view_.placement, TakeCensus(), now())};
   if (reign_->queue.has_urgent_news() || (world().Chance(8) && reign_->queue.has_news()))
     next.queue = reign_->queue.Record();
-  if (!next.placement && !next.queue) return;
+  if (world().has_checkpoints) StepCheckpoints(next);
+  if (!next.placement && !next.queue && !next.checkpoints) return;
   next.due = world().now + (world().Chance(20) ? world().random.Below(kLeaseTicks) : 0);
   write = world().writes.emplace_back(std::make_shared<Write>(std::move(next)));
 }

@@ -3,8 +3,7 @@
 #include <list>
 
 #include "master/placer.h"
-#include "master/task_queue.h"
-#include "simulator/world.h"
+#include "simulator/checkpointer.h"
 
 namespace gradwell::sim {
 
@@ -20,15 +19,22 @@ class Master : public Process {
   struct Watched {
     std::optional<End> end;
     wire::Facts facts;
+    std::string told;
   };
   struct Trainer {
     TrainerId id;
     End end;
   };
   struct Reign {
+    explicit Reign(World& world)
+        : tenure(++world.store.tenure),
+          queue(NewQueue(world, world.stored_queue, world.store.checkpoints.generation)),
+          checkpointer(world, queue) {}
+
     uint64_t tenure;
-    Placer placer;
+    Placer placer{{.first_shunning = kLease / 4}};
     TaskQueue queue;
+    Checkpointer checkpointer;
     std::map<Copy, Watched> lanes;
     std::set<Incarnation> dead;
     std::list<Trainer> trainers;
@@ -40,6 +46,7 @@ class Master : public Process {
   Census TakeCensus();
   void WatchServers(Census& census);
   void WriteToStore();
+  void StepCheckpoints(Write& next);
 
   View view_;
   Tick viewed_at_ = 0;

@@ -17,6 +17,10 @@ void Server::Run() {
     if (ticks) lane.shards.Tick(moment());
     lane.peers.remove_if([&](Peer& peer) { return !Serve(lane, peer); });
     for (auto& [successor, end] : lane.successors) ServeSuccessor(lane, successor, end);
+    for (const wire::Order& order : lane.shards.cuts().Start(now()))
+      lane.writing.push_back({order});
+    lane.writing.remove_if([&](Writing& writing) { return !Write(lane.shards.cuts(), writing); });
+    if (placement_ && placement_->restoring()) Load(lane);
     lane.shards.TakeRetired();
   }
 }
@@ -29,6 +33,7 @@ void Server::FollowStore() {
   // A watch is often late, and then skips placements.
   if (placement_version_ == world().store.placement_version || !world().Chance(3)) return;
   placement_version_ = world().store.placement_version;
+  placement_ = world().store.placement;
   for (Lane& lane : lanes_) {
     lane.shards.Follow(world().store.placement->chains);
     const std::set<Copy> wanted = lane.shards.Successors();
@@ -43,8 +48,10 @@ bool Server::Serve(Lane& lane, Peer& peer) {
     while (const SharedPayload payload = peer.end.Receive(frame_.steps))
       lane.shards.OnSteps(peer.id, frame_.steps, payload);
     if (lane.shards.NextAcks(peer.id, acks_)) peer.end.Send(acks_);
-  } else if (const wire::Facts facts = lane.shards.Facts();
-             facts.SerializeAsString() != peer.facts_told) {
+    return !peer.end.broken();
+  }
+  for (wire::Orders orders; peer.end.Receive(orders);) lane.shards.cuts().Obey(orders);
+  if (const wire::Facts facts = lane.shards.Facts(); facts.SerializeAsString() != peer.facts_told) {
     peer.facts_told = facts.SerializeAsString();
     peer.end.Send(facts);
   }
@@ -88,6 +95,40 @@ void Server::ServeSuccessor(Lane& lane, const Copy& successor, std::optional<End
   // Sometimes later, so that the server can die between applying an update and passing it on.
   while (!world().Chance(3) && lane.shards.NextSteps(successor, frame_))
     end->Send(frame_.steps, frame_.payload);
+}
+
+// A few chunks at a time, so that updates come between them.
+bool Server::Write(Cuts& cuts, Writing& writing) {
+  const FileId id{writing.order.file()};
+  try {
+    ShardFileWriter& file =
+        writing.file ? *writing.file : writing.file.emplace(world().disk, writing.order.path());
+    for (wire::Chunk chunk; !world().Chance(4);) {
+      if (!cuts.Next(id, chunk, chunk_bytes_)) return false;
+      file.Add(chunk, chunk_bytes_.bytes());
+      if (chunk.kind() == wire::Chunk::END) cuts.OnWritten(id, file.bytes(), file.checksum());
+    }
+    return true;
+  } catch (const Error& error) {
+    cuts.OnFailed(id, error.what());
+    return false;
+  }
+}
+
+// No disk here damages a file, so whatever a load throws is a fault of Gradwell's. But a server
+// that is behind may be loading a checkpoint that has since been deleted.
+void Server::Load(Lane& lane) {
+  if (placement_->generation != world().store.checkpoints.generation ||
+      !world().store.placement->restoring())
+    return;
+  for (uint32_t shard = 0; shard < world().shards; ++shard) {
+    Replica& replica = lane.shards.At(shard);
+    const std::optional<Epoch> founded = replica.awaited_load();
+    if (!founded || !world().Chance(4)) continue;
+    replica.OnLoaded(*founded,
+                     LoadShard(world().disk, Checkpoint::Read(world().disk, placement_->origin),
+                               ShardId{shard}, *world().pool, [] {}));
+  }
 }
 
 uint64_t Server::Digest(uint32_t lane, ShardId shard, ParameterKey key) {

@@ -2,6 +2,7 @@
 
 #include <list>
 
+#include "checkpoint/shard_file.h"
 #include "shard/shard_set.h"
 #include "simulator/world.h"
 
@@ -30,12 +31,17 @@ class Server : public Process {
     Buffer answers;
     std::string facts_told;
   };
+  struct Writing {
+    wire::Order order;
+    std::optional<ShardFileWriter> file;
+  };
   struct Lane {
     Lane(World& world, Copy self) : shards(world.shards, self, *world.pool, world.chain) {}
 
     ShardSet shards;
     std::list<Peer> peers;
     std::map<Copy, std::optional<End>> successors;
+    std::list<Writing> writing;
   };
 
   Moment moment() const { return {now(), world().Time(leased_until_)}; }
@@ -45,7 +51,13 @@ class Server : public Process {
   bool ServeClient(Lane& lane, Peer& peer);
   void ServeSuccessor(Lane& lane, const Copy& successor, std::optional<End>& end);
 
+  // Returns false when there is no more to write.
+  bool Write(Cuts& cuts, Writing& writing);
+  void Load(Lane& lane);
+
   std::deque<Lane> lanes_;
+  std::shared_ptr<const Placement> placement_;
+  Buffer chunk_bytes_;
   uint64_t placement_version_ = 0;
   Tick leased_until_ = 0;
   Tick last_tick_ = 0;

@@ -16,9 +16,6 @@ constexpr Tick kMostTicks = kFaultyTicks + 100 * kLeaseTicks;
 constexpr int kRoundsInTick = 2;
 constexpr Host kFirstTrainer = kFirstClient + 2;
 
-// Every copy of a shard has died, which nothing can survive.
-struct Excused {};
-
 class Simulation {
  public:
   Simulation(uint64_t seed, BrokenRule broken, MemoryPool& pool, bool trace, Tally& tally)
@@ -29,11 +26,13 @@ class Simulation {
     world_.lanes = world_.Chance(4) ? 2 : 1;
     world_.frame_weight = world_.Chance(3) ? 1 : Exchange::kFrameWeight;
     world_.chain = {kLease, world_.Chance(4) ? 2 * kKiB : kMiB,
-                    world_.Chance(2) ? size_t{64} : kKiB, broken};
+                    world_.Chance(2) ? size_t{64} : kKiB, world_.Chance(4) ? 1 : kMiB, broken};
+    world_.has_checkpoints = world_.Chance(2) || broken >= BrokenRule::kTasksFirst;
     world_.store.desired_servers = 2 + random.Below(3);
-    world_.stored_queue = {.tasks = 4, .passes = 2};
+    // With checkpoints, long enough that most rewinds find tasks under way.
+    world_.stored_queue = {.tasks = 4, .passes = world_.has_checkpoints ? 5U : 2U};
     fault_rarity_ = 2 + random.Below(8);
-    ledger_.AddDataset(8);
+    ledger_.AddDataset(world_.stored_queue.tasks * world_.stored_queue.passes);
     for (Host host = 0; host < kStoreHost; ++host) StartProcess(host);
   }
 
@@ -50,6 +49,7 @@ class Simulation {
       auditor_.emplace(world_, Incarnation{++lives_ * kStoreHost + kFirstClient});
       StepUntil([this] { return auditor_->finished(); });
     }
+    if (world_.store.placement->generation != Generation{}) NoteRewoundPushers();
     auditor_->Check(ledger_);
     CompareCopies();
   }
@@ -118,12 +118,17 @@ class Simulation {
     if (write.tenure != store.tenure) Note("write by a deposed master");
     if (!*write.applied) return;
     if (write.queue) world_.stored_queue = *write.queue;
+    if (write.checkpoints) {
+      if (write.checkpoints->prepared)
+        Note(store.checkpoints.prepared ? "(checkpoints)" : "(rewinds)");
+      store.checkpoints = *write.checkpoints;
+    }
     if (!write.placement) return;
     if (const std::optional<ShardId> lost = write.placement->FirstLost(); lost && store.used) {
       for (const Copy& copy : store.placement->chains[Number(*lost)].members) {
         if (IsAlive(copy.server)) throw Violation("a shard was given up while a copy was alive");
       }
-      throw Excused();
+      if (!world_.has_checkpoints) throw Excused();
     }
     store.placement = std::make_shared<Placement>(Placement::Decode(write.placement->Encode()));
     ++store.placement_version;
@@ -133,7 +138,7 @@ class Simulation {
   bool IsRepairing() const {
     const size_t copies = std::min(world_.replicas, world_.store.desired_servers);
     const auto is_whole = [&](const Chain& chain) {
-      return !chain.moving() && chain.members.size() >= copies &&
+      return !chain.moving() && !chain.restoring && chain.members.size() >= copies &&
              std::all_of(chain.members.begin(), chain.members.end(), [&](const Copy& copy) {
                return IsAlive(copy.server) && HostOf(copy.server) < world_.store.desired_servers;
              });
@@ -144,10 +149,17 @@ class Simulation {
 
   bool IsSettled() const {
     const auto is_idle = [this](Host host) {
-      return static_cast<const Caller&>(*slots_[host].process).idle();
+      const auto& caller = static_cast<const Caller&>(*slots_[host].process);
+      return caller.idle() && caller.generation() == world_.store.checkpoints.generation;
     };
     return timers_.empty() && world_.stored_queue.ended() && is_idle(kFirstClient) &&
            is_idle(kFirstClient + 1) && !IsRepairing();
+  }
+
+  void NoteRewoundPushers() {
+    for (const bool told : std::span(ledger_.told).subspan(1))
+      Note(told ? "(pushers that were told of a loss)"
+                : "(pushers that came through rewinds whole)");
   }
 
   void CompareCopies() const {
@@ -189,6 +201,12 @@ class Simulation {
     return 1 + world_.random.Below(world_.Chance(2) ? kLeaseTicks / 2 : 5 * kLeaseTicks / 2);
   }
 
+  void Kill(Host host) {
+    if (!slots_[host].process) return;
+    slots_[host] = {};
+    Later(ChooseLength(), [this, host] { StartProcess(host); });
+  }
+
   // Each returns the kind of fault, or null if it was not possible.
   const char* Crash() {
     const Host host = ChooseHost();
@@ -201,12 +219,21 @@ class Simulation {
       });
     };
     const std::vector<Chain>& chains = world_.store.placement->chains;
-    if (world_.store.used && !std::all_of(chains.begin(), chains.end(), survives)) return nullptr;
-    slots_[host] = {};
-    Later(ChooseLength(), [this, host] { StartProcess(host); });
+    const bool loses_shard = world_.store.used && host < kFirstMaster &&
+                             !std::all_of(chains.begin(), chains.end(), survives);
+    if (loses_shard && world_.store.checkpoints.latest.empty()) return nullptr;
+    Kill(host);
+    if (loses_shard) return "crash of a shard's last copy";
     return host < kFirstMaster   ? "crash of a server"
            : host < kFirstClient ? "crash of a master"
                                  : "crash of a trainer";
+  }
+
+  const char* CutPower() {
+    if (world_.store.checkpoints.latest.empty()) return nullptr;
+    for (Host host = 0; host < kFirstClient; ++host) Kill(host);
+    world_.disk.Reboot(world_.random);
+    return "power cut to every server, master and disk";
   }
 
   const char* Pause() {
@@ -250,13 +277,14 @@ class Simulation {
   }
 
   const char* ChooseFault() {
-    const uint64_t choice = world_.random.Below(32);
+    const uint64_t choice = world_.random.Below(33);
     if (choice < 7) return Crash();
     if (choice < 11) return Pause();
     if (choice < 15) return Partition();
     if (choice < 20) return LoseLease();
     if (choice < 26) return world_.network.CutOne() ? "send broken halfway" : nullptr;
     if (choice < 29) return world_.network.DelayOne(ChooseLength()) ? "delay" : nullptr;
+    if (choice == 32) return CutPower();
     return choice < 30 ? StopStore() : Resize();
   }
 
@@ -285,7 +313,7 @@ void Simulate(uint64_t seed, BrokenRule broken, MemoryPool& pool, bool trace, Ta
   try {
     Simulation(seed, broken, pool, trace, tally).Run();
   } catch (const Excused&) {
-    ++tally["(runs in which every copy of a shard died, as was reported)"];
+    ++tally["(runs that lost a shard with no checkpoint, as was reported)"];
   }
 }
 

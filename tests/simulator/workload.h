@@ -9,14 +9,19 @@ namespace gradwell::sim {
 constexpr uint64_t kRows = 24;
 constexpr uint64_t kBatchesPerTask = 3;
 
+// Each source of updates has counters of its own: first the dataset, and then each pusher.
+constexpr size_t kSources = 3;
+
 struct Ledger {
   bool created = false;
   bool closing = false;  // No more plain pushes are to start.
-  std::vector<float> rows = std::vector<float>(kRows);
-  int64_t updates = 0;
+  std::vector<float> rows = std::vector<float>(kSources * kRows);
+  std::array<int64_t, kSources> updates{};
+  // Its counts may fall short, since it was told of a loss.
+  std::array<bool, kSources> told{};
 
   // Counts the update that this seed stands for.
-  void Add(uint64_t seed);
+  void Add(size_t source, uint64_t seed);
   // Counts every batch of the dataset.
   void AddDataset(uint64_t tasks);
 };
@@ -24,30 +29,55 @@ struct Ledger {
 // The arrays of one update, which follow from its seed.
 class Update {
  public:
-  // Returns where the update's pull will put the count of all updates.
-  const int64_t& AddTo(Plan& plan, uint64_t seed);
+  // Returns where the update's pull will put the count of the source's updates.
+  const int64_t& AddTo(Plan& plan, size_t source, uint64_t seed);
 
  private:
   std::vector<uint64_t> ids_;
   std::vector<float> minus_ones_;
+  std::array<int64_t, kSources> increments_{};
   float gradient_ = 0;
-  int64_t pulled_ = 0;
+  std::array<int64_t, kSources> pulled_{};
+};
+
+// Asks each shard how many of a stream's updates it has.
+class Inspector : public Caller {
+ public:
+  Inspector(World& world, Incarnation self, StreamId stream)
+      : Caller(world, self), stream_(stream), counts_(world.shards) {}
+
+  bool finished() const { return started_ && idle(); }
+  const std::vector<uint64_t>& counts() const { return counts_; }
+
+ private:
+  void Continue() override;
+  bool EnterGeneration(Generation generation) override;
+
+  StreamId stream_;
+  bool started_ = false;
+  std::vector<uint64_t> counts_;
 };
 
 // Makes plain pushes. The first one creates the parameters.
 class Pusher : public Caller {
  public:
-  Pusher(World& world, Incarnation self, Ledger& ledger) : Caller(world, self), ledger_(&ledger) {}
+  Pusher(World& world, Incarnation self, Ledger& ledger)
+      : Caller(world, self), ledger_(&ledger), acknowledged_(world.shards) {}
 
  private:
   void Continue() override;
   void ContinueCreating();
+  void NoteAcknowledged();
+  bool EnterGeneration(Generation generation) override;
+  size_t source() const { return 1 + host() - kFirstClient; }
 
   Ledger* ledger_;
   int creation_step_ = 0;
   Update update_;
   int64_t pushes_ = 0;
   const int64_t* pulled_ = nullptr;
+  std::vector<uint64_t> acknowledged_;
+  std::optional<Inspector> inspector_;
 };
 
 // Takes tasks from whichever master it believes in.
@@ -57,19 +87,22 @@ class Trainer : public Caller {
       : Caller(world, self), ledger_(&ledger) {}
 
  private:
-  enum class State { kIdle, kAsking, kCounting, kPushing, kEnded };
+  enum class State { kIdle, kAsking, kGranted, kCounting, kPushing, kEnded };
 
   void Continue() override;
+  bool EnterGeneration(Generation generation) override;
   void Ask();
   void Count();
   void PushNext();
-  void Tell(const wire::TrainerNote& note);
+  void Tell(wire::TrainerNote note);
 
   const Ledger* ledger_;
   State state_ = State::kIdle;
   std::optional<End> master_;
   uint64_t tenure_ = 0;
   wire::TaskStream task_;
+  Generation granted_in_{};
+  std::optional<wire::TrainerNote> last_done_;  // Said again to each master.
   uint64_t applied_ = 0;
   std::vector<uint64_t> counts_;
   Update update_;
@@ -88,11 +121,15 @@ class Auditor : public Caller {
 
  private:
   void Continue() override;
+  bool EnterGeneration(Generation generation) override {
+    started_ = false;
+    return Caller::EnterGeneration(generation);
+  }
 
   bool started_ = false;
   std::vector<uint64_t> ids_;
-  std::vector<float> rows_ = std::vector<float>(kRows);
-  int64_t updates_ = 0;
+  std::vector<float> rows_ = std::vector<float>(kSources * kRows);
+  std::array<int64_t, kSources> updates_{};
 };
 
 }  // namespace gradwell::sim

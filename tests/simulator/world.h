@@ -1,4 +1,5 @@
-// What the simulated processes share: the clock, the network, the store, and the settings of a run.
+// What the simulated processes share: the clock, the network, the disk, the store, and the settings
+// of a run.
 #pragma once
 
 #include <stdexcept>
@@ -6,6 +7,7 @@
 #include "base/memory_pool.h"
 #include "membership/records.h"
 #include "simulator/network.h"
+#include "support/memory_file_system.h"
 
 namespace gradwell::sim {
 
@@ -26,6 +28,9 @@ class Violation : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+// Every copy of a shard has died with no checkpoint to go back to, which nothing can survive.
+struct Excused {};
+
 // What a process last saw of the store.
 struct View {
   std::shared_ptr<const Placement> placement = std::make_shared<Placement>();
@@ -35,6 +40,7 @@ struct View {
   Incarnation master{};
   uint64_t tenure = 0;
   bool used = false;
+  CheckpointRecord checkpoints;
 };
 
 // A master's transaction, which may land long after it was sent, and after its sender has died.
@@ -44,6 +50,7 @@ struct Write {
   bool unused;  // It is conditional on that too.
   std::optional<Placement> placement;
   std::optional<QueueRecord> queue;
+  std::optional<CheckpointRecord> checkpoints;
   Tick due;
   std::optional<bool> applied;
 };
@@ -64,11 +71,13 @@ struct World {
   Tick now = 0;
   Network network{random, now};
 
+  MemoryFileSystem disk;
   View store;
   QueueRecord stored_queue;
   std::vector<std::shared_ptr<Write>> writes;
   Tick store_down_until = 0;
 
+  bool has_checkpoints = false;
   uint32_t shards = 0;
   uint32_t replicas = 0;
   uint32_t lanes = 0;

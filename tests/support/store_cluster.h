@@ -11,12 +11,16 @@ namespace gradwell {
 // An embedded store, with a real master and real servers.
 class StoreCluster {
  public:
-  explicit StoreCluster(MasterOptions master = {})
+  explicit StoreCluster(const MasterOptions& master = {}, uint32_t servers = 2)
       : cluster_(GradwellExecutable(),
-                 {.servers = 2, .masters = 1, .master = master, .max_restarts = 100}) {}
+                 {.servers = servers, .masters = 1, .master = master, .max_restarts = 100}) {}
 
   const std::string& address() const { return cluster_.address(); }
   Client Connect() const { return Client::Connect(address(), {.timeout = kPatience}); }
+
+  void PauseServer(uint32_t index) const {
+    kill(cluster_.membership().roster()->server(index).value().pid, SIGSTOP);
+  }
 
   void KillServerAndAwaitRepair(uint32_t index) {
     const Membership& membership = cluster_.membership();

@@ -1,0 +1,88 @@
+#include "master/checkpoint_round.h"
+
+#include <gtest/gtest.h>
+
+namespace gradwell {
+namespace {
+
+using State = CheckpointRound::State;
+using Shards = std::vector<uint32_t>;
+
+class CheckpointRoundTest : public testing::Test {
+ protected:
+  CheckpointRoundTest() { round_.Advance(placement_, {}); }
+
+  std::map<uint32_t, wire::Order> Orders() const {
+    std::map<uint32_t, wire::Order> by_shard;
+    for (const auto& [lane, orders] : round_.Orders()) {
+      for (const wire::Order& order : orders.orders()) by_shard[order.shard()] = order;
+    }
+    return by_shard;
+  }
+
+  Shards Ordered() const {
+    Shards shards;
+    for (const auto& [shard, order] : Orders()) shards.push_back(shard);
+    return shards;
+  }
+
+  void Answer(uint64_t file, wire::Report::Outcome outcome = wire::Report::WRITTEN,
+              uint64_t sealed_term = 5) {
+    wire::Report report;
+    report.set_file(file);
+    report.set_outcome(outcome);
+    report.set_sealed_term(sealed_term);
+    report.set_why("the disk is full");
+    round_.Advance(placement_, {report});
+  }
+  uint64_t FileOf(uint32_t shard) const { return Orders().at(shard).file(); }
+
+  Placement placement_ = {.chains = std::vector<Chain>(6, {.members = {{Incarnation{1}}}})};
+  CheckpointRound round_{"/checkpoint", Generation{}, CheckpointRound::Files(6), 1};
+};
+
+TEST_F(CheckpointRoundTest, TheCatalogueGoesFirstAndThenAFewAtATime) {
+  EXPECT_EQ(Ordered(), Shards({0}));
+  Answer(FileOf(0));
+  EXPECT_EQ(Ordered(), Shards({1, 2, 3}));
+  for (uint32_t shard = 1; shard < 6; ++shard) {
+    EXPECT_EQ(round_.state(), State::kWriting);
+    Answer(FileOf(shard));
+  }
+  EXPECT_EQ(round_.state(), State::kWritten);
+}
+
+TEST_F(CheckpointRoundTest, IsVoidIfAShardHasAParameterThatTheCatalogueLacks) {
+  Answer(FileOf(0));
+  Answer(FileOf(1), wire::Report::WRITTEN, /*sealed_term=*/6);
+  EXPECT_EQ(round_.state(), State::kVoid);
+  EXPECT_EQ(Ordered(), Shards());
+}
+
+TEST_F(CheckpointRoundTest, IsVoidAfterARewind) {
+  placement_.generation = Generation{1};
+  Answer(FileOf(0));
+  EXPECT_EQ(round_.state(), State::kVoid);
+}
+
+TEST_F(CheckpointRoundTest, FollowsTheHeadAndIgnoresTheOneBefore) {
+  const uint64_t first = FileOf(0);
+  placement_.chains[0].members = {{Incarnation{2}}};
+  round_.Advance(placement_, {});
+  Answer(first);
+  EXPECT_EQ(round_.shards_written(), 0U);
+  EXPECT_TRUE(round_.Orders().contains({Incarnation{2}}));
+
+  const uint64_t second = FileOf(0);
+  Answer(second, wire::Report::VOID);
+  EXPECT_NE(FileOf(0), second);
+}
+
+TEST_F(CheckpointRoundTest, FailsWithTheServersReason) {
+  Answer(FileOf(0), wire::Report::FAILED);
+  EXPECT_EQ(round_.state(), State::kFailed);
+  EXPECT_TRUE(round_.failure().ends_with("the disk is full"));
+}
+
+}  // namespace
+}  // namespace gradwell

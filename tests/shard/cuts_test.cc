@@ -1,0 +1,90 @@
+// A lane's side of a checkpoint, with no disk or network.
+#include "shard/cuts.h"
+
+#include <gtest/gtest.h>
+
+#include "shard/shard_set.h"
+#include "support/updater.h"
+
+namespace gradwell {
+namespace {
+
+constexpr FileId kFile{7};
+
+class CutsTest : public testing::Test {
+ protected:
+  CutsTest() {
+    Follow({Copy()});
+    updater_.Declare(spec_, {shards_.At(0).shard()});
+    wire::Orders orders;
+    orders.set_tenure(2);
+    orders.add_orders()->set_file(Number(kFile));
+    cuts_.Obey(orders);
+  }
+
+  void Follow(const std::vector<Copy>& members) {
+    shards_.Follow({{.epoch = Epoch{++epoch_}, .members = members}});
+  }
+  void Push() { updater_.Push(spec_, {shards_.At(0).shard()}); }
+  void WriteAll() {
+    while (cuts_.Next(kFile, chunk_, bytes_)) {
+    }
+    cuts_.OnWritten(kFile, 1, 1);
+  }
+  wire::Report::Outcome Outcome() const {
+    const wire::Facts facts = shards_.Facts();
+    return facts.reports().empty() ? wire::Report::UNSPECIFIED : facts.reports(0).outcome();
+  }
+
+  const Spec spec_ = {.name = "w", .shape = {100}, .rule = Rule::From(SGD{})};
+  MemoryPool pool_;
+  ShardSet shards_{1, Copy(), pool_, {.lease = Seconds(1), .max_kept_bytes = 1}};
+  Cuts& cuts_ = shards_.cuts();
+  Updater updater_;
+  uint64_t epoch_ = 0;
+  wire::Chunk chunk_;
+  Buffer bytes_;
+};
+
+TEST_F(CutsTest, AFileIsNotReportedUntilTheChainHasAllThatItHolds) {
+  Follow({Copy(), {Incarnation{2}}});
+  ASSERT_EQ(cuts_.Start({}).size(), 1U);
+  WriteAll();
+  EXPECT_EQ(Outcome(), wire::Report::UNSPECIFIED);
+  Follow({Copy()});
+  EXPECT_EQ(Outcome(), wire::Report::WRITTEN);
+}
+
+TEST_F(CutsTest, AHeadThatIsReplacedStopsAndSaysSo) {
+  cuts_.Start({});
+  Follow({{Incarnation{2}}});
+  EXPECT_FALSE(cuts_.Next(kFile, chunk_, bytes_));
+  EXPECT_EQ(Outcome(), wire::Report::VOID);
+}
+
+TEST_F(CutsTest, WritesWaitForASlowDiskButNotForOneThatHangs) {
+  cuts_.Start({});
+  Push();
+  EXPECT_FALSE(cuts_.HasRoom(0));
+  cuts_.Tick(Seconds(0.9));
+  EXPECT_EQ(Outcome(), wire::Report::UNSPECIFIED);
+  cuts_.Tick(Seconds(0.2));
+  EXPECT_EQ(Outcome(), wire::Report::FAILED);
+  EXPECT_TRUE(cuts_.HasRoom(0));
+}
+
+TEST_F(CutsTest, OnlyTheLatestMasterCanWithdrawAnOrder) {
+  cuts_.Start({});
+  wire::Orders none;
+  none.set_tenure(1);
+  cuts_.Obey(none);
+  EXPECT_TRUE(cuts_.Next(kFile, chunk_, bytes_));
+  none.set_tenure(3);
+  cuts_.Obey(none);
+  EXPECT_FALSE(cuts_.Next(kFile, chunk_, bytes_));
+  Push();
+  EXPECT_EQ(shards_.At(0).shard()->kept_bytes(), 0U);
+}
+
+}  // namespace
+}  // namespace gradwell

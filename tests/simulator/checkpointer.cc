@@ -1,0 +1,85 @@
+#include "simulator/checkpointer.h"
+
+#include "checkpoint/choice.h"
+
+namespace gradwell::sim {
+
+TaskQueue NewQueue(const World& world, const QueueRecord& stored, Generation generation) {
+  return {"numbers", stored, {4 * kLease, kLease, /*window=*/4, world.has_checkpoints}, generation};
+}
+
+void Checkpointer::Step(const View& view, const std::vector<wire::Report>& reports, Write& next) {
+  const Placement& placement = *view.placement;
+  const bool is_placed = placement.generation == record_.generation;
+  if (!record_.prepared || (is_placed && view.used && placement.FirstLost())) return Restore(next);
+  if (!is_placed || placement.restoring()) return;
+  try {
+    const bool is_due = queue_->awaits_checkpoint() ||
+                        (queue_->Record().floor > 0 && world_->Chance(kLeaseTicks / 2));
+    if (!attempt_ && !unrecorded_ && is_due) Begin();
+    if (attempt_) {
+      attempt_->round.Advance(placement, reports);
+      if (attempt_->round.state() == CheckpointRound::State::kWritten) Finish(*attempt_);
+      if (attempt_->round.state() != CheckpointRound::State::kWriting) attempt_.reset();
+    }
+  } catch (const Error&) {
+    attempt_.reset();  // A deposed master and its successor have got in each other's way.
+  }
+  if (unrecorded_) next.checkpoints.emplace(record_).latest = unrecorded_->path;
+}
+
+void Checkpointer::Begin() {
+  directory_.DiscardUnfinished();
+  Checkpoint base;
+  if (!record_.latest.empty()) base = Checkpoint::Read(world_->disk, record_.latest);
+  if (base.HasLongHistory() && world_->Chance(3)) base = {};
+  base.shards.resize(world_->shards);
+  CheckpointDirectory::Draft draft = directory_.Begin(static_cast<uint32_t>(world_->random.Next()));
+  CheckpointRound round(draft.path(), record_.generation, base.shards, world_->random.Next());
+  attempt_.emplace(Attempt{queue_->Record(), std::move(draft), std::move(round)});
+}
+
+void Checkpointer::Finish(Attempt& attempt) {
+  const bool notes_late = world_->chain.broken_rule == BrokenRule::kTasksFirst;
+  const Checkpoint checkpoint = {.path = attempt.draft.path(),
+                                 .generation = record_.generation,
+                                 .shards = attempt.round.files(),
+                                 .datasets = {{"numbers",
+                                               {},
+                                               notes_late ? queue_->Record() : attempt.position,
+                                               attempt.draft.Add("dataset", {}, "")}}};
+  attempt.draft.Commit(checkpoint);
+  unrecorded_ = checkpoint;
+}
+
+void Checkpointer::Restore(Write& next) {
+  attempt_.reset();
+  unrecorded_.reset();
+  CheckpointRecord& record = next.checkpoints.emplace(record_);
+  if (origin_ && !record_.prepared) {
+    next.queue = origin_->datasets.at(0).queue;
+    record.prepared = true;
+    record.origin = record.latest = origin_->path;
+    return;
+  }
+  record.generation = Generation{Number(record_.generation) + 1};
+  record.prepared = false;
+}
+
+void Checkpointer::Stored(const CheckpointRecord& record) {
+  if (!record.prepared) {
+    CheckpointChoice choice(world_->disk);
+    origin_ = choice.First(CheckpointsBehind(world_->disk, directory_.path(), record_));
+    if (!choice.rejected().empty() && world_->store.checkpoints.generation == record.generation)
+      throw Violation("a checkpoint is damaged");
+    if (!origin_) throw Excused();
+    *queue_ = NewQueue(*world_, origin_->datasets.at(0).queue, record.generation);
+  }
+  record_ = record;
+  if (const std::optional<Checkpoint> recorded = std::exchange(unrecorded_, std::nullopt)) {
+    queue_->Checkpointed(recorded->datasets.at(0).queue);
+    directory_.Prune(*recorded, 1 + world_->shards % 2, {});
+  }
+}
+
+}  // namespace gradwell::sim

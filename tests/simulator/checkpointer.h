@@ -1,0 +1,46 @@
+#pragma once
+
+#include "checkpoint/directory.h"
+#include "master/checkpoint_round.h"
+#include "master/task_queue.h"
+#include "simulator/world.h"
+
+namespace gradwell::sim {
+
+TaskQueue NewQueue(const World& world, const QueueRecord& stored, Generation generation);
+
+// One reign's checkpoints and rewinds, in the steps that the real master takes, with its round, its
+// directory and its choice of a checkpoint.
+class Checkpointer {
+ public:
+  Checkpointer(World& world, TaskQueue& queue)
+      : world_(&world), queue_(&queue), record_(world.store.checkpoints) {}
+
+  // While no write is on its way. It adds to the next one what is to be stored.
+  void Step(const View& view, const std::vector<wire::Report>& reports, Write& next);
+  void Stored(const CheckpointRecord& record);
+  std::map<Copy, wire::Orders> Orders() const {
+    return attempt_ ? attempt_->round.Orders() : std::map<Copy, wire::Orders>();
+  }
+
+ private:
+  struct Attempt {
+    QueueRecord position;
+    CheckpointDirectory::Draft draft;
+    CheckpointRound round;
+  };
+
+  void Restore(Write& next);
+  void Begin();
+  void Finish(Attempt& attempt);
+
+  World* world_;
+  TaskQueue* queue_;
+  CheckpointRecord record_;
+  const CheckpointDirectory directory_{world_->disk, "/checkpoints"};
+  std::optional<Attempt> attempt_;
+  std::optional<Checkpoint> unrecorded_;
+  std::optional<Checkpoint> origin_;  // Once this master has chosen it for the next generation.
+};
+
+}  // namespace gradwell::sim
