@@ -12,8 +12,9 @@ add_executable(gradwell_tests ${sources})
 target_link_libraries(gradwell_tests PRIVATE gradwell_launch gradwell_memory_file_system gradwell_models
                                              PkgConfig::Highway ZLIB::ZLIB GTest::gtest_main)
 set_target_properties(gradwell_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
-# The tests run the real executable, which they find beside their own.
+# The tests find the real executable, and the fixtures, beside their own.
 add_dependencies(gradwell_tests gradwell)
+file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/fixtures ${PROJECT_BINARY_DIR}/fixtures SYMBOLIC)
 gtest_discover_tests(gradwell_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
 
 add_executable(counting_trainer programs/counting_trainer.cc)

@@ -80,7 +80,7 @@ class Tensor : public Parameter {
   void Pull(const MutableArrayView& out) const;
   // Both in one round trip. `out` may be the gradient's own memory.
   void PushPull(const ArrayView& gradient, const MutableArrayView& out) const;
-  // Replaces the values, and leaves the optimizer's state.
+  // Replaces the values, from which the optimizer goes on with the state that it has.
   void Assign(const ArrayView& values) const;
 
   template <Element T = float>

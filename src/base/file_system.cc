@@ -13,18 +13,26 @@
 namespace gradwell {
 namespace {
 
+constexpr off_t kStretchBytes = 4 * kMiB;
+
+// Drops what it has passed from the page cache, where it would take as much fresh memory again as
+// the parameters that are being loaded.
 class LocalReader : public FileSystem::Reader {
  public:
   explicit LocalReader(const std::string& path) : file_(File::Open(path)) {
     posix_fadvise(file_.fd(), 0, 0, POSIX_FADV_SEQUENTIAL);
   }
 
-  size_t ReadAt(uint64_t offset, MutableBytes out) const override {
+  size_t ReadAt(uint64_t offset, MutableBytes out) override {
+    for (; static_cast<off_t>(offset) - dropped_ >= kStretchBytes; dropped_ += kStretchBytes) {
+      posix_fadvise(file_.fd(), dropped_, kStretchBytes, POSIX_FADV_DONTNEED);
+    }
     return file_.ReadAt(offset, out);
   }
 
  private:
   File file_;
+  off_t dropped_ = 0;
 };
 
 // Starts the disk on each few megabytes at once, so that it works while more are being made, and
@@ -34,7 +42,6 @@ class LocalWriter : public FileSystem::Writer {
   explicit LocalWriter(const std::string& path) : file_(File::Create(path)) {}
 
   void Append(Bytes bytes) override {
-    constexpr off_t kStretchBytes = 4 * kMiB;
     file_.Append(bytes);
     size_ += static_cast<off_t>(bytes.size());
     for (; size_ - started_ >= kStretchBytes; started_ += kStretchBytes) {
@@ -77,6 +84,11 @@ class LocalFileSystem : public FileSystem {
     struct stat status {};
     if (stat(path.c_str(), &status) != 0 && !IsAbsence(errno)) FailTo("examine", path);
     return S_ISREG(status.st_mode) ? std::optional<uint64_t>(status.st_size) : std::nullopt;
+  }
+
+  bool IsLink(const std::string& path) override {
+    std::error_code missing;
+    return std::filesystem::is_symlink(path, missing);
   }
 
   std::vector<std::string> List(const std::string& directory) override {

@@ -19,7 +19,7 @@ class FileSystem {
    public:
     virtual ~Reader() = default;
     // Fills `out` unless the file ends first, and returns the number of bytes read.
-    virtual size_t ReadAt(uint64_t offset, MutableBytes out) const = 0;
+    virtual size_t ReadAt(uint64_t offset, MutableBytes out) = 0;
   };
 
   class Writer {
@@ -43,6 +43,7 @@ class FileSystem {
   virtual void CheckReplaceable(const std::string& /*path*/) {}
   // Nothing unless it is a file.
   virtual std::optional<uint64_t> SizeOf(const std::string& path) = 0;
+  virtual bool IsLink(const std::string& /*path*/) { return false; }
   // The names in it, in no set order. None unless it is a directory.
   virtual std::vector<std::string> List(const std::string& directory) = 0;
 

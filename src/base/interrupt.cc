@@ -29,6 +29,10 @@ void CatchInterrupts() {
     const bool under_nohup = signal == SIGHUP && inherited.sa_handler == SIG_IGN;
     if (!under_nohup) sigaction(signal, &action, nullptr);
   }
+  // A write past `ulimit -f` then fails like any other. Children would inherit SIG_IGN.
+  action.sa_handler = [](int /*signal*/) {};
+  action.sa_flags = SA_RESTART;
+  sigaction(SIGXFSZ, &action, nullptr);
 }
 
 void ThrowIfInterrupted() {

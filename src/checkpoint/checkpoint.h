@@ -13,6 +13,9 @@ namespace gradwell {
 
 constexpr int kCheckpointFormatVersion = 1;
 constexpr const char* kManifestName = "manifest.json";
+// The rest of each name is the file's id, and for a shard its number before that.
+constexpr std::string_view kShardFilePrefix = "shard-";
+constexpr std::string_view kDatasetFilePrefix = "dataset-";
 
 // One of a checkpoint's files is missing, cut short or altered. The message names it.
 class Damaged : public InvalidArgument {

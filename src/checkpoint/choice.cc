@@ -6,7 +6,6 @@
 #include "base/fail.h"
 #include "base/log.h"
 #include "base/utf8.h"
-#include "checkpoint/directory.h"
 
 namespace gradwell {
 namespace {
@@ -32,10 +31,6 @@ std::string AbsolutePath(const std::string& path) {
     absolute = fs::canonical(absolute);
   if (!IsUtf8Text(absolute.native())) Fail("{} is not UTF-8 text", Quoted(absolute.native()));
   return absolute;
-}
-
-bool IsOneCheckpoint(FileSystem& files, const std::string& path) {
-  return CheckpointNumber(path) != 0 || files.SizeOf(path + "/" + kManifestName);
 }
 
 std::vector<std::string> CheckpointsIn(FileSystem& files, const std::string& directory) {
@@ -86,8 +81,7 @@ std::optional<Checkpoint> CheckpointChoice::First(const std::vector<std::string>
     }
   }
   if (candidates.empty()) return std::nullopt;
-  Fail<Damaged>("{}{}", candidates.size() > 1 ? "every checkpoint is damaged: " : "",
-                first_damage_);
+  Fail<Damaged>("{}{}", rejected_.size() > 1 ? "every checkpoint is damaged: " : "", first_damage_);
 }
 
 void CheckpointChoice::Reject(const std::string& path, const Damaged& damage) {

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "checkpoint/checkpoint.h"
+#include "checkpoint/directory.h"
 
 namespace gradwell {
 
@@ -14,8 +14,6 @@ namespace gradwell {
 // InvalidArgument unless it is UTF-8 text.
 std::string AbsolutePath(const std::string& path);
 
-// Whether the path is one checkpoint, and not a directory of them.
-bool IsOneCheckpoint(FileSystem& files, const std::string& path);
 // The checkpoints that were finished in the directory, the newest first. They may be damaged.
 std::vector<std::string> CheckpointsIn(FileSystem& files, const std::string& directory);
 // The one or those that a user's path names. Throws InvalidArgument if there are none.

@@ -13,16 +13,25 @@ using State = CheckpointDirectory::State;
 
 constexpr std::string_view kPrefix = "checkpoint-";
 constexpr std::string_view kClaimPrefix = ".owner-";
+constexpr const char* kHexDigits = "0123456789abcdef";
 constexpr const char* kUnfinishedName = "unfinished";
 constexpr const char* kRetiredName = "retired";
 
-State StateOf(const std::vector<std::string>& names) {
+bool IsDataFile(const std::string& name) {
+  const size_t id = name.rfind('-') + 1;
+  return (name.starts_with(kShardFilePrefix) || name.starts_with(kDatasetFilePrefix)) &&
+         name.size() - id == 16 && name.find_first_not_of(kHexDigits, id) == std::string::npos;
+}
+
+std::optional<State> StateOf(const std::vector<std::string>& names) {
   const auto has = [&](const char* name) {
     return std::count(names.begin(), names.end(), name) > 0;
   };
   if (has(kManifestName)) return State::kComplete;
   if (has(kUnfinishedName)) return State::kUnfinished;
-  return has(kRetiredName) || names.empty() ? State::kRetired : State::kNoManifest;
+  if (has(kRetiredName) || names.empty()) return State::kRetired;
+  if (std::any_of(names.begin(), names.end(), IsDataFile)) return State::kNoManifest;
+  return std::nullopt;
 }
 
 std::set<std::string> PathsOf(const Checkpoint& checkpoint) {
@@ -31,23 +40,31 @@ std::set<std::string> PathsOf(const Checkpoint& checkpoint) {
   return paths;
 }
 
-std::optional<Checkpoint> ReadIfSound(FileSystem& files, const CheckpointDirectory::Entry& entry) {
-  if (entry.state != State::kComplete) return std::nullopt;
+// None if it is damaged.
+std::set<std::string> PathsOf(FileSystem& files, const std::string& path) {
   try {
-    return Checkpoint::Read(files, entry.path);
+    const Checkpoint checkpoint = Checkpoint::Read(files, path);
+    checkpoint.CheckSizes(files);
+    return PathsOf(checkpoint);
   } catch (const Damaged&) {
-    return std::nullopt;
+    return {};
   }
 }
 
 }  // namespace
+
+bool IsOneCheckpoint(FileSystem& files, const std::string& path) {
+  const std::vector<std::string> names = files.List(path);
+  return std::any_of(names.begin(), names.end(), IsDataFile) ||
+         (CheckpointNumber(path) != 0 && StateOf(names) == State::kComplete);
+}
 
 uint64_t CheckpointNumber(const std::string& path) {
   const std::string name = NameOf(path);
   const size_t dash = name.rfind('-');
   const std::string nonce = name.substr(dash + 1);
   if (!name.starts_with(kPrefix) || dash < kPrefix.size() || nonce.size() != 8 ||
-      nonce.find_first_not_of("0123456789abcdef") != std::string::npos) {
+      nonce.find_first_not_of(kHexDigits) != std::string::npos) {
     return 0;
   }
   return ParseWhole<uint64_t>(name.substr(kPrefix.size(), dash - kPrefix.size())).value_or(0);
@@ -60,12 +77,12 @@ CheckpointDirectory::Draft::Draft(FileSystem& files, std::string path)
   files.SyncDirectory(path_);
 }
 
-StoredFile CheckpointDirectory::Draft::Add(std::string_view kind, FileId id,
-                                           const std::string& contents) const {
-  StoredFile stored = {fmt::format("{}/{}-{:016x}", path_, kind, Number(id)), id, contents.size(),
-                       Checksum().Add(AsBytes(contents)).value()};
+StoredFile CheckpointDirectory::Draft::AddDataset(DatasetId id, const std::string& manifest) const {
+  StoredFile stored = {fmt::format("{}/{}{:016x}", path_, kDatasetFilePrefix, Number(id)),
+                       FileId{Number(id)}, manifest.size(),
+                       Checksum().Add(AsBytes(manifest)).value()};
   const std::unique_ptr<FileSystem::Writer> file = files_->Create(stored.path);
-  file->Append(AsBytes(contents));
+  file->Append(AsBytes(manifest));
   file->Sync();
   return stored;
 }
@@ -74,8 +91,7 @@ void CheckpointDirectory::Draft::Commit(const Checkpoint& checkpoint) {
   const std::string unfinished = path_ + "/" + kUnfinishedName;
   const std::set<std::string> needed = PathsOf(checkpoint);
   for (const std::string& name : files_->List(path_)) {
-    const bool is_from_void_order =
-        name != kUnfinishedName && name != kRetiredName && !needed.contains(path_ + "/" + name);
+    const bool is_from_void_order = IsDataFile(name) && !needed.contains(path_ + "/" + name);
     if (is_from_void_order) files_->Remove(path_ + "/" + name);
   }
   checkpoint.CheckSizes(*files_);
@@ -91,8 +107,9 @@ std::vector<CheckpointDirectory::Entry> CheckpointDirectory::List() const {
   std::vector<Entry> entries;
   for (const std::string& name : files_->List(path_)) {
     const std::string path = path_ + "/" + name;
-    if (const uint64_t number = CheckpointNumber(path); number != 0)
-      entries.push_back({path, number, StateOf(files_->List(path))});
+    const uint64_t number = CheckpointNumber(path);
+    const std::optional<State> state = number == 0 ? std::nullopt : StateOf(files_->List(path));
+    if (state) entries.push_back({path, number, *state});
   }
   std::sort(entries.begin(), entries.end(), [](const Entry& a, const Entry& b) {
     return std::tie(a.number, a.path) > std::tie(b.number, b.path);
@@ -109,23 +126,22 @@ bool CheckpointDirectory::IsClaimedBy(uint64_t owner) const {
 }
 
 void CheckpointDirectory::Claim(uint64_t owner) const {
+  if (IsClaimedBy(owner)) return;
   files_->MakeDirectory(path_);
-  if (!IsClaimedBy(owner)) files_->Create(ClaimPath(owner));
-  for (const std::string& name : files_->List(path_)) {
-    const std::string path = path_ + "/" + name;
-    if (name.starts_with(kClaimPrefix) && path.size() == ClaimPath(owner).size() &&
-        path != ClaimPath(owner))
-      files_->Remove(path);
-  }
+  files_->Create(ClaimPath(owner));
   files_->SyncDirectory(path_);
 }
 
-void CheckpointDirectory::RenewClaim(uint64_t owner) const {
-  if (IsClaimedBy(owner)) return;
+void CheckpointDirectory::Hold(uint64_t owner) const {
   for (const std::string& name : files_->List(path_)) {
-    if (name.starts_with(kClaimPrefix))
-      Fail<Error>("another cluster has since started in {} (give each its own --checkpoint-dir)",
-                  path_);
+    const std::string path = path_ + "/" + name;
+    if (!name.starts_with(kClaimPrefix) || path == ClaimPath(owner)) continue;
+    if (!IsClaimedBy(owner))
+      Fail<Error>(
+          "another cluster has taken {} over (give each its own directory; if that one has ended, "
+          "remove {})",
+          path_, path);
+    files_->Remove(path);
   }
   Claim(owner);
 }
@@ -144,45 +160,59 @@ void CheckpointDirectory::Retire(const Entry& entry) const {
   files_->SyncDirectory(entry.path);
 }
 
-// The word that it is retired goes last.
+// The word that it is retired goes last, and comes back if a slow server has just added a file.
 void CheckpointDirectory::RemoveUnneeded(const std::string& directory,
                                          const std::set<std::string>& needed) const {
-  bool is_needed = false;
+  const std::string retired = directory + "/" + kRetiredName;
+  bool stays = false;
   for (const std::string& name : files_->List(directory)) {
     const std::string path = fmt::format("{}/{}", directory, name);
-    is_needed |= needed.contains(path);
-    if (name != kRetiredName && !needed.contains(path)) files_->Remove(path);
+    const bool goes = IsDataFile(name) && !needed.contains(path);
+    if (goes) files_->Remove(path);
+    stays |= !goes && path != retired;
   }
-  if (is_needed) return;
+  if (stays) return;
   files_->SyncDirectory(directory);
-  files_->Remove(directory + "/" + kRetiredName);
-  files_->Remove(directory);
+  files_->Remove(retired);
+  try {
+    files_->Remove(directory);
+  } catch (const Error&) {
+    files_->Create(retired);
+  }
 }
 
 void CheckpointDirectory::DiscardUnfinished() const {
   for (const Entry& entry : List()) {
-    if (entry.state != State::kUnfinished) continue;
+    if (entry.state != State::kUnfinished || files_->IsLink(entry.path)) continue;
     Retire(entry);
     RemoveUnneeded(entry.path, {});
   }
 }
 
-void CheckpointDirectory::Prune(const Checkpoint& recorded, uint32_t keep,
-                                const std::set<std::string>& distrusted) const {
+std::set<std::string> CheckpointDirectory::FilesThatUsersKeep(const std::string& pinned) const {
+  std::set<std::string> paths;
+  for (const std::string& name : files_->List(path_)) {
+    const std::string path = path_ + "/" + name;
+    if (path == pinned || CheckpointNumber(path) == 0 || files_->IsLink(path))
+      paths.merge(PathsOf(*files_, path));
+  }
+  return paths;
+}
+
+void CheckpointDirectory::Prune(const Checkpoint& recorded, const Retention& retention) const {
   const std::set<std::string> newest = PathsOf(recorded);
   const auto is_newest = [&](const std::string& path) { return newest.contains(path); };
-  std::set<std::string> needed = newest;
+  std::set<std::string> needed = FilesThatUsersKeep(retention.pinned);
   std::vector<Entry> going;
   uint32_t kept = 1;
-  bool wants_spare = keep > 1;
+  bool wants_spare = retention.keep > 1;
   for (const Entry& entry : List()) {
-    if (entry.path == recorded.path) continue;
-    const std::optional<Checkpoint> checkpoint = ReadIfSound(*files_, entry);
-    std::set<std::string> paths = checkpoint ? PathsOf(*checkpoint) : std::set<std::string>();
+    if (entry.path == retention.pinned || files_->IsLink(entry.path)) continue;
+    std::set<std::string> paths = PathsOf(*files_, entry.path);
     if (entry.number < CheckpointNumber(recorded.path)) {
       const bool is_spare = std::none_of(paths.begin(), paths.end(), is_newest);
-      if (!checkpoint || distrusted.contains(entry.path) ||
-          (kept >= keep && !(wants_spare && is_spare))) {
+      const bool is_wanted = kept < retention.keep || (wants_spare && is_spare);
+      if (paths.empty() || retention.distrusted.contains(entry.path) || !is_wanted) {
         going.push_back(entry);
         continue;
       }
@@ -191,6 +221,7 @@ void CheckpointDirectory::Prune(const Checkpoint& recorded, uint32_t keep,
     }
     needed.merge(paths);
   }
+  needed.insert(newest.begin(), newest.end());
   // No manifest may outlive a file that it lists.
   for (const Entry& entry : going) Retire(entry);
   for (const Entry& entry : going) RemoveUnneeded(entry.path, needed);

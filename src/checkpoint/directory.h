@@ -30,8 +30,7 @@ class CheckpointDirectory {
   class Draft {
    public:
     const std::string& path() const { return path_; }
-    // Writes one of its small files.
-    StoredFile Add(std::string_view kind, FileId id, const std::string& contents) const;
+    StoredFile AddDataset(DatasetId id, const std::string& manifest) const;
     // Makes it complete. Its files must be synced.
     void Commit(const Checkpoint& checkpoint);
 
@@ -48,27 +47,34 @@ class CheckpointDirectory {
       : files_(&files), path_(std::move(path)) {}
 
   const std::string& path() const { return path_; }
-  // The newest first.
+  // The newest first. It leaves out a directory that only has such a name.
   std::vector<Entry> List() const;
 
-  // Makes the directory if need be, and takes it from any other cluster. Servers look for the claim
-  // to learn that they see the same directory.
+  // Makes the directory if need be, and leaves a file there. Servers look for that to learn that
+  // they see the same directory.
   void Claim(uint64_t owner) const;
   bool IsClaimedBy(uint64_t owner) const;
-  // Throws if another cluster has claimed it since, which could delete what this one builds on.
-  void RenewClaim(uint64_t owner) const;
+  // Before any change. Two live clusters could delete what the other builds on, so this voids every
+  // other claim, or throws if another cluster has done that first.
+  void Hold(uint64_t owner) const;
 
   // `nonce` keeps its name from ever being used twice.
   Draft Begin(uint32_t nonce) const;
   void DiscardUnfinished() const;
-  // Deletes what is older than `recorded` and not needed. Needed are the newest `keep` that can be
-  // read and are not `distrusted`, and the files that those build on. With `keep` above 1, so is
-  // one that shares no file with the newest, or a single damaged file could ruin them all.
-  void Prune(const Checkpoint& recorded, uint32_t keep,
-             const std::set<std::string>& distrusted) const;
+  struct Retention {
+    uint32_t keep = 1;
+    std::set<std::string> distrusted;
+    std::string pinned;
+  };
+  // Deletes what is older than `recorded` and not needed. Needed are the newest `keep` that are
+  // sound and not `distrusted`, the `pinned` one, those that a user has renamed or linked there,
+  // and the files that all these build on. With `keep` above 1, so is one that shares no file with
+  // the newest, or a single damaged file could ruin them all.
+  void Prune(const Checkpoint& recorded, const Retention& retention) const;
 
  private:
   std::string ClaimPath(uint64_t owner) const;
+  std::set<std::string> FilesThatUsersKeep(const std::string& pinned) const;
   void Retire(const Entry& entry) const;
   void RemoveUnneeded(const std::string& directory, const std::set<std::string>& needed) const;
 
@@ -76,6 +82,8 @@ class CheckpointDirectory {
   std::string path_;
 };
 
+// Whether the path is one checkpoint, and not a directory of them.
+bool IsOneCheckpoint(FileSystem& files, const std::string& path);
 // Zero unless the path ends in a checkpoint's name.
 uint64_t CheckpointNumber(const std::string& path);
 

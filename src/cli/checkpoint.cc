@@ -11,7 +11,9 @@ namespace gradwell {
 void CheckpointCommand(Flags& flags) {
   std::string address;
   Seconds timeout{60};
+  bool full = false;
   AddClusterFlag(flags, address);
+  flags.Switch("--full", full, "Build on no earlier one, so that it can be copied alone");
   flags.Duration(
       "--timeout TIME", Seconds(0.01), [&](Seconds time) { timeout = time; },
       fmt::format("How long to wait while no shard gets written (default: {}s)", timeout.count()));
@@ -24,7 +26,7 @@ void CheckpointCommand(Flags& flags) {
   const ClusterStore store(address, ClusterStore::IfAbsent::kBeEmpty, kDefaultStoreTimeout, waiter);
   if (!store.keys().Get(keys::kSettings, waiter)) Fail("no master has started {}", address);
   const Membership membership(address, Member::Self(roles::kLauncher), {}, waiter);
-  Print("{}\n", RequestCheckpoint(membership, waiter));
+  Print("{}\n", RequestCheckpoint(membership, waiter, full));
 }
 
 }  // namespace gradwell

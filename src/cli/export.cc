@@ -17,11 +17,12 @@ void ExportCommand(Flags& flags) {
   flags.Parse();
 
   FileSystem& files = FileSystem::Local();
-  const std::vector<std::string> candidates = CheckpointsAt(files, AbsolutePath(source));
+  source = AbsolutePath(source);
   if (IsOneCheckpoint(files, DirectoryOf(AbsolutePath(model))))
     Fail("{} is inside a checkpoint: write it elsewhere", model);
-  for (CheckpointChoice choice(files, /*warns=*/candidates.size() > 1);;) {
-    const Checkpoint checkpoint = choice.First(candidates).value();
+  for (CheckpointChoice choice(files, /*warns=*/!IsOneCheckpoint(files, source));;) {
+    // A live cluster may have replaced them all meanwhile.
+    const Checkpoint checkpoint = choice.First(CheckpointsAt(files, source)).value();
     try {
       AtomicFile file(model);
       ExportModel(files, checkpoint, file.draft(), ThrowIfInterrupted);

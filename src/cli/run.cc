@@ -17,7 +17,7 @@ void RunCommand(Flags& flags) {
   Log(LogLevel::kInfo, "the cluster is {}", cluster.address());
   cluster.StartTrainers(trainer, launcher.trainers(), LocalCluster::Restart::kAfterAnyFailure);
   cluster.AwaitTrainers();
-  cluster.Finish();
+  cluster.Finish([&] { cluster.CheckpointUnlessTasksWereRun(); });
 }
 
 void GuardianCommand(Flags& flags) {

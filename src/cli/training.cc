@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <sstream>
 
+#include "base/log.h"
 #include "cli/cluster_flags.h"
 #include "cli/output.h"
 #include "cli/progress.h"
@@ -91,8 +92,12 @@ Outcome Train(LocalClusterOptions options, uint32_t trainers, const Survey& surv
   const uint64_t steps =
       OpenJobDataset(client, job, survey.files)->plan.batches_per_pass() * job.recipe.passes;
   const auto create = [&] { LiveModel::Create(client, job, survey.prior_scores, steps, init); };
-  if (!client.Initialize(create, kModelGroup) && !setup.fixed_servers.empty()) {
-    Fail("the fixed servers already hold a model from `gradwell train` (restart them first)");
+  if (!client.Initialize(create, kModelGroup)) {
+    if (!setup.fixed_servers.empty())
+      Fail("the fixed servers already hold a model from `gradwell train` (restart them first)");
+    if (init != nullptr)
+      Log(LogLevel::kWarning,
+          "the cluster has its model already, so the weights of {} are not used", init->path());
   }
   const Outcome outcome = RunTrainers(cluster, trainer, trainers, survey, job);
   cluster.Finish([&] { SaveTrained(client, out); });

@@ -50,13 +50,17 @@ void AuditAfterRewind(ClientCore& core, Waiter& waiter) {
     const std::string undone = FindUndone(core, call, core.ledger().BeginAudit(generation));
     waiter = call.waiter();
     if (core.cluster().routing()->generation != generation) continue;
-    if (undone.empty()) return core.ledger().Pass(generation);
     const std::shared_ptr<const Roster> roster = core.membership().roster();
-    const bool has_origin = roster->placement && !roster->placement->origin.empty();
+    if (!roster->placement || roster->placement->origin.empty()) {
+      core.ledger().FailAudit(
+          "every copy of a shard was lost with no checkpoint yet, so the cluster has started again "
+          "from nothing (connect again)");
+    }
+    if (undone.empty()) return core.ledger().Pass(generation);
     core.ledger().FailAudit(
         fmt::format("every copy of a shard was lost, and the cluster went back to {}, which undid "
                     "{} (connect again to go on from there)",
-                    has_origin ? roster->placement->origin : "its start", undone));
+                    roster->placement->origin, undone));
   }
 }
 

@@ -29,6 +29,22 @@ void PushAndPull(ClientCore& core, const Gradients& gradients, const Outputs& ou
   call.Run();
 }
 
+// A rewind takes back the marks of actions that it may have undone. So this one is written only in
+// a generation whose audit has passed, and before the next has begun to be prepared.
+void MarkDone(ClientCore& core, const std::string& job, Waiter& waiter) {
+  Store& store = core.membership().store();
+  for (;; waiter.BackOff([] { return "the cluster to be restored"; })) {
+    const Generation generation = AwaitGeneration(core);
+    const Entry entry =
+        store.Get(keys::kCheckpoints, waiter).value_or(Entry{keys::kCheckpoints, "{}"});
+    const Transaction mark = {.guards = {{entry.key, entry.modified}},
+                              .puts = {{job, Encode(core.membership().self())}}};
+    if (Decode<CheckpointRecord>(entry).generation == generation &&
+        store.Commit(mark, waiter).outcome == CommitResult::Outcome::kApplied)
+      return;
+  }
+}
+
 // While it lives, the parameters that this thread creates belong to the turn.
 class GroupScope {
  public:
@@ -129,7 +145,7 @@ bool Client::Once(std::string_view name, const std::function<void()>& action) co
   if (!claim) return false;
   action();
   waiter.Renew();
-  PutIfAbsent(membership.store(), job, Encode(membership.self()), waiter);
+  MarkDone(*core_, job, waiter);
   return true;
 }
 

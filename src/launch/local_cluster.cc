@@ -69,7 +69,7 @@ LocalCluster::LocalCluster(std::string executable, LocalClusterOptions options)
 
 LocalCluster::~LocalCluster() {
   StopTrainers();
-  if (options_.masters > 0 && TakeInterrupt()) {
+  if (TakeInterrupt()) {
     try {
       CheckpointBeforeStopping();
     } catch (const std::exception& error) {
@@ -81,8 +81,7 @@ LocalCluster::~LocalCluster() {
 }
 
 void LocalCluster::CheckpointBeforeStopping() {
-  const std::shared_ptr<const Roster> roster = membership().roster();
-  if (!roster->used || !roster->settings || roster->settings->checkpoints.directory.empty()) return;
+  if (!HasStateToCheckpoint()) return;
   Log(LogLevel::kInfo, "taking a checkpoint; signal again to stop at once");
   const std::function<void()> check = [this] {
     Poll(Seconds(0));
@@ -91,6 +90,18 @@ void LocalCluster::CheckpointBeforeStopping() {
   };
   Waiter waiter(kCheckpointPatience, check);
   Log(LogLevel::kInfo, "wrote {}", RequestCheckpoint(membership(), waiter));
+}
+
+void LocalCluster::CheckpointUnlessTasksWereRun() {
+  Waiter waiter(std::nullopt, supervise_);
+  if (!HasStateToCheckpoint() || !OwnQueues(waiter).empty()) return;
+  Log(LogLevel::kInfo, "wrote {}", RequestCheckpoint(membership(), waiter));
+}
+
+bool LocalCluster::HasStateToCheckpoint() const {
+  if (options_.masters == 0) return false;
+  const std::shared_ptr<const Roster> roster = membership().roster();
+  return roster->used && roster->settings && !roster->settings->checkpoints.directory.empty();
 }
 
 void LocalCluster::StartMasters() {

@@ -63,6 +63,8 @@ class LocalCluster {
   // Returns when the trainers have exited. Stops any that are left a task timeout after their
   // datasets have ended in failure, since the tasks that were given up may have hung them.
   void AwaitTrainers();
+  // For trainers that used no dataset, whose end would have brought one.
+  void CheckpointUnlessTasksWereRun();
   // Throws an Error that names any tasks that were given up. Before that, it runs `on_success` if
   // there are none, and waits until no launcher elsewhere is using this one's servers.
   void Finish(const std::function<void()>& on_success = {});
@@ -71,6 +73,7 @@ class LocalCluster {
   Program Daemon(const char* role, const std::vector<std::string>& flags) const;
   void StartMasters();
   void StartServer();
+  bool HasStateToCheckpoint() const;
   void CheckpointBeforeStopping();
   void MatchDesiredServers(const Roster& roster);
   void AwaitDaemons();

@@ -37,7 +37,7 @@ class Keeper {
   }
 
   void Run(Waiter& waiter) {
-    if (is_on()) Try([&] { directory_.Claim(reign_->settings.owner); }, waiter);
+    RenewClaim();
     for (uint64_t news = 0;; reign_->watch->AwaitNews(news, kLookInterval)) {
       waiter.CheckIn({});
       const std::shared_ptr<const Roster> roster = reign_->store->membership().roster();
@@ -45,6 +45,7 @@ class Keeper {
       if (!restorer_.Step(*roster, waiter)) {
         Abandon();
         was_restoring_ = roster->used;
+        RenewClaim();
       } else if (is_on()) {
         Try([&] { Step(*roster, waiter); }, waiter);
       }
@@ -77,6 +78,7 @@ class Keeper {
       const bool is_newest =
           record_.latest.empty() || (!present.empty() && present.front() == record_.latest);
       due_at_ = After(Clock::now(), is_newest ? every() : Seconds(0));
+      retry_delay_ = {};
     }
     if (!attempt_ && IsDue(roster)) Begin(roster, waiter);
     if (attempt_) Advance(*attempt_, *roster.placement, waiter);
@@ -101,9 +103,11 @@ class Keeper {
     record_.writing = true;
     record_.shards_written = 0;
     Save(waiter);
-    directory_.RenewClaim(reign_->settings.owner);
+    directory_.Hold(reign_->settings.owner);
     directory_.DiscardUnfinished();
-    Checkpoint base = FindBase();
+    const bool must_be_full =
+        roster.full_checkpoint_request > std::max(record_.succeeded, record_.failed);
+    Checkpoint base = must_be_full ? Checkpoint() : FindBase();
     base.shards.resize(roster.placement->chains.size());
     CheckpointDirectory::Draft draft = directory_.Begin(static_cast<uint32_t>(UniqueNumber()));
     checkpoint.path = draft.path();
@@ -162,9 +166,8 @@ class Keeper {
         if (old.id == record.id) dataset.manifest = old.manifest;
       }
       if (dataset.manifest.path.empty()) {
-        dataset.manifest =
-            attempt.draft.Add("dataset", FileId{Number(record.id)},
-                              JoinPages(store, ManifestPages(name, record.id), waiter));
+        dataset.manifest = attempt.draft.AddDataset(
+            record.id, JoinPages(store, ManifestPages(name, record.id), waiter));
       }
       attempt.checkpoint.datasets.push_back(std::move(dataset));
     }
@@ -177,7 +180,7 @@ class Keeper {
     // One that turns out whole is to depend on no other.
     if (checkpoint.own_bytes() == checkpoint.bytes()) attempt.base = {};
     AddDatasets(attempt, waiter);
-    directory_.RenewClaim(reign_->settings.owner);
+    directory_.Hold(reign_->settings.owner);
     attempt.draft.Commit(checkpoint);
     record_.latest = checkpoint.path;
     record_.latest_time = checkpoint.time;
@@ -186,7 +189,10 @@ class Keeper {
     Log(LogLevel::kInfo, "wrote {}, {:.1f} MB, in {:.1f} s", checkpoint.path,
         static_cast<double>(checkpoint.own_bytes()) / 1e6, Since(attempt.start).count());
     // Before anyone hears of the end, and stops the cluster.
-    Tidy([&] { directory_.Prune(checkpoint, reign_->settings.keep, restorer_.rejected()); });
+    Tidy([&] {
+      directory_.Prune(checkpoint, {reign_->settings.keep, restorer_.rejected(),
+                                    reign_->options->checkpoints.restore});
+    });
     record_.writing = false;
     record_.error.clear();
     record_.succeeded = request_;
@@ -196,6 +202,17 @@ class Keeper {
     attempt_.reset();
     retry_delay_ = {};
     due_at_ = After(Clock::now(), every());
+  }
+
+  // Servers that are starting wait for it, and another cluster may have voided it.
+  void RenewClaim() {
+    if (!is_on() || Since(claimed_at_) < kProgressInterval) return;
+    claimed_at_ = Clock::now();
+    try {
+      directory_.Claim(reign_->settings.owner);
+    } catch (const Error& error) {
+      Log(LogLevel::kWarning, "{}", error.what());
+    }
   }
 
   void Abandon() {
@@ -243,6 +260,7 @@ class Keeper {
   std::optional<Attempt> attempt_;
   Revision request_{};  // The latest that came before the last attempt began.
   Clock::time_point due_at_;
+  Clock::time_point claimed_at_;
   Seconds retry_delay_{0};  // Unless the last attempt succeeded.
   bool was_restoring_ = false;
 };

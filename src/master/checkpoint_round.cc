@@ -60,7 +60,7 @@ void CheckpointRound::Assign(const Placement& placement) {
     order.set_file(random_.Next() | 1);
     order.set_shard(shard);
     order.set_founded(Number(chain.founded));
-    order.set_path(fmt::format("{}/shard-{:04}-{:016x}", path_, shard, order.file()));
+    order.set_path(fmt::format("{}/{}{:04}-{:016x}", path_, kShardFilePrefix, shard, order.file()));
     if (!files_[shard].empty()) order.set_base(Number(files_[shard].back().id));
   }
 }

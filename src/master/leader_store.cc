@@ -2,6 +2,7 @@
 
 #include "base/fail.h"
 #include "base/log.h"
+#include "membership/scale.h"
 
 namespace gradwell {
 
@@ -21,6 +22,15 @@ void LeaderStore::Commit(Transaction transaction, Waiter& waiter) const {
     }
   }
   throw Deposed();
+}
+
+Settings LeaderStore::ChangeSettings(const std::function<void(Settings&)>& change,
+                                     Waiter& waiter) const {
+  const auto while_leading = [&](Settings& settings) {
+    if (claim_->superseded()) throw Deposed();
+    change(settings);
+  };
+  return gradwell::ChangeSettings(reads(), while_leading, waiter, {claim_->guard()});
 }
 
 }  // namespace gradwell

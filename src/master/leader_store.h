@@ -28,6 +28,9 @@ class LeaderStore {
     Commit({.puts = {{key, value}}}, waiter);
   }
 
+  // As gradwell::ChangeSettings().
+  Settings ChangeSettings(const std::function<void(Settings&)>& change, Waiter& waiter) const;
+
  private:
   const Membership* membership_;
   const Claim* claim_;

@@ -8,7 +8,6 @@
 #include "master/checkpoint_keeper.h"
 #include "master/placement_keeper.h"
 #include "membership/keys.h"
-#include "membership/scale.h"
 
 namespace gradwell {
 namespace {
@@ -30,9 +29,8 @@ void Found(const LeaderStore& store, MasterOptions options, Waiter& waiter) {
 
 Settings SettleSettings(const LeaderStore& store, const MasterOptions& options, Waiter& waiter) {
   if (!store.reads().Get(keys::kSettings, waiter)) Found(store, options, waiter);
-  Settings stored = ChangeSettings(
-      store.reads(), [&](Settings& settings) { options.checkpoints.ApplyTo(settings.checkpoints); },
-      waiter);
+  Settings stored = store.ChangeSettings(
+      [&](Settings& settings) { options.checkpoints.ApplyTo(settings.checkpoints); }, waiter);
   const bool may_restore = options.checkpoints.any() && store.membership().roster()->IsDown();
   if (options.shards.value_or(stored.shards) != stored.shards ||
       (!may_restore && (options.servers.value_or(stored.servers) != stored.servers ||
@@ -52,9 +50,8 @@ void Lead(const LeaderStore& store, const Claim& claim, Listener& listener, Mast
   const Settings settings = SettleSettings(store, options, waiter);
   options.queue.ends_with_checkpoint = !settings.checkpoints.directory.empty();
   ServerWatch watch(claim.tenure());
-  const Worker placement_keeper([&](const StopSignal& stop) {
-    KeepPlacement(membership, claim, options.placer, watch, stop);
-  });
+  const Worker placement_keeper(
+      [&](const StopSignal& stop) { KeepPlacement(membership, claim, options, watch, stop); });
   const std::optional<Entry> stored = store.reads().Get(keys::kCheckpoints, waiter);
   const CheckpointRecord record = stored ? Decode<CheckpointRecord>(*stored) : CheckpointRecord();
   QueueServer server(listener, membership.self().id, record.generation,

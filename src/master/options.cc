@@ -57,14 +57,24 @@ std::optional<Checkpoint> MasterOptions::AdoptOrigin() {
 void MasterOptions::CheckCanStart() const {
   MasterOptions(*this).AdoptOrigin();
   if (checkpoints.directory.empty()) return;
+  if (IsOneCheckpoint(FileSystem::Local(), checkpoints.directory)) {
+    Fail(
+        "--checkpoint-dir {} is one checkpoint: give the directory that it is in, or give it to "
+        "--restore",
+        checkpoints.directory);
+  }
   FileSystem::Local().MakeDirectory(checkpoints.directory);
   if (access(checkpoints.directory.c_str(), W_OK) != 0) FailTo("write in", checkpoints.directory);
 }
 
 std::string MasterOptions::DescribeStart() const {
+  return fmt::format("servers={} replicas={} directory={} {}", servers.value_or(0),
+                     replicas.value_or(0), checkpoints.directory, DescribeRestore());
+}
+
+std::string MasterOptions::DescribeRestore() const {
   const char* launcher = secure_getenv(kLauncherVariable);
-  return fmt::format("servers={} replicas={} restore={} launcher={}", servers.value_or(0),
-                     replicas.value_or(0), checkpoints.restore,
+  return fmt::format("restore={} launcher={}", checkpoints.restore,
                      launcher != nullptr ? launcher : "");
 }
 

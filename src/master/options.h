@@ -44,8 +44,10 @@ struct MasterOptions {
   // For a cluster that is new. It makes the directory.
   void CheckCanStart() const;
 
-  // Differs between two starts of a cluster that are to be told apart.
+  // Each differs between two starts of a cluster that are to be told apart: the first in any way,
+  // and the second in where to start from.
   std::string DescribeStart() const;
+  std::string DescribeRestore() const;
 };
 
 }  // namespace gradwell

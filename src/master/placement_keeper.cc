@@ -10,7 +10,7 @@ namespace {
 constexpr Seconds kRosterInterval{0.01};
 constexpr Seconds kTimerInterval{0.2};
 
-Census CensusOf(const Roster& roster, bool steady) {
+Census CensusOf(const Roster& roster, bool steady, const std::string& start) {
   const Settings& settings = roster.settings.value();
   Census census = {settings.shards, settings.replicas, settings.servers,
                    Seconds(settings.lease_seconds)};
@@ -26,7 +26,8 @@ Census CensusOf(const Roster& roster, bool steady) {
   }
   census.steady = steady;
   census.used = roster.used;
-  if (roster.checkpoints.prepared) {
+  // What an earlier start prepared is to be prepared again, with this one's flags.
+  if (roster.checkpoints.prepared && (roster.checkpoints.start == start || !roster.IsDown())) {
     census.generation = roster.checkpoints.generation;
     census.origin = roster.checkpoints.origin;
   }
@@ -53,9 +54,13 @@ void LogChanges(const Placement& before, const Placement& after, const Census& c
 
 class Keeper {
  public:
-  Keeper(const Membership& membership, const Claim& claim, const PlacerOptions& options,
+  Keeper(const Membership& membership, const Claim& claim, const MasterOptions& options,
          ServerWatch& watch)
-      : membership_(&membership), claim_(&claim), placer_(options), watch_(&watch) {}
+      : membership_(&membership),
+        claim_(&claim),
+        start_(options.DescribeStart()),
+        placer_(options.placer),
+        watch_(&watch) {}
 
   // Returns when a write finds the store otherwise than this master thought.
   void Run(Waiter& waiter) {
@@ -78,7 +83,7 @@ class Keeper {
 
  private:
   bool Step(const Roster& roster, Waiter& waiter) {
-    Census census = CensusOf(roster, membership_->steady());
+    Census census = CensusOf(roster, membership_->steady(), start_);
     std::vector<Node> watched = placement_.nodes;
     watched.insert(watched.end(), census.serving.begin(), census.serving.end());
     watch_->Watch(std::move(watched));
@@ -98,6 +103,7 @@ class Keeper {
 
   const Membership* membership_;
   const Claim* claim_;
+  const std::string start_;
   Placer placer_;
   ServerWatch* watch_;
   uint64_t news_ = 0;
@@ -107,7 +113,7 @@ class Keeper {
 
 }  // namespace
 
-void KeepPlacement(const Membership& membership, const Claim& claim, const PlacerOptions& options,
+void KeepPlacement(const Membership& membership, const Claim& claim, const MasterOptions& options,
                    ServerWatch& watch, const StopSignal& stop) {
   Keeper keeper(membership, claim, options, watch);
   for (Waiter waiter = Waiter(std::nullopt, stop).Silent();; waiter.Pause(kRosterInterval, {})) {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "base/worker.h"
-#include "master/placer.h"
+#include "master/options.h"
 #include "master/server_watch.h"
 #include "membership/membership.h"
 
@@ -9,7 +9,7 @@ namespace gradwell {
 
 // Takes the census, asks a Placer, and writes its answer to the store, again and again. Each write
 // is conditional on the claim and on the placement before.
-void KeepPlacement(const Membership& membership, const Claim& claim, const PlacerOptions& options,
+void KeepPlacement(const Membership& membership, const Claim& claim, const MasterOptions& options,
                    ServerWatch& watch, const StopSignal& stop);
 
 }  // namespace gradwell

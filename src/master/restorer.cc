@@ -9,7 +9,6 @@
 #include "membership/keys.h"
 #include "membership/model_notes.h"
 #include "membership/pages.h"
-#include "membership/scale.h"
 
 namespace gradwell {
 namespace {
@@ -35,15 +34,30 @@ bool Restorer::IsNewStart(const Roster& roster) const {
   return roster.IsDown() && record_->start != reign_->options->DescribeStart();
 }
 
+// Flags that meet a running cluster have no effect, and must not have one days later. Servers that
+// were killed just before this master started stay listed for a lease.
+void Restorer::NoteInService(const Roster& roster, Waiter& waiter) {
+  retry_at_ = {};
+  if (!std::exchange(record_->restore_error, {}).empty()) Save(waiter);
+  if (roster.IsDown()) last_down_ = Clock::now();
+  const MasterOptions& options = *reign_->options;
+  if (Since(last_down_) < 2 * Seconds(roster.settings.value().lease_seconds) ||
+      record_->start == options.DescribeStart())
+    return;
+  record_->start = options.DescribeStart();
+  if (!options.checkpoints.restore.empty()) record_->restore_asked = options.DescribeRestore();
+  Save(waiter);
+}
+
 bool Restorer::Step(const Roster& roster, Waiter& waiter) {
   const Placement* placement = roster.placement.get();
   const bool is_placed = placement != nullptr && placement->generation == record_->generation;
   const bool is_lost = is_placed && roster.used && placement->FirstLost();
   if (record_->prepared && is_placed && !is_lost && !placement->restoring()) {
-    if (!std::exchange(record_->restore_error, {}).empty()) Save(waiter);
-    retry_at_ = {};
+    NoteInService(roster, waiter);
     return true;
   }
+  last_down_ = Clock::now();
   try {
     const bool is_due = !record_->prepared || is_lost ||
                         (is_placed ? LoadHasFailed(*placement, waiter) : IsNewStart(roster));
@@ -85,27 +99,36 @@ bool Restorer::LoadHasFailed(const Placement& placement, Waiter& waiter) {
               node != nullptr ? node->address : "?", fact->shard(), placement.origin, fact->why());
 }
 
-std::optional<Checkpoint> Restorer::Choose(const Roster& roster) {
+std::vector<std::string> Restorer::Candidates(const Roster& roster) const {
   FileSystem& files = *reign_->files;
-  const std::string& asked = reign_->options->checkpoints.restore;
+  const MasterOptions& options = *reign_->options;
+  const std::string& asked = options.checkpoints.restore;
+  const std::string& directory = reign_->settings.directory;
+  const bool is_newly_asked =
+      IsNewStart(roster) && record_->restore_asked != options.DescribeRestore();
   // No other stands in for one that was named, until there is a later one.
-  const bool as_asked = !asked.empty() && (IsNewStart(roster) || record_->latest == asked);
+  if (!asked.empty() && (is_newly_asked || record_->latest == asked))
+    return CheckpointsAt(files, asked);
+  std::vector<std::string> present = CheckpointsIn(files, directory);
+  // A new start goes by the directory alone, as it would with a new store.
+  return IsNewStart(roster) && !present.empty() ? present
+                                                : CheckpointsBehind(files, directory, *record_);
+}
+
+std::optional<Checkpoint> Restorer::Choose(const Roster& roster) {
   const std::optional<ShardId> lost =
       roster.placement ? roster.placement->FirstLost() : std::nullopt;
   const std::string loss = lost && !IsNewStart(roster)
                                ? fmt::format("every copy of shard {} is lost, and ", Number(*lost))
                                : "";
   try {
-    std::optional<Checkpoint> origin =
-        choice_.First(as_asked ? CheckpointsAt(files, asked)
-                               : CheckpointsBehind(files, reign_->settings.directory, *record_));
+    std::optional<Checkpoint> origin = choice_.First(Candidates(roster));
     const uint32_t shards = roster.settings.value().shards;
     if (origin && origin->shards.size() != shards) {
       Fail("{} has {} shards, and this cluster {} (use a new name)", origin->path,
            origin->shards.size(), shards);
     }
-    if (!origin && !IsNewStart(roster))
-      Fail("no checkpoint has been taken yet (start the cluster again)");
+
     return origin;
   } catch (const InvalidArgument& error) {
     Fail<DataLoss>("{}{}", loss, error.what());
@@ -124,6 +147,24 @@ Generation Restorer::NextGeneration(const std::optional<Checkpoint>& origin) con
     }
   }
   return Generation{Number(highest) + 1};
+}
+
+void Restorer::Announce(const Roster& roster, const std::string& origin) const {
+  const std::vector<std::string> present =
+      CheckpointsIn(*reign_->files, reign_->settings.directory);
+  if (origin.empty()) {
+    Log(LogLevel::kWarning, "there is no checkpoint yet, so the cluster starts again from nothing");
+  } else if (!IsNewStart(roster) && roster.placement && roster.placement->FirstLost()) {
+    Log(LogLevel::kWarning, "rewinding the cluster to {}", origin);
+  } else if (!reign_->options->checkpoints.restore.empty() && !present.empty() &&
+             present.front() != origin) {
+    Log(LogLevel::kWarning,
+        "restoring {}, and not {}, which newer ones will replace (leave --restore out to resume "
+        "from that)",
+        origin, present.front());
+  } else {
+    Log(LogLevel::kInfo, "restoring {}", origin);
+  }
 }
 
 void Restorer::Prepare(const Roster& roster, Waiter& waiter) {
@@ -145,10 +186,9 @@ void Restorer::Prepare(const Roster& roster, Waiter& waiter) {
       settings.servers = options.servers.value_or(settings.servers);
       settings.replicas = options.replicas.value_or(settings.replicas);
     };
-    ChangeSettings(reign_->store->reads(), adopt, waiter);
-  } else if (roster.placement && roster.placement->FirstLost()) {
-    Log(LogLevel::kWarning, "rewinding the cluster to {}", origin.path);
+    reign_->store->ChangeSettings(adopt, waiter);
   }
+  Announce(roster, origin.path);
   // The number is used up first. Grants carry a floor, so no two origins may share one.
   record_->generation = NextGeneration(chosen);
   record_->prepared = record_->writing = record_->hopeless = false;
@@ -159,9 +199,8 @@ void Restorer::Prepare(const Roster& roster, Waiter& waiter) {
   record_->origin = record_->latest = origin.path;
   record_->latest_time = origin.time;
   if (roster.IsDown()) record_->start = options.DescribeStart();
+  if (!options.checkpoints.restore.empty()) record_->restore_asked = options.DescribeRestore();
   Save(waiter);
-  Log(LogLevel::kInfo, "{}",
-      chosen ? "restoring " + origin.path : "there is no checkpoint, so the cluster starts afresh");
 }
 
 // Datasets that were created since stay, for the trainers that have them open. What was done once

@@ -37,9 +37,12 @@ class Restorer {
 
  private:
   bool IsNewStart(const Roster& roster) const;
+  void NoteInService(const Roster& roster, Waiter& waiter);
+  std::vector<std::string> Candidates(const Roster& roster) const;
   bool LoadHasFailed(const Placement& placement, Waiter& waiter);
   std::optional<Checkpoint> Choose(const Roster& roster);
   Generation NextGeneration(const std::optional<Checkpoint>& origin) const;
+  void Announce(const Roster& roster, const std::string& origin) const;
   void Prepare(const Roster& roster, Waiter& waiter);
   void RestoreKeys(const Checkpoint& origin, const std::vector<std::string>& manifests,
                    Waiter& waiter) const;
@@ -51,6 +54,7 @@ class Restorer {
   CheckpointChoice choice_;
   Generation diagnosed_{};  // The last whose failure to load was looked into.
   Clock::time_point retry_at_;
+  Clock::time_point last_down_ = Clock::now();
 };
 
 }  // namespace gradwell

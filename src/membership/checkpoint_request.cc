@@ -5,15 +5,15 @@
 
 namespace gradwell {
 
-std::string RequestCheckpoint(const Membership& membership, Waiter& waiter) {
+std::string RequestCheckpoint(const Membership& membership, Waiter& waiter, bool full) {
   if (membership.AwaitSettings(waiter).checkpoints.directory.empty()) {
     Fail("the cluster takes no checkpoints (start it with --checkpoint-dir)");
   }
+  Transaction ask = {.puts = {{keys::kCheckpointRequest, Encode(membership.self())}}};
+  if (full) ask.puts.push_back({keys::kFullCheckpointRequest, ask.puts[0].value});
   CommitResult request;
-  while (request.outcome != CommitResult::Outcome::kApplied) {
-    request = membership.store().Commit(
-        {.puts = {{keys::kCheckpointRequest, Encode(membership.self())}}}, waiter);
-  }
+  while (request.outcome != CommitResult::Outcome::kApplied)
+    request = membership.store().Commit(ask, waiter);
   for (uint32_t written = 0;;) {
     const std::shared_ptr<const Roster> roster = membership.roster();
     const CheckpointRecord& record = roster->checkpoints;

@@ -20,6 +20,8 @@ constexpr const char* kPlacement = "roster/placement";
 constexpr const char* kUsed = "roster/used";
 constexpr const char* kCheckpoints = "roster/checkpoints";
 constexpr const char* kCheckpointRequest = "roster/checkpoint-request";
+constexpr const char* kFullCheckpointRequest =
+    "roster/full-checkpoint-request";  // Written with it.
 constexpr const char* kSeats = "roster/seats/";
 constexpr const char* kTenures = "roster/tenures/";
 

@@ -24,8 +24,8 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Settings, servers, shards, repli
                                                 checkpoints)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(CheckpointRecord, latest, latest_time, writing,
                                                 shards_written, error, succeeded, failed,
-                                                generation, origin, prepared, start, restore_error,
-                                                hopeless, tenure)
+                                                generation, origin, prepared, start, restore_asked,
+                                                restore_error, hopeless, tenure)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ModelNotes, metadata, omitted)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DatasetRecord, id, tasks, passes)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(QueueRecord::GivenUp, ordinal, account)

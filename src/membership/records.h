@@ -87,7 +87,9 @@ struct CheckpointRecord {
   Generation generation{};
   std::string origin;
   bool prepared = true;
-  std::string start;  // The master's flags that last took effect, so that each does so once.
+  // The masters' flags that have had their chance to take effect, which each gets once.
+  std::string start;
+  std::string restore_asked;
   // Why the master of this tenure cannot restore, and whether it has stopped trying.
   std::string restore_error;
   bool hopeless = false;

@@ -27,6 +27,8 @@ Roster Roster::From(const std::map<std::string, Entry>& entries, Revision revisi
       roster.checkpoints = Decode<CheckpointRecord>(entry);
     } else if (key == keys::kCheckpointRequest) {
       roster.checkpoint_request = entry.modified;
+    } else if (key == keys::kFullCheckpointRequest) {
+      roster.full_checkpoint_request = entry.modified;
     } else if (key.starts_with(keys::kSeats)) {
       Seat& seat = roster.seats[key.substr(std::strlen(keys::kSeats))];
       seat.holder = Decode<Member>(entry);

@@ -33,6 +33,7 @@ struct Roster {
   bool used = false;  // Some client has relied on the shards' state.
   CheckpointRecord checkpoints;
   Revision checkpoint_request{};
+  Revision full_checkpoint_request{};
   std::map<std::string, Seat> seats;
 
   // It shares the placement of the one `before`, if that is unchanged.

@@ -5,9 +5,9 @@
 
 namespace gradwell {
 
-Settings ChangeSettings(Store& store, const std::function<void(Settings&)>& change,
-                        Waiter& waiter) {
-  for (;;) {
+Settings ChangeSettings(Store& store, const std::function<void(Settings&)>& change, Waiter& waiter,
+                        std::vector<Transaction::Guard> guards) {
+  for (guards.push_back({keys::kSettings});;) {
     const std::optional<Entry> entry = store.Get(keys::kSettings, waiter);
     if (!entry) Fail("no master has started this cluster yet (pass --servers to that)");
     const auto stored = Decode<Settings>(*entry);
@@ -17,9 +17,8 @@ Settings ChangeSettings(Store& store, const std::function<void(Settings&)>& chan
     if (settings.servers == 0 || settings.servers > settings.shards) {
       Fail("the cluster has {0} shards, so it takes 1 to {0} servers", settings.shards);
     }
-    store.Commit(
-        {.guards = {{entry->key, entry->modified}}, .puts = {{entry->key, Encode(settings)}}},
-        waiter);
+    guards.back().modified = entry->modified;
+    store.Commit({.guards = guards, .puts = {{entry->key, Encode(settings)}}}, waiter);
   }
 }
 

@@ -5,6 +5,7 @@
 
 #include "base/check.h"
 #include "base/fail.h"
+#include "param/anchor.h"
 #include "param/copy_row.h"
 #include "param/kernels.h"
 
@@ -44,10 +45,14 @@ void TableRows::Read(std::span<const uint64_t> ids, std::span<float> out) const 
   }
 }
 
-void TableRows::Assign(std::span<const uint64_t> ids, std::span<const float> values) {
+void TableRows::Assign(std::span<const uint64_t> ids, std::span<const float> values,
+                       const Rule& rule) {
   GRADWELL_CHECK(values.size() == ids.size() * dim_);
   const std::span<float*> records = LocateForWrite(ids, Start::kInitial);
   for (size_t i = 0; i < ids.size(); ++i) CopyRow(&values[i * dim_], dim_, records[i]);
+  if (rule.kind != RuleKind::kFtrl) return;
+  const Step<float> step(rule, steps_);
+  for (float* record : records) AnchorFtrl(step, record, dim_);
 }
 
 void TableRows::Push(std::span<const uint64_t> ids, const Rule& rule,

@@ -21,7 +21,7 @@ class TableRows {
   void Read(std::span<const uint64_t> ids, std::span<float> out) const;
 
   // Both create the rows that are missing. If that throws ResourceExhausted, nothing has changed.
-  void Assign(std::span<const uint64_t> ids, std::span<const float> values);
+  void Assign(std::span<const uint64_t> ids, std::span<const float> values, const Rule& rule = {});
   // An update may come in several pieces; only its first advances the step count. The ids of an
   // update must be distinct.
   void Push(std::span<const uint64_t> ids, const Rule& rule, std::span<const float> gradients,

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/fail.h"
+#include "param/anchor.h"
 #include "param/dtype.h"
 #include "param/kernels.h"
 
@@ -56,8 +57,18 @@ Bytes TensorBlocks::Read(uint32_t block) const {
   return {blocks_[IndexOf(block)].record.get(), layout_.SizeBytes(block)};
 }
 
-void TensorBlocks::Assign(uint32_t block, Bytes values) {
-  CopyBytes(values, BlockForWrite(block, values).record.get());
+void TensorBlocks::Assign(uint32_t block, Bytes values, const Rule& rule) {
+  const Block& target = BlockForWrite(block, values);
+  std::byte* record = target.record.get();
+  CopyBytes(values, record);
+  if (rule.kind != RuleKind::kFtrl) return;
+  if (dtype_ == DType::kFloat32) {
+    AnchorFtrl(Step<float>(rule, target.steps), reinterpret_cast<float*>(record),
+               values.size() / sizeof(float));
+  } else {
+    AnchorFtrl(Step<double>(rule, target.steps), reinterpret_cast<double*>(record),
+               values.size() / sizeof(double));
+  }
 }
 
 void TensorBlocks::Push(uint32_t block, const Rule& rule, Bytes gradients) {

@@ -21,8 +21,8 @@ class TensorBlocks {
 
   // The block's own memory, valid for as long as this object.
   Bytes Read(uint32_t block) const;
-  // Sets the weights, and keeps the optimizer's state.
-  void Assign(uint32_t block, Bytes values);
+  // Sets the weights, from which the rule then goes on.
+  void Assign(uint32_t block, Bytes values, const Rule& rule = {});
   // Takes one step of the rule. Integers are added instead, and wrap around.
   void Push(uint32_t block, const Rule& rule, Bytes gradients);
 

@@ -56,7 +56,7 @@ void WriteTo(TensorBlocks& tensor, const Rule& rule, const wire::Part& part, Byt
   if (part.action() == wire::PUSH) {
     tensor.Push(part.block(), rule, input);
   } else {
-    tensor.Assign(part.block(), input);
+    tensor.Assign(part.block(), input, rule);
   }
 }
 
@@ -67,7 +67,7 @@ void WriteTo(TableRows& table, const Rule& rule, const wire::Part& part, Bytes i
   if (part.action() == wire::PUSH) {
     table.Push(ids, rule, values, /*starts_update=*/part.block() == 0);
   } else {
-    table.Assign(ids, values);
+    table.Assign(ids, values, rule);
   }
 }
 

@@ -26,11 +26,11 @@ Ids Range(size_t count) {
 class CheckpointTest : public testing::Test {
  protected:
   // In place of the one before, of which only the directory is left.
-  StoreCluster& Start(uint32_t servers, uint32_t replicas) {
+  StoreCluster& Start(uint32_t servers, uint32_t replicas, uint32_t shards = 8) {
     cluster_.reset();
     cluster_ = std::make_unique<StoreCluster>(
         MasterOptions{
-            .shards = 8, .replicas = replicas, .checkpoints = {scratch_.Path("checkpoints")}},
+            .shards = shards, .replicas = replicas, .checkpoints = {scratch_.Path("checkpoints")}},
         servers);
     return *cluster_;
   }
@@ -52,8 +52,9 @@ class CheckpointTest : public testing::Test {
   std::unique_ptr<StoreCluster> cluster_;
 };
 
-// A tensor and a table under every optimizer. Step n depends on n alone, and brings new ids.
-void TrainEveryOptimizer(const Client& client, uint64_t first, uint64_t end) {
+// A tensor and a table under every optimizer. Step n depends on n alone, and brings new ids. The
+// fixture of version 1 holds its first 8 steps at size 1, so it must stay as it is.
+void TrainEveryOptimizer(const Client& client, uint64_t first, uint64_t end, int64_t size = 100) {
   const Schedule falling = {{0, 0.1}, {30, 0.01}};
   const std::vector<Optimizer> optimizers = {SGD{.lr = falling, .momentum = 0.9, .dampening = 0.1},
                                              Adagrad{.lr = 0.1, .lr_decay = 0.1},
@@ -64,18 +65,18 @@ void TrainEveryOptimizer(const Client& client, uint64_t first, uint64_t end) {
                                              Ftrl{.l1 = 0.01}};
   ASSERT_EQ(optimizers.size() + 1, std::variant_size_v<Optimizer>);
   for (size_t i = 0; i < optimizers.size(); ++i) {
-    const Floats initial(size_t{1400} * 50, 1);
-    const Tensor tensor =
-        client.OpenTensor("tensor" + std::to_string(i), {initial, Shape{1400, 50}}, optimizers[i]);
+    const Floats initial(size * size * 7, 1);
+    const Tensor tensor = client.OpenTensor("tensor" + std::to_string(i),
+                                            {initial, Shape{size * size, 7}}, optimizers[i]);
     const Table table = client.OpenTable("table" + std::to_string(i), 3, optimizers[i], Normal{});
     for (uint64_t step = first; step < end; ++step) {
       Random random(step);
-      Ids ids(step < 5 ? 2000 : 20);
-      for (int64_t& id : ids) id = static_cast<int64_t>(Mix64(random.Below(3000 + 100 * step)));
-      Floats values(tensor.size());
+      Ids ids(step < 5 ? 20 * size : 2);
+      for (int64_t& id : ids) id = static_cast<int64_t>(Mix64(random.Below((30 + step) * size)));
+      Floats values(tensor.size() + 3 * ids.size());
       for (float& value : values) value = static_cast<float>(random.Unit() - 0.5);
       table.Push(ids, std::span(values).first(3 * ids.size()));
-      if (step < 5 || (step + i) % 7 == 0) tensor.Push(values);
+      if (step < 5 || (step + i) % 7 == 0) tensor.Push(std::span(values).last(tensor.size()));
       if (step == 7 && i == 4) table.SetLr(0.5);
     }
   }
@@ -105,6 +106,49 @@ TEST_F(CheckpointTest, TrainingAcrossRestoresGivesTheSameBitsAsTrainingStraightT
   cluster_->KillServerAndAwaitRepair(0);
   TrainEveryOptimizer(client, 9, 30);
   EXPECT_TRUE(Saved(client) == Saved(straight.Connect()));
+}
+
+TEST_F(CheckpointTest, Version1OpensWholeAndTrainsOn) {
+  const std::string fixture = DirectoryOf(OwnExecutable()) + "/fixtures/v1/optimizers";
+  const TestCluster straight(1);
+  TrainEveryOptimizer(straight.Connect(), 0, 8, /*size=*/1);
+  const TestCluster loaded(1);
+  loaded.Connect().Load(fixture + ".safetensors");
+  EXPECT_TRUE(Saved(loaded.Connect()) == Saved(straight.Connect()));
+
+  const StoreCluster restored({.checkpoints = {.restore = fixture}});
+  for (const Client& client : {straight.Connect(), restored.Connect()})
+    TrainEveryOptimizer(client, 8, 30, /*size=*/1);
+  EXPECT_TRUE(Saved(restored.Connect()) == Saved(straight.Connect()));
+}
+
+TEST_F(CheckpointTest, MAKEFIXTURE) {
+  if (!getenv("MAKEFIX")) return;
+  const Client client = Start(1, 1, 2).Connect();
+  TrainEveryOptimizer(client, 0, 6, 1);
+  client.Checkpoint();
+  TrainEveryOptimizer(client, 6, 8, 1);
+  client.Checkpoint();
+  client.Save("/work/main/tests/fixtures/v1/optimizers.safetensors");
+  system(("cp -r " + scratch_.Path("checkpoints") + " /work/main/tests/fixtures/v1/optimizers")
+             .c_str());
+}
+
+TEST_F(CheckpointTest, ATensorMayBeLargerThanTwoGibibytes) {
+#ifdef __SANITIZE_THREAD__
+  GTEST_SKIP() << "ThreadSanitizer's shadow memory would take over 20 GiB";
+#endif
+  std::vector<uint32_t> values((size_t{1} << 29) + 1000);
+  std::iota(values.begin(), values.end(), 0U);
+  {
+    const Client client = Start(2, 1).Connect();
+    client.OpenTensor("large", values).Push(values);
+    client.Checkpoint();
+  }
+  Start(1, 1).Connect().GetTensor("large").PushPull(values, values);
+  uint32_t expected = 0;
+  EXPECT_TRUE(
+      std::all_of(values.begin(), values.end(), [&](uint32_t v) { return v == 3 * expected++; }));
 }
 
 TEST_F(CheckpointTest, EveryKindOfParameterAndOfNameComesBack) {

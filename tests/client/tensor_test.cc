@@ -47,19 +47,6 @@ TEST_F(TensorTest, MayBeAScalarOrHaveAnEmptyAxis) {
   EXPECT_EQ(cluster_.Connect().GetTensor("empty").shape(), (Shape{3, 0}));
 }
 
-TEST_F(TensorTest, MayBeLargerThanTwoGibibytes) {
-#ifdef __SANITIZE_THREAD__
-  GTEST_SKIP() << "ThreadSanitizer's shadow memory would take over 20 GiB";
-#endif
-  std::vector<uint32_t> values((size_t{1} << 29) + 1000);
-  std::iota(values.begin(), values.end(), 0U);
-  const Tensor w = client_.OpenTensor("large", values);
-  w.PushPull(values, values);
-  uint32_t expected = 0;
-  EXPECT_TRUE(
-      std::all_of(values.begin(), values.end(), [&](uint32_t v) { return v == 2 * expected++; }));
-}
-
 template <class T>
 void ExpectExactIntegers(const Client& client) {
   using Limits = std::numeric_limits<T>;

@@ -10,7 +10,7 @@ class MemoryFileSystem::NodeReader : public Reader {
  public:
   explicit NodeReader(std::shared_ptr<Node> node) : node_(std::move(node)) {}
 
-  size_t ReadAt(uint64_t offset, MutableBytes out) const override {
+  size_t ReadAt(uint64_t offset, MutableBytes out) override {
     return offset > node_->bytes.size()
                ? 0
                : node_->bytes.copy(reinterpret_cast<char*>(out.data()), out.size(), offset);
