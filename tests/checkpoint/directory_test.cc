@@ -29,7 +29,7 @@ struct Series : OneShard {
       updater.Push(table, {&shard}, 20);
       digests.insert(shard.Digest());
       Write(kind == 'i');
-      directory.Prune(latest, keep, {});
+      directory.Prune(latest, {keep});
     }
   }
 
@@ -129,23 +129,47 @@ TEST(DirectoryTest, AMasterThatIsBehindDeletesNothingNewerAndCannotFinishWhatWas
   const Checkpoint first = series.latest;
   CheckpointDirectory::Draft stale = series.directory.Begin(7);
   series.Take("if", 9);
-  series.directory.Prune(first, 1, {});
+  series.directory.Prune(first, {1});
   Checkpoint late = first;
   late.path = stale.path();
   EXPECT_THROW(stale.Commit(late), Error);
   EXPECT_EQ(series.PresentNumbers(), Numbers({3, 2, 1}));
 }
 
-TEST(DirectoryTest, LeavesOtherFilesAloneAndYieldsToALaterCluster) {
+TEST(DirectoryTest, DeletesNothingThatAUserMadeOrKeeps) {
   Series series;
-  series.directory.Claim(1);
-  series.disk.MakeDirectory("/checkpoints/checkpoint-best");
-  series.disk.Create("/checkpoints/notes.txt");
-  series.Take("ff", 1);
-  EXPECT_EQ(series.disk.List("/checkpoints").size(), 4U);
-  series.directory.RenewClaim(1);
-  series.directory.Claim(2);
-  EXPECT_TRUE(FailsWith<Error>({"another cluster"}, [&] { series.directory.RenewClaim(1); }));
+  series.Take("fi", 1);
+  Checkpoint copy = series.latest;
+  const std::string own_file = copy.shards[0].back().path;
+  series.disk.MakeDirectory(copy.path = "/checkpoints/best");
+  series.disk.Create(copy.shards[0].back().path = copy.path + Series::kFileName)
+      ->Append(AsBytes(series.disk.ReadAll(own_file)));
+  series.disk.Create(copy.path + "/manifest.json")->Append(AsBytes(copy.Encode()));
+  series.disk.MakeDirectory("/checkpoints/checkpoint-500-20240115");
+  const std::vector<std::string> own = {"/checkpoints/notes",
+                                        "/checkpoints/checkpoint-500-20240115/model",
+                                        series.latest.path + "/model"};
+  for (const std::string& path : own) series.disk.Create(path);
+  series.Take("f", 9);
+  const std::string pinned = series.latest.path;
+  series.Take("ff", 9);
+
+  series.directory.Prune(series.latest, {.pinned = pinned});
+  EXPECT_EQ(series.PresentNumbers(), Numbers({5, 3}));
+  for (const std::string& path : own) EXPECT_TRUE(series.disk.SizeOf(path)) << path;
+  for (const std::string& path : {copy.path, pinned})
+    EXPECT_TRUE(series.digests.contains(series.Load(path)->Digest()));
+}
+
+TEST(DirectoryTest, GoesToTheFirstOfTwoClustersThatTakesACheckpoint) {
+  Series series;
+  for (const uint64_t owner : {1, 2}) series.directory.Claim(owner);
+  series.directory.Hold(1);
+  EXPECT_TRUE(FailsWith<Error>({"another cluster", ".owner-0000000000000001"},
+                               [&] { series.directory.Hold(2); }));
+  series.disk.Remove("/checkpoints/.owner-0000000000000001");
+  series.directory.Hold(2);
+  EXPECT_TRUE(series.directory.IsClaimedBy(2));
 }
 
 TEST(ChoiceTest, PassesOverWhatIsDamagedButNotWhatIsNewer) {
@@ -164,9 +188,9 @@ TEST(ChoiceTest, PassesOverWhatIsDamagedButNotWhatIsNewer) {
   EXPECT_TRUE(FailsWith({"version 2", "upgrade"}, choose));
   manifest = sound;
 
-  series.disk.Remove(paths[1] + "/shard");
+  series.disk.Remove(paths[1] + Series::kFileName);
   EXPECT_EQ(choose(), paths[2]);
-  series.disk.ContentsOf(paths[2] + "/shard").pop_back();
+  series.disk.ContentsOf(paths[2] + Series::kFileName).pop_back();
   EXPECT_TRUE(FailsWith<Damaged>({"every checkpoint", paths[0]}, choose));
 }
 

@@ -88,6 +88,24 @@ TEST_F(ModelFileTest, LoadingUndoesLaterWritesAndKeepsTheLiveOptimizer) {
   EXPECT_EQ(odd.Pull(), Floats({1, 2, 3}));
 }
 
+TEST_F(ModelFileTest, FtrlGoesOnFromLoadedWeights) {
+  const Ftrl ftrl = {.lr = 0.5, .l1 = 0.2, .l2 = 0.3};
+  const std::vector<int64_t> id = {1};
+  const Floats weights = {2, -1, 0};
+  const Table table = client_.OpenTable("rows", 3, ftrl);
+  const Tensor tensor = client_.OpenTensor("w", weights, ftrl);
+  table.Assign(id, weights);
+  client_.Save(path_);
+  const Floats large = {5, 5, 5};
+  const Floats none(3);
+  client_.Push({{tensor, large}, {table, id, large}});
+  client_.Load(path_);
+  client_.Push({{tensor, none}, {table, id, none}});
+  for (const Floats& found : {tensor.Pull(), table.Pull(id)}) {
+    for (size_t i = 0; i < 3; ++i) EXPECT_NEAR(found[i], weights[i], 1e-6);
+  }
+}
+
 TEST_F(ModelFileTest, AModelThatDoesNotFitChangesNothing) {
   Save();
   const TestCluster other(1);

@@ -32,8 +32,9 @@ def count(cluster, *flags, report="end"):
     return cluster.launch("run", "--trainers=2", "--checkpoint-dir=saved", *flags, "--", *job)
 
 
-def checkpoint(cluster):
-    return Path(cluster.gradwell.run("checkpoint", "--cluster", cluster.address).stdout.strip())
+def checkpoint(cluster, *flags):
+    done = cluster.gradwell.run("checkpoint", "--cluster", cluster.address, *flags)
+    return Path(done.stdout.strip())
 
 
 def anew(gradwell):
@@ -51,9 +52,9 @@ def two_checkpoints(gradwell, embedded):
     """From the middle of a job that was then killed. They share no file."""
     run = count(embedded, "--shards=4", "--keep-checkpoints=9")
     embedded.await_batches(200)
-    older = checkpoint(embedded)
-    embedded.await_batches(700)
-    newer = checkpoint(embedded)
+    older = checkpoint(embedded, "--full")
+    embedded.await_batches(50)
+    newer = checkpoint(embedded, "--full")
     kill_everything(gradwell, run)
     assert "../" not in (newer / "manifest.json").read_text()
     embedded.hurry()
@@ -100,9 +101,11 @@ def test_one_copy_is_enough_to_lose_servers_and_no_trainer_restarts(request, sto
     run = count(cluster, "--servers=3", "--replicas=1", "--max-restarts=99")
     for generation in range(3):
         status = cluster.until(
-            lambda status, wanted=generation: status["healthy"]
-            and status["checkpoints"]["latest"]
-            and status["checkpoints"]["generation"] >= wanted
+            lambda status, wanted=generation: (
+                status["healthy"]
+                and status["checkpoints"]["latest"]
+                and status["checkpoints"]["generation"] >= wanted
+            )
         )
         if generation == 1:
             checkpoint(cluster)
@@ -175,7 +178,9 @@ def test_damage_is_named_and_the_previous_checkpoint_is_used(
     assert EXACT in log
 
 
-def test_a_cluster_never_starts_afresh_over_checkpoints_that_it_cannot_use(gradwell, two_checkpoints):
+def test_a_cluster_never_starts_afresh_over_checkpoints_that_it_cannot_use(
+    gradwell, two_checkpoints
+):
     start = ["run", "--checkpoint-dir=saved", "--", "true"]
     manifest = two_checkpoints[1] / "manifest.json"
     sound = manifest.read_text()
@@ -200,7 +205,9 @@ def test_restore_picks_one_and_the_directory_then_resumes_from_there(gradwell, t
     flags = ["--checkpoint-dir=saved", "--restore=best/"]
     run = cluster.launch("run", *flags, "--", "sleep", "1000")
     run.says(f"resuming from {gradwell.directory / 'best'}")
-    status = cluster.until(lambda status: "saved" in (status["checkpoints"] or {}).get("latest", ""))
+    status = cluster.until(
+        lambda status: "saved" in (status["checkpoints"] or {}).get("latest", "")
+    )
     kill_everything(gradwell, run)
     floors = [
         json.loads((path / "manifest.json").read_text())["datasets"][0]["floor"]
@@ -215,7 +222,9 @@ def test_restore_picks_one_and_the_directory_then_resumes_from_there(gradwell, t
 def test_a_server_without_the_memory_does_not_condemn_a_checkpoint(on_etcd, two_checkpoints):
     master = on_etcd.master(1, "--checkpoint-dir=saved")
     small = on_etcd.server("--memory-limit=64K")
-    on_etcd.until(lambda status: "memory limit" in ((status["checkpoints"] or {}).get("error") or ""))
+    on_etcd.until(
+        lambda status: "memory limit" in ((status["checkpoints"] or {}).get("error") or "")
+    )
     small.kill()
     on_etcd.server()
     status = on_etcd.until(lambda status: status["healthy"] and not status["checkpoints"]["error"])
@@ -229,6 +238,44 @@ def test_only_the_newest_are_kept(gradwell, embedded):
     taken = [checkpoint(embedded) for _ in range(4)]
     assert sorted((gradwell.directory / "saved").glob("checkpoint-*")) == taken[2:]
     assert str(taken[3]) in gradwell.run("status", "--cluster", embedded.address).stdout
+
+
+def test_linked_checkpoints_are_read_and_never_deleted(gradwell, two_checkpoints):
+    (gradwell.directory / "links").mkdir()
+    for path in two_checkpoints:
+        (gradwell.directory / "links" / path.name).symlink_to(path)
+    flags = ["--checkpoint-dir=links", "--keep-checkpoints=1"]
+    assert "resuming from" in gradwell.run("run", *flags, "--", "true").stderr
+    job = [anew(gradwell).counter, "rows=10000", "passes=2", "batch=10"]
+    assert EXACT in gradwell.run("run", *flags, "--", *job).stdout
+    assert gradwell.run("inspect", "saved").stdout.count("verified") >= 2
+    assert "--restore" in gradwell.refuse(
+        "run", "--checkpoint-dir", two_checkpoints[0], "--", "true"
+    )
+
+
+def test_a_run_with_no_dataset_ends_with_a_checkpoint(gradwell, embedded):
+    job = f"{embedded.counter} rows=0; true"  # It creates its parameters, and then fails.
+    gradwell.run("run", "--checkpoint-dir=saved", "--", "sh", "-c", job)
+    assert "total: int64" in gradwell.run("inspect", "saved").stdout
+
+
+def test_a_masters_flags_take_effect_once(gradwell, on_etcd, two_checkpoints):
+    """So the loss of every server goes back to the latest checkpoint, and not to --restore."""
+    flags = ["--checkpoint-dir=saved", f"--restore={two_checkpoints[0]}"]
+    first = on_etcd.master(1, *flags)
+    server = on_etcd.server()
+    on_etcd.until(lambda status: status["healthy"])
+    assert "leave --restore out" in first.says(f"restoring {two_checkpoints[0]}")
+    second = on_etcd.master(1, "--replicas=1", *flags)
+    first.send(signal.SIGTERM)
+    second.says("leading")
+    latest = checkpoint(on_etcd)
+    server.kill()
+    on_etcd.server()
+    on_etcd.until(lambda status: status["healthy"] and status["checkpoints"]["generation"] > 1)
+    assert on_etcd.status()["checkpoints"]["restored_from"] == str(latest)
+    assert "verified" in gradwell.run("inspect", two_checkpoints[0]).stdout
 
 
 def test_a_full_disk_fails_checkpoints_and_the_end_but_not_training(gradwell, embedded, own_disk):
@@ -278,7 +325,7 @@ def test_a_server_that_does_not_share_the_directory_says_so(gradwell, on_etcd, o
     [
         (["run", "--checkpoint-every=1m", "--", "true"], "need --checkpoint-dir"),
         (["run", "--checkpoint-dir=file", "--", "true"], "file is not a directory"),
-        (["run", "--checkpoint-dir=", "--", "true"], "the path is empty"),
+        (["run", "--checkpoint-dir", "", "--", "true"], "the path is empty"),
         (["run", "--restore=nowhere", "--", "true"], "neither a checkpoint nor"),
         (["run", "--cluster=static://127.0.0.1:1", "--checkpoint-dir=d", "--", "true"], "static"),
         (["export", ".", "model"], "neither a checkpoint nor"),

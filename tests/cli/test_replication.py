@@ -123,4 +123,12 @@ def test_chaos(gradwell):
     assert sum(result["faults_by_kind"].values()) == 12
     assert (result["lost"], result["doubled"], result["differing_shards"]) == (0, 0, 0)
     assert result["acknowledged"] > 500
+    assert result["checkpoints"] > 1
     assert 0 < result["stall_ms"]["p50"] <= result["stall_ms"]["max"]
+
+
+def test_chaos_with_one_copy_rewinds_for_every_server_that_it_kills(gradwell):
+    flags = ["--faults=6", "--servers=2", "--replicas=1", "--json"]
+    result = json.loads(gradwell.run("chaos", *flags).stdout)
+    assert result["faults_by_kind"]["every copy of a shard killed"] > 0
+    assert (result["lost"], result["doubled"]) == (0, 0)

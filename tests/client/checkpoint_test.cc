@@ -122,18 +122,6 @@ TEST_F(CheckpointTest, Version1OpensWholeAndTrainsOn) {
   EXPECT_TRUE(Saved(restored.Connect()) == Saved(straight.Connect()));
 }
 
-TEST_F(CheckpointTest, MAKEFIXTURE) {
-  if (!getenv("MAKEFIX")) return;
-  const Client client = Start(1, 1, 2).Connect();
-  TrainEveryOptimizer(client, 0, 6, 1);
-  client.Checkpoint();
-  TrainEveryOptimizer(client, 6, 8, 1);
-  client.Checkpoint();
-  client.Save("/work/main/tests/fixtures/v1/optimizers.safetensors");
-  system(("cp -r " + scratch_.Path("checkpoints") + " /work/main/tests/fixtures/v1/optimizers")
-             .c_str());
-}
-
 TEST_F(CheckpointTest, ATensorMayBeLargerThanTwoGibibytes) {
 #ifdef __SANITIZE_THREAD__
   GTEST_SKIP() << "ThreadSanitizer's shadow memory would take over 20 GiB";
@@ -284,12 +272,29 @@ TEST_F(CheckpointTest, ASaveThatMeetsARewindFailsAndLeavesTheOldFile) {
   EXPECT_EQ(files_.ReadAll(old), "old");
 }
 
-TEST_F(CheckpointTest, WithNoCheckpointALossIsFinalForEveryClient) {
+TEST_F(CheckpointTest, WithNoCheckpointYetEveryClientIsToldAndTheClusterStartsAgain) {
   StoreCluster& cluster = Start(2, 1);
   const Table table = cluster.Connect().OpenTable("t", 1);
-  EXPECT_TRUE(FailsWith<DataLoss>({"no checkpoint"}, [&] { cluster.KillServerAndAwaitRepair(0); }));
+  const Client idle = cluster.Connect();
+  cluster.KillServerAndAwaitRepair(0);
+  const Client later = cluster.Connect();
+  EXPECT_THROW(later.GetTable("t"), InvalidArgument);
   EXPECT_TRUE(FailsWith<DataLoss>({"no checkpoint"}, [&] { table.Pull(Range(100)); }));
-  EXPECT_TRUE(FailsWith<DataLoss>({"no checkpoint"}, [&] { cluster.Connect(); }));
+  EXPECT_TRUE(FailsWith<DataLoss>({"no checkpoint"}, [&] { idle.OpenTable("t", 1); }));
+}
+
+TEST_F(CheckpointTest, AnActionThatARewindUndidIsNotMarkedDone) {
+  StoreCluster& cluster = Start(2, 1);
+  const Client client = cluster.Connect();
+  const Table table = client.OpenTable("t", 1);
+  client.Checkpoint();
+  client.Once("before", [] {});
+  const auto assign = [&] {
+    table.Assign(Range(100), Floats(100, 1));
+    cluster.KillServerAndAwaitRepair(0);
+  };
+  EXPECT_THROW(client.Once("during", assign), DataLoss);
+  for (const char* name : {"before", "during"}) EXPECT_TRUE(cluster.Connect().Once(name, [] {}));
 }
 
 TEST_F(CheckpointTest, NeedsADirectory) {

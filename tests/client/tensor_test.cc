@@ -74,6 +74,7 @@ TEST_F(TensorTest, EveryOptimizerMatchesItsReferenceAcrossBlocks) {
     std::vector<double> values(kRows * kWidth, 0.25);
     const Tensor w = client_.OpenTensor(name, {values, Shape{kRows, kWidth}}, optimizer);
     std::vector<ReferenceRow> rows(kRows, {optimizer, std::vector<double>(kWidth, 0.25)});
+    for (ReferenceRow& row : rows) row.TakeAsAssigned();
     for (uint64_t t = 1; t <= 3; ++t) {
       for (double& g : values) g = 2 * random.Unit() - 1;
       for (int64_t row = 0; row < kRows; ++row) {

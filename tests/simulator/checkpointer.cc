@@ -47,7 +47,7 @@ void Checkpointer::Finish(Attempt& attempt) {
                                  .datasets = {{"numbers",
                                                {},
                                                notes_late ? queue_->Record() : attempt.position,
-                                               attempt.draft.Add("dataset", {}, "")}}};
+                                               attempt.draft.AddDataset({}, "")}}};
   attempt.draft.Commit(checkpoint);
   unrecorded_ = checkpoint;
 }
@@ -78,7 +78,7 @@ void Checkpointer::Stored(const CheckpointRecord& record) {
   record_ = record;
   if (const std::optional<Checkpoint> recorded = std::exchange(unrecorded_, std::nullopt)) {
     queue_->Checkpointed(recorded->datasets.at(0).queue);
-    directory_.Prune(*recorded, 1 + world_->shards % 2, {});
+    directory_.Prune(*recorded, {1 + world_->shards % 2});
   }
 }
 

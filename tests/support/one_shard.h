@@ -11,6 +11,8 @@ namespace gradwell {
 
 // A cluster of one shard with no processes, and its checkpoints on a disk in memory.
 struct OneShard {
+  static constexpr const char* kFileName = "/shard-0000-0000000000000001";
+
   explicit OneShard(uint64_t seed = 1) : updater(seed), random(seed) {}
 
   // Takes the steps that a master and a server take. `between_chunks` may push.
@@ -25,14 +27,14 @@ struct OneShard {
     if (std::none_of(head.parameters().begin(), head.parameters().end(), continues)) files.clear();
 
     SnapshotWriter snapshot = SnapshotWriter::Frozen(shard, head, chunk_bytes);
-    ShardFileWriter file(disk, draft.path() + "/shard");
+    ShardFileWriter file(disk, draft.path() + kFileName);
     Buffer bytes;
     for (wire::Chunk chunk; !snapshot.ended(); between_chunks()) {
       snapshot.Next(chunk, bytes);
       file.Add(chunk, bytes.bytes());
     }
     shard.Thaw();
-    files.push_back({draft.path() + "/shard", id, file.bytes(), file.checksum()});
+    files.push_back({draft.path() + kFileName, id, file.bytes(), file.checksum()});
     const Checkpoint written = {.path = draft.path(), .shards = {files}};
     draft.Commit(written);
     return latest = written;

@@ -11,6 +11,12 @@ ReferenceRow::ReferenceRow(Optimizer optimizer, std::vector<double> weights)
       first_(w_.size()),
       second_(w_.size()) {}
 
+void ReferenceRow::TakeAsAssigned() {
+  const auto* o = std::get_if<Ftrl>(&optimizer_);
+  for (size_t i = 0; o != nullptr && i < w_.size(); ++i)
+    second_[i] = -w_[i] * (o->beta / o->lr.At(0) + o->l2) - std::copysign(o->l1, w_[i]);
+}
+
 void ReferenceRow::Step(std::vector<double> gradient, uint64_t t) {
   g_ = std::move(gradient);
   std::visit(

@@ -15,6 +15,8 @@ class ReferenceRow {
  public:
   ReferenceRow(Optimizer optimizer, std::vector<double> weights);
 
+  // As if its weights had been assigned, as a tensor's first are.
+  void TakeAsAssigned();
   // `t` counts the parameter's updates from 1.
   void Step(std::vector<double> gradient, uint64_t t);
 
