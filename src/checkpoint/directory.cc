@@ -136,11 +136,12 @@ void CheckpointDirectory::Hold(uint64_t owner) const {
   for (const std::string& name : files_->List(path_)) {
     const std::string path = path_ + "/" + name;
     if (!name.starts_with(kClaimPrefix) || path == ClaimPath(owner)) continue;
-    if (!IsClaimedBy(owner))
+    if (!IsClaimedBy(owner)) {
       Fail<Error>(
           "another cluster has taken {} over (give each its own directory; if that one has ended, "
           "remove {})",
           path_, path);
+    }
     files_->Remove(path);
   }
   Claim(owner);

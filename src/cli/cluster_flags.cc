@@ -132,10 +132,11 @@ LocalClusterOptions LauncherFlags::Resolve() const {
     }
     if (listen_) Fail("--listen is for a new embedded store, so it does not go with --cluster");
     if (!starts_daemons) return options;
-    if (!servers_)
+    if (!servers_) {
       Fail(
           "with --cluster, --masters, --shards, --replicas, --checkpoint-dir and --restore need "
           "--servers");
+    }
   }
   options.listen = listen_.value_or(options.listen);
   if (options.listen.host == "0.0.0.0" || options.listen.host == "::") {

@@ -95,9 +95,10 @@ Outcome Train(LocalClusterOptions options, uint32_t trainers, const Survey& surv
   if (!client.Initialize(create, kModelGroup)) {
     if (!setup.fixed_servers.empty())
       Fail("the fixed servers already hold a model from `gradwell train` (restart them first)");
-    if (init != nullptr)
+    if (init != nullptr) {
       Log(LogLevel::kWarning,
           "the cluster has its model already, so the weights of {} are not used", init->path());
+    }
   }
   const Outcome outcome = RunTrainers(cluster, trainer, trainers, survey, job);
   cluster.Finish([&] { SaveTrained(client, out); });

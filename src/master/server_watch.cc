@@ -100,6 +100,7 @@ class ServerWatch::Impl {
       if (std::exchange(told, orders.SerializeAsString()) == orders.SerializeAsString()) {
         co_await bell_.Wait();
       } else {
+        orders.set_sequence(++orders_sent_);
         co_await connection->channel.Send(orders);
       }
     }
@@ -122,6 +123,7 @@ class ServerWatch::Impl {
   Loop loop_{1};
   Bell bell_{loop_};
   std::map<Copy, wire::Orders> orders_;
+  uint64_t orders_sent_ = 0;
   std::map<Copy, LaneLink> links_;
   std::jthread thread_{[this] {
     const auto keep_running = asio::make_work_guard(loop_);

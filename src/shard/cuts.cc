@@ -6,9 +6,12 @@
 
 namespace gradwell {
 
+// Cutting a second time for a file would forget the changes since the first, which the next
+// incremental file must hold.
 void Cuts::Obey(const wire::Orders& orders) {
-  if (orders.tenure() < tenure_) return;
-  tenure_ = orders.tenure();
+  const std::pair age(orders.tenure(), orders.sequence());
+  if (age < latest_orders_) return;
+  latest_orders_ = age;
   for (auto& [shard, cut] : cuts_) {
     const auto is_same = [file = cut.order.file()](const wire::Order& order) {
       return order.file() == file;

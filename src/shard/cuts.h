@@ -53,8 +53,8 @@ class Cuts {
 
   std::deque<Replica>* replicas_;
   const ChainOptions* options_;
-  int64_t tenure_ = 0;
-  std::map<uint32_t, Cut> cuts_;  // By shard.
+  std::pair<int64_t, uint64_t> latest_orders_;  // Their tenure and sequence.
+  std::map<uint32_t, Cut> cuts_;                // By shard.
 };
 
 }  // namespace gradwell

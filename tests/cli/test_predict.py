@@ -117,6 +117,7 @@ def test_a_model_that_cannot_be_used_is_named(gradwell):
     arrays = load_file(gradwell.directory / "model.safetensors")
     with safe_open(gradwell.directory / "model.safetensors", "numpy") as file:
         metadata = file.metadata()
+    del metadata["gradwell.checksum"]  # It would be the first to fail.
     schema = {**json.loads(metadata["gradwell.train"]), "positive_class": 2}
     for changed_arrays, changed_metadata, words in [
         ({}, {"gradwell.version": "2"}, 'format version "2"'),

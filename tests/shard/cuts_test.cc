@@ -86,5 +86,22 @@ TEST_F(CutsTest, OnlyTheLatestMasterCanWithdrawAnOrder) {
   EXPECT_EQ(shards_.At(0).shard()->kept_bytes(), 0U);
 }
 
+TEST_F(CutsTest, OrdersThatArriveLateNeitherWithdrawNorRepeatACut) {
+  const auto obey = [this](uint64_t sequence, bool wants_file) {
+    wire::Orders orders;
+    orders.set_tenure(2);
+    orders.set_sequence(sequence);
+    if (wants_file) orders.add_orders()->set_file(Number(kFile));
+    cuts_.Obey(orders);
+  };
+  obey(2, true);
+  obey(1, false);
+  EXPECT_EQ(cuts_.Start({}).size(), 1U);
+  WriteAll();
+  obey(3, false);
+  obey(2, true);
+  EXPECT_TRUE(cuts_.Start({}).empty());
+}
+
 }  // namespace
 }  // namespace gradwell

@@ -98,8 +98,10 @@ void Master::StepCheckpoints(Write& next) {
     wire::Orders& orders = all[lane];
     orders.set_tenure(static_cast<int64_t>(reign_->tenure));
     if (watched.end &&
-        std::exchange(watched.told, orders.SerializeAsString()) != orders.SerializeAsString())
+        std::exchange(watched.told, orders.SerializeAsString()) != orders.SerializeAsString()) {
+      orders.set_sequence(world().now);
       watched.end->Send(orders);
+    }
   }
 }
 

@@ -157,9 +157,10 @@ class Simulation {
   }
 
   void NoteRewoundPushers() {
-    for (const bool told : std::span(ledger_.told).subspan(1))
+    for (const bool told : std::span(ledger_.told).subspan(1)) {
       Note(told ? "(pushers that were told of a loss)"
                 : "(pushers that came through rewinds whole)");
+    }
   }
 
   void CompareCopies() const {
