@@ -9,7 +9,7 @@ ROOT = Path(__file__).resolve().parent.parent
 
 def main() -> int:
     defined = re.findall(r"^gradwell_layer\((\w+)", (ROOT / "src/CMakeLists.txt").read_text(), re.M)
-    layers = ["gradwell", *defined, "cli"]
+    layers = ["gradwell", *defined, "cli", "python"]
     faults = [
         f"{path.relative_to(ROOT)} includes {included}/, which is a later layer"
         for path in sorted([*ROOT.glob("include/*/*.h"), *ROOT.glob("src/*/*.[hc]*")])

@@ -3,6 +3,8 @@
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 cache=${GRADWELL_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/gradwell}
 
+venv=
+
 build_packages=(
   ca-certificates ccache cmake g++ ninja-build pkgconf protobuf-compiler
   libboost1.81-dev libcli11-dev libfast-float-dev libfmt-dev libhwy-dev libprotobuf-dev
@@ -40,20 +42,54 @@ build() {
     cmake --build --preset "$preset" --parallel "$(nproc)" >&2)
 }
 
+# Sanitized code cannot be loaded into a plain Python, so only the release build has the package.
 build_with_tests() {
+  local python=()
   install_packages "${build_packages[@]}" libbenchmark-dev libgtest-dev
-  build "$1" -DGRADWELL_BUILD_TESTS=ON -DGRADWELL_WERROR=ON
+  use_python_tools
+  [[ $1 != release ]] || python=(-DGRADWELL_BUILD_PYTHON=ON "-DPython_EXECUTABLE=$(command -v python)")
+  build "$1" -DGRADWELL_BUILD_TESTS=ON -DGRADWELL_WERROR=ON "${python[@]}"
 }
 
-# Puts the Python tools on PATH, from an environment that is made once for each list of them.
+# Prints a Python that has PyTorch: the one on PATH, or else one with conda-forge's small build.
+# Without micromamba it prints the one on PATH all the same.
+python_with_torch() {
+  local conda=$cache/pytorch
+  if python3 -c 'import importlib.util as u, sys; sys.exit(not u.find_spec("torch"))' ||
+    ! command -v micromamba >/dev/null; then
+    command -v python3
+    return
+  fi
+  if [[ ! -e $conda/complete ]]; then
+    say "installing conda-forge's pytorch-cpu into $conda"
+    rm -rf "$conda"
+    micromamba create --yes --quiet --prefix "$conda" --override-channels --channel conda-forge \
+      python=3.11 pytorch-cpu >&2 || return
+    touch "$conda/complete"
+  fi
+  echo "$conda/bin/python"
+}
+
+# Puts the Python tools and PyTorch on PATH, from an environment that is made once for each list.
 use_python_tools() {
-  install_packages python3 python3-venv
-  local venv
-  venv=$cache/venv-$(cat "$root/scripts/requirements.txt" <(python3 --version) | sha256sum | cut -c1-16)
+  [[ -z ${venv:-} ]] || return 0
+  install_packages python3 python3-dev python3-venv
+  local base packages
+  base=$(python_with_torch)
+  packages=$("$base" -c 'import site; print("\n".join(site.getsitepackages()))')
+  venv=$cache/venv-$(cat "$root/scripts/requirements.txt" <("$base" -VV) - <<<"$packages" | sha256sum | cut -c1-16)
   if [[ ! -e $venv/complete ]]; then
     say "installing Python tools into $venv"
-    python3 -m venv --clear "$venv"
-    "$venv/bin/pip" install --quiet --disable-pip-version-check -r "$root/scripts/requirements.txt" >&2
+    "$base" -m venv --clear "$venv"
+    local pip=("$venv/bin/pip" install --quiet --disable-pip-version-check)
+    "${pip[@]}" -r "$root/scripts/requirements.txt" >&2
+    # Unlike --system-site-packages, this also works when the base is a virtual environment.
+    if "$base" -c 'import torch' 2>/dev/null; then
+      echo "$packages" >"$("$venv/bin/python" -c 'import site; print(site.getsitepackages()[0])')/base.pth"
+    else
+      say "installing PyPI's PyTorch, which takes several GB"
+      "${pip[@]}" torch >&2
+    fi
     touch "$venv/complete"
   fi
   PATH=$venv/bin:$PATH

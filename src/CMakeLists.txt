@@ -39,6 +39,8 @@ gradwell_layer(launch PUBLIC gradwell_server gradwell_master)
 gradwell_layer(models PUBLIC gradwell_client PRIVATE nlohmann_json::nlohmann_json)
 gradwell_layer(bench PUBLIC gradwell_client gradwell_launch)
 gradwell_layer(chaos PUBLIC gradwell_client gradwell_launch)
+gradwell_layer(capi PUBLIC gradwell_client)
+target_compile_definitions(gradwell_capi PRIVATE GRADWELL_VERSION="${PROJECT_VERSION}")
 
 file(GLOB commands CONFIGURE_DEPENDS cli/*.cc)
 add_executable(gradwell ${commands})
@@ -47,6 +49,21 @@ target_link_libraries(gradwell PRIVATE gradwell_bench gradwell_chaos gradwell_mo
 set_source_files_properties(cli/main.cc PROPERTIES COMPILE_DEFINITIONS
                                                    GRADWELL_VERSION="${PROJECT_VERSION}")
 set_target_properties(gradwell PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
-install(TARGETS gradwell)
 
-add_library(gradwell::gradwell ALIAS gradwell_client)
+# What users link: the C++ client and the C interface. It is shared, so that they need none of its
+# dependencies' headers, and C programs need no C++ linker.
+add_library(gradwell_library SHARED $<TARGET_OBJECTS:gradwell_capi>)
+add_library(gradwell::gradwell ALIAS gradwell_library)
+target_link_libraries(gradwell_library PRIVATE $<LINK_LIBRARY:WHOLE_ARCHIVE,gradwell_client>)
+target_link_options(gradwell_library PRIVATE
+                    LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/capi/exports.map)
+target_include_directories(gradwell_library INTERFACE
+                           $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+target_compile_features(gradwell_library INTERFACE cxx_std_20)
+set_target_properties(gradwell_library PROPERTIES
+  OUTPUT_NAME gradwell EXPORT_NAME gradwell VERSION ${PROJECT_VERSION}
+  SOVERSION ${PROJECT_VERSION_MAJOR} LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/capi/exports.map)
+
+if(GRADWELL_BUILD_PYTHON)
+  add_subdirectory(python)
+endif()

@@ -9,7 +9,7 @@ target_include_directories(gradwell_memory_file_system PUBLIC .)
 target_link_libraries(gradwell_memory_file_system PUBLIC gradwell_base)
 
 add_executable(gradwell_tests ${sources})
-target_link_libraries(gradwell_tests PRIVATE gradwell_launch gradwell_memory_file_system gradwell_models
+target_link_libraries(gradwell_tests PRIVATE gradwell_capi gradwell_launch gradwell_memory_file_system gradwell_models
                                              PkgConfig::Highway ZLIB::ZLIB GTest::gtest_main)
 set_target_properties(gradwell_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 # The tests find the real executable, and the fixtures, beside their own.
@@ -18,8 +18,16 @@ file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/fixtures ${PROJECT_BINARY_DIR}/fixt
 gtest_discover_tests(gradwell_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
 
 add_executable(counting_trainer programs/counting_trainer.cc)
-target_link_libraries(counting_trainer PRIVATE gradwell::gradwell)
+target_link_libraries(counting_trainer PRIVATE gradwell::gradwell fmt::fmt)
 set_target_properties(counting_trainer PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+# tests/packaging builds these against an installation. Here they are only for the linters.
+enable_language(C)
+foreach(source IN ITEMS c_trainer.c cpp_trainer.cc)
+  cmake_path(GET source STEM name)
+  add_library(${name} OBJECT packaging/consumer/${source})
+  target_link_libraries(${name} PRIVATE gradwell::gradwell)
+endforeach()
 
 file(GLOB simulator CONFIGURE_DEPENDS simulator/*.cc)
 add_executable(gradwell_simulator ${simulator})

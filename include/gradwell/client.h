@@ -131,9 +131,11 @@ struct Operand {
   IdView ids;
   View values;
 };
-// A parameter may appear only once among a call's gradients.
+// A parameter may appear only once among a call's gradients and assignments.
 using Gradients = std::vector<Operand<ArrayView>>;
+using Assignments = std::vector<Operand<ArrayView>>;
 using Outputs = std::vector<Operand<MutableArrayView>>;
+using Rates = std::vector<std::pair<Parameter, Schedule>>;
 
 // An asynchronous call. The arrays and ids given to it must stay untouched until it is done.
 class [[nodiscard]] Pending {
@@ -229,12 +231,19 @@ class Client {
   void Push(const Gradients& gradients) const;
   void Pull(const Outputs& outputs) const;
   void PushPull(const Gradients& gradients, const Outputs& outputs) const;
+  // PushPull that also replaces some values, such as running statistics, in the same update.
+  void Update(const Gradients& gradients, const Assignments& assignments,
+              const Outputs& outputs) const;
+  // Parameter::SetLr() for many at once.
+  void SetLr(const Rates& rates) const;
 
   // Each applies the gradients as the batch's one update, which a shard takes from whichever
   // trainer sends it first. Push batches in the order that they came. After any error the batch can
   // be pushed again, or skipped.
   void Push(const Gradients& gradients, const Batch& batch) const;
   void PushPull(const Gradients& gradients, const Outputs& outputs, const Batch& batch) const;
+  void Update(const Gradients& gradients, const Assignments& assignments, const Outputs& outputs,
+              const Batch& batch) const;
 
   // Push, Pull and PushPull on a background thread, in the order of the calls. Blocking calls do
   // not wait for them. When 64 are unfinished, another waits for room.

@@ -11,6 +11,7 @@ namespace gradwell {
 namespace {
 
 std::atomic<LogLevel> threshold = LogLevel::kInfo;
+thread_local CallerWarnings* collector = nullptr;
 
 spdlog::logger MakeLogger() {
   spdlog::logger logger("gradwell", std::make_shared<spdlog::sinks::stderr_sink_mt>());
@@ -33,8 +34,18 @@ LogLevel GetLogLevel() { return threshold; }
 void WriteLog(LogLevel level, std::string_view message) {
   constexpr std::array kLevels = {spdlog::level::debug, spdlog::level::info, spdlog::level::warn,
                                   spdlog::level::err};
-  static spdlog::logger logger = MakeLogger();
+  // Never destroyed, since a client's threads may outlive main().
+  static spdlog::logger& logger = *new spdlog::logger(MakeLogger());
   logger.log(kLevels.at(static_cast<size_t>(level)), message);
+}
+
+CallerWarnings::CallerWarnings() : outer_(std::exchange(collector, this)) {}
+
+CallerWarnings::~CallerWarnings() { collector = outer_; }
+
+void CallerWarnings::Add(std::string message) {
+  if (collector == nullptr) return Log(LogLevel::kWarning, "{}", message);
+  collector->messages_.push_back(std::move(message));
 }
 
 }  // namespace gradwell

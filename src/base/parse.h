@@ -6,7 +6,7 @@
 
 namespace gradwell {
 
-// The text as a decimal integer, if all of it is one and T can hold it.
+// The text as a decimal number, if all of it is one and T can hold it.
 template <class T>
 std::optional<T> ParseWhole(std::string_view text) {
   T number = 0;

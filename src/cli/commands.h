@@ -21,5 +21,7 @@ void BenchCommand(Flags& flags);
 void TrainerCommand(Flags& flags);
 void GuardianCommand(Flags& flags);
 void CounterCommand(Flags& flags);
+// The process behind Python's LocalCluster.
+void LauncherCommand(Flags& flags);
 
 }  // namespace gradwell

@@ -21,7 +21,7 @@ struct Command {
   bool listed = true;
 };
 
-constexpr std::array<Command, 15> kCommands = {{
+constexpr std::array<Command, 16> kCommands = {{
     {"train", "Train a linear model or a factorization machine on data files", TrainCommand},
     {"predict", "Print one prediction for each row of data files", PredictCommand},
     {"inspect", "Show how a data file is read, or list and verify a model or checkpoints",
@@ -41,6 +41,7 @@ constexpr std::array<Command, 15> kCommands = {{
     {"trainer", "One trainer process of `gradwell train`", TrainerCommand, false},
     {"guardian", "Keep a trainer of `gradwell run` from leaving processes behind", GuardianCommand,
      false},
+    {"launcher", "Run a cluster with no trainers until its parent ends", LauncherCommand, false},
 }};
 
 std::string Usage() {

@@ -7,6 +7,7 @@
 #include "client/audit.h"
 #include "param/dtype.h"
 #include "param/kernels.h"
+#include "param/sharding.h"
 
 namespace gradwell {
 namespace {
@@ -117,6 +118,7 @@ void Call::Write(const OpenParameter& parameter, wire::Action action, IdView ids
   const bool check = is_push && core_->options().check_finite;
   bool finite = true;
   if (spec.is_table) {
+    pushes_to_table_ |= is_push;
     const std::span<const float> rows = As<float>(values.bytes());
     plan_->WriteRows(parameter.target(), action, ids.span(), rows);
     finite = !check || SumsAreFinite(rows, ids.span().size(), *plan_);
@@ -140,11 +142,28 @@ void Call::Read(const OpenParameter& parameter, IdView ids, const MutableArrayVi
   }
 }
 
-void Call::Add(const Gradients& gradients, const Outputs& outputs) {
+void Call::Add(const Gradients& gradients, const Assignments& assignments, const Outputs& outputs) {
   for (const auto& [parameter, ids, values] : gradients) {
     Write(ClientCore::Of(parameter), wire::PUSH, ids, values);
   }
+  for (const auto& [parameter, ids, values] : assignments) {
+    Write(ClientCore::Of(parameter), wire::ASSIGN, ids, values);
+  }
   for (const auto& [parameter, ids, out] : outputs) Read(ClientCore::Of(parameter), ids, out);
+}
+
+void Call::SetRate(const OpenParameter& parameter, const Schedule& lr) {
+  const Spec& spec = parameter.spec();
+  CheckOwner(parameter);
+  Rule rule = spec.rule;
+  if (rule.kind == RuleKind::kNone)
+    Fail("set the rate of {}: it has no optimizer", Quoted(spec.name));
+  rule.lr = lr;
+  rule.Validate();
+  written_.push_back(parameter.target());
+  for (const ShardId shard : HoldersOf(spec, plan_->shard_count())) {
+    plan_->Add(shard, {.action = wire::SET_RATE, .target = parameter.target(), .rate = &lr});
+  }
 }
 
 void Call::Run() { RunAndClear(false); }
@@ -172,8 +191,7 @@ void Call::RunPlan() {
   if (twice != written_.end()) {
     Reject(wire::PUSH, *twice->spec, "it is named twice in one call (combine its gradients first)");
   }
-  const auto is_table = [](const Target& target) { return target.spec->is_table; };
-  if (errand_.task.batch != 0 && std::none_of(written_.begin(), written_.end(), is_table)) {
+  if (errand_.task.batch != 0 && !pushes_to_table_) {
     for (uint32_t shard = 0; shard < plan_->shard_count(); ++shard)
       plan_->Add(ShardId{shard}, {wire::NOTHING});
   }

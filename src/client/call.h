@@ -30,7 +30,9 @@ class Call {
   void Write(const OpenParameter& parameter, wire::Action action, IdView ids,
              const ArrayView& values);
   void Read(const OpenParameter& parameter, IdView ids, const MutableArrayView& out);
-  void Add(const Gradients& gradients, const Outputs& outputs);
+  void Add(const Gradients& gradients, const Assignments& assignments, const Outputs& outputs);
+  // The rate must outlive the call.
+  void SetRate(const OpenParameter& parameter, const Schedule& lr);
   // For parts that need no checking.
   Plan& plan() { return *plan_; }
 
@@ -64,6 +66,7 @@ class Call {
   Plan* plan_;
   Session::Errand errand_;
   std::vector<Target> written_;
+  bool pushes_to_table_ = false;
   bool reading_ = false;
 };
 

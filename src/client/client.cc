@@ -4,12 +4,11 @@
 #include "base/log.h"
 #include "client/audit.h"
 #include "client/call.h"
-#include "client/catalogue.h"
 #include "client/core.h"
+#include "client/elections.h"
 #include "client/load.h"
 #include "client/open.h"
 #include "membership/checkpoint_request.h"
-#include "membership/keys.h"
 
 namespace gradwell {
 
@@ -23,39 +22,12 @@ struct AsyncCall {
 
 namespace {
 
-void PushAndPull(ClientCore& core, const Gradients& gradients, const Outputs& outputs) {
+void RunUpdate(ClientCore& core, const Gradients& gradients, const Assignments& assignments,
+               const Outputs& outputs) {
   Call call(core);
-  call.Add(gradients, outputs);
+  call.Add(gradients, assignments, outputs);
   call.Run();
 }
-
-// A rewind takes back the marks of actions that it may have undone. So this one is written only in
-// a generation whose audit has passed, and before the next has begun to be prepared.
-void MarkDone(ClientCore& core, const std::string& job, Waiter& waiter) {
-  Store& store = core.membership().store();
-  for (;; waiter.BackOff([] { return "the cluster to be restored"; })) {
-    const Generation generation = AwaitGeneration(core);
-    const Entry entry =
-        store.Get(keys::kCheckpoints, waiter).value_or(Entry{keys::kCheckpoints, "{}"});
-    const Transaction mark = {.guards = {{entry.key, entry.modified}},
-                              .puts = {{job, Encode(core.membership().self())}}};
-    if (Decode<CheckpointRecord>(entry).generation == generation &&
-        store.Commit(mark, waiter).outcome == CommitResult::Outcome::kApplied)
-      return;
-  }
-}
-
-// While it lives, the parameters that this thread creates belong to the turn.
-class GroupScope {
- public:
-  GroupScope(ClientCore& core, Turn& turn) : core_(&core) { core.set_current_turn(&turn); }
-  GroupScope(const GroupScope&) = delete;
-  GroupScope& operator=(const GroupScope&) = delete;
-  ~GroupScope() { core_->set_current_turn(nullptr); }
-
- private:
-  ClientCore* core_;
-};
 
 }  // namespace
 
@@ -93,35 +65,18 @@ Table Client::GetTable(std::string_view name) const {
 
 bool Client::Initialize(bool selected, const std::function<void()>& create,
                         std::string_view group) const {
-  if (group.empty() || group.size() > kMaxNameBytes) {
-    Fail("a group's name takes 1 to {} bytes, not {}", kMaxNameBytes, group.size());
-  }
   if (selected && !create) Fail("the selected trainer must say how to create {}", Quoted(group));
-  if (core_->current_turn() != nullptr) {
-    Fail("cannot initialise {} inside another group: it would wait for itself", Quoted(group));
-  }
-  Call call(*core_);
-  if (!selected) {
-    WaitUntilInitialized(*core_, call, group);
-    return false;
-  }
-  while (!IsInitialized(call, group)) {
+  for (;;) {
+    Initialization election(core_, selected, group);
+    if (!election.won()) return false;
     try {
-      Turn turn(*core_, call);
-      if (IsInitialized(call, group)) break;
-      {
-        const GroupScope scope(*core_, turn);
-        create();
-      }
-      call.waiter().Renew();  // The user's own time does not count against the deadline.
-      turn.Finish(call, group);
+      create();
+      election.Finish();
       return true;
     } catch (const Superseded& error) {
       Log(LogLevel::kWarning, "initialising {}: {}", Quoted(group), error.what());
-      call.waiter().Renew();
     }
   }
-  return false;
 }
 
 std::string Client::Checkpoint() const {
@@ -135,26 +90,31 @@ std::string Client::Checkpoint() const {
 void Client::Load(const std::string& path) const { LoadModel(*this, ModelFile(path)); }
 
 bool Client::Once(std::string_view name, const std::function<void()>& action) const {
-  keys::CheckName("an action", name);
   if (!action) Fail("there is no action for {}", Quoted(name));
-  Membership& membership = core_->membership("Once");
-  const std::string job = keys::kOnce + std::string(name);
-  Waiter waiter = core_->NewWaiter();
-  const std::optional<Claim> claim =
-      membership.ClaimJob(job, waiter, [&] { return "another trainer to finish " + Quoted(name); });
-  if (!claim) return false;
+  SoleAction election(core_, name);
+  if (!election.won()) return false;
   action();
-  waiter.Renew();
-  MarkDone(*core_, job, waiter);
+  election.Finish();
   return true;
 }
 
-void Client::Push(const Gradients& gradients) const { PushAndPull(*core_, gradients, {}); }
+void Client::Push(const Gradients& gradients) const { Update(gradients, {}, {}); }
 
-void Client::Pull(const Outputs& outputs) const { PushAndPull(*core_, {}, outputs); }
+void Client::Pull(const Outputs& outputs) const { Update({}, {}, outputs); }
 
 void Client::PushPull(const Gradients& gradients, const Outputs& outputs) const {
-  PushAndPull(*core_, gradients, outputs);
+  Update(gradients, {}, outputs);
+}
+
+void Client::Update(const Gradients& gradients, const Assignments& assignments,
+                    const Outputs& outputs) const {
+  RunUpdate(*core_, gradients, assignments, outputs);
+}
+
+void Client::SetLr(const Rates& rates) const {
+  Call call(*core_);
+  for (const auto& [parameter, lr] : rates) call.SetRate(ClientCore::Of(parameter), lr);
+  call.Run();
 }
 
 Pending Client::PushAsync(Gradients gradients) const {
@@ -168,7 +128,7 @@ Pending Client::PushPullAsync(Gradients gradients, Outputs outputs) const {
   auto call =
       std::make_unique<AsyncCall>(AsyncCall{core_, std::move(gradients), std::move(outputs)});
   call->result = core_->async_queue().Submit(std::packaged_task<void()>(
-      [queued = call.get()] { PushAndPull(*queued->core, queued->gradients, queued->outputs); }));
+      [queued = call.get()] { RunUpdate(*queued->core, queued->gradients, {}, queued->outputs); }));
   return Pending(std::move(call));
 }
 

@@ -66,17 +66,17 @@ AsyncQueue& ClientCore::async_queue() {
   return async_queue_;
 }
 
-Turn* ClientCore::current_turn() {
+std::shared_ptr<Turn> ClientCore::current_turn() {
   CheckProcess();
   const std::lock_guard lock(mutex_);
   const auto found = turns_.find(std::this_thread::get_id());
   return found == turns_.end() ? nullptr : found->second;
 }
 
-void ClientCore::set_current_turn(Turn* turn) {
+void ClientCore::set_turn(std::thread::id thread, std::shared_ptr<Turn> turn) {
   const std::lock_guard lock(mutex_);
-  turns_.erase(std::this_thread::get_id());
-  if (turn != nullptr) turns_.emplace(std::this_thread::get_id(), turn);
+  turns_.erase(thread);
+  if (turn) turns_.emplace(thread, std::move(turn));
 }
 
 std::unique_ptr<Session> ClientCore::TakeSession() {

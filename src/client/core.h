@@ -89,9 +89,9 @@ class ClientCore {
   std::unique_ptr<Session> TakeSession();
   void ReturnSession(std::unique_ptr<Session> session);
 
-  // The turn of the Initialize() that the calling thread is inside, or null.
-  Turn* current_turn();
-  void set_current_turn(Turn* turn);
+  // The turn of the Initialization that the calling thread is inside, or null.
+  std::shared_ptr<Turn> current_turn();
+  void set_turn(std::thread::id thread, std::shared_ptr<Turn> turn);
 
  private:
   ClientCore(const ClientSetup& setup, ClientOptions options, Waiter& waiter);
@@ -103,7 +103,7 @@ class ClientCore {
   Ledger ledger_;
 
   std::mutex mutex_;
-  std::map<std::thread::id, Turn*> turns_;
+  std::map<std::thread::id, std::shared_ptr<Turn>> turns_;
   std::vector<std::unique_ptr<Session>> idle_sessions_;
   AsyncQueue async_queue_;
 };

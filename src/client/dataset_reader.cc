@@ -33,20 +33,17 @@ DatasetReader::DatasetReader(std::shared_ptr<ClientCore> core,
 
 DatasetReader::~DatasetReader() {
   if (core_->forked()) return;
-  const bool unwinding = std::uncaught_exceptions() > exceptions_at_start_;
-  const std::string failure = unwinding ? "an exception ended its trainer's loop" : "";
-  for (const std::shared_ptr<BatchData>& batch : unpushed_) Release(*batch->task, failure);
-  if (reading_) Release(*reading_, failure);
+  HandBack(std::uncaught_exceptions() > exceptions_at_start_ ? kLoopFailed : "");
 }
 
-void DatasetReader::HandBack() {
+void DatasetReader::HandBack(const std::string& failure) {
   core_->CheckProcess();
   for (const std::shared_ptr<BatchData>& batch : unpushed_) {
     batch->state = State::kHandedBack;
-    Release(*batch->task, {});
+    Release(*batch->task, failure);
   }
   unpushed_.clear();
-  if (reading_) Release(*reading_, {});
+  if (reading_) Release(*reading_, failure);
 }
 
 void DatasetReader::Release(HeldTask& task, const std::string& failure) {
@@ -66,14 +63,16 @@ void DatasetReader::Void(HeldTask& task, const VoidGrant& reason) {
   Release(task, {});
 }
 
-std::optional<Batch> DatasetReader::Next(std::optional<uint32_t> pass) {
+std::optional<Batch> DatasetReader::Next(std::optional<uint32_t> pass, size_t read_ahead) {
   core_->CheckProcess();
   if (pass && *pass >= dataset_->record.passes) {
     Fail("dataset {} has passes 0 to {}, and no pass {}", Quoted(dataset_->name),
          dataset_->record.passes - 1, *pass);
   }
   ended_ = false;
-  if (unpushed_.size() >= prefetch_) SkipOldest("another was asked for");
+  if (unpushed_.size() > read_ahead && unpushed_.size() - read_ahead >= prefetch_) {
+    SkipOldest("another was asked for");
+  }
   while (pass && !unpushed_.empty() && unpushed_.front()->asked_pass < pass) {
     SkipOldest("the next pass was asked for");
   }
@@ -85,11 +84,11 @@ std::optional<Batch> DatasetReader::Next(std::optional<uint32_t> pass) {
 
 void DatasetReader::SkipOldest(std::string_view why) {
   const std::shared_ptr<BatchData> oldest = unpushed_.front();
-  Log(LogLevel::kWarning,
+  WarnCaller(
       "dataset {}: skipping a batch that was not pushed when {} (push it with its batch, skip it, "
       "or raise prefetch)",
       Quoted(dataset_->name), why);
-  Push(*oldest, {}, {});
+  Push(*oldest, {}, {}, {});
   oldest->state = State::kSkipped;
 }
 
@@ -190,7 +189,8 @@ void DatasetReader::CheckPushable(const BatchData& batch) const {
   }
 }
 
-void DatasetReader::Push(BatchData& batch, const Gradients& gradients, const Outputs& outputs) {
+void DatasetReader::Push(BatchData& batch, const Gradients& gradients,
+                         const Assignments& assignments, const Outputs& outputs) {
   core_->CheckProcess();
   CheckPushable(batch);
   HeldTask& task = *batch.task;
@@ -200,7 +200,7 @@ void DatasetReader::Push(BatchData& batch, const Gradients& gradients, const Out
       Call call(*core_);
       call.waiter() = call.waiter().Checking(still_working_);
       call.UseTask({&task.stream, batch.number, task.generation});
-      call.Add(gradients, outputs);
+      call.Add(gradients, assignments, outputs);
       call.Run();
       batch.was_new = call.applied();
       pulled = true;
@@ -213,7 +213,7 @@ void DatasetReader::Push(BatchData& batch, const Gradients& gradients, const Out
   }
   if (!pulled) {
     Call call(*core_);
-    call.Add({}, outputs);
+    call.Add({}, {}, outputs);
     call.Run();
   }
   batch.state = State::kPushed;

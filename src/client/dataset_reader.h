@@ -13,6 +13,8 @@
 
 namespace gradwell {
 
+constexpr const char* kLoopFailed = "an exception ended its trainer's loop";
+
 // A task, for as long as this trainer has it or one of its batches.
 struct HeldTask {
   wire::TaskStream stream;
@@ -50,6 +52,9 @@ class DatasetReader : public std::enable_shared_from_this<DatasetReader> {
  public:
   static Dataset Open(const Client& client, std::shared_ptr<const StoredDataset> dataset,
                       size_t prefetch);
+  static const std::shared_ptr<DatasetReader>& Of(const Dataset& dataset) {
+    return dataset.reader_;
+  }
   static BatchData& DataOf(const Batch& batch) { return *batch.data_; }
   // Throws InvalidArgument if the batch's Dataset is gone.
   static std::shared_ptr<DatasetReader> Of(const Batch& batch);
@@ -64,10 +69,13 @@ class DatasetReader : public std::enable_shared_from_this<DatasetReader> {
   const ClientCore& core() const { return *core_; }
   bool ended() const { return ended_; }
 
-  std::optional<Batch> Next(std::optional<uint32_t> pass);
+  // The newest `read_ahead` unpushed batches are a loader's, and do not count against `prefetch`.
+  std::optional<Batch> Next(std::optional<uint32_t> pass, size_t read_ahead = 0);
   // After an error the batch is still unpushed. Pushing it again applies only what is missing.
-  void Push(BatchData& batch, const Gradients& gradients, const Outputs& outputs);
-  void HandBack();
+  void Push(BatchData& batch, const Gradients& gradients, const Assignments& assignments,
+            const Outputs& outputs);
+  // With a failure, the tasks count as failed.
+  void HandBack(const std::string& failure = {});
 
  private:
   void SkipOldest(std::string_view why);

@@ -55,9 +55,8 @@ Spec SpecToLoadInto(ClientCore& core, const ModelFile& model, const Spec& saved)
          saved.Describe(), live.Describe());
   }
   if (live.init != saved.init) {
-    Log(LogLevel::kWarning,
-        "{} has another initializer than in {}, so ids that have no row read differently",
-        Quoted(saved.name), model.path());
+    WarnCaller("{} has another initializer than in {}, so ids that have no row read differently",
+               Quoted(saved.name), model.path());
   }
   return live;
 }

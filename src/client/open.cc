@@ -10,7 +10,7 @@ namespace {
 
 // Looks among the parameters of this thread's Initialize() too.
 std::shared_ptr<KnownParameter> Find(ClientCore& core, Call& call, std::string_view name) {
-  const Turn* turn = core.current_turn();
+  const std::shared_ptr<Turn> turn = core.current_turn();
   std::shared_ptr<KnownParameter> known = turn != nullptr ? turn->Created(name) : nullptr;
   if (known) return known;
   known = FindParameter(call, name);
@@ -22,7 +22,8 @@ std::shared_ptr<KnownParameter> Find(ClientCore& core, Call& call, std::string_v
 
 std::shared_ptr<KnownParameter> Create(ClientCore& core, Call& call, const Spec& spec,
                                        Bytes initial) {
-  if (Turn* group_turn = core.current_turn()) return group_turn->Create(call, spec, initial);
+  if (const std::shared_ptr<Turn> turn = core.current_turn())
+    return turn->Create(call, spec, initial);
   for (;;) {
     try {
       Turn turn(core, call);
@@ -63,10 +64,10 @@ std::shared_ptr<OpenParameter> OpenOrCreate(const std::shared_ptr<ClientCore>& c
          known->spec.Describe(), spec.Describe());
   }
   if (known->spec != spec) {
-    Log(LogLevel::kWarning, "{} exists with another {}; keeping the stored one", Quoted(spec.name),
-        known->spec.rule.lr != spec.rule.lr ? "learning rate"
-        : known->spec.init != spec.init     ? "initializer"
-                                            : "optimizer setting");
+    WarnCaller("{} exists with another {}; keeping the stored one", Quoted(spec.name),
+               known->spec.rule.lr != spec.rule.lr ? "learning rate"
+               : known->spec.init != spec.init     ? "initializer"
+                                                   : "optimizer setting");
   }
   return std::make_shared<OpenParameter>(core, std::move(known));
 }

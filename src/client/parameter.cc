@@ -1,12 +1,10 @@
 #include <algorithm>
 #include <numeric>
 
-#include "base/fail.h"
 #include "client/call.h"
 #include "client/core.h"
 #include "client/id_pages.h"
 #include "gradwell/client.h"
-#include "param/sharding.h"
 
 namespace gradwell {
 namespace {
@@ -29,14 +27,8 @@ void Read(const OpenParameter& parameter, IdView ids, const MutableArrayView& ou
 const std::string& Parameter::name() const { return open_->spec().name; }
 
 void Parameter::SetLr(const Schedule& lr) const {
-  Rule rule = open_->spec().rule;
-  if (rule.kind == RuleKind::kNone) Fail("set the rate of {}: it has no optimizer", Quoted(name()));
-  rule.lr = lr;
-  rule.Validate();
   Call call(open_->core());
-  for (const ShardId shard : HoldersOf(open_->spec(), call.plan().shard_count())) {
-    call.plan().Add(shard, {.action = wire::SET_RATE, .target = open_->target(), .rate = &lr});
-  }
+  call.SetRate(*open_, lr);
   call.Run();
 }
 

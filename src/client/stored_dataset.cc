@@ -15,7 +15,7 @@ using Outcome = CommitResult::Outcome;
 
 Manifest BuildManifest(const DatasetRequest& request) {
   Manifest manifest = request.manifest;
-  if (!manifest.patterns.empty()) manifest.files = request.index();
+  if (!manifest.patterns.empty() && manifest.ranges.empty()) manifest.files = request.index();
   for (const IndexedFile& file : manifest.files) manifest.rows += file.rows();
   if (manifest.rows == 0) Fail("{} has no rows", ListSome(manifest.patterns));
   ChooseTaskSize(manifest);
@@ -46,6 +46,7 @@ bool HasSameRows(const Manifest& stored, const Manifest& wanted) {
     return stored.files.empty() && stored.ranges == wanted.ranges && stored.rows == wanted.rows;
   }
   if (stored.patterns == wanted.patterns) return true;
+  if (!wanted.ranges.empty()) return stored.ranges == wanted.ranges;
   const std::vector<std::string> paths = ExpandPatterns(wanted.patterns);
   return std::equal(
       paths.begin(), paths.end(), stored.files.begin(), stored.files.end(),

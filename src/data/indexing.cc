@@ -119,6 +119,17 @@ std::vector<std::string> ExpandPatterns(const std::vector<std::string>& patterns
   return paths;
 }
 
+std::vector<Layout> SniffFiles(const std::vector<std::string>& paths, const LayoutHints& hints,
+                               const std::function<void()>& check_interrupt) {
+  std::vector<Layout> layouts;
+  for (const std::string& path : paths) {
+    check_interrupt();
+    if (Unindexed(path).size == 0) continue;
+    layouts.push_back(SniffForDataset(path, layouts.empty() ? hints : hints.After(layouts[0])));
+  }
+  return layouts;
+}
+
 std::vector<IndexedFile> IndexFiles(const std::vector<std::string>& paths, const LayoutHints& hints,
                                     const std::function<void()>& check_interrupt) {
   std::vector<IndexedFile> files;

@@ -14,6 +14,10 @@ namespace gradwell {
 // that file. Throws InvalidArgument, naming a pattern that matches nothing.
 std::vector<std::string> ExpandPatterns(const std::vector<std::string>& patterns);
 
+// The layouts that IndexFiles() would find, from the files' starts alone. Empty files have none.
+std::vector<Layout> SniffFiles(const std::vector<std::string>& paths, const LayoutHints& hints,
+                               const std::function<void()>& check_interrupt);
+
 // Reads the files whole, several at once. Only that can find where CSV rows start, since a line
 // break may be inside quotes; it also gives exact row counts, line numbers and checksums. Throws
 // InvalidArgument for the first file that is unreadable. `check_interrupt` runs on this thread.

@@ -49,7 +49,7 @@ struct Batching {
 };
 
 struct Manifest {
-  // It has files, or ranges, or neither.
+  // It has files, or ranges, or neither. Ranges have patterns if they were found by those.
   std::vector<std::string> patterns;
   std::vector<IndexedFile> files;
   std::vector<RowRange> ranges;

@@ -33,7 +33,7 @@ void RefuseOtherFormats(const std::string& path, std::string_view start) {
       {"\xff\xfe", "UTF-16 text", kConvert},
       {"\xfe\xff", "UTF-16 text", kConvert},
       {"PK\x03\x04", "a ZIP archive or a spreadsheet", "unpack it, or save it as CSV"},
-      {"PAR1\x15", "Parquet", "convert it to CSV"},
+      {"PAR1\x15", "Parquet", "convert it to CSV, or read it from Python"},
       {"BZh91AY", "compressed with bzip2", kUnpack},
       {"\xfd\x37zXZ", "compressed with xz", kUnpack},
       {"\x28\xb5\x2f\xfd", "compressed with zstd", kUnpack},

@@ -212,6 +212,9 @@ void LocalCluster::StartTrainers(const Program& program, uint32_t count, Restart
     // Python would hold its output back, since that goes to a pipe.
     if (secure_getenv("PYTHONUNBUFFERED") == nullptr)
       trainer.environment.emplace_back("PYTHONUNBUFFERED=1");
+    // Each would otherwise start a thread for every core, and they would spin against each other.
+    if (count > 1 && secure_getenv("OMP_NUM_THREADS") == nullptr)
+      trainer.environment.push_back(fmt::format("OMP_NUM_THREADS={}", DefaultServerThreads(count)));
     supervisor_.Start(std::move(trainer), Restarter(roles::kTrainer, restart));
   }
 }

@@ -1,6 +1,7 @@
 """Real etcd and real daemons, for the tests of whole clusters."""
 
 import contextlib
+import ctypes
 import itertools
 import json
 import os
@@ -12,6 +13,7 @@ from pathlib import Path
 
 PATIENCE = 120
 LEASE = 2  # The shortest that etcd grants.
+SYS_PIDFD_OPEN = 434
 _ports = itertools.count(21000)
 
 
@@ -43,7 +45,9 @@ class Watched:
     """Processes that are to be gone later. Unlike a pid, a pidfd never comes to mean another."""
 
     def __init__(self, gradwell, pids):
-        self.descriptors = [os.pidfd_open(pid) for pid in pids]
+        # conda-forge's Python is built without os.pidfd_open.
+        self.descriptors = [ctypes.CDLL(None).syscall(SYS_PIDFD_OPEN, pid, 0) for pid in pids]
+        assert -1 not in self.descriptors, "a process has ended already"
         for descriptor in self.descriptors:
             gradwell.cleanup.callback(os.close, descriptor)
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from clusters import Cluster, Etcd, free_address
 
-ROOT = Path(__file__).resolve().parents[2]
+ROOT = Path(__file__).resolve().parents[1]
 
 
 class Gradwell:

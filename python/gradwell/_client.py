@@ -1,0 +1,239 @@
+"""A trainer's connection to a cluster."""
+
+import contextlib
+import math
+import numbers
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, Literal, TypeAlias
+
+from gradwell import _arguments, _arrays, _core, _dataset
+from gradwell._arguments import Path
+from gradwell._arrays import Array, ArrayLike
+from gradwell._columns import ColumnChoice
+from gradwell._dataset import Batch, Connection, Dataset
+from gradwell._errors import InvalidArgument
+from gradwell._optimizers import (
+    Initializer,
+    Optimizer,
+    Zeros,
+    initializer_settings,
+    optimizer_settings,
+)
+from gradwell._parameters import Operand, Table, Tensor, update
+from gradwell._sources import FileOptions
+
+# {tensor: values, table: (ids, rows)}, or a list of those pairs.
+Writes: TypeAlias = Mapping[Any, Any] | Iterable[tuple[Tensor | Table, Any]]
+Reads: TypeAlias = Iterable[Tensor | tuple[Table, ArrayLike]]
+
+
+def set_log_level(level: Literal["debug", "info", "warning", "error"]) -> None:
+    """For what this process logs to standard error, and the local clusters that it starts next."""
+    _core.set_log_level(_arguments.text("level", level))
+
+
+def connect(
+    address: str | None = None,
+    timeout: float | None = 60,
+    *,
+    check_finite: bool = True,
+    transport: Literal["auto", "tcp"] = "auto",
+) -> "Client":
+    """Waits until the cluster's servers have come. With no address, reads GRADWELL_CLUSTER.
+
+    `timeout` is how many seconds any one call may wait, and None is for ever. `check_finite`
+    refuses a push that holds a NaN or an infinity. Either `transport` uses TCP.
+    """
+    if _arguments.text("transport", transport) not in ("auto", "tcp"):
+        _arguments.refuse("transport", '"auto" or "tcp"', transport)
+    settings = _arguments.settings(
+        timeout=math.inf if timeout is None else _arguments.number("timeout", timeout),
+        check_finite=_arguments.flag("check_finite", check_finite),
+    )
+    address = "" if address is None else _arguments.text("address", address)
+    return Client(Connection(_core.connect(address, settings)))
+
+
+class Client:
+    """Any thread may use it. A forked child must connect anew.
+
+    A call that returns has been applied exactly once, whatever died on the way. One that raises
+    InvalidArgument has changed nothing. Any other error says if a part may have been applied.
+    """
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self._handle = connection.handle
+
+    def tensor(self, name: str, initial: ArrayLike, optimizer: Optimizer | None = None) -> Tensor:
+        """Creates it, or opens it if it exists. All trainers may call this at once.
+
+        With no optimizer, floats can only be assigned. A tensor that exists with another shape,
+        type or kind of optimizer is an error; other settings are kept, with a warning.
+        """
+        name = _arguments.text("name", name)
+        values = _arrays.as_initial(initial, f'open "{name}": the initial values')
+        handle = _core.open_tensor(self._handle, name, values, optimizer_settings(optimizer))
+        return Tensor(self._handle, handle)
+
+    def table(
+        self, name: str, dim: int, optimizer: Optimizer | None = None, init: Initializer = Zeros()
+    ) -> Table:
+        """Creates it, or opens it if it exists, as `tensor` does."""
+        name = _arguments.text("name", name)
+        dim = _arguments.whole(f'open "{name}": dim', dim, least=1, bits=32)
+        settings = optimizer_settings(optimizer), initializer_settings(init)
+        return Table(self._handle, _core.open_table(self._handle, name, dim, *settings))
+
+    def get_tensor(self, name: str) -> Tensor:
+        """Opens a tensor that must exist."""
+        handle = _core.get_parameter(self._handle, _arguments.text("name", name), False)
+        return Tensor(self._handle, handle)
+
+    def get_table(self, name: str) -> Table:
+        """Opens a table that must exist."""
+        handle = _core.get_parameter(self._handle, _arguments.text("name", name), True)
+        return Table(self._handle, handle)
+
+    def pull(self, parameters: Reads, out: Sequence[ArrayLike] | None = None) -> list[Array]:
+        """Reads [tensor, (table, ids), ...] in one round trip. `out` has an entry for each."""
+        return update(self._handle, outputs=_reads(parameters, out))
+
+    def push(self, gradients: Writes, batch: Batch | None = None, *, assign: Writes = ()) -> None:
+        """Applies {tensor: gradient, table: (ids, gradients), ...} in one round trip.
+
+        With a batch, that is the batch's one update, whichever trainer sends it. Push batches in
+        the order that they came. `assign` replaces other parameters' values in the same update.
+        """
+        self.push_pull(gradients, (), batch, assign=assign)
+
+    def push_pull(
+        self,
+        gradients: Writes,
+        parameters: Reads,
+        batch: Batch | None = None,
+        *,
+        assign: Writes = (),
+        out: Sequence[ArrayLike] | None = None,
+    ) -> list[Array]:
+        """`push`, then `pull`, in one round trip."""
+        handle = None if batch is None else _dataset.handle_of(batch)
+        reads = _reads(parameters, out)
+        return update(self._handle, _writes(gradients), _writes(assign), reads, handle)
+
+    def dataset(
+        self,
+        name: str,
+        source: Path | Iterable[Path] | int,
+        batch_size: int = 512,
+        passes: int = 1,
+        *,
+        columns: ColumnChoice = None,
+        shuffle: bool = True,
+        seed: int = 0,
+        drop_last: bool = False,
+        batches_per_task: int | None = None,
+        prefetch: int = 1,
+        format: str | None = None,
+        separator: str | None = None,
+        header: bool | None = None,
+    ) -> Dataset:
+        """Creates it, or opens it if it exists. All trainers may call this at once.
+
+        `source` is one or more shell patterns, whose list of files is frozen now, or a number of
+        rows for your own reader. `prefetch` is how many batches this trainer may hold unpushed.
+        `columns` and the last three are as for `gradwell.read`.
+        """
+        if batches_per_task is not None:
+            batches_per_task = _arguments.whole("batches_per_task", batches_per_task, least=1)
+        batching = _arguments.settings(
+            batch_size=_arguments.whole("batch_size", batch_size, least=1),
+            passes=_arguments.whole("passes", passes, least=1, bits=32),
+            shuffle=_arguments.flag("shuffle", shuffle),
+            seed=_arguments.whole("seed", seed),
+            drop_last=_arguments.flag("drop_last", drop_last),
+            batches_per_task=batches_per_task,
+            prefetch=_arguments.whole("prefetch", prefetch, least=1),
+        )
+        options = FileOptions(columns, format, separator, header)
+        name = _arguments.text("name", name)
+        if isinstance(source, numbers.Integral):
+            rows = _arguments.whole("the number of rows", source, least=1)
+            return _dataset.open_counted(self._connection, name, rows, batching, options)
+        patterns = _arguments.paths("source", source)
+        return _dataset.open_files(self._connection, name, patterns, batching, options)
+
+    def initialize(
+        self, selected: bool = True, group: str = "default"
+    ) -> contextlib.AbstractContextManager[bool]:
+        """Creates and fills many parameters as one unit, once in the cluster's life for a group.
+
+        Of the trainers that are `selected`, one gets True. The others wait until its block has
+        ended, and get False. If it raises or dies, nobody sees what it made, and another is
+        elected. So is another if it is silent for a lease, and its block then raises Error.
+        """
+        selected, group = _arguments.flag("selected", selected), _arguments.text("group", group)
+        return self._hold(lambda: self._handle.initialize(selected, group))
+
+    def once(self, name: str) -> contextlib.AbstractContextManager[bool]:
+        """Gives True to one trainer. The others wait until its block has ended, and get False.
+
+        If it raises, dies or is silent for a lease, another gets True, so the block must be safe
+        to repeat.
+        """
+        name = _arguments.text("name", name)
+        return self._hold(lambda: self._handle.once(name))
+
+    @contextlib.contextmanager
+    def _hold(self, stand: Callable[[], _core.Initialization | _core.SoleAction]) -> Iterator[bool]:
+        election = stand()
+        try:
+            self._connection.waits += 1
+            yield election.won
+            election.finish()
+        finally:
+            election.abandon()
+
+    def checkpoint(self) -> str:
+        """Has the cluster take a checkpoint, while training goes on, and returns its path."""
+        return os.fsdecode(self._handle.checkpoint())
+
+    def save(self, path: Path) -> None:
+        """Writes every parameter's weights to one safetensors file, replaced atomically."""
+        self._handle.save(_arguments.path("path", path))
+
+    def load(self, path: Path) -> None:
+        """Makes the parameters in such a file read as they do there, and creates those missing."""
+        self._handle.load(_arguments.path("path", path))
+        self._connection.waits += 1
+
+
+def _writes(given: Writes) -> list[Operand]:
+    operands: list[Operand] = []
+    for parameter, values in _arguments.pairs("what is pushed", given):
+        if isinstance(parameter, Tensor):
+            operands.append((parameter, None, values))
+        elif not isinstance(parameter, Table):
+            _arguments.refuse("what is pushed to", "a Tensor or a Table", parameter)
+        elif _arguments.is_pair(values):
+            operands.append((parameter, values[0], values[1]))
+        else:
+            _arguments.refuse(f'a push to the table "{parameter.name}"', "(ids, rows)", values)
+    return operands
+
+
+def _reads(given: Reads, out: Sequence[ArrayLike] | None) -> list[Operand]:
+    items = _arguments.listed("what is pulled", given)
+    places = [None] * len(items) if out is None else _arguments.listed("out", out)
+    if len(places) != len(items):
+        raise InvalidArgument(f"out has {len(places)} entries, but {len(items)} are pulled")
+    operands: list[Operand] = []
+    for item, place in zip(items, places, strict=True):
+        if isinstance(item, Tensor):
+            operands.append((item, None, place))
+        elif _arguments.is_pair(item) and isinstance(item[0], Table):
+            operands.append((item[0], item[1], place))
+        else:
+            _arguments.refuse("each pull", "a tensor or (table, ids)", item)
+    return operands

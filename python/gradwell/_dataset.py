@@ -1,0 +1,150 @@
+"""Training data that the master hands out, so that each batch is applied exactly once."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from gradwell import _arguments, _core
+from gradwell._errors import InvalidArgument
+from gradwell._records import RecordFiles
+from gradwell._rows import Rows, Selection, Source
+from gradwell._sources import FileOptions, no_rows
+
+
+@dataclass
+class Connection:
+    handle: _core.Client
+    # Counts the barriers, elections and loads, after which any local copy of weights is stale.
+    waits: int = 0
+
+
+class Batch(Rows):
+    """Rows that are to be pushed, or skipped. More than one trainer may read them, but only one
+    push takes effect."""
+
+    data: Any = None
+    """What a loader's `transform` made of it."""
+
+    def __init__(self, source: Source, handle: _core.Batch) -> None:
+        where = handle.indices(), handle.pass_index, handle.range
+        super().__init__(
+            source, Selection(*where, handle.records(), handle.files(), handle.lines())
+        )
+        self._handle = handle
+
+    def skip(self) -> None:
+        """Counts the batch as trained, with no update."""
+        self._handle.skip()
+
+
+def handle_of(batch: object) -> _core.Batch:
+    if isinstance(batch, Rows) and not isinstance(batch, Batch):
+        raise InvalidArgument("only a dataset's batches can be pushed, not those of gradwell.read")
+    return _arguments.instance("batch", batch, Batch)._handle
+
+
+class Dataset:
+    """One trainer's share of a dataset. A loop over it ends once all trainers have finished.
+
+    It never waits for this trainer's own batches: with `prefetch` above 1 a loop may end early, so
+    push what you hold and loop again until `ended`. Leaving a loop hands its tasks back, and
+    leaving it by an exception counts them as failed.
+    """
+
+    def __init__(self, connection: Connection, handle: _core.Dataset, source: Source) -> None:
+        self._connection = connection
+        self._handle = handle
+        self._source = source
+        self._ended = False
+
+    @property
+    def rows(self) -> int:
+        return self._handle.rows
+
+    @property
+    def tasks(self) -> int:
+        """In each pass."""
+        return self._handle.tasks
+
+    @property
+    def batches(self) -> int:
+        """In each pass, among all trainers."""
+        return self._handle.batches
+
+    @property
+    def ended(self) -> bool:
+        """Whether the last loop ran out because its pass, or every pass, is trained."""
+        return self._ended
+
+    def __iter__(self) -> Iterator[Batch]:
+        return _Batches(self, None)
+
+    def passes(self) -> Iterator["Pass"]:
+        """Each pass in turn. None starts until all trainers have finished the one before."""
+        return (Pass(self, index) for index in range(self._handle.passes))
+
+    def _next(self, pass_index: int | None, read_ahead: int = 0) -> Batch | None:
+        handle, self._ended = self._handle.next(pass_index, read_ahead)
+        self._connection.waits += self._ended
+        return None if handle is None else Batch(self._source, handle)
+
+
+@dataclass(frozen=True)
+class Pass:
+    dataset: Dataset
+    index: int
+
+    def __iter__(self) -> Iterator[Batch]:
+        return _Batches(self.dataset, self.index)
+
+
+class _Batches(Iterator[Batch]):
+    """Not a generator, which would hide from its Loop the exception that it is dropped for."""
+
+    def __init__(self, dataset: Dataset, pass_index: int | None) -> None:
+        self._dataset = dataset
+        self._pass_index = pass_index
+        self._loop = _core.Loop(dataset._handle)
+
+    def __next__(self) -> Batch:
+        try:
+            batch = self._dataset._next(self._pass_index)
+        except KeyboardInterrupt:
+            self._loop.leave(False)  # The traceback keeps this iterator alive.
+            raise
+        if batch is None:
+            self._loop.finish()
+            raise StopIteration
+        return batch
+
+
+def open_counted(
+    connection: Connection, name: str, rows: int, batching: list[str], options: FileOptions
+) -> Dataset:
+    if any(value is not None for value in vars(options).values()):
+        raise InvalidArgument(
+            f'dataset "{name}" is a number of rows, so it has no columns or format'
+        )
+    handle = _core.open_dataset(connection.handle, name, [], [], rows, batching)
+    return Dataset(connection, handle, Source())
+
+
+def open_files(
+    connection: Connection,
+    name: str,
+    patterns: list[bytes],
+    batching: list[str],
+    options: FileOptions,
+) -> Dataset:
+    # What the patterns match by now does not matter once the dataset exists.
+    ranges = _core.find_ranges(connection.handle, name, patterns)
+    if ranges is None:
+        ranges = options.row_groups(patterns)
+        if ranges == []:
+            raise no_rows(patterns)
+    settings = batching + options.settings()
+    handle = _core.open_dataset(connection.handle, name, patterns, ranges or [], 0, settings)
+    if stored := handle.ranges():
+        return Dataset(connection, handle, options.parquet_files(stored))
+    used = [file for file, rows in enumerate(handle.rows_of_files()) if rows > 0]
+    return Dataset(connection, handle, RecordFiles(handle.files(), used, options.columns))

@@ -1,0 +1,68 @@
+"""Saved models, read with no cluster."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from gradwell import _arguments, _arrays, _core
+from gradwell._arguments import Path
+from gradwell._arrays import Array, ArrayLike
+from gradwell._errors import InvalidArgument
+
+
+class NoSuchParameter(InvalidArgument, KeyError):
+    __str__ = Exception.__str__
+
+
+class SavedTable:
+    """`ids` are ascending, and `values` has a row for each. Both are read-only."""
+
+    def __init__(self, model: _core.Model, name: str) -> None:
+        self._model = model
+        self.name = name
+        self.ids: Array = model.entry(f"{name}.ids")
+        self.values: Array = model.entry(f"{name}.values")
+        self.dim: int = self.values.shape[1]
+
+    def pull(self, ids: ArrayLike, out: ArrayLike = None) -> Array:
+        """As a pull from the live table: an id that has no row reads as its initial value."""
+        action = f'pull from "{self.name}"'
+        ids = _arrays.as_ids(ids, action)
+        rows = self._model.read_rows(self.name, ids).reshape(*ids.shape, self.dim)
+        if out is None:
+            return rows
+        place = _arrays.as_destination(out, np.dtype(np.float32), action, "table")
+        if place.shape not in (rows.shape, (ids.size, self.dim)):
+            raise InvalidArgument(f"{action}: out has shape {place.shape}, not {rows.shape}")
+        place[...] = rows.reshape(place.shape)
+        return place
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+
+class Model(Mapping[str, Any]):
+    """A read-only array for each tensor's name, and a SavedTable for each table's."""
+
+    def __init__(self, handle: _core.Model) -> None:
+        self._parameters = {
+            name: SavedTable(handle, name) if is_table else handle.entry(name)
+            for name, is_table in handle.parameters()
+        }
+
+    def __getitem__(self, name: str) -> Any:
+        if name not in self._parameters:
+            raise NoSuchParameter(f"the model has no {name!r}; it has {', '.join([*self][:50])}")
+        return self._parameters[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._parameters)
+
+    def __len__(self) -> int:
+        return len(self._parameters)
+
+
+def load_model(path: Path) -> Model:
+    """Checks a file that `Client.save` or the command line wrote, and maps it into memory."""
+    return Model(_core.load_model(_arguments.path("path", path)))

@@ -1,0 +1,100 @@
+"""Finding out what kind of files some patterns name, and reading them with no cluster."""
+
+import importlib.util
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from gradwell import _arguments, _core
+from gradwell._arguments import Path
+from gradwell._columns import ColumnChoice
+from gradwell._errors import Error, InvalidArgument
+from gradwell._records import RecordFiles
+from gradwell._rows import Rows
+
+if TYPE_CHECKING:
+    from gradwell._parquet import ParquetFiles
+
+
+@dataclass(frozen=True)
+class FileOptions:
+    columns: ColumnChoice
+    format: str | None
+    separator: str | None
+    header: bool | None
+
+    def __post_init__(self) -> None:
+        for name in ("format", "separator"):
+            if (value := getattr(self, name)) is not None:
+                _arguments.text(name, value)
+        if self.header is not None:
+            _arguments.flag("header", self.header)
+
+    def settings(self) -> list[str]:
+        kind = None if self.format == "parquet" else self.format
+        header = None if self.header is None else bool(self.header)
+        return _arguments.settings(format=kind, separator=self.separator, header=header)
+
+    def row_groups(self, patterns: list[bytes]) -> list[tuple[bytes, int]] | None:
+        """As the ranges of a dataset, or None if the files are not Parquet."""
+        if self.format not in (None, "parquet"):
+            return None
+        # Some writers leave empty marker files, such as _SUCCESS.
+        paths = [path for path in _core.expand(patterns) if _start_of(path) != b""]
+        if self.format is None and not (paths and _start_of(paths[0]) == b"PAR1\x15"):
+            return None
+        _require_pyarrow()
+        from gradwell._parquet import find_row_groups
+
+        return [group.as_range() for group in find_row_groups(paths)]
+
+    def parquet_files(self, ranges: Sequence[tuple[bytes, int]]) -> "ParquetFiles":
+        _require_pyarrow()
+        from gradwell._parquet import ParquetFiles, RowGroup
+
+        return ParquetFiles([RowGroup.from_range(*each) for each in ranges], self.columns)
+
+
+def _start_of(path: bytes) -> bytes | None:
+    """None for what is not a readable file, which its reader then explains."""
+    if not os.path.isfile(path) or not os.access(path, os.R_OK):
+        return None
+    with open(path, "rb") as file:
+        return file.read(5)
+
+
+def _require_pyarrow() -> None:
+    if importlib.util.find_spec("pyarrow") is None:
+        raise Error("reading Parquet needs pyarrow: pip install 'gradwell[parquet]'")
+
+
+def no_rows(patterns: list[bytes]) -> InvalidArgument:
+    return InvalidArgument(f"{', '.join(map(os.fsdecode, patterns))} has no rows")
+
+
+def read(
+    source: Path | Iterable[Path],
+    batch_size: int = 512,
+    *,
+    columns: ColumnChoice = None,
+    format: str | None = None,
+    separator: str | None = None,
+    header: bool | None = None,
+) -> Iterator[Rows]:
+    """Reads the files that some shell patterns name, in order, with no cluster.
+
+    `columns` chooses some by name, or is a dict that gives their types too. The last three say how
+    to read the files where detection is not enough.
+    """
+    patterns = _arguments.paths("source", source)
+    batch_size = _arguments.whole("batch_size", batch_size, least=1)
+    options = FileOptions(columns, format, separator, header)
+    files: ParquetFiles | RecordFiles
+    if ranges := options.row_groups(patterns):
+        files = options.parquet_files(ranges)
+    elif ranges is None and (found := _core.sniff(_core.expand(patterns), options.settings())):
+        files = RecordFiles(found, range(len(found)), columns)
+    else:
+        raise no_rows(patterns)
+    return (Rows(files, selection) for selection in files.scan(batch_size))

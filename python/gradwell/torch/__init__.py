@@ -1,0 +1,16 @@
+"""Trains a PyTorch model whose weights live in Gradwell.
+
+model = Net(users=gwt.Embedding("users", 32))
+optimizer = gwt.Optimizer(client, model, dense=gw.Adam(), sparse=gw.Adagrad(lr=0.05))
+for batch in client.dataset("clicks", "logs/*.parquet"):
+    optimizer.zero_grad()
+    loss(model, batch).backward()
+    optimizer.step(batch=batch)
+"""
+
+from gradwell.torch._loader import DataLoader
+from gradwell.torch._loading import load_model
+from gradwell.torch._modules import Embedding, EmbeddingBag
+from gradwell.torch._optimizer import Optimizer
+
+__all__ = ["DataLoader", "Embedding", "EmbeddingBag", "Optimizer", "load_model"]

@@ -1,0 +1,144 @@
+"""Prepares batches in worker processes, while this one owns the tasks."""
+
+from collections import deque
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch.utils.data
+
+from gradwell import _arguments, _core
+from gradwell._dataset import Batch, Dataset, Pass
+from gradwell._errors import InvalidArgument
+from gradwell._rows import Rows, Selection, Source
+
+
+class _Transform(torch.utils.data.Dataset[Any]):
+    def __init__(self, source: Source, transform: Callable[[Rows], Any]) -> None:
+        self._source = source
+        self._transform = transform
+
+    def __getitem__(self, selection: Selection) -> Any:
+        return self._transform(Rows(self._source, selection))
+
+
+class _ReadAhead:
+    """The sampler of PyTorch's loader, which gives its results in the same order."""
+
+    def __init__(self, dataset: Dataset) -> None:
+        self.dataset = dataset
+        self.pass_index: int | None = None
+        self.batches: deque[Batch] = deque()
+
+    def __iter__(self) -> Iterator[Selection]:
+        while (batch := self.dataset._next(self.pass_index, len(self.batches))) is not None:
+            self.batches.append(batch)
+            yield batch._selection
+
+
+def _all_columns(rows: Rows) -> dict[str, Any]:
+    return dict(rows.columns)
+
+
+def _as_it_is(data: Any) -> Any:
+    return data
+
+
+class DataLoader:
+    """Yields a dataset's batches, or one pass's, each with `transform(batch)` as its `data`.
+
+    The transform gets the batch's Rows, and by default makes a dict of all their columns. Workers
+    are forked at the first loop, and last as long as the loader. The batches that they are
+    preparing do not count against the dataset's `prefetch`. The last three arguments are as for
+    torch.utils.data.DataLoader.
+    """
+
+    def __init__(
+        self,
+        data: Dataset | Pass,
+        transform: Callable[[Rows], Any] | None = None,
+        num_workers: int = 0,
+        *,
+        prefetch_factor: int | None = None,
+        pin_memory: bool = False,
+        worker_init_fn: Callable[[int], None] | None = None,
+    ) -> None:
+        dataset = data.dataset if isinstance(data, Pass) else data
+        self._pass_index = data.index if isinstance(data, Pass) else None
+        _arguments.instance("data", dataset, Dataset)
+        if transform is not None and not callable(transform):
+            _arguments.refuse("transform", "a function", transform)
+        has_workers = _arguments.whole("num_workers", num_workers) > 0
+        if prefetch_factor is not None:
+            _arguments.whole("prefetch_factor", prefetch_factor, least=1)
+        self._ahead = _ReadAhead(dataset)
+        self._loops = 0
+        self._loader = torch.utils.data.DataLoader(
+            _Transform(dataset._source, transform or _all_columns),
+            batch_size=None,
+            sampler=self._ahead,
+            collate_fn=_as_it_is,
+            num_workers=num_workers,
+            multiprocessing_context="fork" if has_workers else None,
+            persistent_workers=has_workers,
+            prefetch_factor=prefetch_factor if has_workers else None,
+            pin_memory=pin_memory,
+            worker_init_fn=worker_init_fn,
+        )
+
+    def __iter__(self) -> Iterator[Batch]:
+        return _Prepared(self, self._pass_index)
+
+    def passes(self) -> Iterator["LoaderPass"]:
+        """As Dataset.passes(), with the same workers for all."""
+        return (LoaderPass(self, each.index) for each in self._ahead.dataset.passes())
+
+
+class LoaderPass:
+    def __init__(self, loader: DataLoader, index: int) -> None:
+        self._loader = loader
+        self.index = index
+
+    def __iter__(self) -> Iterator[Batch]:
+        return _Prepared(self._loader, self.index)
+
+
+class _Prepared(Iterator[Batch]):
+    """Not a generator, which would hide from its Loop the exception that it is dropped for."""
+
+    def __init__(self, loader: DataLoader, pass_index: int | None) -> None:
+        ahead = loader._ahead
+        if ahead.batches:
+            # An earlier loop's batches may never be pushed, and later ones would wait for them.
+            _core.Loop(ahead.dataset._handle).leave(False)
+            ahead.batches.clear()
+        ahead.pass_index = pass_index
+        loader._loops += 1
+        self._number = loader._loops
+        self._loader = loader
+        self._loop = _core.Loop(ahead.dataset._handle)
+        self._results: Iterator[Any] = iter(())
+
+    def __next__(self) -> Batch:
+        if self._number != self._loader._loops:
+            raise InvalidArgument("this loop over the loader has failed, or a later one has begun")
+        try:
+            batch = self._take()
+            if batch is None:
+                # The dataset does not wait while batches are read ahead. Now that none is, it may.
+                self._results = iter(self._loader._loader)
+                batch = self._take()
+        except BaseException as error:
+            self._number = 0
+            self._loop.leave(isinstance(error, Exception))  # The traceback keeps this alive.
+            raise
+        if batch is None:
+            self._loop.finish()
+            raise StopIteration
+        return batch
+
+    def _take(self) -> Batch | None:
+        for data in self._results:
+            batch = self._loader._ahead.batches.popleft()
+            batch.data = data
+            return batch
+        return None

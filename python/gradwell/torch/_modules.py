@@ -1,0 +1,187 @@
+"""Embeddings whose rows live in Gradwell's tables."""
+
+from typing import Any, Literal
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+
+from gradwell import _arguments, _arrays
+from gradwell._arrays import Array, ArrayLike
+from gradwell._columns import Ragged
+from gradwell._errors import InvalidArgument
+from gradwell._optimizers import (
+    Initializer,
+    Normal,
+    Optimizer,
+    initializer_settings,
+    optimizer_settings,
+)
+from gradwell.torch._compiling import uncompiled
+from gradwell.torch._table import Lookup, TableLink
+
+
+class TableModule(torch.nn.Module):
+    """It has no parameters of its own, so a local optimizer or DDP passes over it."""
+
+    def __init__(
+        self,
+        name: str,
+        dim: int,
+        *,
+        init: Initializer | None = None,
+        optimizer: Optimizer | None = None,
+        padding_idx: int | None = None,
+    ) -> None:
+        super().__init__()
+        self.name = _arguments.text("name", name)
+        self.dim = _arguments.whole(f'the dim of "{name}"', dim, least=1, bits=32)
+        initializer_settings(Normal() if init is None else init)
+        optimizer_settings(optimizer)
+        self.init = init
+        self.optimizer = optimizer
+        if padding_idx is not None:
+            padding_idx = _arguments.whole("padding_idx", padding_idx, least=-(2**63))
+        self.padding_idx = padding_idx
+        self._link: TableLink | None = None
+
+    @property
+    def embedding_dim(self) -> int:
+        return self.dim
+
+    def extra_repr(self) -> str:
+        padding = "" if self.padding_idx is None else f", padding_idx={self.padding_idx}"
+        return f"{self.name!r}, {self.dim}{padding}"
+
+    def _ids_of(self, ids: ArrayLike) -> Array:
+        values = ids.values if isinstance(ids, Ragged) else ids
+        return _arrays.as_ids(values, f'look up in "{self.name}"').view(np.int64)
+
+    def _look_up(self, given: ArrayLike, ids: Array) -> Lookup:
+        if self._link is None:
+            raise InvalidArgument(
+                f'"{self.name}" has no table yet: give its model to gradwell.torch.Optimizer, or '
+                "to gradwell.torch.load_model"
+            )
+        padding = None if self.padding_idx is None else (self.padding_idx + 2**63) % 2**64 - 2**63
+        device = given.device if isinstance(given, torch.Tensor) else torch.device("cpu")
+        return self._link.look_up(ids, padding, device)
+
+
+class Embedding(TableModule):
+    """torch.nn.Embedding for any 64-bit id. Modules with one name share one table.
+
+    Rows start as `init`, by default Normal(std=0.01). `optimizer` replaces the Optimizer's `sparse`
+    one. `padding_idx` is an id, and not counted from the end; it reads as zero and never trains.
+    """
+
+    @uncompiled
+    def forward(self, input: ArrayLike) -> torch.Tensor:
+        """Returns float32 on the ids' device, in their shape with `dim` added."""
+        found = self._look_up(input, self._ids_of(input))
+        return F.embedding(found.positions, found.weight, found.padding)
+
+
+class EmbeddingBag(TableModule):
+    """torch.nn.EmbeddingBag for any 64-bit id, with the arguments of Embedding too."""
+
+    def __init__(
+        self,
+        name: str,
+        dim: int,
+        mode: Literal["sum", "mean", "max"] = "mean",
+        *,
+        init: Initializer | None = None,
+        optimizer: Optimizer | None = None,
+        padding_idx: int | None = None,
+        include_last_offset: bool = False,
+    ) -> None:
+        super().__init__(name, dim, init=init, optimizer=optimizer, padding_idx=padding_idx)
+        if _arguments.text("mode", mode) not in ("sum", "mean", "max"):
+            _arguments.refuse("mode", '"sum", "mean" or "max"', mode)
+        self.mode = mode
+        self.include_last_offset = _arguments.flag("include_last_offset", include_last_offset)
+
+    def extra_repr(self) -> str:
+        return f"{super().extra_repr()}, mode={self.mode!r}"
+
+    @uncompiled
+    def forward(
+        self, input: ArrayLike, offsets: ArrayLike = None, per_sample_weights: ArrayLike = None
+    ) -> torch.Tensor:
+        """Takes a bag in each row, flat ids with `offsets`, or a Ragged. An empty bag is zero."""
+        ids = self._ids_of(input)
+        if isinstance(input, Ragged) and offsets is None:
+            starts = self._starts_of(ids, input.offsets, has_last=False)
+        else:
+            starts = self._starts_of(ids, offsets, self.include_last_offset)
+        weights = None if per_sample_weights is None else self._weights_of(ids, per_sample_weights)
+        found = self._look_up(input.values if isinstance(input, Ragged) else input, ids)
+        device = found.weight.device
+        if len(starts) == 0 or ids.size == 0:
+            return found.weight.new_zeros(len(starts), self.dim) + found.weight.sum()
+        return F.embedding_bag(
+            found.positions.flatten(),
+            found.weight,
+            torch.tensor(starts, device=device),
+            mode=self.mode,
+            per_sample_weights=None if weights is None else weights.to(device).flatten(),
+            padding_idx=found.padding,
+        )
+
+    def _refuse(self, problem: str) -> InvalidArgument:
+        return InvalidArgument(f'look up in "{self.name}": {problem}')
+
+    def _starts_of(self, ids: Array, offsets: ArrayLike, has_last: bool) -> Array:
+        """PyTorch's kernels trust the offsets, and may crash on wrong ones."""
+        if ids.ndim == 2 and offsets is None:
+            return np.arange(len(ids)) * ids.shape[1]
+        if ids.ndim != 1 or offsets is None:
+            raise self._refuse(
+                f"ids have shape {ids.shape}, but must have two axes, or one and offsets"
+            )
+        subject = f'look up in "{self.name}": offsets'
+        starts = _arrays.as_values(offsets, np.dtype(np.int64), subject, "type of an offset")
+        if starts.ndim != 1:
+            raise self._refuse(f"offsets have shape {starts.shape}, but must have one axis")
+        bounds = starts if has_last else np.append(starts, len(ids))
+        if (
+            len(bounds) == 0
+            or bounds[0] != 0
+            or bounds[-1] != len(ids)
+            or (bounds[1:] < bounds[:-1]).any()
+        ):
+            end = "to" if has_last else "to at most"
+            raise self._refuse(f"offsets must rise from 0 {end} {len(ids)}, the number of ids")
+        return np.asarray(bounds[:-1])
+
+    def _weights_of(self, ids: Array, given: ArrayLike) -> torch.Tensor:
+        if self.mode != "sum":
+            raise self._refuse(f'per_sample_weights need the mode "sum", not "{self.mode}"')
+        weights = given.values if isinstance(given, Ragged) else given
+        if not isinstance(weights, torch.Tensor):
+            subject = f'look up in "{self.name}": per_sample_weights'
+            weights = torch.tensor(_arrays.as_values(weights, np.dtype("f4"), subject, "table"))
+        if weights.shape != ids.shape:
+            shape = tuple(weights.shape)
+            raise self._refuse(f"per_sample_weights have shape {shape}, but ids have {ids.shape}")
+        return weights.float()
+
+
+def modules_by_table(model: torch.nn.Module) -> dict[str, list[TableModule]]:
+    found: dict[str, list[TableModule]] = {}
+    for module in model.modules():
+        if isinstance(module, TableModule):
+            found.setdefault(module.name, []).append(module)
+    return found
+
+
+def shared_setting(modules: list[TableModule], setting: str) -> Any:
+    """What those of a table's modules that give the setting agree on, or None."""
+    values = [value for module in modules if (value := getattr(module, setting)) is not None]
+    for value in values:
+        if value != values[0]:
+            raise InvalidArgument(
+                f'modules that share "{modules[0].name}" have the {setting} {values[0]} and {value}'
+            )
+    return values[0] if values else None

@@ -1,0 +1,130 @@
+"""Keeps a model's dense weights as fresh as its next forward needs, in few round trips."""
+
+import weakref
+from collections.abc import Callable, Sequence
+
+import torch
+
+from gradwell._arrays import Array
+from gradwell._client import Client
+from gradwell._dataset import Batch, handle_of
+from gradwell._errors import warn
+from gradwell._parameters import Operand, update
+from gradwell.torch._compiling import uncompiled
+from gradwell.torch._dense import DenseLink
+from gradwell.torch._staging import finish_copies
+
+
+class _Hook:
+    """Does nothing once its owner is gone, nor in a copy or a pickle of the model."""
+
+    def __init__(self, method: Callable[[], None] | None = None) -> None:
+        self._method = None if method is None else weakref.WeakMethod(method)
+
+    @uncompiled
+    def __call__(self, *arguments: object) -> None:
+        if self._method is not None and (method := self._method()) is not None:
+            method()
+
+    def __reduce__(self) -> tuple[type["_Hook"], tuple[()]]:
+        return _Hook, ()
+
+
+class Weights:
+    """After a step the weights are stale, and the model's next forward pulls them. A model that
+    is used without a call of itself has no such moment, so then each step pulls them."""
+
+    def __init__(self, client: Client, model: torch.nn.Module, links: list[DenseLink]) -> None:
+        self._client = client
+        self._links = links
+        self._fresh_at: int | None = None
+        self._was_asked = False
+        if links:
+            model.register_forward_pre_hook(_Hook(self.refresh))
+            model.register_state_dict_pre_hook(_Hook(self._pull_if_stale))  # type: ignore[no-untyped-call]
+            model.register_load_state_dict_post_hook(_Hook(self._note_loaded))  # type: ignore[no-untyped-call]
+
+    def _is_stale(self) -> bool:
+        return self._fresh_at != self._client._connection.waits
+
+    def refresh(self) -> None:
+        self._was_asked = True
+        self._pull_if_stale()
+
+    def _pull_if_stale(self) -> None:
+        if self._is_stale():
+            self.pull()
+
+    def _note_loaded(self) -> None:
+        warn(
+            "load_state_dict() changes only this trainer's copy of the weights, until its next "
+            "step: load them before making the Optimizer, or with Client.load()"
+        )
+        self._fresh_at = self._client._connection.waits
+        for link in self._links:
+            link.note_agreed()
+
+    def pull(self) -> None:
+        self._exchange([], [], self._unchanged(), [], None)
+
+    def pull_beside(self, rows: Sequence[Operand]) -> list[Array]:
+        """Pulls those rows, and the weights too if they are stale."""
+        self._was_asked = True
+        return self._exchange([], [], self._unchanged() if self._is_stale() else None, rows, None)
+
+    def _unchanged(self) -> list[DenseLink]:
+        """A pull must not overwrite what the next step is to assign."""
+        return [link for link in self._links if not link.has_changed()]
+
+    def push_beside(self, rows: Sequence[Operand], batch: Batch | None) -> None:
+        """Pushes those rows' gradients with the weights' own, and assigns what was changed."""
+        gradients: list[Operand] = [
+            (link.remote, None, link.stage(local.grad))
+            for link in self._links
+            if (local := link.local).requires_grad and local.grad is not None
+        ]
+        changed = [link for link in self._links if link.has_changed()]
+        assignments: list[Operand] = [
+            (link.remote, None, link.stage(link.local)) for link in changed
+        ]
+        finish_copies(link.local.device for link in self._links)
+        # What is being assigned may be sent from the memory that a pull would fill.
+        pulled = None if self._was_asked else [link for link in self._links if link not in changed]
+        self._fresh_at = None
+        self._exchange([*gradients, *rows], assignments, pulled, [], batch)
+        self._was_asked = False
+        for link in changed:
+            link.note_agreed()
+
+    def undo_changes(self) -> None:
+        """For a batch that is not applied, whose statistics may have overflowed."""
+        for link in self._links:
+            link.undo_change()
+
+    def _exchange(
+        self,
+        gradients: Sequence[Operand],
+        assignments: Sequence[Operand],
+        pulled: list[DenseLink] | None,
+        rows: Sequence[Operand],
+        batch: Batch | None,
+    ) -> list[Array]:
+        handle = None if batch is None else handle_of(batch)
+        links = pulled or []
+        outputs: list[Operand] = [(link.remote, None, link.destination()) for link in links]
+        waits = self._client._connection.waits
+        try:
+            results = update(
+                self._client._handle, gradients, assignments, [*outputs, *rows], handle
+            )
+        except BaseException:
+            # Part of a pull is not this trainer's change.
+            for link in links:
+                link.note_agreed()
+            raise
+        for link, values in zip(links, results, strict=False):
+            link.deliver(values)
+        finish_copies(link.local.device for link in links)
+        if pulled is not None:
+            self._fresh_at = waits
+        return results[len(links) :]

@@ -1,0 +1,53 @@
+#include "client/open_dataset.h"
+
+#include "base/fail.h"
+#include "client/dataset_reader.h"
+#include "data/csv.h"
+#include "data/indexing.h"
+
+namespace gradwell {
+namespace {
+
+constexpr uint64_t kMaxRows = uint64_t{1} << 56;
+constexpr size_t kMaxBatchRows = size_t{1} << 24;
+
+}  // namespace
+
+LayoutHints HintsOf(const DatasetOptions& options) {
+  LayoutHints hints = {.separator = options.separator, .has_header = options.header};
+  if (options.separator) CheckSeparator(*options.separator);
+  if (options.format) {
+    hints.format = FormatNamed(*options.format);
+    if (!hints.format) Fail("there is no format {}", Quoted(*options.format));
+  }
+  return hints;
+}
+
+Dataset OpenDatasetOf(const Client& client, std::string_view name, Manifest wanted,
+                      const DatasetOptions& options) {
+  ClientCore& core = *ClientCore::Of(client);
+  if (options.batch_size == 0 || options.batch_size > kMaxBatchRows || options.passes == 0 ||
+      options.prefetch == 0) {
+    Fail("dataset {}: batch_size must be from 1 to {}, and passes and prefetch at least 1",
+         Quoted(name), kMaxBatchRows);
+  }
+  for (const RowRange& range : wanted.ranges) {
+    wanted.rows = std::min(wanted.rows + std::min(range.rows, kMaxRows + 1), kMaxRows + 1);
+  }
+  if ((wanted.patterns.empty() && wanted.rows == 0) || wanted.rows > kMaxRows) {
+    Fail("dataset {} must have files, or from 1 to {} rows", Quoted(name), kMaxRows);
+  }
+  wanted.batching = {options.batch_size, options.passes,    options.shuffle,
+                     options.seed,       options.drop_last, options.batches_per_task};
+  const LayoutHints hints = HintsOf(options);
+  const auto index = [&] {
+    return IndexFiles(ExpandPatterns(wanted.patterns), hints, core.options().check_interrupt);
+  };
+  Waiter waiter = core.NewWaiter();
+  return DatasetReader::Open(
+      client,
+      OpenStoredDataset(core.membership("a dataset"), std::string(name), {wanted, index}, waiter),
+      options.prefetch);
+}
+
+}  // namespace gradwell

@@ -1,0 +1,58 @@
+// A batch of records as columns of numbers or text.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "data/layout.h"
+
+namespace gradwell {
+
+enum class CellType { kInt64, kUInt64, kFloat64, kText };
+
+using Numbers = std::variant<std::vector<int64_t>, std::vector<uint64_t>, std::vector<double>>;
+
+// CSV rows have their files' columns. LIBSVM and libffm rows have one, the label, and features.
+class Cells {
+ public:
+  struct Features {
+    std::vector<uint64_t> ids;
+    std::vector<float> values;
+    std::vector<int64_t> starts;  // Of each row.
+  };
+
+  // The layout must outlive this. Throws InvalidArgument, naming the line, if the row is malformed.
+  void Add(const Layout& layout, const Record& record);
+
+  // These throw InvalidArgument if a row's file has no such column.
+  std::vector<std::string_view> Texts(std::string_view column) const;
+  // The first type that holds every cell exactly. A column with no value, or with a number that is
+  // padded with zeros, is text.
+  CellType Detect(std::string_view column) const;
+  // A missing float is a NaN. Unless `strict`, whole numbers become floats where one is missing or
+  // is a fraction. Throws InvalidArgument, naming the line, for a cell that does not fit.
+  Numbers Parse(std::string_view column, CellType type, bool strict) const;
+
+  const Features& features() const { return features_; }
+
+ private:
+  struct Row {
+    const Layout* layout;
+    uint64_t line;
+    size_t first_cell;
+  };
+
+  void AddCell(std::string_view text);
+  [[noreturn]] void Reject(size_t row, std::string_view column, std::string_view problem) const;
+
+  std::vector<Row> rows_;
+  std::string text_;
+  std::vector<size_t> bounds_ = {0};  // Of the cells in `text_`.
+  Features features_;
+};
+
+}  // namespace gradwell

@@ -1,0 +1,33 @@
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+                OUTPUT_VARIABLE nanobind_DIR OUTPUT_STRIP_TRAILING_WHITESPACE)
+find_package(nanobind CONFIG REQUIRED)
+
+# The build tree holds a whole package, so that PYTHONPATH=build/release/python uses the checkout.
+set(package ${PROJECT_BINARY_DIR}/python/gradwell)
+file(MAKE_DIRECTORY ${package}/bin)
+file(CREATE_LINK ${PROJECT_BINARY_DIR}/gradwell ${package}/bin/gradwell SYMBOLIC)
+file(GLOB modules CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/python/gradwell/*)
+foreach(module IN LISTS modules)
+  cmake_path(GET module FILENAME name)
+  if(NOT name STREQUAL "__pycache__")
+    file(CREATE_LINK ${module} ${package}/${name} SYMBOLIC)
+  endif()
+endforeach()
+
+file(GLOB sources CONFIGURE_DEPENDS *.cc)
+nanobind_add_module(gradwell_python NB_DOMAIN gradwell NB_SUPPRESS_WARNINGS NOMINSIZE ${sources})
+target_link_libraries(gradwell_python PRIVATE gradwell_client)
+# Another extension in the same process may have its own protobuf, Asio or fmt.
+target_link_options(gradwell_python PRIVATE LINKER:--exclude-libs,ALL)
+target_compile_definitions(gradwell_python PRIVATE GRADWELL_VERSION="${PROJECT_VERSION}")
+set_target_properties(gradwell_python PROPERTIES OUTPUT_NAME _core
+                                                 LIBRARY_OUTPUT_DIRECTORY ${package})
+nanobind_add_stub(gradwell_stub MODULE _core OUTPUT ${package}/_core.pyi PYTHON_PATH ${package}
+                  DEPENDS gradwell_python)
+
+if(SKBUILD)
+  install(TARGETS gradwell_python LIBRARY DESTINATION gradwell)
+  install(TARGETS gradwell RUNTIME DESTINATION gradwell/bin)
+  install(FILES ${package}/_core.pyi DESTINATION gradwell)
+endif()

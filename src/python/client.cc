@@ -1,0 +1,92 @@
+// Connecting, elections and saving.
+#include "base/fail.h"
+#include "client/elections.h"
+#include "client/settings.h"
+#include "python/bindings.h"
+
+namespace gradwell::python {
+namespace {
+
+// An election that a `with` block holds open.
+template <class Kind>
+class Election {
+ public:
+  template <std::invocable Make>
+  explicit Election(const Make& make) : open_(std::in_place, make), won_((*open_)->won()) {}
+
+  bool won() const { return won_; }
+
+  // Either ends it, so that no two threads can be using it.
+  void Abandon() { Take(); }
+  void Finish() {
+    const std::optional<Held<Kind>> open = Take();
+    if (open && won_) WithoutGil([&] { (*open)->Finish(); });
+  }
+
+ private:
+  std::optional<Held<Kind>> Take() {
+    std::optional<Held<Kind>> taken = std::move(open_);
+    open_.reset();
+    return taken;
+  }
+
+  std::optional<Held<Kind>> open_;
+  bool won_;
+};
+
+template <class Kind>
+void BindElection(nb::module_& module, const char* name) {
+  nb::class_<Election<Kind>>(module, name)
+      .def_prop_ro("won", &Election<Kind>::won)
+      .def("finish", &Election<Kind>::Finish)
+      .def("abandon", &Election<Kind>::Abandon);
+}
+
+ClientHandle Connect(const std::string& address, const SettingList& settings) {
+  ClientOptions options = ReadClientOptions(settings);
+  options.check_interrupt = CheckSignals;
+  return ClientHandle([&] { return Client::Connect(address, options); });
+}
+
+Election<Initialization> Initialize(const ClientHandle& client, bool selected,
+                                    const std::string& group) {
+  return Election<Initialization>(
+      [&] { return Initialization(ClientCore::Of(*client), selected, group); });
+}
+
+Election<SoleAction> Once(const ClientHandle& client, const std::string& name) {
+  return Election<SoleAction>([&] { return SoleAction(ClientCore::Of(*client), name); });
+}
+
+bool IsInitializing(const ClientHandle& client) {
+  return ClientCore::Of(*client)->current_turn() != nullptr;
+}
+
+nb::bytes TakeCheckpoint(const ClientHandle& client) {
+  return BytesFrom(WithoutGil([&] { return client->Checkpoint(); }));
+}
+
+void Save(const ClientHandle& client, const nb::bytes& path) {
+  WithoutGil([&, path = PathOf(path)] { client->Save(path); });
+}
+
+void Load(const ClientHandle& client, const nb::bytes& path) {
+  WithoutGil([&, path = PathOf(path)] { client->Load(path); });
+}
+
+}  // namespace
+
+void BindClient(nb::module_& module) {
+  BindElection<Initialization>(module, "Initialization");
+  BindElection<SoleAction>(module, "SoleAction");
+  nb::class_<ClientHandle>(module, "Client")
+      .def("initialize", Initialize)
+      .def("is_initializing", IsInitializing)
+      .def("once", Once)
+      .def("checkpoint", TakeCheckpoint)
+      .def("save", Save)
+      .def("load", Load);
+  module.def("connect", Connect);
+}
+
+}  // namespace gradwell::python

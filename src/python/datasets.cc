@@ -1,0 +1,181 @@
+// Datasets, the loops over them, and their batches.
+#include "base/fail.h"
+#include "client/dataset_reader.h"
+#include "client/open_dataset.h"
+#include "client/settings.h"
+#include "membership/keys.h"
+#include "python/bindings.h"
+
+namespace gradwell::python {
+
+void SharedDataset::Use(const std::function<void(Dataset&)>& use) {
+  ClientCore::Of(client_)->CheckProcess();
+  if (user_ == std::this_thread::get_id()) Fail("a dataset cannot be used inside a call on itself");
+  std::unique_lock lock(mutex_, std::defer_lock);
+  while (!lock.try_lock_for(Waiter::kCheckInterval)) CheckSignals();
+  user_ = std::this_thread::get_id();
+  try {
+    use(dataset_);
+  } catch (...) {
+    user_ = std::thread::id();
+    throw;
+  }
+  user_ = std::thread::id();
+}
+
+namespace {
+
+using Ranges = std::vector<std::tuple<nb::bytes, uint64_t>>;
+
+const StoredDataset& StoredOf(const DatasetHandle& handle) {
+  return DatasetReader::Of((*handle)->dataset())->dataset();
+}
+
+// One `for` loop. Python tells an iterator that its loop was left only by dropping it, and only a
+// destructor in C can then see whether an exception is on its way.
+class Loop {
+ public:
+  explicit Loop(const DatasetHandle& handle)
+      : owner_(nb::find(handle)), dataset_(handle->get()), number_(++dataset_->loops) {}
+  Loop(const Loop&) = delete;
+  Loop& operator=(const Loop&) = delete;
+  ~Loop() {
+    PyObject* const raised = PyErr_Occurred();
+    Leave(raised != nullptr && PyErr_GivenExceptionMatches(raised, PyExc_Exception) != 0 &&
+          PyErr_GivenExceptionMatches(raised, PyExc_StopIteration) == 0);
+  }
+
+  // Its batches may still be pushed after it has run out.
+  void Finish() { number_ = 0; }
+
+  void Leave(bool failed) {
+    if (std::exchange(number_, 0) != dataset_->loops) return;
+    TidyWithoutGil([&] {
+      try {
+        dataset_->Use(
+            [&](Dataset& data) { DatasetReader::Of(data)->HandBack(failed ? kLoopFailed : ""); });
+      } catch (const std::exception&) {
+        // A forked child has nothing to hand back.
+      }
+    });
+  }
+
+ private:
+  nb::object owner_;
+  SharedDataset* dataset_;
+  uint64_t number_;
+};
+
+Ranges RangesOf(const Manifest& manifest) {
+  Ranges ranges;
+  for (const auto& [name, rows] : manifest.ranges) ranges.emplace_back(BytesFrom(name), rows);
+  return ranges;
+}
+
+std::vector<std::string> PathsOf(const std::vector<nb::bytes>& paths) {
+  std::vector<std::string> texts(paths.size());
+  std::transform(paths.begin(), paths.end(), texts.begin(), PathOf);
+  return texts;
+}
+
+// Those of the dataset, if it exists and was made from the same patterns.
+std::optional<Ranges> FindRanges(const ClientHandle& client, const std::string& name,
+                                 const std::vector<nb::bytes>& patterns) {
+  const std::shared_ptr<const StoredDataset> found = WithoutGil([&] {
+    keys::CheckName("a dataset", name);
+    ClientCore& core = *ClientCore::Of(*client);
+    Waiter waiter = core.NewWaiter();
+    return FindDataset(core.membership("a dataset").store(), name, waiter);
+  });
+  if (!found || found->manifest.patterns != PathsOf(patterns)) return std::nullopt;
+  return RangesOf(found->manifest);
+}
+
+DatasetHandle OpenDataset(const ClientHandle& client, const std::string& name,
+                          const std::vector<nb::bytes>& patterns, const Ranges& ranges,
+                          uint64_t rows, const SettingList& settings) {
+  Manifest wanted = {.patterns = PathsOf(patterns), .rows = rows};
+  for (const auto& [range, count] : ranges) wanted.ranges.push_back({PathOf(range), count});
+  return DatasetHandle([&] {
+    return std::make_shared<SharedDataset>(
+        *client, OpenDatasetOf(*client, name, wanted, ReadDatasetOptions(settings)));
+  });
+}
+
+Files FilesOf(const DatasetHandle& handle) {
+  auto layouts = std::make_shared<std::vector<Layout>>();
+  for (const IndexedFile& file : StoredOf(handle).manifest.files) layouts->push_back(file.layout);
+  return {std::move(layouts)};
+}
+
+std::vector<uint64_t> RowsOfFiles(const DatasetHandle& handle) {
+  std::vector<uint64_t> rows;
+  for (const IndexedFile& file : StoredOf(handle).manifest.files) rows.push_back(file.rows());
+  return rows;
+}
+
+// Returns whether the end has come too, since another thread may call next.
+std::tuple<std::optional<BatchHandle>, bool> Next(const DatasetHandle& handle,
+                                                  std::optional<uint32_t> pass, size_t read_ahead) {
+  std::optional<Batch> batch;
+  bool ended = false;
+  WithoutGil([&] {
+    (*handle)->Use([&](Dataset& data) {
+      batch = DatasetReader::Of(data)->Next(pass, read_ahead);
+      ended = data.ended();
+    });
+  });
+  if (!batch) return {std::nullopt, ended};
+  return {BatchHandle{*batch, nb::find(handle)}, ended};
+}
+
+std::vector<nb::bytes> RecordsOf(const BatchHandle& handle) {
+  std::vector<nb::bytes> records;
+  for (const std::string_view text : handle.batch.records()) records.push_back(BytesFrom(text));
+  return records;
+}
+
+NumpyArray IndicesOf(const BatchHandle& handle) {
+  return ArrayOf(
+      std::vector<int64_t>(handle.batch.indices().begin(), handle.batch.indices().end()));
+}
+
+void Skip(const BatchHandle& handle) {
+  WithoutGil(
+      [&, &shared = handle.shared()] { shared.Use([&](Dataset&) { handle.batch.Skip(); }); });
+}
+
+}  // namespace
+
+void BindDatasets(nb::module_& module) {
+  using OfBatch = const BatchHandle&;
+  nb::class_<BatchHandle>(module, "Batch")
+      .def_prop_ro("pass_index", [](OfBatch self) { return self.batch.pass_index(); })
+      .def_prop_ro("range", [](OfBatch self) { return self.batch.range(); })
+      .def("indices", IndicesOf)
+      .def("records", RecordsOf)
+      .def("files", [](OfBatch self) { return DatasetReader::DataOf(self.batch).files; })
+      .def("lines", [](OfBatch self) { return DatasetReader::DataOf(self.batch).lines; })
+      .def("skip", Skip);
+
+  using Self = const DatasetHandle&;
+  nb::class_<DatasetHandle>(module, "Dataset")
+      .def_prop_ro("rows", [](Self self) { return (*self)->dataset().rows(); })
+      .def_prop_ro("passes", [](Self self) { return (*self)->dataset().passes(); })
+      .def_prop_ro("tasks", [](Self self) { return (*self)->dataset().tasks(); })
+      .def_prop_ro("batches", [](Self self) { return (*self)->dataset().batches(); })
+      .def("ranges", [](Self self) { return RangesOf(StoredOf(self).manifest); })
+      .def("files", FilesOf)
+      .def("rows_of_files", RowsOfFiles)
+      .def("next", Next, nb::arg("pass_index").none(), nb::arg("read_ahead"));
+
+  nb::class_<Loop>(module, "Loop")
+      .def(nb::init<const DatasetHandle&>())
+      .def("finish", &Loop::Finish)
+      .def("leave", &Loop::Leave);
+
+  module.def("find_ranges", FindRanges);
+  module.def("open_dataset", OpenDataset);
+}
+
+}  // namespace gradwell::python

@@ -1,0 +1,135 @@
+// Reading data files with no cluster, and turning their records into columns.
+#include "base/fail.h"
+#include "client/open_dataset.h"
+#include "client/settings.h"
+#include "data/cells.h"
+#include "data/indexing.h"
+#include "data/record_reader.h"
+#include "python/bindings.h"
+
+namespace gradwell::python {
+namespace {
+
+const Layout& LayoutAt(const Files& files, size_t file) {
+  if (file >= files.layouts->size()) Fail("there is no file {}", file);
+  return (*files.layouts)[file];
+}
+
+std::vector<nb::bytes> Expand(const std::vector<nb::bytes>& patterns) {
+  std::vector<std::string> texts(patterns.size());
+  std::transform(patterns.begin(), patterns.end(), texts.begin(), PathOf);
+  std::vector<nb::bytes> paths;
+  for (const std::string& path : WithoutGil([&] { return ExpandPatterns(texts); })) {
+    paths.push_back(BytesFrom(path));
+  }
+  return paths;
+}
+
+Files SniffPaths(const std::vector<nb::bytes>& paths, const SettingList& settings) {
+  std::vector<std::string> texts(paths.size());
+  std::transform(paths.begin(), paths.end(), texts.begin(), PathOf);
+  return {std::make_shared<std::vector<Layout>>(WithoutGil(
+      [&] { return SniffFiles(texts, HintsOf(ReadDatasetOptions(settings)), CheckSignals); }))};
+}
+
+class FileReader {
+ public:
+  FileReader(Files files, size_t file)
+      : files_(std::move(files)), reader_(LayoutAt(files_, file)) {}
+
+  // Up to `count` more records, and their lines.
+  std::tuple<std::vector<nb::bytes>, std::vector<uint64_t>> Read(size_t count) {
+    std::vector<std::string> texts;
+    std::vector<uint64_t> lines;
+    WithoutGil([&] {
+      const std::lock_guard lock(mutex_);
+      for (std::optional<Record> record; texts.size() < count && (record = reader_.Next());) {
+        texts.emplace_back(record->text);
+        lines.push_back(record->line);
+      }
+    });
+    std::vector<nb::bytes> records(texts.size());
+    std::transform(texts.begin(), texts.end(), records.begin(), BytesFrom);
+    return {std::move(records), std::move(lines)};
+  }
+
+ private:
+  const Files files_;
+  std::mutex mutex_;
+  RecordReader reader_;
+};
+
+struct CellsHandle {
+  CellsHandle(Files of, const std::vector<size_t>& numbers, const std::vector<uint64_t>& lines,
+              const std::vector<nb::bytes>& records)
+      : files(std::move(of)) {
+    for (size_t row = 0; row < records.size(); ++row) {
+      cells.Add(LayoutAt(files, numbers.at(row)), {ViewOf(records[row]), lines.at(row)});
+    }
+  }
+
+  void AddWellFormed(const std::vector<size_t>& numbers, const std::vector<uint64_t>& lines,
+                     const std::vector<nb::bytes>& records) {
+    for (size_t row = 0; row < records.size(); ++row) {
+      try {
+        cells.Add(LayoutAt(files, numbers.at(row)), {ViewOf(records[row]), lines.at(row)});
+      } catch (const InvalidArgument&) {
+        continue;
+      }
+    }
+  }
+
+  Files files;
+  Cells cells;
+};
+
+std::vector<nb::str> TextsOf(const CellsHandle& self, const std::string& column) {
+  std::vector<nb::str> texts;
+  for (const std::string_view text : self.cells.Texts(column)) texts.push_back(MessageOf(text));
+  return texts;
+}
+
+NumpyArray NumbersOf(const CellsHandle& self, const std::string& column, CellType type,
+                     bool strict) {
+  return std::visit([](auto numbers) { return ArrayOf(std::move(numbers)); },
+                    self.cells.Parse(column, type, strict));
+}
+
+std::tuple<NumpyArray, NumpyArray, NumpyArray> FeaturesOf(const CellsHandle& self) {
+  const auto& [ids, values, starts] = self.cells.features();
+  return {ArrayOf(std::vector<int64_t>(ids.begin(), ids.end())), ArrayOf(values), ArrayOf(starts)};
+}
+
+}  // namespace
+
+void BindFiles(nb::module_& module) {
+  using Self = const Files&;
+  nb::class_<Files>(module, "Files")
+      .def("__len__", [](Self self) { return self.layouts->size(); })
+      .def("path", [](Self self, size_t file) { return BytesFrom(LayoutAt(self, file).path); })
+      .def("columns", [](Self self, size_t file) { return LayoutAt(self, file).columns; })
+      .def("format", [](Self self, size_t file) {
+        return std::string(FormatName(LayoutAt(self, file).format));
+      });
+  nb::class_<FileReader>(module, "FileReader")
+      .def(nb::init<Files, size_t>())
+      .def("read", &FileReader::Read);
+  nb::enum_<CellType>(module, "CellType")
+      .value("INT64", CellType::kInt64)
+      .value("UINT64", CellType::kUInt64)
+      .value("FLOAT64", CellType::kFloat64)
+      .value("TEXT", CellType::kText);
+  nb::class_<CellsHandle>(module, "Cells")
+      .def(nb::init<Files, const std::vector<size_t>&, const std::vector<uint64_t>&,
+                    const std::vector<nb::bytes>&>())
+      .def("detect", [](const CellsHandle& self,
+                        const std::string& column) { return self.cells.Detect(column); })
+      .def("add_well_formed", &CellsHandle::AddWellFormed)
+      .def("texts", TextsOf)
+      .def("numbers", NumbersOf)
+      .def("features", FeaturesOf);
+  module.def("expand", Expand);
+  module.def("sniff", SniffPaths);
+}
+
+}  // namespace gradwell::python

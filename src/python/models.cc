@@ -1,0 +1,44 @@
+// Saved models, read with no cluster.
+#include "base/fail.h"
+#include "checkpoint/model_file.h"
+#include "python/bindings.h"
+
+namespace gradwell::python {
+namespace {
+
+using ModelHandle = Held<ModelFile>;
+
+// Each with whether it is a table.
+std::vector<std::tuple<std::string, bool>> ListParameters(const ModelHandle& model) {
+  std::vector<std::tuple<std::string, bool>> list;
+  for (const auto& [name, spec] : model->specs()) list.emplace_back(name, spec.is_table);
+  return list;
+}
+
+ReadOnlyArray ViewEntry(const ModelHandle& model, const std::string& name) {
+  const auto& [dtype, shape, bytes] = model->file().arrays().at(name);
+  return ViewOf(bytes.data(), dtype, shape, nb::find(model));
+}
+
+NumpyArray ReadRows(const ModelHandle& model, const std::string& name, nb::handle given_ids) {
+  const SavedTable& table = model->tables().at(name);
+  Loans loans;
+  const std::span<const uint64_t> ids = loans.Ids(given_ids).span();
+  std::vector<float> rows(ids.size() * table.dim());
+  WithoutGil([&] { table.Read(ids, rows); });
+  return ArrayOf(std::move(rows));
+}
+
+}  // namespace
+
+void BindModels(nb::module_& module) {
+  nb::class_<ModelHandle>(module, "Model")
+      .def("parameters", ListParameters)
+      .def("entry", ViewEntry)
+      .def("read_rows", ReadRows);
+  module.def("load_model", [](const nb::bytes& path) {
+    return ModelHandle([path = PathOf(path)] { return ModelFile(path); });
+  });
+}
+
+}  // namespace gradwell::python

@@ -1,0 +1,99 @@
+// Tensors and tables, and the one call that moves their values.
+#include "client/settings.h"
+#include "python/bindings.h"
+
+namespace gradwell::python {
+namespace {
+
+using TensorOrTable = std::variant<Tensor, Table>;
+using ParameterHandle = Held<TensorOrTable>;
+// A tensor's ids are ignored.
+using Operands = std::vector<std::tuple<ParameterHandle&, nb::object, nb::object>>;
+
+const Parameter& BaseOf(const ParameterHandle& handle) {
+  return std::visit([](const Parameter& base) -> const Parameter& { return base; }, *handle);
+}
+
+const Spec& SpecOf(const ParameterHandle& handle) { return ClientCore::Of(BaseOf(handle)).spec(); }
+
+ParameterHandle OpenTensor(const ClientHandle& client, const std::string& name, nb::handle initial,
+                           const SettingList& optimizer) {
+  Loans loans;
+  return ParameterHandle([&, values = loans.Read(initial)] {
+    return client->OpenTensor(name, values, ReadOptimizer(optimizer));
+  });
+}
+
+ParameterHandle OpenTable(const ClientHandle& client, const std::string& name, size_t dim,
+                          const SettingList& optimizer, const SettingList& init) {
+  return ParameterHandle([&] {
+    return client->OpenTable(name, dim, ReadOptimizer(optimizer), ReadInitializer(init));
+  });
+}
+
+ParameterHandle GetParameter(const ClientHandle& client, const std::string& name, bool is_table) {
+  return ParameterHandle(
+      [&] { return is_table ? TensorOrTable(client->GetTable(name)) : client->GetTensor(name); });
+}
+
+template <class View>
+std::vector<Operand<View>> Borrow(const Operands& operands, Loans& loans,
+                                  View (Loans::*view_of)(nb::handle)) {
+  std::vector<Operand<View>> borrowed;
+  borrowed.reserve(operands.size());
+  for (const auto& [handle, ids, values] : operands) {
+    if (const Table* table = std::get_if<Table>(&*handle)) {
+      borrowed.emplace_back(*table, loans.Ids(ids), (loans.*view_of)(values));
+    } else {
+      borrowed.emplace_back(std::get<Tensor>(*handle), (loans.*view_of)(values));
+    }
+  }
+  return borrowed;
+}
+
+void Update(const ClientHandle& client, const Operands& to_push, const Operands& to_assign,
+            const Operands& to_pull, const BatchHandle* batch) {
+  Loans loans;
+  const Gradients gradients = Borrow(to_push, loans, &Loans::Read);
+  const Assignments assignments = Borrow(to_assign, loans, &Loans::Read);
+  const Outputs outputs = Borrow(to_pull, loans, &Loans::Write);
+  if (batch == nullptr) return WithoutGil([&] { client->Update(gradients, assignments, outputs); });
+  WithoutGil([&, &shared = batch->shared()] {
+    shared.Use([&](Dataset&) { client->Update(gradients, assignments, outputs, batch->batch); });
+  });
+}
+
+void SetRates(const ClientHandle& client,
+              const std::vector<std::tuple<ParameterHandle&, std::string>>& given) {
+  Rates rates;
+  for (const auto& [handle, lr] : given) rates.emplace_back(BaseOf(handle), ReadSchedule(lr));
+  WithoutGil([&] { client->SetLr(rates); });
+}
+
+uint64_t CountRows(const ParameterHandle& table) {
+  return WithoutGil([&] { return std::get<Table>(*table).CountRows(); });
+}
+
+NumpyArray ListIds(const ParameterHandle& table) {
+  return ArrayOf(WithoutGil([&] { return std::get<Table>(*table).ListIds(); }));
+}
+
+}  // namespace
+
+void BindParameters(nb::module_& module) {
+  using Self = const ParameterHandle&;
+  nb::class_<ParameterHandle>(module, "Parameter")
+      .def_prop_ro("name", [](Self self) { return SpecOf(self).name; })
+      .def_prop_ro("dtype", [](Self self) { return std::string(DTypeName(SpecOf(self).dtype)); })
+      .def_prop_ro("shape", [](Self self) { return SpecOf(self).shape; })
+      .def("count_rows", CountRows)
+      .def("list_ids", ListIds);
+  module.def("open_tensor", OpenTensor);
+  module.def("open_table", OpenTable);
+  module.def("get_parameter", GetParameter);
+  module.def("update", Update, nb::arg("client"), nb::arg("gradients"), nb::arg("assignments"),
+             nb::arg("outputs"), nb::arg("batch").none());
+  module.def("set_rates", SetRates);
+}
+
+}  // namespace gradwell::python

@@ -1,0 +1,140 @@
+// The C interface's edges. tests/packaging has a whole trainer in C.
+#include <gtest/gtest.h>
+
+#include <array>
+
+#include "gradwell/gradwell.h"
+#include "support/store_cluster.h"
+
+namespace gradwell {
+namespace {
+
+testing::AssertionResult IsRefused(gw_status status, std::string_view words) {
+  const std::string_view message = gw_last_error();
+  if (status == GW_INVALID_ARGUMENT && message.find(words) != std::string_view::npos) {
+    return testing::AssertionSuccess();
+  }
+  return testing::AssertionFailure() << "status " << status << ": " << message;
+}
+
+std::vector<const char*> Options(std::vector<const char*> settings) {
+  settings.push_back(nullptr);
+  return settings;
+}
+
+class CInterfaceTest : public testing::Test {
+ protected:
+  void SetUp() override {
+    ASSERT_EQ(gw_connect(cluster_.address().c_str(), Options({"timeout=inf"}).data(), &client_),
+              GW_OK);
+  }
+  // The client first, since the order is free.
+  void TearDown() override {
+    gw_client_free(client_);
+    gw_parameter_free(parameter_);
+  }
+
+  gw_status OpenTable(std::vector<const char*> optimizer, std::vector<const char*> init = {}) {
+    return gw_open_table(client_, "t", 2, Options(std::move(optimizer)).data(),
+                         Options(std::move(init)).data(), &parameter_);
+  }
+
+  StoreCluster cluster_;
+  gw_client* client_ = nullptr;
+  gw_parameter* parameter_ = nullptr;
+};
+
+TEST_F(CInterfaceTest, OptionsAreReadOrNamed) {
+  EXPECT_TRUE(IsRefused(OpenTable({"lr=1"}), "kind=SGD"));
+  EXPECT_TRUE(IsRefused(OpenTable({"kind=Lion"}), "Lion"));
+  EXPECT_TRUE(IsRefused(OpenTable({"kind=SGD", "rho=1"}), "it has kind, lr, momentum"));
+  EXPECT_TRUE(IsRefused(OpenTable({"kind=SGD", "momentum=much"}), "momentum cannot be \"much\""));
+  EXPECT_TRUE(IsRefused(OpenTable({"kind=SGD", "lr=0:1,"}), "STEP:RATE"));
+  EXPECT_TRUE(IsRefused(OpenTable({"kind=SGD", "lr=1", "lr=2"}), "twice"));
+  EXPECT_TRUE(IsRefused(OpenTable({"SGD"}), "NAME=VALUE"));
+  EXPECT_TRUE(IsRefused(OpenTable({}, {"kind=Zeros", "std=1"}), "std"));
+  EXPECT_EQ(parameter_, nullptr);
+
+  ASSERT_EQ(OpenTable({"kind=SGD", "lr=0:1,1:3"}), GW_OK);
+  const uint64_t id = 7;
+  std::array<float, 2> row{};
+  const gw_input input = {parameter_, row.data(), 2, &id, 1};
+  const gw_output output = {parameter_, row.data(), 2, &id, 1};
+  for (const float expected : {1.0F, 4.0F, 14.0F}) {
+    if (expected > 10) {
+      ASSERT_EQ(gw_set_lr(parameter_, 10), GW_OK);
+    }
+    row = {-1, 0};
+    ASSERT_EQ(gw_push_pull(client_, &input, 1, &output, 1, nullptr), GW_OK);
+    EXPECT_EQ(row[0], expected);
+  }
+  uint64_t rows = 0;
+  EXPECT_EQ(gw_count_rows(parameter_, &rows), GW_OK);
+  EXPECT_EQ(rows, 1);
+}
+
+TEST_F(CInterfaceTest, NullsAndWrongSizesAreRefused) {
+  std::array<int32_t, 2> values = {1, 2};
+  const auto open = [&](gw_dtype dtype, int64_t size, const void* initial) {
+    return gw_open_tensor(client_, "w", dtype, &size, 1, initial, nullptr, &parameter_);
+  };
+  EXPECT_TRUE(IsRefused(open(6, 2, values.data()), "dtype 6"));
+  EXPECT_TRUE(IsRefused(open(GW_INT32, -2, values.data()), "(-2,)"));
+  EXPECT_TRUE(IsRefused(open(GW_INT32, INT64_MAX, values.data()), "elements"));
+  EXPECT_TRUE(IsRefused(open(GW_INT32, 2, nullptr), "initial must not be NULL"));
+  EXPECT_TRUE(IsRefused(gw_get_tensor(nullptr, "w", &parameter_), "client must not be NULL"));
+  EXPECT_TRUE(IsRefused(gw_save(client_, nullptr), "path must not be NULL"));
+  ASSERT_EQ(open(GW_INT32, 2, values.data()), GW_OK);
+
+  const uint64_t id = 0;
+  for (const auto& [input, words] : std::vector<std::pair<gw_input, const char*>>{
+           {{nullptr, values.data(), 2}, "parameter must not be NULL"},
+           {{parameter_, values.data(), 1}, "1 elements"},
+           {{parameter_, values.data(), 2, &id, 1}, "takes no ids"}}) {
+    EXPECT_TRUE(IsRefused(gw_assign(client_, &input, 1), words));
+  }
+  gw_dtype dtype = 0;
+  const int64_t* shape = nullptr;
+  size_t rank = 0;
+  ASSERT_EQ(gw_describe(parameter_, &dtype, &shape, &rank), GW_OK);
+  EXPECT_EQ(std::tuple(dtype, rank, shape[0]), std::tuple(GW_INT32, 1, 2));
+}
+
+TEST_F(CInterfaceTest, AnActionThatFailsIsRunAgain) {
+  const gw_action give_up = [](void*) { return GW_TIMEOUT; };
+  const gw_action misuse = [](void*) { return gw_load(nullptr, ""); };
+  const gw_action succeed = [](void*) { return GW_OK; };
+  bool ran = false;
+  EXPECT_EQ(gw_once(client_, "x", give_up, nullptr, &ran), GW_TIMEOUT);
+  EXPECT_TRUE(IsRefused(gw_once(client_, "x", misuse, nullptr, &ran), "must not be NULL"));
+  for (const bool expected : {true, false}) {
+    EXPECT_EQ(gw_once(client_, "x", succeed, nullptr, &ran), GW_OK);
+    EXPECT_EQ(ran, expected);
+  }
+}
+
+TEST_F(CInterfaceTest, ABatchOutlivesItsDataset) {
+  gw_dataset* data = nullptr;
+  gw_batch* batch = nullptr;
+  const auto options = Options({"batch_size=3", "passes=2", "shuffle=false"});
+  ASSERT_EQ(gw_open_counted_dataset(client_, "d", 3, options.data(), &data), GW_OK);
+  for (const uint32_t pass : {0, 1}) {
+    gw_batch_free(batch);
+    ASSERT_EQ(gw_next_in_pass(data, pass, &batch), GW_OK);
+    EXPECT_EQ(gw_batch_pass(batch), pass);
+    if (pass == 0) {
+      ASSERT_EQ(gw_batch_skip(batch), GW_OK);
+    }
+  }
+  EXPECT_FALSE(gw_dataset_ended(data));
+  gw_dataset_free(data);
+  EXPECT_EQ(gw_batch_indices(batch)[gw_batch_size(batch) - 1], 2);
+  const char* text = nullptr;
+  size_t size = 0;
+  EXPECT_TRUE(IsRefused(gw_batch_record(batch, 0, &text, &size), "no files"));
+  EXPECT_TRUE(IsRefused(gw_batch_skip(batch), "gone"));
+  gw_batch_free(batch);
+}
+
+}  // namespace
+}  // namespace gradwell

@@ -1,0 +1,45 @@
+import os
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+from clusters import PATIENCE, Logged
+
+import gradwell as gw
+
+
+@pytest.fixture(autouse=True)
+def _same_package_in_children(monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(Path(gw.__file__).parents[1]))
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    monkeypatch.delenv("GRADWELL_CLUSTER", raising=False)
+
+
+@pytest.fixture
+def cluster():
+    with gw.LocalCluster(servers=2, shards=8) as started:
+        yield started
+
+
+@pytest.fixture
+def client(cluster):
+    return gw.connect(cluster.address, timeout=PATIENCE)
+
+
+@pytest.fixture
+def other(cluster):
+    """A second trainer."""
+    return gw.connect(cluster.address, timeout=PATIENCE)
+
+
+@pytest.fixture
+def script(gradwell):
+    """Starts Python on some code, which has `gw`, `np`, `os` and `sys`."""
+
+    def start(code, cluster=None):
+        code = "import os, sys, numpy as np, gradwell as gw\n" + textwrap.dedent(code)
+        environment = os.environ | ({"GRADWELL_CLUSTER": cluster.address} if cluster else {})
+        return Logged(gradwell, sys.executable, "-u", "-c", code, env=environment)
+
+    return start

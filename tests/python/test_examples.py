@@ -1,0 +1,95 @@
+import os
+import re
+import runpy
+import signal
+import sys
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet as pq
+import pytest
+import torch
+from clusters import tasks_done
+from safetensors.torch import load_file
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+FASHION = Path("/usr/share/datasets/fashion-mnist")
+
+
+def run(gradwell, name, *arguments):
+    """The figures that it prints."""
+    command = ["run", "--trainers=2", "--max-restarts=0", "--", sys.executable, EXAMPLES / name]
+    output = gradwell.run(*command, *arguments).stdout
+    return [float(each) for each in re.findall(r"validation \w+ ([\d.]+)", output)]
+
+
+@pytest.mark.skipif(not FASHION.exists(), reason="Debian's dataset-fashion-mnist is not installed")
+def test_the_mlp_trains_while_a_server_and_a_trainer_are_killed(gradwell, embedded):
+    script = EXAMPLES / "fashion_mlp.py"
+    launcher = embedded.launch("run", "--servers=2", "--trainers=2", "--", sys.executable, script)
+    for kind, tasks in [("servers", 30), ("trainers", 90)]:
+        status = embedded.until(lambda s, tasks=tasks: s["healthy"] and tasks_done(s) > tasks)
+        os.kill(status[kind][0]["pid"], signal.SIGKILL)
+    log = launcher.ends()
+    assert re.findall(r"(server|trainer) \S+ was killed", log) == ["server", "trainer"]
+    (reported,) = map(float, re.findall(r"test accuracy ([\d.]+)", log))
+    assert reported >= 0.87
+
+    example = runpy.run_path(script)
+    model = example["make_model"]().eval()
+    model.load_state_dict(load_file(gradwell.directory / "mlp.safetensors"))
+    assert model[1].num_batches_tracked > 100
+    assert (model[1].running_var != 1).all()
+    images, labels = example["load"](FASHION / "t10k-images-idx3-ubyte.gz")
+    with torch.no_grad():
+        accuracy = (model(images / 255).argmax(1) == labels).float().mean()
+    assert accuracy == pytest.approx(reported, abs=3e-4)
+
+
+@pytest.mark.parametrize("kind", ["csv", "parquet"])
+def test_deepfm_learns_what_only_pairs_explain(gradwell, kind):
+    random = np.random.default_rng(1)
+    tastes = random.normal(size=(2, 50, 2))
+    for name, rows in [("train", 20_000), ("valid", 4000)]:
+        user, item = random.integers(50, size=(2, rows))
+        clicks = 3 * (tastes[0, user] * tastes[1, item]).sum(1) + random.logistic(size=rows) > 0
+        price = pa.array(random.exponential(100, rows), mask=random.random(rows) < 0.1)
+        table = pa.table(
+            {
+                "user": user,
+                "item": [f"i{each}" for each in item],
+                "price": price,
+                "label": 1 * clicks,
+            }
+        )
+        path = gradwell.directory / f"{name}.{kind}"
+        pyarrow.csv.write_csv(table, path) if kind == "csv" else pq.write_table(table, path, 2048)
+    areas = run(gradwell, "deepfm.py", f"train.{kind}", f"valid.{kind}", "--numeric", "price")
+    assert len(areas) == 3
+    assert max(areas) > 0.88
+
+
+def test_matrix_factorization_learns_what_biases_cannot(gradwell):
+    random = np.random.default_rng(1)
+    tastes = random.normal(size=(2, 100, 2))
+    for name, rows in [("train", 20_000), ("valid", 2000)]:
+        user, item = random.integers(100, size=(2, rows))
+        ratings = 5 + (tastes[0, user] * tastes[1, item]).sum(1)
+        gradwell.write(f"{name}.csv", zip(user, item, ratings, strict=True))
+    (error,) = run(gradwell, "matrix_factorization.py", "train.csv", "valid.csv")
+    assert error < ratings.std() / 4
+
+
+def test_matrix_factorization_on_movietweetings(gradwell, public_data):
+    lines = (public_data / "movietweetings-100k/ratings.dat").read_text().splitlines(keepends=True)
+    gradwell.write("valid.dat", "".join(lines[4::5]))
+    del lines[4::5]
+    (error,) = run(
+        gradwell,
+        "matrix_factorization.py",
+        gradwell.write("train.dat", "".join(lines)),
+        "valid.dat",
+    )
+    assert error < 1.6
