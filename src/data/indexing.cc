@@ -94,7 +94,9 @@ void IndexAll(std::vector<IndexedFile>& files, const LayoutOf& layout_of,
   }
 }
 
-IndexedFile Unindexed(const std::string& path) { return {{.path = path}, File::Open(path).Size()}; }
+IndexedFile Unindexed(const std::string& path) {
+  return {Layout{.path = path}, File::Open(path).Size()};
+}
 
 // A file of one column is more likely a list than a table, and must not lose a line as its header.
 Layout SniffForDataset(const std::string& path, LayoutHints hints) {
