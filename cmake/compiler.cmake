@@ -33,7 +33,7 @@ endif()
 
 find_program(CCACHE ccache)
 if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
-  # Relative paths let every checkout share one cache.
+  # Relative paths let every checkout share one cache, and so does pip, which sets a locale.
   set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} CCACHE_NOHASHDIR=1
-                                  ${CCACHE})
+                                  CCACHE_SLOPPINESS=locale ${CCACHE})
 endif()

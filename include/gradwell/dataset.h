@@ -43,8 +43,8 @@ struct DatasetOptions {
   // By default it follows from the size of the data.
   uint64_t batches_per_task = 0;
 
-  // How to read the files, where detection is not enough. The trainer that creates the dataset
-  // decides. The formats are "csv", "libsvm", "libffm", "idx", "lines" and "recordio".
+  // How to read the files, where detection is not enough. They must agree with a dataset that
+  // exists. The formats are "csv", "libsvm", "libffm", "idx", "lines" and "recordio".
   std::optional<std::string> format;
   std::optional<std::string> separator;
   std::optional<bool> header;

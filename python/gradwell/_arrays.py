@@ -54,7 +54,7 @@ def _exactly(value: ArrayLike, array: Array) -> Array:
 
 
 def _is_whole(array: Array) -> bool:
-    if array.dtype.kind == "O":
+    if array.dtype.kind == "O" or (array.size == 0 and array.dtype.kind == "f"):
         return all(type(each) is int for each in array.flat)
     return array.dtype.kind in "iu"
 
@@ -95,9 +95,13 @@ def as_values(value: ArrayLike, dtype: np.dtype[Any], subject: str, owner: str) 
 
 def as_initial(value: ArrayLike, subject: str) -> Array:
     """Keeps an array's type, or widens it to 32 bits. Python's own floats become float32."""
-    array = as_array(value, subject)
+    array = _exactly(value, as_array(value, subject))
     dtype = array.dtype.newbyteorder("=")
-    if dtype.kind == "f" and (dtype.itemsize < 4 or type(value) in (list, tuple, float)):
+    if array.size == 0 and dtype.kind == "O":
+        dtype = np.dtype(np.float32)
+    elif dtype.kind == "O" and _is_whole(array):
+        dtype = np.dtype(np.uint64)
+    elif dtype.kind == "f" and (dtype.itemsize < 4 or type(value) in (list, tuple, float)):
         dtype = np.dtype(np.float32)
     elif dtype.kind in "biu" and dtype.itemsize < 4:
         dtype = np.dtype(np.int32)

@@ -11,7 +11,8 @@ from gradwell import _arguments, _arrays, _core, _dataset
 from gradwell._arguments import Path
 from gradwell._arrays import Array, ArrayLike
 from gradwell._columns import ColumnChoice
-from gradwell._dataset import Batch, Connection, Dataset
+from gradwell._connection import Connection
+from gradwell._dataset import Batch, Dataset
 from gradwell._errors import InvalidArgument
 from gradwell._optimizers import (
     Initializer,
@@ -189,7 +190,7 @@ class Client:
     def _hold(self, stand: Callable[[], _core.Initialization | _core.SoleAction]) -> Iterator[bool]:
         election = stand()
         try:
-            self._connection.waits += 1
+            self._connection.note_wait()
             yield election.won
             election.finish()
         finally:
@@ -206,7 +207,7 @@ class Client:
     def load(self, path: Path) -> None:
         """Makes the parameters in such a file read as they do there, and creates those missing."""
         self._handle.load(_arguments.path("path", path))
-        self._connection.waits += 1
+        self._connection.note_wait()
 
 
 def _writes(given: Writes) -> list[Operand]:

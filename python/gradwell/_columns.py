@@ -29,6 +29,8 @@ class Ragged:
         return len(self.offsets)
 
     def __getitem__(self, row: int) -> Any:
+        if not isinstance(row, int | np.integer):
+            _arguments.refuse("an index into a Ragged", "a row's number", row)
         row = range(len(self))[row]
         end = self.offsets[row + 1] if row + 1 < len(self) else len(self.values)
         if isinstance(self.values, Ragged):
@@ -90,13 +92,14 @@ class Schema:
 
 
 def cast(values: Array, dtype: np.dtype[Any] | None, subject: str) -> Array:
-    """To the numeric type that was asked for. Raises InvalidArgument if that would change one."""
+    """To the numeric type that was asked for, which may round them but no more."""
     if dtype is None or dtype == values.dtype:
         return values
     if values.dtype.kind in "biuf":
         with np.errstate(invalid="ignore", over="ignore"):
             result = values.astype(dtype)
-        if dtype.kind == "f" or np.array_equal(result, values):
+        is_float = dtype.kind == "f"
+        if np.array_equal(*(np.isinf(each) if is_float else each for each in (result, values))):
             return result
     raise InvalidArgument(f"{subject} has {values.dtype} values that {dtype} cannot hold")
 

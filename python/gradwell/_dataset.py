@@ -5,17 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from gradwell import _arguments, _core
-from gradwell._errors import InvalidArgument
+from gradwell._connection import Connection
+from gradwell._errors import InvalidArgument, warn
 from gradwell._records import RecordFiles
 from gradwell._rows import Rows, Selection, Source
 from gradwell._sources import FileOptions, no_rows
-
-
-@dataclass
-class Connection:
-    handle: _core.Client
-    # Counts the barriers, elections and loads, after which any local copy of weights is stale.
-    waits: int = 0
 
 
 class Batch(Rows):
@@ -56,6 +50,12 @@ class Dataset:
         self._handle = handle
         self._source = source
         self._ended = False
+        left_out = handle.rows - handle.batches * handle.batch_size
+        if left_out >= handle.rows / 10 and (left_out >= handle.batch_size or not handle.batches):
+            warn(
+                f"drop_last leaves out {left_out} of {handle.rows} rows, since a batch never spans "
+                "two row groups or gzip files (use a smaller batch_size)"
+            )
 
     @property
     def rows(self) -> int:
@@ -80,12 +80,16 @@ class Dataset:
         return _Batches(self, None)
 
     def passes(self) -> Iterator["Pass"]:
-        """Each pass in turn. None starts until all trainers have finished the one before."""
+        """Each pass in turn. A loop over one ends once all trainers have finished it.
+
+        If you leave it early, the next loop is first given what is left of it.
+        """
         return (Pass(self, index) for index in range(self._handle.passes))
 
     def _next(self, pass_index: int | None, read_ahead: int = 0) -> Batch | None:
         handle, self._ended = self._handle.next(pass_index, read_ahead)
-        self._connection.waits += self._ended
+        if self._ended:
+            self._connection.note_wait()
         return None if handle is None else Batch(self._source, handle)
 
 
@@ -107,6 +111,7 @@ class _Batches(Iterator[Batch]):
         self._loop = _core.Loop(dataset._handle)
 
     def __next__(self) -> Batch:
+        self._loop.check_is_newest()
         try:
             batch = self._dataset._next(self._pass_index)
         except KeyboardInterrupt:

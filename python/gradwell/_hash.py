@@ -18,8 +18,8 @@ def hash(values: object, salt: str = "") -> Array: ...
 def hash(values: Any, salt: str = "") -> int | Ragged | Array:
     """Turns strings into int64 ids, in the same shape. The result never changes.
 
-    Use a column's name as the salt to keep its ids apart from those of other columns. An integer
-    is hashed as its digits, and None as the empty string.
+    Use a column's name as the salt to keep its ids apart from those of other columns. A whole
+    number is hashed as its digits, and None or NaN as the empty string.
     """
     if isinstance(values, Ragged):
         return Ragged(hash(values.values, salt), values.offsets)

@@ -1,12 +1,12 @@
 """A cluster of real processes on this machine, under a launcher process of its own."""
 
+import atexit
 import contextlib
 import json
 import os
 import subprocess
 import sys
 import threading
-import weakref
 from collections.abc import Callable
 from typing import IO, Any, Self
 
@@ -24,8 +24,8 @@ class LocalCluster:
     """Servers and a master that are restarted when they die. It is ready when this returns.
 
     It stops on `close`, at the end of a `with` block, and with this process. With a
-    `checkpoint_dir` it resumes from what is there, and takes a checkpoint as it stops. The
-    arguments are the flags of `gradwell run`, with times in seconds.
+    `checkpoint_dir` it resumes from what is there, and tries to take a checkpoint as it stops.
+    The arguments are the flags of `gradwell run`, with times in seconds.
     """
 
     address: str
@@ -58,7 +58,7 @@ class LocalCluster:
             if value is not None:
                 command.append(f"--{name.replace('_', '-')}={check(name, value)}")
         self._launcher = _Launcher(command)
-        self._stop = weakref.finalize(self, self._launcher.stop)
+        atexit.register(self.close)
         try:
             self.address = self._launcher.await_address()
         except BaseException:
@@ -74,7 +74,8 @@ class LocalCluster:
         self._run("scale", f"--servers={_arguments.whole('servers', servers, least=1)}")
 
     def close(self) -> None:
-        self._stop()
+        atexit.unregister(self.close)
+        self._launcher.stop()
 
     def __enter__(self) -> Self:
         return self
@@ -154,5 +155,4 @@ class _Launcher:
         finally:
             self._process.kill()  # After Ctrl-C in its last checkpoint. Its children die with it.
             self._process.wait()
-        if threading.current_thread() is not self._relay:
-            self._relay.join()
+        self._relay.join()

@@ -63,6 +63,10 @@ class Model(Mapping[str, Any]):
         return len(self._parameters)
 
 
-def load_model(path: Path) -> Model:
-    """Checks a file that `Client.save` or the command line wrote, and maps it into memory."""
-    return Model(_core.load_model(_arguments.path("path", path)))
+def load_model(path: Path, *, mmap: bool = False) -> Model:
+    """Reads and checks a file that `Client.save` or the command line wrote.
+
+    With `mmap` it need not fit in memory, but writing into the file or its arrays, as opposed to
+    replacing the file, may then kill the process.
+    """
+    return Model(_core.load_model(_arguments.path("path", path), _arguments.flag("mmap", mmap)))

@@ -46,6 +46,8 @@ class Parameter:
         if not (type(values) is np.ndarray and values.dtype is self._dtype and values.flags.carray):
             subject = f'{verb} "{self._name}": {noun}'
             values = _arrays.as_values(values, self._dtype, subject, self._kind)
+        if self._kind == "table" and ids.size == 0 and values.shape == (0,):
+            values = values.reshape(0, *self._shape)
         self._check_shape(ids, values, verb, noun)
         return self._handle, ids, values
 

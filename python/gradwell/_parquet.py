@@ -89,7 +89,9 @@ class _GroupReader:
             if file.schema_arrow.names.count(name) != 1:
                 raise InvalidArgument(f'{group.path} must have one column "{name}"')
             table = file.read_row_group(group.index, columns=[name], use_threads=False)
-            return table.column(name).combine_chunks()
+            column = table.column(name).combine_chunks()
+            # pyarrow cannot take rows from this type.
+            return column.cast(pa.large_string()) if str(column.type) == "string_view" else column
 
 
 class ParquetFiles(Source):
@@ -139,9 +141,13 @@ def _convert(array: Any, has_nulls: bool, asked: np.dtype[Any] | None, subject: 
             return values.reshape(len(array), kind.list_size, *values.shape[1:])
         lengths = array.value_lengths().fill_null(0).to_numpy().astype(np.int64)
         return Ragged(values, np.cumsum(lengths) - lengths)
+    is_float = asked is not None and asked.kind == "f"
     if asked is TEXT:
         array, asked = array.cast(pa.large_string()), None
-    elif types.is_decimal(kind) or (asked is not None and asked.kind == "f"):
+    elif types.is_decimal(kind) and not is_float and (kind.scale == 0 or asked is not None):
+        whole = pa.uint64() if asked == np.uint64 else pa.int64()
+        return _convert(array.cast(whole), has_nulls, asked, subject)
+    elif types.is_decimal(kind) or is_float:
         array = array.cast(pa.float64(), safe=False)
     elif types.is_integer(kind) or types.is_boolean(kind):
         if array.null_count > 0 and asked is not None:

@@ -93,13 +93,22 @@ void File::Sync() {
 
 uint64_t File::Size() const { return static_cast<uint64_t>(Stat(*this).st_size); }
 
-MappedFile::MappedFile(const std::string& path) {
+MappedFile::MappedFile(const std::string& path, Access access) {
   const File file = File::Open(path);
   const uint64_t size = file.Size();
   if (size == 0) return;
-  void* data = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.fd(), 0);
+  void* data = access == Access::kMap ? mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.fd(), 0)
+                                      : mmap(nullptr, size, PROT_READ | PROT_WRITE,
+                                             MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (data == MAP_FAILED) FailTo("map", path);
   bytes_ = {static_cast<std::byte*>(data), size};
+  try {
+    if (access == Access::kCopy && file.ReadAt(0, bytes_) != size)
+      Fail("{} was cut short while it was being read", path);
+  } catch (...) {
+    munmap(data, size);
+    throw;
+  }
 }
 
 MappedFile::~MappedFile() {

@@ -44,7 +44,10 @@ class File {
 // A whole file, mapped read-only.
 class MappedFile {
  public:
-  explicit MappedFile(const std::string& path);
+  // A copy is safe from whatever happens to the file later.
+  enum class Access { kMap, kCopy };
+
+  explicit MappedFile(const std::string& path, Access access = Access::kMap);
   MappedFile(const MappedFile&) = delete;
   MappedFile& operator=(const MappedFile&) = delete;
   ~MappedFile();

@@ -95,7 +95,8 @@ void SavedTable::Read(std::span<const uint64_t> ids, std::span<float> out) const
   }
 }
 
-ModelFile::ModelFile(const std::string& path) : path_(path), file_(path) {
+ModelFile::ModelFile(const std::string& path, MappedFile::Access access)
+    : path_(path), file_(path, access) {
   const Metadata& metadata = file_.metadata();
   if (!metadata.contains(kVersionKey) || !metadata.contains(kTablesKey)) {
     Fail("{} is a safetensors file, but not a model that Gradwell saved", path);

@@ -49,7 +49,7 @@ class SavedTable {
 class ModelFile {
  public:
   // Throws InvalidArgument, naming the file, if it is damaged, foreign or from a later release.
-  explicit ModelFile(const std::string& path);
+  explicit ModelFile(const std::string& path, MappedFile::Access access = MappedFile::Access::kMap);
 
   const std::string& path() const { return path_; }
   const SafetensorsFile& file() const { return file_; }

@@ -73,7 +73,8 @@ bool LooksLikeSafetensors(const std::string& path) {
   return HeaderSize(start) != 0;
 }
 
-SafetensorsFile::SafetensorsFile(const std::string& path) : file_(path) {
+SafetensorsFile::SafetensorsFile(const std::string& path, MappedFile::Access access)
+    : file_(path, access) {
   try {
     Parse();
   } catch (const Json::exception& error) {

@@ -35,7 +35,8 @@ class SafetensorsFile {
   };
 
   // Maps the file. Throws InvalidArgument, naming it, if it is not whole and well formed.
-  explicit SafetensorsFile(const std::string& path);
+  explicit SafetensorsFile(const std::string& path,
+                           MappedFile::Access access = MappedFile::Access::kMap);
 
   const std::map<std::string, Array>& arrays() const { return arrays_; }
   const Metadata& metadata() const { return metadata_; }

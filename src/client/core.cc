@@ -79,6 +79,19 @@ void ClientCore::set_turn(std::thread::id thread, std::shared_ptr<Turn> turn) {
   if (turn) turns_.emplace(thread, std::move(turn));
 }
 
+std::thread::id ClientCore::actor(const std::string& job) {
+  CheckProcess();
+  const std::lock_guard lock(mutex_);
+  const auto found = actors_.find(job);
+  return found == actors_.end() ? std::thread::id() : found->second;
+}
+
+void ClientCore::set_actor(const std::string& job, std::thread::id thread) {
+  const std::lock_guard lock(mutex_);
+  actors_.erase(job);
+  if (thread != std::thread::id()) actors_.emplace(job, thread);
+}
+
 std::unique_ptr<Session> ClientCore::TakeSession() {
   CheckProcess();
   const std::lock_guard lock(mutex_);

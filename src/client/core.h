@@ -92,6 +92,9 @@ class ClientCore {
   // The turn of the Initialization that the calling thread is inside, or null.
   std::shared_ptr<Turn> current_turn();
   void set_turn(std::thread::id thread, std::shared_ptr<Turn> turn);
+  // The thread that is inside the SoleAction of that job, or none.
+  std::thread::id actor(const std::string& job);
+  void set_actor(const std::string& job, std::thread::id thread);
 
  private:
   ClientCore(const ClientSetup& setup, ClientOptions options, Waiter& waiter);
@@ -104,6 +107,7 @@ class ClientCore {
 
   std::mutex mutex_;
   std::map<std::thread::id, std::shared_ptr<Turn>> turns_;
+  std::map<std::string, std::thread::id> actors_;
   std::vector<std::unique_ptr<Session>> idle_sessions_;
   AsyncQueue async_queue_;
 };

@@ -36,13 +36,12 @@ DatasetReader::~DatasetReader() {
   HandBack(std::uncaught_exceptions() > exceptions_at_start_ ? kLoopFailed : "");
 }
 
-void DatasetReader::HandBack(const std::string& failure) {
+void DatasetReader::HandBack(const std::string& failure, size_t read_ahead) {
   core_->CheckProcess();
-  for (const std::shared_ptr<BatchData>& batch : unpushed_) {
-    batch->state = State::kHandedBack;
-    Release(*batch->task, failure);
+  for (; !unpushed_.empty(); unpushed_.pop_front()) {
+    unpushed_.front()->state = State::kHandedBack;
+    Release(*unpushed_.front()->task, unpushed_.size() > read_ahead ? failure : "");
   }
-  unpushed_.clear();
   if (reading_) Release(*reading_, failure);
 }
 
@@ -179,7 +178,8 @@ void DatasetReader::CheckPushable(const BatchData& batch) const {
       Fail("the batch was already pushed or skipped (put all of its gradients in one push)");
     case State::kSkipped:
       Fail("the batch was skipped when a later one was asked for (raise prefetch)");
-    case State::kHandedBack: Fail("the batch was handed back");
+    case State::kHandedBack:
+      Fail("the batch was handed back when its loop ended (push it while its iterator lives)");
     case State::kUnpushed: break;
   }
   for (const std::shared_ptr<BatchData>& other : unpushed_) {

@@ -74,8 +74,8 @@ class DatasetReader : public std::enable_shared_from_this<DatasetReader> {
   // After an error the batch is still unpushed. Pushing it again applies only what is missing.
   void Push(BatchData& batch, const Gradients& gradients, const Assignments& assignments,
             const Outputs& outputs);
-  // With a failure, the tasks count as failed.
-  void HandBack(const std::string& failure = {});
+  // With a failure, the tasks count as failed, but for those that only the loader has seen.
+  void HandBack(const std::string& failure = {}, size_t read_ahead = 0);
 
  private:
   void SkipOldest(std::string_view why);

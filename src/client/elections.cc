@@ -10,6 +10,8 @@ namespace {
 
 std::optional<Claim> ClaimAction(ClientCore& core, const std::string& job, std::string_view name) {
   keys::CheckName("an action", name);
+  if (core.actor(job) == std::this_thread::get_id())
+    Fail("cannot run {} inside itself: it would wait for ever", Quoted(name));
   Waiter waiter = core.NewWaiter();
   return core.membership("Once").ClaimJob(
       job, waiter, [&] { return "another trainer to finish " + Quoted(name); });
@@ -57,7 +59,13 @@ void Initialization::Finish() {
 SoleAction::SoleAction(std::shared_ptr<ClientCore> core, std::string_view name)
     : core_(std::move(core)),
       job_(keys::kOnce + std::string(name)),
-      claim_(ClaimAction(*core_, job_, name)) {}
+      claim_(ClaimAction(*core_, job_, name)) {
+  if (claim_) core_->set_actor(job_, std::this_thread::get_id());
+}
+
+SoleAction::~SoleAction() {
+  if (claim_ && !core_->forked()) core_->set_actor(job_, {});
+}
 
 // A rewind takes back the marks of actions that it may have undone. So this one is written only in
 // a generation whose audit has passed, and before the next has begun to be prepared.

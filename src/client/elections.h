@@ -39,6 +39,9 @@ class SoleAction {
  public:
   // Waits until this trainer is elected, or another has finished.
   SoleAction(std::shared_ptr<ClientCore> core, std::string_view name);
+  SoleAction(const SoleAction&) = delete;
+  SoleAction& operator=(const SoleAction&) = delete;
+  ~SoleAction();
 
   bool won() const { return claim_.has_value(); }
   // For the winner.

@@ -11,6 +11,21 @@ namespace {
 constexpr uint64_t kMaxRows = uint64_t{1} << 56;
 constexpr size_t kMaxBatchRows = size_t{1} << 24;
 
+// A correction of what was detected must not pass unheeded because the dataset exists.
+void CheckHints(const StoredDataset& dataset, const LayoutHints& hints) {
+  for (const IndexedFile& file : dataset.manifest.files) {
+    const Layout& layout = file.layout;
+    const bool is_same_csv = hints.separator.value_or(layout.separator) == layout.separator &&
+                             hints.has_header.value_or(layout.has_header) == layout.has_header;
+    if (file.rows() == 0 || (hints.format.value_or(layout.format) == layout.format &&
+                             (layout.format != Format::kCsv || is_same_csv))) {
+      continue;
+    }
+    Fail("dataset {} exists, and reads {} as {} (use a new name to read it otherwise)",
+         Quoted(dataset.name), layout.path, layout.Describe());
+  }
+}
+
 }  // namespace
 
 LayoutHints HintsOf(const DatasetOptions& options) {
@@ -44,10 +59,10 @@ Dataset OpenDatasetOf(const Client& client, std::string_view name, Manifest want
     return IndexFiles(ExpandPatterns(wanted.patterns), hints, core.options().check_interrupt);
   };
   Waiter waiter = core.NewWaiter();
-  return DatasetReader::Open(
-      client,
-      OpenStoredDataset(core.membership("a dataset"), std::string(name), {wanted, index}, waiter),
-      options.prefetch);
+  const std::shared_ptr<const StoredDataset> stored =
+      OpenStoredDataset(core.membership("a dataset"), std::string(name), {wanted, index}, waiter);
+  CheckHints(*stored, hints);
+  return DatasetReader::Open(client, stored, options.prefetch);
 }
 
 }  // namespace gradwell

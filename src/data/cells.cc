@@ -34,6 +34,7 @@ bool IsZeroPadded(std::string_view text) {
 
 // Whether it is a whole number, such as an id, that a float would round.
 bool NeedsAllItsBits(std::string_view text) {
+  if (text.size() <= std::numeric_limits<double>::digits10) return false;
   if (text.starts_with('-') || text.starts_with('+')) text.remove_prefix(1);
   return AreDigits(text) && ParseWhole<uint64_t>(text).value_or(UINT64_MAX) > uint64_t{1} << 53;
 }
@@ -113,9 +114,13 @@ Numbers Cells::Parse(std::string_view column, CellType type, bool strict) const 
   const std::vector<std::string_view> texts = Texts(column);
   Numbers numbers = ParseAs(texts, type);
   const size_t misfit = SizeOf(numbers);
+  const size_t rounded = std::find_if(texts.begin(), texts.end(), NeedsAllItsBits) - texts.begin();
+  if (type == CellType::kFloat64) {
+    if (misfit < texts.size()) Reject(misfit, column, "is not a number");
+    if (!strict && rounded < texts.size()) Reject(rounded, column, "would be rounded as a float");
+  }
   if (misfit == texts.size()) return numbers;
-  if (type == CellType::kFloat64) Reject(misfit, column, "is not a number");
-  if (strict || std::any_of(texts.begin(), texts.end(), NeedsAllItsBits)) {
+  if (strict || rounded < texts.size()) {
     Reject(misfit, column, type == CellType::kInt64 ? "is not an int64" : "is not a uint64");
   }
   return Parse(column, CellType::kFloat64, strict);

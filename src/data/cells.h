@@ -34,7 +34,8 @@ class Cells {
   // padded with zeros, is text.
   CellType Detect(std::string_view column) const;
   // A missing float is a NaN. Unless `strict`, whole numbers become floats where one is missing or
-  // is a fraction. Throws InvalidArgument, naming the line, for a cell that does not fit.
+  // is a fraction, and none is rounded. Throws InvalidArgument, naming the line, for a cell that
+  // does not fit.
   Numbers Parse(std::string_view column, CellType type, bool strict) const;
 
   const Features& features() const { return features_; }

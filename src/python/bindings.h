@@ -35,8 +35,9 @@ class SharedDataset {
   // interrupted another use.
   void Use(const std::function<void(Dataset&)>& use);
 
-  // Only the newest loop over it hands its tasks back.
-  std::atomic<uint64_t> loops = 0;
+  // Under the GIL: how many loops there have been over it, and whether the last is still going on.
+  uint64_t loops = 0;
+  bool is_in_loop = false;
 
  private:
   const Client client_;

@@ -35,8 +35,12 @@ const StoredDataset& StoredOf(const DatasetHandle& handle) {
 // destructor in C can then see whether an exception is on its way.
 class Loop {
  public:
-  explicit Loop(const DatasetHandle& handle)
-      : owner_(nb::find(handle)), dataset_(handle->get()), number_(++dataset_->loops) {}
+  // A loop that is still going on is left, or its unpushed batch would be skipped.
+  explicit Loop(const DatasetHandle& handle) : owner_(nb::find(handle)), dataset_(handle->get()) {
+    if (dataset_->is_in_loop) WithoutGil([this] { HandBack("", 0); });
+    dataset_->is_in_loop = true;
+    number_ = ++dataset_->loops;
+  }
   Loop(const Loop&) = delete;
   Loop& operator=(const Loop&) = delete;
   ~Loop() {
@@ -45,25 +49,36 @@ class Loop {
           PyErr_GivenExceptionMatches(raised, PyExc_StopIteration) == 0);
   }
 
-  // Its batches may still be pushed after it has run out.
-  void Finish() { number_ = 0; }
+  void CheckIsNewest() const {
+    if (number_ == dataset_->loops) return;
+    Fail("a later loop over the dataset has begun (each thread must open the dataset for itself)");
+  }
+
+  // Returns whether it was going on. Its batches may still be pushed.
+  bool Finish() { return number_ == dataset_->loops && std::exchange(dataset_->is_in_loop, false); }
 
   void Leave(bool failed) {
-    if (std::exchange(number_, 0) != dataset_->loops) return;
-    TidyWithoutGil([&] {
+    if (!Finish()) return;
+    TidyWithoutGil([&, blameless = read_ahead] {
       try {
-        dataset_->Use(
-            [&](Dataset& data) { DatasetReader::Of(data)->HandBack(failed ? kLoopFailed : ""); });
+        HandBack(failed ? kLoopFailed : "", blameless);
       } catch (const std::exception&) {
         // A forked child has nothing to hand back.
       }
     });
   }
 
+  // The newest batches, which the loop's body has not seen and so cannot have failed on.
+  size_t read_ahead = 0;
+
  private:
+  void HandBack(const std::string& failure, size_t blameless) {
+    dataset_->Use([&](Dataset& data) { DatasetReader::Of(data)->HandBack(failure, blameless); });
+  }
+
   nb::object owner_;
   SharedDataset* dataset_;
-  uint64_t number_;
+  uint64_t number_ = 0;
 };
 
 Ranges RangesOf(const Manifest& manifest) {
@@ -164,6 +179,8 @@ void BindDatasets(nb::module_& module) {
       .def_prop_ro("passes", [](Self self) { return (*self)->dataset().passes(); })
       .def_prop_ro("tasks", [](Self self) { return (*self)->dataset().tasks(); })
       .def_prop_ro("batches", [](Self self) { return (*self)->dataset().batches(); })
+      .def_prop_ro("batch_size",
+                   [](Self self) { return StoredOf(self).manifest.batching.batch_size; })
       .def("ranges", [](Self self) { return RangesOf(StoredOf(self).manifest); })
       .def("files", FilesOf)
       .def("rows_of_files", RowsOfFiles)
@@ -171,6 +188,8 @@ void BindDatasets(nb::module_& module) {
 
   nb::class_<Loop>(module, "Loop")
       .def(nb::init<const DatasetHandle&>())
+      .def_rw("read_ahead", &Loop::read_ahead)
+      .def("check_is_newest", &Loop::CheckIsNewest)
       .def("finish", &Loop::Finish)
       .def("leave", &Loop::Leave);
 

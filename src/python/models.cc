@@ -36,8 +36,9 @@ void BindModels(nb::module_& module) {
       .def("parameters", ListParameters)
       .def("entry", ViewEntry)
       .def("read_rows", ReadRows);
-  module.def("load_model", [](const nb::bytes& path) {
-    return ModelHandle([path = PathOf(path)] { return ModelFile(path); });
+  module.def("load_model", [](const nb::bytes& path, bool map) {
+    const auto access = map ? MappedFile::Access::kMap : MappedFile::Access::kCopy;
+    return ModelHandle([access, path = PathOf(path)] { return ModelFile(path, access); });
   });
 }
 

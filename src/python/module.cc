@@ -1,4 +1,4 @@
-#include <array>
+#include <cmath>
 
 #include "base/fail.h"
 #include "base/log.h"
@@ -32,22 +32,32 @@ void Translate(const std::exception_ptr& thrown, void* /*unused*/) {
   }
 }
 
-// An integer is hashed as its digits, which is how it stands in a text file.
+[[noreturn]] void FailToHash(nb::handle value) {
+  PyErr_Clear();
+  Fail("hash takes UTF-8 text, bytes, whole numbers, None and NaN, not {}",
+       Quoted(nb::repr(value).c_str()));
+}
+
+// A whole number is hashed as its digits, which is how it stands in a text file. Floats come from
+// columns of those that have gaps.
 uint64_t HashOf(nb::handle value, std::string_view salt) {
+  if (nb::isinstance<nb::str>(value)) {
+    Py_ssize_t size = 0;
+    const char* text = PyUnicode_AsUTF8AndSize(value.ptr(), &size);
+    if (text == nullptr) FailToHash(value);
+    return Hash({text, static_cast<size_t>(size)}, salt);
+  }
   if (value.is_none()) return Hash("", salt);
   if (nb::isinstance<nb::bytes>(value)) return Hash(ViewOf(nb::borrow<nb::bytes>(value)), salt);
-  if (PyIndex_Check(value.ptr()) != 0 && !nb::isinstance<nb::bool_>(value)) {
-    return Hash(nb::str(nb::handle(nb::int_(value))).c_str(), salt);
+  if (nb::isinstance<nb::float_>(value)) {
+    const double number = PyFloat_AsDouble(value.ptr());
+    if (std::isnan(number)) return Hash("", salt);
+    if (std::abs(number) > 0x1p53 || std::trunc(number) != number) FailToHash(value);
+    return Hash(std::to_string(static_cast<int64_t>(number)), salt);
   }
-  Py_ssize_t size = 0;
-  const char* text =
-      nb::isinstance<nb::str>(value) ? PyUnicode_AsUTF8AndSize(value.ptr(), &size) : nullptr;
-  if (text == nullptr) {
-    PyErr_Clear();
-    Fail("hash takes UTF-8 text, bytes, integers and None, not {}",
-         Quoted(nb::repr(value).c_str()));
-  }
-  return Hash({text, static_cast<size_t>(size)}, salt);
+  const nb::object whole = nb::steal(PyNumber_Index(value.ptr()));
+  if (!whole.is_valid() || nb::isinstance<nb::bool_>(value)) FailToHash(value);
+  return Hash(nb::str(whole).c_str(), salt);
 }
 
 NumpyArray HashAll(const nb::tuple& values, const std::string& salt) {

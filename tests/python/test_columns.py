@@ -108,6 +108,7 @@ def test_parquet(read):
             "flag": [True, False],
             "city": ["Oslo", None],
             "coded": pa.array(["x", "y"]).dictionary_encode(),
+            "viewed": pa.array(["x", "y"], pa.string_view()),
             "money": [decimal.Decimal("1.50"), None],
             "when": [datetime.datetime(2020, 1, 2), None],
             "vector": pa.array([[1, 2], [3, 4]], pa.list_(pa.float32(), 2)),
@@ -122,6 +123,7 @@ def test_parquet(read):
     check(columns["flag"], bool, [True, False])
     check(columns["city"], object, ["Oslo", None])
     check(columns["coded"], object, ["x", "y"])
+    check(columns["viewed"], object, ["x", "y"])
     check(columns["money"], "float64", [1.5, np.nan])
     check(columns["when"], "datetime64[us]", ["2020-01-02", "NaT"])
     check(columns["vector"], "float32", [[1, 2], [3, 4]])
@@ -161,3 +163,14 @@ def test_recordio(public_data):
         for record in rows.records
     ]
     assert records == [bytes((i + j // 8) % 256 for j in range(i)) for i in range(300)]
+
+
+def test_large_ids_are_never_rounded(read):
+    big = 2**53 + 1
+    (columns,) = read({"id": pa.array([decimal.Decimal(big)], pa.decimal128(38, 0))})
+    check(columns["id"], "int64", [big])
+    *_, last = read("id,b\n,1\n" + "1,1\n" * 10_200 + f"{big},1\n")
+    with pytest.raises(gw.InvalidArgument, match=r"line 10203: .* would be rounded"):
+        last["id"]
+    with pytest.raises(gw.InvalidArgument, match="float16 cannot hold"):
+        read("a,b\n70000,1\n", columns={"a": "float16"})[0]["a"]

@@ -154,3 +154,22 @@ def test_assignments_with_a_batch_reach_no_shard_twice_and_leave_no_gap(client):
     for batch in client.dataset("d", 8, batch_size=1, batches_per_task=8, shuffle=False):
         client.push({}, batch, assign={table: (batch.indices, [[1]]), last: batch.indices})
     assert (len(table), last.pull()) == (8, 7)
+
+
+def test_a_new_loop_trains_what_an_abandoned_one_still_holds(client):
+    counter, data = Counter(client), client.dataset("d", 10, batch_size=1)
+    abandoned = iter(data)
+    next(abandoned)
+    for batch in data:
+        counter.train(batch)
+    assert counter.counts(10) == [1] * 10
+    with pytest.raises(gw.InvalidArgument, match="a later loop"):
+        next(abandoned)
+
+
+def test_options_that_would_be_lost_are_not_passed_over(client, tmp_path):
+    client.dataset("csv", write(tmp_path, "csv"), header=True)
+    with pytest.raises(gw.InvalidArgument, match=r"with a header.*new name"):
+        client.dataset("csv", tmp_path / "*.csv", header=False)
+    with pytest.warns(UserWarning, match="leaves out 1000 of 1000 rows"):
+        client.dataset("parquet", write(tmp_path, "parquet"), drop_last=True)

@@ -75,3 +75,9 @@ def test_with_fixed_servers_the_caller_decides(gradwell):
         assert list(pool.map(train, [False, True])) == [(False, 7), (True, 7)]
     with pytest.raises(gw.InvalidArgument, match="static://"):
         gw.connect(address).dataset("d", 10)
+
+
+def test_neither_waits_for_itself(client):
+    for enter in (client.initialize, lambda: client.once("x")):
+        with enter(), pytest.raises(gw.InvalidArgument, match="inside"):
+            enter().__enter__()

@@ -104,6 +104,7 @@ def test_all_64_bits_of_ids_and_integers_are_kept(client):
     assert items.pull(np.array([2**64 - 1, 2**63], "uint64")).tolist() == [[2], [3]]
     assert items.pull(np.array([-2, 0], "int8")).tolist() == [[5], [1]]
     assert (items.pull(-1).tolist(), items.pull([]).shape) == ([2], (0, 1))
+    items.assign(np.array([]), [])
     counts = client.tensor("counts", np.zeros(2, "uint64"))
     counts.push([2**64 - 1, 1])
     assert counts.pull().tolist() == [2**64 - 1, 1]
@@ -117,11 +118,13 @@ def test_a_tensor_keeps_its_type_and_shape(client):
             (np.float16(1), "float32", ()),
             (np.array([True]), "int32", (1,)),
             ([[1, 2]], "int64", (1, 2)),
+            ([2**63 + 1, 1], "uint64", (2,)),
+            ([], "float32", (0,)),
         ]
     ):
         value = client.tensor(f"t{number}", initial).pull()
         assert (value.dtype, value.shape) == (dtype, shape)
-        assert_array_equal(value, initial)
+        assert value.tolist() == np.array(initial, dtype).tolist()
 
 
 def test_pushes_match_a_dictionary(client):
@@ -163,6 +166,10 @@ def test_hash_never_changes():
     assert gw.hash(np.array([7], "int8")).tolist() == gw.hash(np.array(["7"])).tolist()
 
 
+def test_hash_does_not_depend_on_whether_a_column_has_gaps():
+    assert gw.hash(np.array([7, np.nan])).tolist() == gw.hash([7, None]).tolist()
+
+
 def test_hash_gives_the_ids_of_the_command_line(gradwell, shop):
     gradwell.train(gradwell.write("shop.csv", shop))
     weights = gw.load_model(gradwell.directory / "model.safetensors")["weights"]
@@ -185,6 +192,8 @@ def test_a_saved_model_reads_as_the_cluster_did(client, tmp_path):
     assert not kept.flags.writeable
     w.assign(np.zeros((2, 3), int))
     client.load(tmp_path / "model")
+    assert gw.load_model(tmp_path / "model", mmap=True)["w"].tolist() == w.pull().tolist()
+    (tmp_path / "model").write_bytes(b"")
     assert kept.tolist() == w.pull().tolist() == [[0, 1, 2], [3, 4, 5]]
 
 

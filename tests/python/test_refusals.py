@@ -59,6 +59,9 @@ REFUSALS = [
     ("client.save('a\\0b')", "path"),
     ("client.dataset('d', 10, batch_size=0)", "batch_size"),
     ("client.dataset('d', [])", "at least one path"),
+    ("client.dataset('d', 'a name that is too long for a short string')", "too long", "No such"),
+    ("gw.hash([np.array(1.5)])", "1.5"),
+    ("client.tensor('t', [2**63, -1])", '"t"', "cannot hold"),
 ]
 
 

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import torch
 from torch import nn
+from torch.nn.utils import prune
 
 import gradwell as gw
 import gradwell.torch as gwt
@@ -102,15 +103,54 @@ def test_weights_are_fresh_after_a_wait_or_a_load(client, other, tmp_path):
     optimizer = gwt.Optimizer(client, model, ADD)
     other.get_tensor("weight").assign([[3]])
     with client.once("evaluate"):
-        assert model(torch.ones(1)) == 3
+        assert model.weight == 3
     client.save(tmp_path / "model")
     train(model, optimizer, torch.ones(1))
     assert model(torch.ones(1)) == 2
     client.load(tmp_path / "model")
     assert model(torch.ones(1)) == 3
-    with pytest.warns(UserWarning, match="only this trainer's copy"):
-        model.load_state_dict({"weight": torch.tensor([[8.0]])})
+    train(model, optimizer, torch.ones(1))
+    model.load_state_dict({"weight": torch.tensor([[8.0]])})
     assert model(torch.ones(1)) == 8
+    with pytest.warns(UserWarning, match='"weight" was changed in place'):
+        optimizer.step()
+
+
+def test_layers_that_are_called_first_or_pruned_train_as_in_pytorch(client):
+    torch.manual_seed(1)
+    ours = nn.Sequential(nn.Linear(3, 3), nn.Tanh(), nn.Linear(3, 3))
+    ours.register_buffer("expanded", torch.arange(3.0).expand(2, -1))
+    ours.register_buffer("strided", torch.zeros(1, 4)[:, 0])
+    theirs = copy.deepcopy(ours)
+    optimizers = gwt.Optimizer(client, ours, gw.SGD(0.1)), torch.optim.SGD(theirs.parameters(), 0.1)
+    for model, optimizer in zip((ours, theirs), optimizers, strict=True):
+        prune.l1_unstructured(model[0], "weight", 0.3)
+        for _ in range(10):
+            optimizer.zero_grad()
+            model(model[0](torch.ones(3))).square().sum().backward()
+            optimizer.step()
+    torch.testing.assert_close(ours[0].state_dict(), theirs[0].state_dict())
+
+
+def test_a_module_can_be_frozen_or_be_in_two_models(client):
+    shared = gwt.Embedding("t", 1, init=gw.Zeros())
+    models = [nn.Sequential(shared), nn.Sequential(shared)]
+    optimizers = [gwt.Optimizer(client, model, sparse=ADD) for model in models]
+    for model, optimizer in zip(models, optimizers, strict=True):
+        train(model, optimizer, [1])
+    assert shared([1]) == -2
+    assert not shared.requires_grad_(False)([1]).requires_grad
+
+
+def test_statistics_that_overflow_never_reach_the_servers(client):
+    model = nn.BatchNorm1d(1)
+    optimizer = gwt.Optimizer(client, model, ADD)
+    for inputs in ([[np.nan], [0.0]], [[1.0], [2.0]], [[1.0], [2.0]]):
+        optimizer.zero_grad()
+        if (loss := model(torch.tensor(inputs)).sum()).isfinite():
+            loss.backward()
+            optimizer.step()
+    assert client.get_tensor("running_mean").pull() == pytest.approx([0.15])
 
 
 def test_a_model_that_is_never_called_is_still_updated(client):
@@ -160,6 +200,8 @@ def test_gradients_accumulate_until_a_step_or_zero_grad(client):
     optimizer = gwt.Optimizer(client, module, sparse=ADD)
     module([1]).sum().backward()
     optimizer.zero_grad()
+    module([1]).sum().backward()
+    module.zero_grad()
     loss = module([2, 2]).sum()
     loss.backward(retain_graph=True)
     loss.backward()
@@ -203,7 +245,8 @@ def test_an_overflow_in_the_rows_alone_spoils_nothing(client, scaled):
                 optimizer.step(batch=batch)
             batch.skip()
     assert (data.ended, len(client.get_table("t0"))) == (True, 0)
-    torch.testing.assert_close(model.state_dict(), before, rtol=0, atol=0)
+    for name, value in before.items():
+        assert client.get_tensor(name).pull().tolist() == value.tolist()
 
 
 @pytest.mark.parametrize(
@@ -247,6 +290,12 @@ def test_a_saved_model_runs_with_no_cluster(client, tmp_path):
     gwt.load_model(loaded, tmp_path / "model")
     assert loaded.norm.num_batches_tracked == 1
     assert loaded.tables[0](IDS + 1).tolist() == model.tables[0](IDS + 1).tolist()
+    for mixing in (
+        lambda: gwt.load_model(model, tmp_path / "model"),
+        lambda: gwt.Optimizer(client, loaded, sparse=ADD),
+    ):
+        with pytest.raises(gw.InvalidArgument, match=r'"t0" .* Client.load'):
+            mixing()
     with pytest.raises(gw.InvalidArgument, match=r'"t0" .* dim 4, .* dim 8'):
         gwt.load_model(gwt.Embedding("t0", 8), tmp_path / "model")
 
@@ -254,7 +303,10 @@ def test_a_saved_model_runs_with_no_cluster(client, tmp_path):
 def test_a_model_can_be_copied_pickled_and_compiled(client):
     model = Net().eval()
     optimizer = gwt.Optimizer(client, model, gw.SGD(0.01), gw.SGD(0.01))
-    assert copy.deepcopy(model)(IDS) == model(IDS)
+    twin = copy.deepcopy(model)
+    twin(IDS).backward()
+    twin.zero_grad()
+    assert (twin(IDS), twin.out.weight.grad) == (model(IDS), None)
     torch.save([model, optimizer.state_dict()], io.BytesIO())
     compiled = torch.compile(model, backend="eager")
     losses = [compiled(IDS).item()]

@@ -1,11 +1,11 @@
 """A model's own tensors, and their twins on the servers."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import torch
 
 from gradwell._arrays import Array
-from gradwell._errors import InvalidArgument
+from gradwell._errors import InvalidArgument, warn
 from gradwell._parameters import Tensor
 from gradwell.torch._staging import Staging, start_copy
 
@@ -18,28 +18,34 @@ class DenseLink:
 
     remote: Tensor
 
-    def __init__(self, name: str, owner: torch.nn.Module, attribute: str) -> None:
+    def __init__(
+        self, name: str, holder: Mapping[str, torch.Tensor | None], key: str, local: torch.Tensor
+    ) -> None:
         self.name = name
-        self._owner, self._attribute = owner, attribute
-        local = self.local
+        self._holder, self._key, self._local = holder, key, local
         if torch.nn.parameter.is_lazy(local) or local.is_meta:
             raise InvalidArgument(f'"{name}" has no values yet: run the model once first')
         if local.is_complex() or local.is_quantized or local.layout != torch.strided:
             raise InvalidArgument(
                 f'"{name}" is {local.dtype} and {local.layout}, which no tensor is'
             )
+        if 0 in local.stride():  # An expanded tensor cannot be written to.
+            local.data = local.detach().clone(memory_format=torch.contiguous_format)
         narrow = torch.float32 if local.is_floating_point() else torch.int32
         self._dtype = local.dtype if local.dtype in _STORED_TYPES else narrow
         self._incoming = Staging(self._dtype)
         self._outgoing = Staging(self._dtype)
         # For one that is kept: its value when it last agreed with the servers.
         self._agreed: torch.Tensor | None = None
+        # For any other: its count of writes then.
+        self._version: int | None = None
 
     @property
     def local(self) -> torch.Tensor:
-        """Looked up each time, since `model.to()` and `self.count = self.count + 1` replace it."""
-        tensor: torch.Tensor = getattr(self._owner, self._attribute)
-        return tensor
+        """`model.to()` may replace it, and pruning moves it to another name."""
+        if (tensor := self._holder.get(self._key)) is not None:
+            self._local = tensor
+        return self._local
 
     def _is_direct(self, tensor: torch.Tensor) -> bool:
         return tensor.is_cpu and tensor.dtype == self._dtype and tensor.is_contiguous()
@@ -53,27 +59,32 @@ class DenseLink:
         start_copy(staged, tensor)
         return staged.numpy()
 
-    def has_changed(self) -> bool:
-        local = self.local.detach()
-        if self._agreed is None or self.local.requires_grad:
+    def must_be_assigned(self) -> bool:
+        """Takes back a change that has overflowed, as statistics do in a batch that is skipped."""
+        local = self.local
+        if local.requires_grad:
+            if self._version not in (None, local._version):
+                self._version = None
+                warn(
+                    f'"{self.name}" was changed in place, which the servers do not see: change it '
+                    "before making the Optimizer, or through Client.load() or Tensor.assign()"
+                )
             return False
-        if self._agreed.shape != local.shape:
-            return True
+        if self._agreed is None or self._agreed.shape != local.shape:
+            return self._agreed is not None
         agreed = self._agreed = self._agreed.to(local)
-        return not torch.equal(_bytes_of(agreed), _bytes_of(local))
+        if torch.equal(_bytes_of(agreed), _bytes_of(local)):
+            return False
+        if (agreed.isfinite() & ~local.isfinite()).any():
+            local.data.copy_(agreed)
+            return False
+        return True
 
     def note_agreed(self) -> None:
         local = self.local
         with torch.inference_mode(False):
             self._agreed = None if local.requires_grad else local.detach().clone()
-
-    def undo_change(self) -> None:
-        if (
-            self._agreed is not None
-            and self.has_changed()
-            and self._agreed.shape == self.local.shape
-        ):
-            self.local.data.copy_(self._agreed)
+        self._version = local._version if local.requires_grad else None
 
     def destination(self) -> Array:
         """Where to pull it to, before `deliver`."""
@@ -85,24 +96,25 @@ class DenseLink:
     def deliver(self, values: Array) -> None:
         if not self._is_direct(self.local):
             start_copy(self.local.data, torch.from_numpy(values))
+        if self.local.requires_grad:
+            # A graph that was built on the old values then fails, and gives no wrong gradient.
+            torch.autograd.graph.increment_version(self.local)
         self.note_agreed()
 
 
 def _bytes_of(tensor: torch.Tensor) -> torch.Tensor:
     """Unlike the values, these equal themselves where there is a NaN."""
-    return tensor.contiguous().view(-1).view(torch.uint8)
+    return tensor.contiguous().as_strided([tensor.numel()], [1]).view(torch.uint8)
 
 
 def dense_links(model: torch.nn.Module) -> Iterator[DenseLink]:
     """A tensor that has several names in the state_dict goes by its first."""
     places = {
-        id(tensor): (module, attribute)
+        id(tensor): (holder, key)
         for module in reversed(list(model.modules()))
-        for attribute, tensor in [
-            *module.named_buffers(recurse=False),
-            *module.named_parameters(recurse=False),
-        ]
+        for holder in (module._buffers, module._parameters)
+        for key, tensor in holder.items()
     }
     for name, tensor in model.state_dict(keep_vars=True).items():
-        if (place := places.pop(id(tensor), None)) is not None:
-            yield DenseLink(name, *place)
+        if (place := places.pop(id(tensor), None)) is not None and tensor is not None:
+            yield DenseLink(name, *place, tensor)

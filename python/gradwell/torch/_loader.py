@@ -8,7 +8,6 @@ import torch.utils.data
 
 from gradwell import _arguments, _core
 from gradwell._dataset import Batch, Dataset, Pass
-from gradwell._errors import InvalidArgument
 from gradwell._rows import Rows, Selection, Source
 
 
@@ -18,7 +17,10 @@ class _Transform(torch.utils.data.Dataset[Any]):
         self._transform = transform
 
     def __getitem__(self, selection: Selection) -> Any:
-        return self._transform(Rows(self._source, selection))
+        try:
+            return self._transform(Rows(self._source, selection))
+        except StopIteration as error:  # PyTorch would take it for the end of the data.
+            raise RuntimeError("the transform raised StopIteration") from error
 
 
 class _ReadAhead:
@@ -71,7 +73,6 @@ class DataLoader:
         if prefetch_factor is not None:
             _arguments.whole("prefetch_factor", prefetch_factor, least=1)
         self._ahead = _ReadAhead(dataset)
-        self._loops = 0
         self._loader = torch.utils.data.DataLoader(
             _Transform(dataset._source, transform or _all_columns),
             batch_size=None,
@@ -106,31 +107,29 @@ class _Prepared(Iterator[Batch]):
     """Not a generator, which would hide from its Loop the exception that it is dropped for."""
 
     def __init__(self, loader: DataLoader, pass_index: int | None) -> None:
-        ahead = loader._ahead
-        if ahead.batches:
-            # An earlier loop's batches may never be pushed, and later ones would wait for them.
-            _core.Loop(ahead.dataset._handle).leave(False)
-            ahead.batches.clear()
-        ahead.pass_index = pass_index
-        loader._loops += 1
-        self._number = loader._loops
-        self._loader = loader
-        self._loop = _core.Loop(ahead.dataset._handle)
+        self._ahead = loader._ahead
+        self._loader = loader._loader
+        self._loop = _core.Loop(self._ahead.dataset._handle)
+        self._ahead.batches.clear()  # Those of an earlier loop have been handed back.
+        self._ahead.pass_index = pass_index
         self._results: Iterator[Any] = iter(())
 
     def __next__(self) -> Batch:
-        if self._number != self._loader._loops:
-            raise InvalidArgument("this loop over the loader has failed, or a later one has begun")
+        self._loop.check_is_newest()
         try:
             batch = self._take()
             if batch is None:
                 # The dataset does not wait while batches are read ahead. Now that none is, it may.
-                self._results = iter(self._loader._loader)
+                self._results = iter(self._loader)
                 batch = self._take()
         except BaseException as error:
-            self._number = 0
+            self._loop.read_ahead = max(len(self._ahead.batches) - 1, 0)
             self._loop.leave(isinstance(error, Exception))  # The traceback keeps this alive.
+            self._loop = _core.Loop(self._ahead.dataset._handle)
+            self._ahead.batches.clear()
+            self._results = iter(())
             raise
+        self._loop.read_ahead = len(self._ahead.batches)
         if batch is None:
             self._loop.finish()
             raise StopIteration
@@ -138,7 +137,7 @@ class _Prepared(Iterator[Batch]):
 
     def _take(self) -> Batch | None:
         for data in self._results:
-            batch = self._loader._ahead.batches.popleft()
+            batch = self._ahead.batches.popleft()
             batch.data = data
             return batch
         return None

@@ -1,6 +1,6 @@
 """Embeddings whose rows live in Gradwell's tables."""
 
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 import torch
@@ -44,6 +44,12 @@ class TableModule(torch.nn.Module):
             padding_idx = _arguments.whole("padding_idx", padding_idx, least=-(2**63))
         self.padding_idx = padding_idx
         self._link: TableLink | None = None
+        self._trains = True
+
+    def requires_grad_(self, requires_grad: bool = True) -> Self:
+        """Freezes or thaws its lookups. The same call on a module above does not reach it."""
+        self._trains = requires_grad
+        return self
 
     @property
     def embedding_dim(self) -> int:
@@ -65,7 +71,7 @@ class TableModule(torch.nn.Module):
             )
         padding = None if self.padding_idx is None else (self.padding_idx + 2**63) % 2**64 - 2**63
         device = given.device if isinstance(given, torch.Tensor) else torch.device("cpu")
-        return self._link.look_up(ids, padding, device)
+        return self._link.look_up(ids, padding, device, self._trains)
 
 
 class Embedding(TableModule):

@@ -15,6 +15,7 @@ from gradwell._errors import InvalidArgument, Superseded
 from gradwell._optimizers import optimizer_settings, rate_text
 from gradwell._parameters import Operand, Parameter
 from gradwell.torch._dense import DenseLink, dense_links
+from gradwell.torch._hooks import ZeroGrad
 from gradwell.torch._modules import TableModule, modules_by_table, shared_setting
 from gradwell.torch._staging import finish_copies
 from gradwell.torch._table import TableLink
@@ -58,10 +59,7 @@ class Optimizer(torch.optim.Optimizer):
         rules = {name: _rule_of(sharers, sparse) for name, sharers in modules.items()}
         tables = self._open(links, dense_groups, modules, rules)
 
-        self._tables = {
-            name: TableLink(table, lambda: client._connection.waits)
-            for name, table in tables.items()
-        }
+        self._tables = {name: self._link_to(table, modules[name]) for name, table in tables.items()}
         self._members: list[list[Parameter]] = []
         described: list[dict[str, Any]] = []
         for rule, members in dense_groups:
@@ -80,6 +78,16 @@ class Optimizer(torch.optim.Optimizer):
         self._rates = [group["lr"] for group in self.param_groups]
         self._weights = Weights(client, model, links)
         self._weights.pull()
+        if modules:
+            ZeroGrad.extend(model, self._clear_row_gradients)
+
+    def _link_to(self, table: gw.Table, modules: list[TableModule]) -> TableLink:
+        """A module that is in two models has one set of gradients, as a parameter would."""
+        for link in (module._link for module in modules):
+            if link is not None and _live(link)._client is table._client:
+                return link
+        connection = self._client._connection
+        return TableLink(table, lambda: connection.waits)
 
     def _open(
         self,
@@ -147,8 +155,7 @@ class Optimizer(torch.optim.Optimizer):
         self._weights.pull()
 
     def zero_grad(self, set_to_none: bool = True) -> None:
-        for link in self._tables.values():
-            link.clear_gradients()
+        self._clear_row_gradients()
         super().zero_grad(set_to_none)
 
     def clip_grad_norm_(self, max_norm: float, norm_type: float = 2.0) -> torch.Tensor:
@@ -173,22 +180,18 @@ class Optimizer(torch.optim.Optimizer):
         # GradScaler leaves these behind if this raises.
         overflowed, scale = getattr(self, "found_inf", False), getattr(self, "grad_scale", None)
         try:
-            with torch.no_grad():
-                self._skip(batch) if overflowed else self._push(batch, scale)
+            if not overflowed:
+                self._push(batch, scale)
+            elif batch is not None:
+                batch.skip()
         except BaseException:
             vars(self).pop("found_inf", None)
             vars(self).pop("grad_scale", None)
             raise
-        # A row's gradient is used once, even where model.zero_grad() clears the others.
-        for link in self._tables.values():
-            link.clear_gradients()
+        self._clear_row_gradients()
         return loss
 
-    def _skip(self, batch: gw.Batch | None) -> None:
-        self._weights.undo_changes()
-        if batch is not None:
-            batch.skip()
-
+    @torch.no_grad()
     def _push(self, batch: gw.Batch | None, scale: torch.Tensor | None) -> None:
         self._send_rates()
         self._forget_rows()
@@ -201,16 +204,13 @@ class Optimizer(torch.optim.Optimizer):
             for link in self._tables.values()
             if (gradients := link.gradients_to_push()) is not None
         ]
-        try:
-            self._weights.push_beside(rows, batch)
-        except InvalidArgument:
-            self._weights.undo_changes()
-            for link in self._tables.values():
-                link.clear_gradients()
-            raise
+        self._weights.push_beside(rows, batch)
 
     def _send_rates(self) -> None:
         """Those that a scheduler, or the user, has changed in `param_groups`."""
+        for group in self.param_groups:
+            for setting in group.keys() & {"betas", "eps", "momentum", "weight_decay"}:
+                raise InvalidArgument(f'a group\'s "{setting}" is fixed: only its "lr" can change')
         rates = [group["lr"] for group in self.param_groups]
         changed = [
             (member._handle, rate_text(rate.item() if isinstance(rate, torch.Tensor) else rate))
@@ -225,6 +225,10 @@ class Optimizer(torch.optim.Optimizer):
     def _with_gradients(self) -> list[torch.Tensor]:
         groups = self.param_groups
         return [each for group in groups for each in group["params"] if each.grad is not None]
+
+    def _clear_row_gradients(self) -> None:
+        for link in self._tables.values():
+            link.clear_gradients()
 
     def _forget_rows(self) -> None:
         for link in self._tables.values():
@@ -241,6 +245,12 @@ def _first_rate(rule: gw.Optimizer) -> float:
 
 
 def _rule_of(modules: list[TableModule], sparse: gw.Optimizer | None) -> gw.Optimizer:
+    if any(
+        each._link is not None and not isinstance(each._link.source, gw.Table) for each in modules
+    ):
+        raise InvalidArgument(
+            f'"{modules[0].name}" reads a file: to train on from it, use Client.load'
+        )
     rule: gw.Optimizer | None = shared_setting(modules, "optimizer") or sparse
     if rule is None:
         raise InvalidArgument(f'"{modules[0].name}" has no optimizer: pass sparse=, or give it one')

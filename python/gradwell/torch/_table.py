@@ -1,5 +1,6 @@
 """One table as this trainer's modules share it: its rows on the way in, their gradients out."""
 
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeAlias
@@ -34,6 +35,7 @@ class TableLink:
         self._count_waits = count_waits
         self._prefetched: tuple[Array, Array, int] | None = None
         self._rows_in = Staging(torch.float32)
+        self._rows_in_lock = threading.Lock()
         self._gradients_out = Staging(torch.float32)
 
     def __deepcopy__(self, memo: object) -> "TableLink":
@@ -51,7 +53,9 @@ class TableLink:
     def forget_rows(self) -> None:
         self._prefetched = None
 
-    def look_up(self, ids: Array, padding_id: int | None, device: torch.device) -> Lookup:
+    def look_up(
+        self, ids: Array, padding_id: int | None, device: torch.device, trains: bool
+    ) -> Lookup:
         flat = ids.ravel()
         is_real = slice(None) if padding_id is None else flat != padding_id
         distinct, inverse = np.unique(flat[is_real], return_inverse=True)
@@ -61,18 +65,21 @@ class TableLink:
 
         shape = len(distinct) + is_padded, self.source.dim
         if device.type == "cpu":
-            weight = torch.empty(shape, dtype=torch.float32, device=device)
+            weight = self._fill(torch.empty(shape, dtype=torch.float32, device=device), distinct)
         else:
-            weight = self._rows_in.take(shape, device)
-        self._fetch(distinct, weight.numpy()[: len(distinct)])
-        weight[len(distinct) :] = 0
-        weight = weight.to(device)
-        if torch.is_grad_enabled() and isinstance(self.source, Table):
+            with self._rows_in_lock:
+                weight = self._fill(self._rows_in.take(shape, device), distinct).to(device)
+        if trains and torch.is_grad_enabled() and isinstance(self.source, Table):
             weight.requires_grad_().register_post_accumulate_grad_hook(  # type: ignore[no-untyped-call]
                 lambda leaf: self._note_gradient(leaf, distinct)
             )
         padding = len(distinct) if is_padded else None
         return Lookup(weight, torch.from_numpy(positions.reshape(ids.shape)).to(device), padding)
+
+    def _fill(self, weight: torch.Tensor, ids: Array) -> torch.Tensor:
+        self._fetch(ids, weight.numpy()[: len(ids)])
+        weight[len(ids) :] = 0
+        return weight
 
     def _fetch(self, ids: Array, out: Array) -> None:
         if len(ids) == 0:

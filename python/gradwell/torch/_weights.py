@@ -1,48 +1,47 @@
 """Keeps a model's dense weights as fresh as its next forward needs, in few round trips."""
 
-import weakref
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import Sequence
 
 import torch
 
 from gradwell._arrays import Array
 from gradwell._client import Client
 from gradwell._dataset import Batch, handle_of
-from gradwell._errors import warn
 from gradwell._parameters import Operand, update
-from gradwell.torch._compiling import uncompiled
 from gradwell.torch._dense import DenseLink
+from gradwell.torch._hooks import Hook, InnerHook
 from gradwell.torch._staging import finish_copies
 
 
-class _Hook:
-    """Does nothing once its owner is gone, nor in a copy or a pickle of the model."""
-
-    def __init__(self, method: Callable[[], None] | None = None) -> None:
-        self._method = None if method is None else weakref.WeakMethod(method)
-
-    @uncompiled
-    def __call__(self, *arguments: object) -> None:
-        if self._method is not None and (method := self._method()) is not None:
-            method()
-
-    def __reduce__(self) -> tuple[type["_Hook"], tuple[()]]:
-        return _Hook, ()
-
-
 class Weights:
-    """After a step the weights are stale, and the model's next forward pulls them. A model that
-    is used without a call of itself has no such moment, so then each step pulls them."""
+    """After a step the weights are stale, and the next forward of any module pulls them. If the
+    model itself is never called, a weight may be read before that, so then each step pulls them."""
 
     def __init__(self, client: Client, model: torch.nn.Module, links: list[DenseLink]) -> None:
         self._client = client
         self._links = links
         self._fresh_at: int | None = None
         self._was_asked = False
-        if links:
-            model.register_forward_pre_hook(_Hook(self.refresh))
-            model.register_state_dict_pre_hook(_Hook(self._pull_if_stale))  # type: ignore[no-untyped-call]
-            model.register_load_state_dict_post_hook(_Hook(self._note_loaded))  # type: ignore[no-untyped-call]
+        self._thread = threading.get_ident()
+        if not links:
+            return
+        client._connection.followers.add(self)
+        for module in model.modules():
+            if module is model:
+                module.register_forward_pre_hook(Hook(self.refresh), prepend=True)
+            elif [*module.parameters(), *module.buffers()]:
+                module.register_forward_pre_hook(InnerHook(self._pull_if_stale), prepend=True)
+            else:
+                continue
+            module.register_state_dict_pre_hook(Hook(self._pull_if_stale))  # type: ignore[no-untyped-call]
+            # Or the next forward would overwrite what was loaded.
+            module.register_load_state_dict_pre_hook(Hook(self._pull_if_stale))  # type: ignore[no-untyped-call]
+
+    def after_wait(self) -> None:
+        """So that plain reads of the weights are right too. Another thread may be using them."""
+        if threading.get_ident() == self._thread:
+            self.pull()
 
     def _is_stale(self) -> bool:
         return self._fresh_at != self._client._connection.waits
@@ -55,15 +54,6 @@ class Weights:
         if self._is_stale():
             self.pull()
 
-    def _note_loaded(self) -> None:
-        warn(
-            "load_state_dict() changes only this trainer's copy of the weights, until its next "
-            "step: load them before making the Optimizer, or with Client.load()"
-        )
-        self._fresh_at = self._client._connection.waits
-        for link in self._links:
-            link.note_agreed()
-
     def pull(self) -> None:
         self._exchange([], [], self._unchanged(), [], None)
 
@@ -74,7 +64,7 @@ class Weights:
 
     def _unchanged(self) -> list[DenseLink]:
         """A pull must not overwrite what the next step is to assign."""
-        return [link for link in self._links if not link.has_changed()]
+        return [link for link in self._links if not link.must_be_assigned()]
 
     def push_beside(self, rows: Sequence[Operand], batch: Batch | None) -> None:
         """Pushes those rows' gradients with the weights' own, and assigns what was changed."""
@@ -83,7 +73,7 @@ class Weights:
             for link in self._links
             if (local := link.local).requires_grad and local.grad is not None
         ]
-        changed = [link for link in self._links if link.has_changed()]
+        changed = [link for link in self._links if link.must_be_assigned()]
         assignments: list[Operand] = [
             (link.remote, None, link.stage(link.local)) for link in changed
         ]
@@ -93,13 +83,9 @@ class Weights:
         self._fresh_at = None
         self._exchange([*gradients, *rows], assignments, pulled, [], batch)
         self._was_asked = False
+        self._thread = threading.get_ident()
         for link in changed:
             link.note_agreed()
-
-    def undo_changes(self) -> None:
-        """For a batch that is not applied, whose statistics may have overflowed."""
-        for link in self._links:
-            link.undo_change()
 
     def _exchange(
         self,
