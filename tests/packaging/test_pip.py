@@ -11,8 +11,9 @@ import pytest
 import torch
 
 ROOT = Path(__file__).parents[2]
-# With the tests' own flags, ccache has all but a few files already.
+# With the tests' own compiler and flags, ccache has all but a few files already.
 ENVIRONMENT = {
+    "CXX": "c++",
     **{name: value for name, value in os.environ.items() if not name.startswith("PYTHON")},
     "SKBUILD_CMAKE_DEFINE": "GRADWELL_WERROR=ON",
 }
