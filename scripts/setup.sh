@@ -3,8 +3,6 @@
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 cache=${GRADWELL_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/gradwell}
 
-venv=
-
 build_packages=(
   ca-certificates ccache cmake g++ ninja-build pkgconf protobuf-compiler
   libboost1.81-dev libcli11-dev libfast-float-dev libfmt-dev libhwy-dev libprotobuf-dev
@@ -72,11 +70,11 @@ python_with_torch() {
 
 # Puts the Python tools and PyTorch on PATH, from an environment that is made once for each list.
 use_python_tools() {
-  [[ -z ${venv:-} ]] || return 0
+  [[ $(command -v python3) != "$cache"/venv-* ]] || return 0
   install_packages python3 python3-dev python3-venv
-  local base packages
+  local base packages venv
   base=$(python_with_torch)
-  packages=$("$base" -c 'import site; print("\n".join(site.getsitepackages()))')
+  packages=$("$base" -c 'import sys; print(*(p for p in sys.path if p.endswith("-packages")), sep="\n")')
   venv=$cache/venv-$(cat "$root/scripts/requirements.txt" <("$base" -VV) - <<<"$packages" | sha256sum | cut -c1-16)
   if [[ ! -e $venv/complete ]]; then
     say "installing Python tools into $venv"

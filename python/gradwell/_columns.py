@@ -98,8 +98,7 @@ def cast(values: Array, dtype: np.dtype[Any] | None, subject: str) -> Array:
     if values.dtype.kind in "biuf":
         with np.errstate(invalid="ignore", over="ignore"):
             result = values.astype(dtype)
-        is_float = dtype.kind == "f"
-        if np.array_equal(*(np.isinf(each) if is_float else each for each in (result, values))):
+        if np.all(np.isinf(result) == np.isinf(values) if dtype.kind == "f" else result == values):
             return result
     raise InvalidArgument(f"{subject} has {values.dtype} values that {dtype} cannot hold")
 

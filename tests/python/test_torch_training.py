@@ -132,6 +132,18 @@ def test_layers_that_are_called_first_or_pruned_train_as_in_pytorch(client):
     torch.testing.assert_close(ours[0].state_dict(), theirs[0].state_dict())
 
 
+def test_a_new_optimizer_takes_a_model_over_from_a_client_that_is_lost(client):
+    model = nn.Linear(1, 1)
+    with gw.LocalCluster() as lost:
+        earlier = gwt.Optimizer(gw.connect(lost.address, timeout=10), model, ADD)
+        train(model, earlier, torch.ones(1))
+    bias = model.bias.item()
+    train(model, gwt.Optimizer(client, model, ADD), torch.ones(1))
+    assert client.get_tensor("bias").pull() == pytest.approx([bias - 1])
+    with pytest.raises(gw.InvalidArgument, match="later Optimizer"):
+        earlier.step()
+
+
 def test_a_module_can_be_frozen_or_be_in_two_models(client):
     shared = gwt.Embedding("t", 1, init=gw.Zeros())
     models = [nn.Sequential(shared), nn.Sequential(shared)]

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 import torch
+from torch.utils.weak import WeakIdKeyDictionary
 
 from gradwell._arrays import Array
 from gradwell._errors import InvalidArgument, warn
@@ -10,6 +11,8 @@ from gradwell._parameters import Tensor
 from gradwell.torch._staging import Staging, start_copy
 
 _STORED_TYPES = (torch.float32, torch.float64, torch.int32, torch.int64)
+# Each trainable tensor's count of writes after its last pull, by whichever Optimizer.
+_pulled_versions = WeakIdKeyDictionary()
 
 
 class DenseLink:
@@ -31,14 +34,13 @@ class DenseLink:
             )
         if 0 in local.stride():  # An expanded tensor cannot be written to.
             local.data = local.detach().clone(memory_format=torch.contiguous_format)
+        _pulled_versions.pop(local, None)
         narrow = torch.float32 if local.is_floating_point() else torch.int32
         self._dtype = local.dtype if local.dtype in _STORED_TYPES else narrow
         self._incoming = Staging(self._dtype)
         self._outgoing = Staging(self._dtype)
         # For one that is kept: its value when it last agreed with the servers.
         self._agreed: torch.Tensor | None = None
-        # For any other: its count of writes then.
-        self._version: int | None = None
 
     @property
     def local(self) -> torch.Tensor:
@@ -63,8 +65,8 @@ class DenseLink:
         """Takes back a change that has overflowed, as statistics do in a batch that is skipped."""
         local = self.local
         if local.requires_grad:
-            if self._version not in (None, local._version):
-                self._version = None
+            if _pulled_versions.get(local, local._version) != local._version:
+                del _pulled_versions[local]
                 warn(
                     f'"{self.name}" was changed in place, which the servers do not see: change it '
                     "before making the Optimizer, or through Client.load() or Tensor.assign()"
@@ -84,7 +86,8 @@ class DenseLink:
         local = self.local
         with torch.inference_mode(False):
             self._agreed = None if local.requires_grad else local.detach().clone()
-        self._version = local._version if local.requires_grad else None
+        if local.requires_grad:
+            _pulled_versions[local] = local._version
 
     def destination(self) -> Array:
         """Where to pull it to, before `deliver`."""

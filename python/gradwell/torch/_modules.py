@@ -141,7 +141,7 @@ class EmbeddingBag(TableModule):
     def _starts_of(self, ids: Array, offsets: ArrayLike, has_last: bool) -> Array:
         """PyTorch's kernels trust the offsets, and may crash on wrong ones."""
         if ids.ndim == 2 and offsets is None:
-            return np.arange(len(ids)) * ids.shape[1]
+            return np.asarray(np.arange(len(ids)) * ids.shape[1])
         if ids.ndim != 1 or offsets is None:
             raise self._refuse(
                 f"ids have shape {ids.shape}, but must have two axes, or one and offsets"

@@ -19,7 +19,7 @@ from gradwell.torch._hooks import ZeroGrad
 from gradwell.torch._modules import TableModule, modules_by_table, shared_setting
 from gradwell.torch._staging import finish_copies
 from gradwell.torch._table import TableLink
-from gradwell.torch._weights import Weights
+from gradwell.torch._weights import Weights, release
 
 
 class Optimizer(torch.optim.Optimizer):
@@ -49,13 +49,14 @@ class Optimizer(torch.optim.Optimizer):
         optimizer_settings(dense)
         optimizer_settings(sparse)
         groups = _arguments.listed("groups", groups)
-        links = list(dense_links(model)) if dense is not None or groups else []
+        links = []
+        if dense is not None or groups:
+            release(model)
+            links = list(dense_links(model))
         dense_groups = _group(links, dense, groups)
         modules = modules_by_table(model)
         if not links and not modules:
-            raise InvalidArgument(
-                "there is nothing to train: the model has no tables, and no dense"
-            )
+            raise InvalidArgument("there is nothing to train: pass dense=, or a model with tables")
         rules = {name: _rule_of(sharers, sparse) for name, sharers in modules.items()}
         tables = self._open(links, dense_groups, modules, rules)
 

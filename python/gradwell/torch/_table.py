@@ -70,7 +70,7 @@ class TableLink:
             with self._rows_in_lock:
                 weight = self._fill(self._rows_in.take(shape, device), distinct).to(device)
         if trains and torch.is_grad_enabled() and isinstance(self.source, Table):
-            weight.requires_grad_().register_post_accumulate_grad_hook(  # type: ignore[no-untyped-call]
+            weight.requires_grad_().register_post_accumulate_grad_hook(
                 lambda leaf: self._note_gradient(leaf, distinct)
             )
         padding = len(distinct) if is_padded else None

@@ -1,6 +1,7 @@
 """Keeps a model's dense weights as fresh as its next forward needs, in few round trips."""
 
 import threading
+import weakref
 from collections.abc import Sequence
 
 import torch
@@ -8,10 +9,21 @@ import torch
 from gradwell._arrays import Array
 from gradwell._client import Client
 from gradwell._dataset import Batch, handle_of
+from gradwell._errors import InvalidArgument
 from gradwell._parameters import Operand, update
 from gradwell.torch._dense import DenseLink
 from gradwell.torch._hooks import Hook, InnerHook
 from gradwell.torch._staging import finish_copies
+
+_in_charge: weakref.WeakKeyDictionary[torch.nn.Module, weakref.ref["Weights"]] = (
+    weakref.WeakKeyDictionary()
+)
+
+
+def release(model: torch.nn.Module) -> None:
+    """Takes a model's weights from any earlier Optimizer, whose client may no longer work."""
+    if model in _in_charge and (earlier := _in_charge.pop(model)()) is not None:
+        earlier._is_released = True
 
 
 class Weights:
@@ -24,8 +36,10 @@ class Weights:
         self._fresh_at: int | None = None
         self._was_asked = False
         self._thread = threading.get_ident()
+        self._is_released = False
         if not links:
             return
+        _in_charge[model] = weakref.ref(self)
         client._connection.followers.add(self)
         for module in model.modules():
             if module is model:
@@ -34,17 +48,17 @@ class Weights:
                 module.register_forward_pre_hook(InnerHook(self._pull_if_stale), prepend=True)
             else:
                 continue
-            module.register_state_dict_pre_hook(Hook(self._pull_if_stale))  # type: ignore[no-untyped-call]
+            module.register_state_dict_pre_hook(Hook(self._pull_if_stale))
             # Or the next forward would overwrite what was loaded.
-            module.register_load_state_dict_pre_hook(Hook(self._pull_if_stale))  # type: ignore[no-untyped-call]
+            module.register_load_state_dict_pre_hook(Hook(self._pull_if_stale))
 
     def after_wait(self) -> None:
         """So that plain reads of the weights are right too. Another thread may be using them."""
         if threading.get_ident() == self._thread:
-            self.pull()
+            self._pull_if_stale()
 
     def _is_stale(self) -> bool:
-        return self._fresh_at != self._client._connection.waits
+        return not self._is_released and self._fresh_at != self._client._connection.waits
 
     def refresh(self) -> None:
         self._was_asked = True
@@ -68,6 +82,8 @@ class Weights:
 
     def push_beside(self, rows: Sequence[Operand], batch: Batch | None) -> None:
         """Pushes those rows' gradients with the weights' own, and assigns what was changed."""
+        if self._is_released:
+            raise InvalidArgument("a later Optimizer has taken this one's model over")
         gradients: list[Operand] = [
             (link.remote, None, link.stage(local.grad))
             for link in self._links
