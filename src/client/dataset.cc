@@ -58,7 +58,10 @@ std::optional<Batch> Dataset::NextInPass(uint32_t pass) { return reader_->Next(p
 
 bool Dataset::ended() const { return reader_->ended(); }
 
-void Dataset::HandBack() { reader_->HandBack(); }
+void Dataset::HandBack() {
+  reader_->core().CheckProcess();
+  reader_->HandBack();
+}
 
 uint32_t Batch::pass_index() const { return data_->task->rows.pass; }
 

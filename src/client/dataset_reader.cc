@@ -37,7 +37,6 @@ DatasetReader::~DatasetReader() {
 }
 
 void DatasetReader::HandBack(const std::string& failure, size_t read_ahead) {
-  core_->CheckProcess();
   for (; !unpushed_.empty(); unpushed_.pop_front()) {
     unpushed_.front()->state = State::kHandedBack;
     Release(*unpushed_.front()->task, unpushed_.size() > read_ahead ? failure : "");
