@@ -15,7 +15,8 @@ WAITS = {
     "initialize": "client.initialize(selected=False).__enter__()",
 }
 PRELUDE = """
-import threading, time
+import signal, threading, time
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background jobs ignore it.
 client = gw.connect(timeout=None)
 w = client.tensor("w", [1.0])
 nowhere = "{nowhere}"
