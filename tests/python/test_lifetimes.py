@@ -22,7 +22,7 @@ w = client.tensor("w", [1.0])
 nowhere = "{nowhere}"
 def announce(thread):
     # It can run only while the other has released the GIL, and then sees where that one is.
-    while "gradwell" not in sys._current_frames()[thread.ident].f_code.co_filename:
+    while gw.__path__[0] not in sys._current_frames()[thread.ident].f_code.co_filename:
         time.sleep(0.01)
     print("waiting")
 """
