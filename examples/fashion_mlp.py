@@ -34,14 +34,20 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", default="/usr/share/datasets/fashion-mnist")
     parser.add_argument("--passes", type=int, default=4)
+    parser.add_argument("--consistency", choices=["async", "ssp", "sync"], default="async")
     parser.add_argument("--out", default="mlp.safetensors")
     options = parser.parse_args()
     images, labels = load(f"{options.data}/train-images-idx3-ubyte.gz")
 
     client = gw.connect()
-    data = client.dataset("fashion", len(labels), batch_size=128, passes=options.passes)
+    data = client.dataset(
+        "fashion", len(labels), 128, options.passes, consistency=options.consistency
+    )
+    if options.consistency == "sync":
+        torch.set_num_threads(1)  # The order of a sum, and so its last bits, can depend on them.
+    torch.manual_seed(0)
     model = make_model()
-    rate = gw.Schedule([(0, 2e-3), (options.passes * data.batches, 0.0)])
+    rate = gw.Schedule([(0, 2e-3), (options.passes * data.steps, 0.0)])
     optimizer = gwt.Optimizer(client, model, dense=gw.Adam(lr=rate))
     for batch in data:
         optimizer.zero_grad()

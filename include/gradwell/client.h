@@ -240,6 +240,9 @@ class Client {
   // Each applies the gradients as the batch's one update, which a shard takes from whichever
   // trainer sends it first. Push batches in the order that they came. After any error the batch can
   // be pushed again, or skipped.
+  //
+  // Under kSsp and kSync the outputs are for this trainer's next batch, so they wait until that may
+  // start. A push waits likewise while the trainer holds a later batch.
   void Push(const Gradients& gradients, const Batch& batch) const;
   void PushPull(const Gradients& gradients, const Outputs& outputs, const Batch& batch) const;
   void Update(const Gradients& gradients, const Assignments& assignments, const Outputs& outputs,

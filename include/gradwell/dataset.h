@@ -30,6 +30,16 @@ struct RowRange {
   bool operator==(const RowRange&) const = default;
 };
 
+// How the batches of many trainers make up one run. A round is `round_size` batches of one pass.
+enum class Consistency {
+  kAsync,  // Each batch is applied when it arrives.
+  kSsp,  // The same, but none starts more than `staleness` rounds after the oldest unfinished one.
+  // A round's gradients are averaged in a fixed order and applied as one step. Pull after Next(),
+  // or with the push before it: the model then depends on neither the cluster's size nor its
+  // failures.
+  kSync,
+};
+
 struct DatasetOptions {
   // Every trainer must give the same values for these.
   size_t batch_size = 512;
@@ -51,6 +61,11 @@ struct DatasetOptions {
 
   // How many batches this trainer may hold unpushed.
   size_t prefetch = 1;
+
+  // Every trainer must give the same values for these too, where its mode uses them.
+  Consistency consistency = Consistency::kAsync;
+  uint32_t round_size = 4;
+  uint32_t staleness = 2;
 };
 
 // A cheap handle. Its rows stay readable for as long as it lives.
@@ -58,6 +73,11 @@ class Batch {
  public:
   size_t size() const { return indices().size(); }
   uint32_t pass_index() const;
+  // Counted from 0 through all passes. Under kAsync there are none.
+  std::optional<uint64_t> round() const;
+  // For dropout and the like: it differs from batch to batch, and is the same whoever reads this
+  // one.
+  uint32_t seed() const;
 
   // The rows' numbers from 0: across the whole dataset or, if it is made of ranges, within range().
   std::span<const uint64_t> indices() const;
@@ -88,9 +108,11 @@ class Dataset {
 
   uint64_t rows() const;
   uint32_t passes() const;
-  // In each pass.
+  // In each pass. Rounds take the place of tasks, where there are any. An optimizer takes a step
+  // for each batch, or under kSync for each round.
   uint64_t tasks() const;
   uint64_t batches() const;
+  uint64_t steps() const;
 
   // Returns nothing once every pass is trained, by whichever trainers. Until then it waits for
   // work, and the client's timeout runs only while the master is missing. It never waits while this

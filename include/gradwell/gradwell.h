@@ -131,10 +131,15 @@ gw_status gw_next(gw_dataset* dataset, gw_batch** batch);
 gw_status gw_next_in_pass(gw_dataset* dataset, uint32_t pass, gw_batch** batch);
 /* Whether that was because of the end. */
 bool gw_dataset_ended(const gw_dataset* dataset);
+/* An optimizer's, in each pass: one for each batch, or with consistency=sync for each round. */
+uint64_t gw_dataset_steps(const gw_dataset* dataset);
 
 /* What these give lasts as long as the batch. Texts have a size, and need not end with a zero. */
 size_t gw_batch_size(const gw_batch* batch);
 uint32_t gw_batch_pass(const gw_batch* batch);
+/* It is -1 with consistency=async. */
+int64_t gw_batch_round(const gw_batch* batch);
+uint32_t gw_batch_seed(const gw_batch* batch);
 const uint64_t* gw_batch_indices(const gw_batch* batch);
 gw_status gw_batch_record(const gw_batch* batch, size_t row, const char** text, size_t* size);
 /* A CSV column goes by its name, or its number from 1. */

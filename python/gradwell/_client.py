@@ -136,6 +136,9 @@ class Client:
         drop_last: bool = False,
         batches_per_task: int | None = None,
         prefetch: int = 1,
+        consistency: Literal["async", "ssp", "sync"] = "async",
+        round_size: int | None = None,
+        staleness: int | None = None,
         format: str | None = None,
         separator: str | None = None,
         header: bool | None = None,
@@ -144,10 +147,17 @@ class Client:
 
         `source` is one or more shell patterns, whose list of files is frozen now, or a number of
         rows for your own reader. `prefetch` is how many batches this trainer may hold unpushed.
+        With "ssp" no batch starts more than `staleness` (2) rounds of `round_size` (4) batches
+        after the oldest unfinished one. With "sync" each round is averaged and applied as one step,
+        and the result depends on neither the cluster's size nor its failures.
         `columns` and the last three are as for `gradwell.read`.
         """
         if batches_per_task is not None:
             batches_per_task = _arguments.whole("batches_per_task", batches_per_task, least=1)
+        if round_size is not None:
+            round_size = _arguments.whole("round_size", round_size, least=1, bits=32)
+        if staleness is not None:
+            staleness = _arguments.whole("staleness", staleness, bits=32)
         batching = _arguments.settings(
             batch_size=_arguments.whole("batch_size", batch_size, least=1),
             passes=_arguments.whole("passes", passes, least=1, bits=32),
@@ -156,6 +166,9 @@ class Client:
             drop_last=_arguments.flag("drop_last", drop_last),
             batches_per_task=batches_per_task,
             prefetch=_arguments.whole("prefetch", prefetch, least=1),
+            consistency=_arguments.text("consistency", consistency),
+            round_size=round_size,
+            staleness=staleness,
         )
         options = FileOptions(columns, format, separator, header)
         name = _arguments.text("name", name)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from gradwell import _arguments, _core
-from gradwell._connection import Connection
+from gradwell._connection import Connection, Round
 from gradwell._errors import InvalidArgument, warn
 from gradwell._records import RecordFiles
 from gradwell._rows import Rows, Selection, Source
@@ -18,13 +18,18 @@ class Batch(Rows):
 
     data: Any = None
     """What a loader's `transform` made of it."""
+    _is_sync = False
 
     def __init__(self, source: Source, handle: _core.Batch) -> None:
         where = handle.indices(), handle.pass_index, handle.range
-        super().__init__(
-            source, Selection(*where, handle.records(), handle.files(), handle.lines())
-        )
+        texts = handle.records(), handle.files(), handle.lines()
+        super().__init__(source, Selection(*where, *texts, handle.seed))
         self._handle = handle
+
+    @property
+    def round(self) -> int | None:
+        """Counted from 0 through all passes. Under "async" there are none."""
+        return self._handle.round
 
     def skip(self) -> None:
         """Counts the batch as trained, with no update."""
@@ -63,13 +68,18 @@ class Dataset:
 
     @property
     def tasks(self) -> int:
-        """In each pass."""
+        """In each pass. Rounds take their place, where there are any."""
         return self._handle.tasks
 
     @property
     def batches(self) -> int:
         """In each pass, among all trainers."""
         return self._handle.batches
+
+    @property
+    def steps(self) -> int:
+        """An optimizer's, in each pass: one for each batch, or under "sync" for each round."""
+        return self._handle.steps
 
     @property
     def ended(self) -> bool:
@@ -91,6 +101,13 @@ class Dataset:
         if self._ended:
             self._connection.note_wait()
         return None if handle is None else Batch(self._source, handle)
+
+    def _begin(self, batch: Batch) -> Batch:
+        """As the loop's body gets it, which with a loader is well after it was read."""
+        if batch.round is not None:
+            batch._is_sync = self._handle.is_sync
+            self._connection.note_round(Round(batch._is_sync, self._handle.prefetch == 1))
+        return batch
 
 
 @dataclass(frozen=True)
@@ -120,7 +137,7 @@ class _Batches(Iterator[Batch]):
         if batch is None:
             self._loop.finish()
             raise StopIteration
-        return batch
+        return self._dataset._begin(batch)
 
 
 def open_counted(
@@ -150,6 +167,6 @@ def open_files(
     settings = batching + options.settings()
     handle = _core.open_dataset(connection.handle, name, patterns, ranges or [], 0, settings)
     if stored := handle.ranges():
-        return Dataset(connection, handle, options.parquet_files(stored))
+        return Dataset(connection, handle, options.parquet_files(stored, max(handle.round_size, 1)))
     used = [file for file, rows in enumerate(handle.rows_of_files()) if rows > 0]
     return Dataset(connection, handle, RecordFiles(handle.files(), used, options.columns))

@@ -20,6 +20,7 @@ class Selection:
     records: list[bytes] = field(default_factory=list)
     files: list[int] = field(default_factory=list)
     lines: list[int] = field(default_factory=list)
+    seed: int = 0
 
 
 class Source:
@@ -45,6 +46,11 @@ class Rows:
     @property
     def pass_index(self) -> int:
         return self._selection.pass_index
+
+    @property
+    def seed(self) -> int:
+        """For dropout and the like. A dataset's batch has its own, the same whoever reads it."""
+        return self._selection.seed
 
     @property
     def indices(self) -> Array:

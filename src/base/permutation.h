@@ -15,22 +15,36 @@ class Permutation {
   Permutation(uint64_t size, uint64_t seed)
       : size_(size), seed_(seed), half_bits_(static_cast<int>(std::bit_width(size) + 1) / 2) {}
 
-  // `position` must be below the size.
+  // The argument of each must be below the size.
   uint64_t operator[](uint64_t position) const {
-    constexpr uint64_t kRounds = 6;
-    const uint64_t mask = (uint64_t{1} << half_bits_) - 1;
     do {
       uint64_t high = position >> half_bits_;
-      uint64_t low = position & mask;
-      for (uint64_t round = 0; round < kRounds; ++round) {
-        high = std::exchange(low, high ^ (Mix64(seed_, low * kRounds + round) & mask));
-      }
+      uint64_t low = position & mask();
+      for (uint64_t round = 0; round < kRounds; ++round)
+        high = std::exchange(low, high ^ Scramble(low, round));
       position = high << half_bits_ | low;
     } while (position >= size_);
     return position;
   }
+  uint64_t PositionOf(uint64_t number) const {
+    do {
+      uint64_t high = number >> half_bits_;
+      uint64_t low = number & mask();
+      for (uint64_t round = kRounds; round-- > 0;)
+        low = std::exchange(high, low ^ Scramble(high, round));
+      number = high << half_bits_ | low;
+    } while (number >= size_);
+    return number;
+  }
 
  private:
+  static constexpr uint64_t kRounds = 6;
+
+  uint64_t mask() const { return (uint64_t{1} << half_bits_) - 1; }
+  uint64_t Scramble(uint64_t half, uint64_t round) const {
+    return Mix64(seed_, half * kRounds + round) & mask();
+  }
+
   uint64_t size_;
   uint64_t seed_;
   int half_bits_;

@@ -58,11 +58,22 @@ bool gw_dataset_ended(const gw_dataset* dataset) {
   return dataset == nullptr || dataset->dataset.ended();
 }
 
+uint64_t gw_dataset_steps(const gw_dataset* dataset) {
+  return dataset != nullptr ? dataset->dataset.steps() : 0;
+}
+
 size_t gw_batch_size(const gw_batch* batch) { return batch != nullptr ? batch->batch.size() : 0; }
 
 uint32_t gw_batch_pass(const gw_batch* batch) {
   return batch != nullptr ? batch->batch.pass_index() : 0;
 }
+
+int64_t gw_batch_round(const gw_batch* batch) {
+  const std::optional<uint64_t> round = batch != nullptr ? batch->batch.round() : std::nullopt;
+  return round ? static_cast<int64_t>(*round) : -1;
+}
+
+uint32_t gw_batch_seed(const gw_batch* batch) { return batch != nullptr ? batch->batch.seed() : 0; }
 
 const uint64_t* gw_batch_indices(const gw_batch* batch) {
   return batch != nullptr ? batch->batch.indices().data() : nullptr;

@@ -50,7 +50,7 @@ class Chaos {
 
   ChaosResult Run() {
     const Client client = Connect(cluster_.supervise());
-    PrepareCounting(client);
+    PrepareCounting(client, options_->pacing);
     TimedPusher pusher([this] { return Connect([this] { ThrowIfAbandoned(); }); },
                        TimedPusher::Rewinds::kExpected);
     cluster_.StartTrainers({.arguments = CommandLine(options_->executable, "counter")},
@@ -77,7 +77,7 @@ class Chaos {
     const Audit trained = FinishCounting(client);
     result_.checkpoints = CheckpointNumber(roster()->checkpoints.latest);
     result_.audit = {pushed.updates + trained.updates, pushed.lost + trained.lost,
-                     pushed.doubled + trained.doubled};
+                     pushed.doubled + trained.doubled, trained.out_of_step};
     result_.differing_shards = VerifyCopies(client).differing.size();
     result_.push_times = pusher.times();
     cluster_.Finish();

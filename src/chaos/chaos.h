@@ -21,6 +21,7 @@ struct ChaosOptions {
   uint32_t servers = 3;
   uint32_t replicas = 2;
   uint32_t trainers = 2;
+  Pacing pacing;
   std::chrono::seconds lease{2};
   std::function<void(uint32_t number, const std::string& fault)> on_fault;
 };

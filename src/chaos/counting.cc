@@ -4,7 +4,9 @@
 #include <numeric>
 #include <thread>
 
+#include "base/fail.h"
 #include "base/random.h"
+#include "client/dataset_reader.h"
 
 namespace gradwell {
 namespace {
@@ -17,20 +19,22 @@ constexpr size_t kTensorElements = 40'000;  // More than one block.
 // Leaves the machine some time for repairs, however fast the pushes are.
 constexpr std::chrono::milliseconds kPause{2};
 
+constexpr const char* kDataset = "chaos";
+
 class Counter {
  public:
   explicit Counter(const Client& client)
       : client_(&client),
         table_(client.OpenTable("batches", kDatasetDim, SGD{.lr = 1.0})),
-        data_(client.OpenDataset("chaos", kDatasetRows, {.batch_size = 100, .passes = 1'000'000})) {
-  }
+        clock_(client.OpenTensor("clock", std::vector<double>(kTensorElements), SGD{.lr = 1.0})),
+        out_of_step_(client.OpenTensor("out of step", std::vector<int64_t>(1))),
+        data_(OpenAsItIs(client)) {}
 
   // Returns whether anything was left of it.
   bool CountPass(uint32_t pass) {
     bool any = false;
     for (; const std::optional<Batch> batch = data_.NextInPass(pass); any = true) {
-      const std::vector<float> minus_ones(batch->size() * kDatasetDim, -1);
-      client_->Push({{table_, batch->indices(), minus_ones}}, *batch);
+      Count(*batch);
       std::this_thread::sleep_for(kPause);
     }
     return any;
@@ -38,10 +42,33 @@ class Counter {
 
   const Table& table() const { return table_; }
   uint64_t batches() const { return data_.batches(); }
+  uint64_t out_of_step() const { return out_of_step_.Pull<int64_t>()[0]; }
 
  private:
+  static Dataset OpenAsItIs(const Client& client) {
+    ClientCore& core = *ClientCore::Of(client);
+    Waiter waiter = core.NewWaiter();
+    const auto stored = FindDataset(core.membership().store(), kDataset, waiter);
+    if (!stored) Fail("the cluster has no dataset from `gradwell chaos`");
+    return DatasetReader::Open(client, stored, /*prefetch=*/1);
+  }
+
+  // Under sync, every round adds 1 to the clock, so a batch can tell which weights it has pulled.
+  void Count(const Batch& batch) const {
+    const uint32_t slots = DatasetReader::DataOf(batch).averaged_over();
+    const std::vector<float> rows(batch.size() * kDatasetDim, -static_cast<float>(slots));
+    if (!DatasetReader::Of(data_)->dataset().record.pacing.is_sync())
+      return client_->Push({{table_, batch.indices(), rows}}, batch);
+    const std::vector<double> expected(kTensorElements, static_cast<double>(batch.round().value()));
+    const std::vector<int64_t> wrong = {clock_.Pull<double>() == expected ? 0 : 1};
+    const std::vector<double> tick(kTensorElements, -1);
+    client_->Push({{table_, batch.indices(), rows}, {clock_, tick}, {out_of_step_, wrong}}, batch);
+  }
+
   const Client* client_;
   Table table_;
+  Tensor clock_;
+  Tensor out_of_step_;
   Dataset data_;
 };
 
@@ -59,7 +86,15 @@ void Compare(T found, int64_t expected, Audit& audit) {
 
 }  // namespace
 
-void PrepareCounting(const Client& client) { const Counter counter(client); }
+void PrepareCounting(const Client& client, const Pacing& pacing) {
+  client.OpenDataset(kDataset, kDatasetRows,
+                     {.batch_size = 100,
+                      .passes = 1'000'000,
+                      .consistency = pacing.consistency,
+                      .round_size = pacing.round_size,
+                      .staleness = pacing.staleness});
+  const Counter counter(client);
+}
 
 void CountForEver(const Client& client) {
   Counter counter(client);
@@ -72,7 +107,7 @@ Audit FinishCounting(const Client& client) {
   uint32_t passes = 0;
   while (!counter.CountPass(passes++)) {
   }
-  Audit audit = {.updates = passes * counter.batches()};
+  Audit audit = {.updates = passes * counter.batches(), .out_of_step = counter.out_of_step()};
   for (const float count : PullAll(counter.table(), kDatasetRows)) Compare(count, passes, audit);
   return audit;
 }

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/clock.h"
+#include "base/pacing.h"
 #include "base/random.h"
 #include "gradwell/client.h"
 
@@ -18,10 +19,11 @@ struct Audit {
   uint64_t updates = 0;  // Pushes that were acknowledged.
   uint64_t lost = 0;
   uint64_t doubled = 0;
+  uint64_t out_of_step = 0;  // Batches of sync that were trained on another round's weights.
 };
 
 // Makes what the counters use, so that a checkpoint can hold it before they start.
-void PrepareCounting(const Client& client);
+void PrepareCounting(const Client& client, const Pacing& pacing);
 // Adds 1 to each row of a dataset, pass after pass, for ever.
 [[noreturn]] void CountForEver(const Client& client);
 // Once those trainers are gone: finishes the pass that they were in, and checks every row.

@@ -51,6 +51,12 @@ Json EncodeDataset(const Checkpoint::Dataset& dataset, const std::string& own) {
                {"tasks", queue.tasks},      {"passes", queue.passes},
                {"floor", queue.floor},      {"settled", Json::array()},
                {"given_up", Json::array()}, {"manifest", EncodeFile(dataset.manifest, own)}};
+  if (queue.pacing.has_rounds()) {
+    json["rounds"] = {{"consistency", ConsistencyName(queue.pacing.consistency)},
+                      {"size", queue.pacing.round_size},
+                      {"staleness", queue.pacing.staleness},
+                      {"batches", queue.batches}};
+  }
   for (uint64_t i = 0; i < queue.settled.size(); ++i) {
     if (queue.settled[i]) json["settled"].push_back(queue.floor + i);
   }
@@ -62,7 +68,13 @@ Json EncodeDataset(const Checkpoint::Dataset& dataset, const std::string& own) {
 Checkpoint::Dataset DecodeDataset(const Json& json, const std::string& own) {
   constexpr uint64_t kMostAboveFloor = uint64_t{1} << 24;
   QueueRecord queue = {json.at("tasks"), json.at("passes"), json.at("floor")};
-  if (queue.tasks == 0 || queue.passes == 0) Fail("a dataset has no tasks");
+  queue.id = DatasetId{FromHex(json.at("id"))};
+  if (const auto rounds = json.find("rounds"); rounds != json.end()) {
+    queue.pacing = Pacing::Of(ConsistencyNamed(rounds->at("consistency").get<std::string>()),
+                              rounds->at("size"), rounds->at("staleness"));
+    queue.batches = rounds->at("batches");
+  }
+  if (!queue.Dataset().IsValid()) Fail("a dataset has no tasks, or too many");
   for (const uint64_t ordinal : json.at("settled")) {
     const uint64_t place = ordinal - queue.floor;
     if (place < queue.settled.size() || place > kMostAboveFloor)
@@ -72,8 +84,7 @@ Checkpoint::Dataset DecodeDataset(const Json& json, const std::string& own) {
   }
   for (const Json& task : json.at("given_up"))
     queue.given_up.push_back({task.at("ordinal"), task.at("account")});
-  return {json.at("name"), DatasetId{FromHex(json.at("id"))}, queue,
-          DecodeFile(json.at("manifest"), own)};
+  return {json.at("name"), queue.id, queue, DecodeFile(json.at("manifest"), own)};
 }
 
 Checkpoint Decode(const Json& json, const std::string& path) {

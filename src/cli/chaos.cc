@@ -10,6 +10,7 @@
 #include "cli/cluster_flags.h"
 #include "cli/commands.h"
 #include "cli/output.h"
+#include "cli/pacing_flags.h"
 
 namespace gradwell {
 namespace {
@@ -31,6 +32,7 @@ void PrintJson(const ChaosOptions& options, const ChaosResult& result) {
                                  {"acknowledged", result.audit.updates},
                                  {"lost", result.audit.lost},
                                  {"doubled", result.audit.doubled},
+                                 {"out_of_step", result.audit.out_of_step},
                                  {"differing_shards", result.differing_shards}};
   for (const auto& [name, share] : kPercentiles)
     json["stall_ms"][name] = Milliseconds(result, share);
@@ -46,6 +48,9 @@ void PrintText(const ChaosOptions& options, const ChaosResult& result) {
         Counted(result.losses_reported, "loss", "losses"));
   Print("{} acknowledged: {} lost, {} doubled\n", Counted(result.audit.updates, "update"),
         result.audit.lost, result.audit.doubled);
+  if (options.pacing.is_sync())
+    Print("{} trained on another round's weights\n",
+          Counted(result.audit.out_of_step, "batch", "batches"));
   Print("{} whose copies differ\ntime for a push:", Counted(result.differing_shards, "shard"));
   for (const auto& [name, share] : kPercentiles)
     Print("  {} {:.1f} ms", name, Milliseconds(result, share));
@@ -77,8 +82,10 @@ void ChaosCommand(Flags& flags) {
       "--checkpoint-dir DIR",
       [&](const std::string& path) { options.checkpoint_dir = AbsolutePath(path); },
       "One that holds no checkpoint yet (default: a temporary one)");
+  PacingFlags pacing(flags);
   flags.Switch("--json", json, "Print the results as one JSON object");
   flags.Parse();
+  options.pacing = pacing.Resolve();
   if (!options.cluster.empty()) RequireStore(options.cluster);
 
   // The processes' warnings would only repeat the faults.
@@ -89,7 +96,9 @@ void ChaosCommand(Flags& flags) {
   };
   const ChaosResult result = RunChaos(options);
   json ? PrintJson(options, result) : PrintText(options, result);
-  if (result.audit.lost + result.audit.doubled + result.differing_shards > 0)
+  if (result.audit.lost + result.audit.doubled + result.audit.out_of_step +
+          result.differing_shards >
+      0)
     throw Error("the counts are wrong");
 }
 

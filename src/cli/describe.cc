@@ -27,9 +27,16 @@ std::string DescribeLabel(const Schema& schema) {
 
 std::string DescribeQueue(const std::string& name, const QueueRecord& queue) {
   const char* end = queue.ended() ? ", ended" : ", waiting for a checkpoint";
-  return fmt::format("{}: pass {} of {}, {} of {} done{}", Quoted(name), queue.pass() + 1,
-                     queue.passes, WithCommas(queue.DoneIn(queue.pass())),
-                     Counted(queue.tasks, "task"), queue.finished() ? end : "");
+  const Pacing& pacing = queue.pacing;
+  std::string text = fmt::format(
+      "{}: pass {} of {}, {} of {} done{}", Quoted(name), queue.pass() + 1, queue.passes,
+      WithCommas(queue.DoneIn(queue.pass())),
+      Counted(queue.tasks, pacing.has_rounds() ? "round" : "task"), queue.finished() ? end : "");
+  if (!pacing.has_rounds() || queue.finished()) return text;
+  text += fmt::format("; {}, in round {}", ConsistencyName(pacing.consistency), queue.floor);
+  std::vector<std::string> awaited;
+  for (const ProcessName& trainer : queue.waiting_for) awaited.push_back(trainer.Describe());
+  return awaited.empty() ? text : text + ", waiting for " + ListSome(awaited);
 }
 
 std::string Line(std::string_view title, std::string_view text) {

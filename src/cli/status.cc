@@ -30,7 +30,12 @@ Json DatasetJson(const DatasetStatus& dataset) {
                {"tasks", queue.tasks},
                {"tasks_done", queue.DoneIn(queue.pass())},
                {"ended", queue.ended()},
-               {"given_up", Json::array()}};
+               {"given_up", Json::array()},
+               {"consistency", ConsistencyName(queue.pacing.consistency)},
+               {"round", queue.pacing.has_rounds() ? Json(queue.floor) : Json()},
+               {"waiting_for", Json::array()}};
+  for (const auto& [host, pid] : queue.waiting_for)
+    json["waiting_for"].push_back({{"host", host}, {"pid", pid}});
   for (const QueueRecord::GivenUp& task : queue.given_up) json["given_up"].push_back(task.account);
   return json;
 }

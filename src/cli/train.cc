@@ -9,6 +9,7 @@
 #include "cli/data_flags.h"
 #include "cli/describe.h"
 #include "cli/output.h"
+#include "cli/pacing_flags.h"
 #include "cli/training.h"
 #include "data/indexing.h"
 #include "models/binding.h"
@@ -27,6 +28,7 @@ struct TrainOptions {
   std::optional<size_t> rank;
   RecipeChoices recipe;
   uint64_t seed = 0;
+  Pacing pacing;
   std::optional<std::string> test;
   std::optional<std::string> init;
   std::string out = "model.safetensors";
@@ -56,10 +58,12 @@ TrainOptions ParseOptions(Flags& flags) {
               fmt::format("Factors for each feature of fm (default: {})", kDefaultRank));
   flags.Count("--seed N", options.seed, 0, UINT64_MAX,
               "For shuffling, --holdout and factors (default: 0)");
+  PacingFlags pacing(flags);
   LauncherFlags launcher(flags);
   flags.Switch("--json", options.json, "Print the results as one JSON object");
   flags.Parse();
   options.survey.holdout.seed = options.seed;
+  options.pacing = pacing.Resolve();
   options.cluster = launcher.Resolve();
   options.trainers = launcher.trainers();
   options.files = ExpandPatterns(options.files);
@@ -163,8 +167,8 @@ void TrainCommand(Flags& flags) {
     test_rows = {survey.files, job.holdout};
   }
 
-  const Outcome outcome =
-      Train(options.cluster, options.trainers, survey, job, init ? &*init : nullptr, options.out);
+  const Outcome outcome = Train(options.cluster, options.trainers, survey, job, options.pacing,
+                                init ? &*init : nullptr, options.out);
   std::optional<Evaluation> test;
   if (test_rows) test = Evaluate(options.out, *test_rows);
   options.json ? PrintJson(options, survey, job, outcome, test) : PrintText(options, outcome, test);

@@ -69,7 +69,7 @@ Outcome RunTrainers(LocalCluster& cluster, Program trainer, uint32_t count, cons
 }  // namespace
 
 Outcome Train(LocalClusterOptions options, uint32_t trainers, const Survey& survey, const Job& job,
-              const ModelFile* init, const std::string& out) {
+              const Pacing& pacing, const ModelFile* init, const std::string& out) {
   Program trainer = {.arguments = CommandLine(OwnExecutable(), "trainer"), .input = EncodeJob(job)};
   ClientSetup setup = {.role = roles::kLauncher};
   if (!options.address.empty()) setup.fixed_servers = FixedServersOf(options.address);
@@ -84,13 +84,14 @@ Outcome Train(LocalClusterOptions options, uint32_t trainers, const Survey& surv
   setup.store = cluster.address();
   const Client client =
       ClientCore::Connect(setup, {.timeout = std::nullopt, .check_interrupt = cluster.supervise()});
-  Say(fmt::format("training {} for {} (batch size {}, rate {:.3g}) with {} in {}\n",
+  Say(fmt::format("training {} for {} (batch size {}, rate {:.3g}{}) with {} in {}\n",
                   ModelName(job.schema.model), Counted(job.recipe.passes, "pass", "passes"),
-                  job.recipe.batch_size, job.recipe.lr, Counted(trainers, "trainer"),
+                  job.recipe.batch_size, job.recipe.lr,
+                  pacing.has_rounds() ? ", " + pacing.Describe() : "", Counted(trainers, "trainer"),
                   cluster.address()));
 
   const uint64_t steps =
-      OpenJobDataset(client, job, survey.files)->plan.batches_per_pass() * job.recipe.passes;
+      OpenJobDataset(client, job, survey.files, pacing)->steps_per_pass() * job.recipe.passes;
   const auto create = [&] { LiveModel::Create(client, job, survey.prior_scores, steps, init); };
   if (!client.Initialize(create, kModelGroup)) {
     if (!setup.fixed_servers.empty())

@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <string>
 
+#include "base/pacing.h"
+
 #include "checkpoint/model_file.h"
 #include "launch/local_cluster.h"
 #include "models/survey.h"
@@ -19,6 +21,6 @@ struct Outcome {
 // Starts the job or joins it, and writes the model when it has ended. The processes that it started
 // are gone when it returns. `init` may be null.
 Outcome Train(LocalClusterOptions options, uint32_t trainers, const Survey& survey, const Job& job,
-              const ModelFile* init, const std::string& out);
+              const Pacing& pacing, const ModelFile* init, const std::string& out);
 
 }  // namespace gradwell

@@ -115,6 +115,13 @@ void Call::Write(const OpenParameter& parameter, wire::Action action, IdView ids
   if (is_push && IsFloat(spec.dtype) && spec.rule.kind == RuleKind::kNone) {
     Reject(action, spec, "it has no optimizer, so it can only be assigned");
   }
+  // The shards cannot tell, until a batch has had a gradient for it.
+  if (is_push && errand_.task.stream == nullptr && IsFloat(spec.dtype) &&
+      core_->rounds().WasPulledForBatch(parameter.target().key)) {
+    Reject(action, spec,
+           "it was pulled for a batch with consistency sync, so it takes no plain push (push with "
+           "the batch)");
+  }
   const bool check = is_push && core_->options().check_finite;
   bool finite = true;
   if (spec.is_table) {
@@ -134,7 +141,8 @@ void Call::Read(const OpenParameter& parameter, IdView ids, const MutableArrayVi
   CheckArray(wire::PULL, parameter.spec(), ids.span().size(), out);
   // A table's output may be the memory of its gradient, and would overwrite rows that are still to
   // be sent.
-  if (!std::exchange(reading_, true)) plan_->CopyWrittenRows();
+  if (read_.empty()) plan_->CopyWrittenRows();
+  read_.push_back(parameter.target().key);
   if (parameter.spec().is_table) {
     plan_->ReadRows(parameter.target(), ids.span(), AsMutable<float>(out.bytes()));
   } else {
@@ -195,8 +203,11 @@ void Call::RunPlan() {
     for (uint32_t shard = 0; shard < plan_->shard_count(); ++shard)
       plan_->Add(ShardId{shard}, {wire::NOTHING});
   }
+  errand_.rounds = core_->rounds().named();
   try {
     session_->Run(errand_, waiter_);
+    if (!read_.empty())
+      core_->rounds().NotePull(session_->generation(), errand_.rounds.get(), read_);
   } catch (const wire::Refused& refused) {
     Explain(refused);
   } catch (const Timeout& error) {
@@ -235,6 +246,9 @@ void Call::Explain(const wire::Refused& refused) const {
                          ? "restarted and lost its state (restart every server)"
                          : "been rewound to before its creation (connect again)");
     case wire::Refusal::SUPERSEDED: Fail<Superseded>("{}{}", message, Consequence());
+    case wire::Refusal::IN_ROUNDS:
+      if (written_.size() == 1 && !applied()) Fail("{}", message);
+      Fail<Error>("{}{}", message, Consequence());
     case wire::Refusal::GAP: Fail<VoidGrant>("{}{}", message, Consequence());
     default: Fail<Error>("{}{}", message, Consequence());
   }

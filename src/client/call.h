@@ -66,8 +66,8 @@ class Call {
   Plan* plan_;
   Session::Errand errand_;
   std::vector<Target> written_;
+  std::vector<ParameterKey> read_;
   bool pushes_to_table_ = false;
-  bool reading_ = false;
 };
 
 }  // namespace gradwell

@@ -76,6 +76,7 @@ class ClientCore {
   Membership& membership(std::string_view needed_by = "this call");
   bool has_store() const { return membership_ != nullptr; }
   Ledger& ledger() { return ledger_; }
+  RoundBook& rounds() { return rounds_; }
   AsyncQueue& async_queue();
 
   // Whether this is a forked child's copy, which CheckProcess() refuses.
@@ -104,6 +105,7 @@ class ClientCore {
   const std::unique_ptr<Membership> membership_;
   const std::unique_ptr<Cluster> cluster_;
   Ledger ledger_;
+  RoundBook rounds_;
 
   std::mutex mutex_;
   std::map<std::thread::id, std::shared_ptr<Turn>> turns_;

@@ -41,7 +41,7 @@ void Client::Update(const Gradients& gradients, const Assignments& assignments,
                     const Outputs& outputs, const Batch& batch) const {
   const std::shared_ptr<DatasetReader> reader = DatasetReader::Of(batch);
   if (&reader->core() != core_.get()) Fail("the batch's dataset was opened through another client");
-  reader->Push(DatasetReader::DataOf(batch), gradients, assignments, outputs);
+  reader->Push(DatasetReader::DataOf(batch), {gradients, assignments, outputs});
 }
 
 uint64_t Dataset::rows() const { return reader_->dataset().manifest.rows; }
@@ -51,6 +51,8 @@ uint32_t Dataset::passes() const { return reader_->dataset().record.passes; }
 uint64_t Dataset::tasks() const { return reader_->dataset().record.tasks; }
 
 uint64_t Dataset::batches() const { return reader_->dataset().plan.batches_per_pass(); }
+
+uint64_t Dataset::steps() const { return reader_->dataset().steps_per_pass(); }
 
 std::optional<Batch> Dataset::Next() { return reader_->Next(std::nullopt); }
 
@@ -63,7 +65,11 @@ void Dataset::HandBack() {
   reader_->HandBack();
 }
 
-uint32_t Batch::pass_index() const { return data_->task->rows.pass; }
+uint32_t Batch::pass_index() const { return data_->pass; }
+
+std::optional<uint64_t> Batch::round() const { return data_->round; }
+
+uint32_t Batch::seed() const { return data_->seed; }
 
 std::span<const uint64_t> Batch::indices() const { return data_->indices; }
 
@@ -87,6 +93,6 @@ std::vector<std::string> Batch::Column(std::string_view name) const {
   return cells;
 }
 
-void Batch::Skip() const { DatasetReader::Of(*this)->Push(*data_, {}, {}, {}); }
+void Batch::Skip() const { DatasetReader::Of(*this)->Push(*data_, {{}, {}, {}}); }
 
 }  // namespace gradwell

@@ -156,6 +156,7 @@ bool Exchange::NextRequest(uint32_t route, wire::Request& request, wire::Pieces&
     request.set_stream(Number(stream_));
     request.set_stamp(stamp_);
   }
+  request.mutable_rounds()->Add(rounds_.begin(), rounds_.end());
   payload.Clear();
   for (size_t weight = 0; weight < frame_weight_ && progress.next_shard < shards.size();) {
     const ShardId shard = shards[progress.next_shard];

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "base/ids.h"
@@ -35,6 +36,8 @@ class Exchange {
 
   // Starts on the plan. `now` is in microseconds, by a clock that other hosts roughly share.
   void Begin(const TaskUpdate& task, uint64_t now);
+  // Every request from now on names these, which must live as long.
+  void Name(std::span<const wire::Round> rounds) { rounds_ = rounds; }
   // Gives up a plan that is unfinished. Shards may be anywhere in it, so a new stream follows.
   void Abandon(StreamId new_stream);
 
@@ -106,6 +109,7 @@ class Exchange {
   size_t frame_weight_;
   uint64_t stamp_ = 0;
   TaskUpdate task_;
+  std::span<const wire::Round> rounds_;
   std::vector<ShardProgress> shards_;
   std::vector<RouteProgress> routes_;
   size_t unfinished_shards_ = 0;

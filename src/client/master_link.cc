@@ -29,9 +29,9 @@ MasterLink::MasterLink(const Membership& membership, const std::string& dataset,
                        const DatasetRecord& record)
     : membership_(&membership) {
   hello_.set_dataset(dataset);
-  hello_.set_tasks(record.tasks);
-  hello_.set_passes(record.passes);
-  hello_.set_trainer(membership.self().Describe());
+  hello_.set_record(Encode(record));
+  hello_.set_host(membership.self().host);
+  hello_.set_pid(membership.self().pid);
 }
 
 bool MasterLink::IsCurrent() const {
@@ -75,7 +75,7 @@ wire::TaskAnswer MasterLink::Ask(const wire::TaskAsk& ask, Waiter& waiter) {
       if (!IsCurrent()) Connect(waiter, subject);
       trouble = "it does not answer";
       FrameStream& stream = connection_->stream;
-      stream.Send(note, waiter, subject);
+      stream.Send(Stamped(note), waiter, subject);
       for (pollfd input = {stream.socket().fd(), POLLIN, 0}; !stream.ReceiveMessage(answer);) {
         if (!waiter.PollBriefly({&input, 1}, subject) && !IsCurrent()) {
           throw Disconnected("it was replaced");
@@ -91,17 +91,22 @@ wire::TaskAnswer MasterLink::Ask(const wire::TaskAsk& ask, Waiter& waiter) {
       throw;
     }
     unconfirmed_.clear();
-    if (Generation{answer.generation()} != generation_) held_.clear();
-    generation_ = Generation{answer.generation()};
+    if (std::exchange(generation_, Generation{answer.generation()}) !=
+        Generation{answer.generation()}) {
+      held_.clear();
+      floor_ = 0;
+    }
+    LearnFloor(answer.floor());
     if (answer.kind() != wire::TaskAnswer::NOT_YET || ask.cannot_wait()) return answer;
     waiter.Renew();
-    trouble = "the remaining tasks are with other trainers, or the end waits for a checkpoint";
+    trouble = "other trainers have what comes first, or the end waits for a checkpoint";
     waiter.CheckIn(subject);
   }
 }
 
 wire::TrainerNote MasterLink::Stamped(wire::TrainerNote note) const {
   note.set_generation(Number(generation_));
+  note.set_floor(floor_);
   return note;
 }
 
@@ -120,6 +125,8 @@ void MasterLink::Tell(const wire::TrainerNote& note) {
     connection_.reset();
   }
 }
+
+void MasterLink::Hold(uint64_t ordinal) { held_[ordinal].progress.set_ordinal(ordinal); }
 
 void MasterLink::Start(uint64_t ordinal, uint64_t batches, const std::string& description) {
   wire::TaskProgress& progress = (held_[ordinal] = {}).progress;
@@ -155,6 +162,12 @@ void MasterLink::Release(uint64_t ordinal, const std::string& failure) {
   note.mutable_release()->set_ordinal(ordinal);
   note.mutable_release()->set_failure(failure.substr(0, kMaxFailureBytes));
   Tell(note);
+}
+
+void MasterLink::Leave() {
+  wire::TrainerNote note;
+  note.set_leaving(true);
+  if (IsCurrent()) Tell(note);
 }
 
 }  // namespace gradwell

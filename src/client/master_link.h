@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <map>
 #include <optional>
 #include <string>
@@ -25,7 +26,12 @@ class MasterLink {
   wire::TaskAnswer Ask(const wire::TaskAsk& ask, Waiter& waiter);
   // Of the last answer. When it changes, all tasks that were held are forgotten.
   Generation generation() const { return generation_; }
+  // The highest of that generation, by the master's word or the shards'. Every note repeats it.
+  uint64_t floor() const { return floor_; }
+  void LearnFloor(uint64_t floor) { floor_ = std::max(floor_, floor); }
 
+  // For a batch of a round, whose start is no news to the master that granted it.
+  void Hold(uint64_t ordinal);
   void Start(uint64_t ordinal, uint64_t batches, const std::string& description);
   // The first advance is sent at once, so that a death after it is known to have got further. The
   // others go with StillWorking().
@@ -34,6 +40,8 @@ class MasterLink {
   void StillWorking();
   void Done(uint64_t ordinal);
   void Release(uint64_t ordinal, const std::string& failure);
+  // Until the next ask, the master is to count on nothing from this trainer.
+  void Leave();
 
  private:
   struct Connection {
@@ -59,6 +67,7 @@ class MasterLink {
   std::optional<Connection> connection_;
   Seat master_;  // Its holder is kept while the store, and so that record, is down.
   Generation generation_{};
+  uint64_t floor_ = 0;
   std::map<uint64_t, Held> held_;
   std::vector<uint64_t> unconfirmed_;  // Done since the master last answered.
   Clock::time_point last_report_;

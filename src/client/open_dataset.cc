@@ -52,8 +52,8 @@ Dataset OpenDatasetOf(const Client& client, std::string_view name, Manifest want
   if ((wanted.patterns.empty() && wanted.rows == 0) || wanted.rows > kMaxRows) {
     Fail("dataset {} must have files, or from 1 to {} rows", Quoted(name), kMaxRows);
   }
-  wanted.batching = {options.batch_size, options.passes,    options.shuffle,
-                     options.seed,       options.drop_last, options.batches_per_task};
+  wanted.batching = {options.batch_size, options.passes,           options.shuffle,    options.seed,
+                     options.drop_last,  options.batches_per_task, Pacing::Of(options)};
   const LayoutHints hints = HintsOf(options);
   const auto index = [&] {
     return IndexFiles(ExpandPatterns(wanted.patterns), hints, core.options().check_interrupt);

@@ -114,6 +114,10 @@ bool Session::EnterGeneration(const Errand& errand) {
   if (task.stream != nullptr && task.generation > routing_->generation) return false;
   if (task.stream != nullptr && task.generation < routing_->generation)
     throw VoidGrant("the cluster was rewound");
+  const NamedRounds* named = errand.rounds.get();
+  if (named != nullptr && named->generation > routing_->generation) return false;
+  const bool names = named != nullptr && named->generation == routing_->generation;
+  exchange_->Name(names ? named->rounds : std::span<const wire::Round>());
   if (std::exchange(generation_, routing_->generation) == routing_->generation) return true;
   chores_.Abandon(StreamId{UniqueNumber()});
   if (errand.is_chore) {

@@ -9,6 +9,7 @@
 #include "client/exchange.h"
 #include "client/ledger.h"
 #include "client/plan.h"
+#include "client/round_book.h"
 #include "net/frame_stream.h"
 #include "net/waiter.h"
 
@@ -31,6 +32,8 @@ class Session {
     bool is_chore = false;
     // Brings the ledger up to the cluster's generation. Empty for the calls that do so.
     std::function<void()> audit;
+    // Those of an earlier generation are void, and are left out.
+    std::shared_ptr<const NamedRounds> rounds;
   };
 
   Session(Cluster& cluster, Ledger& ledger);
@@ -43,6 +46,8 @@ class Session {
   void Run(const Errand& errand, Waiter& waiter);
 
   const Exchange& exchange() const { return *exchange_; }
+  // Of the shards that the last plan ran on.
+  Generation generation() const { return generation_; }
   // "shard 12 on server 2 (127.0.0.1:40113)".
   std::string Describe(ShardId shard) const;
 

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/fail.h"
+#include "base/pacing.h"
 #include "base/parse.h"
 #include "param/rule.h"
 
@@ -31,6 +32,11 @@ bool Parse(std::string_view text, std::string& out) {
 
 bool Parse(std::string_view text, Schedule& out) {
   out = ReadSchedule(text);
+  return true;
+}
+
+bool Parse(std::string_view text, Consistency& out) {
+  out = ConsistencyNamed(text);
   return true;
 }
 
@@ -132,6 +138,9 @@ DatasetOptions ReadDatasetOptions(const SettingList& settings) {
   reader.Read("separator", options.separator);
   reader.Read("header", options.header);
   reader.Read("prefetch", options.prefetch);
+  reader.Read("consistency", options.consistency);
+  reader.Read("round_size", options.round_size);
+  reader.Read("staleness", options.staleness);
   reader.RefuseOthers("a dataset");
   return options;
 }

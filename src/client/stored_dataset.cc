@@ -13,6 +13,14 @@ namespace {
 
 using Outcome = CommitResult::Outcome;
 
+DatasetRecord RecordOf(DatasetId id, const Batching& batching, const TaskPlan& plan) {
+  DatasetRecord record = {id, plan.tasks(), batching.passes, batching.pacing};
+  if (!batching.pacing.has_rounds()) return record;
+  record.batches = plan.batches_per_pass();
+  record.tasks = record.grid().rounds_per_pass();
+  return record;
+}
+
 Manifest BuildManifest(const DatasetRequest& request) {
   Manifest manifest = request.manifest;
   if (!manifest.patterns.empty() && manifest.ranges.empty()) manifest.files = request.index();
@@ -68,6 +76,8 @@ void CheckSame(const StoredDataset& dataset, const DatasetRequest& request) {
          asked, request.advice);
   };
   if (!HasSameRows(stored, wanted)) fail(DescribeRows(stored), DescribeRows(wanted));
+  if (stored.batching.pacing != wanted.batching.pacing)
+    fail(stored.batching.pacing.Describe(), wanted.batching.pacing.Describe());
   if (stored.batching != wanted.batching)
     fail(stored.batching.Describe(), wanted.batching.Describe());
   if (stored.purpose != wanted.purpose) fail("one model's settings", "another's");
@@ -79,7 +89,7 @@ StoredDataset::StoredDataset(std::string dataset, DatasetId id, Manifest content
     : name(std::move(dataset)),
       manifest(std::move(contents)),
       plan(manifest),
-      record{id, plan.tasks(), manifest.batching.passes} {}
+      record(RecordOf(id, manifest.batching, plan)) {}
 
 std::shared_ptr<const StoredDataset> FindDataset(Store& store, const std::string& name,
                                                  Waiter& waiter) {
@@ -104,9 +114,10 @@ std::shared_ptr<const StoredDataset> OpenStoredDataset(Membership& membership,
     if (const auto claim = membership.ClaimJob(keys::kDatasets + name, waiter, subject)) {
       auto created = std::make_shared<const StoredDataset>(name, DatasetId{UniqueNumber()},
                                                            BuildManifest(request));
-      if (created->record.tasks > INT64_MAX / created->record.passes) {
+      if (created->record.tasks == 0)
+        Fail("dataset {}: drop_last leaves no batch to make a round of", Quoted(name));
+      if (!created->record.IsValid())
         Fail("dataset {} has too many tasks for its passes", Quoted(name));
-      }
       waiter.Renew();
       if (Write(membership.store(), *created, waiter)) return created;
     }

@@ -17,6 +17,11 @@ struct StoredDataset {
   StoredDataset(const StoredDataset&) = delete;
   StoredDataset& operator=(const StoredDataset&) = delete;
 
+  // Of an optimizer.
+  uint64_t steps_per_pass() const {
+    return record.pacing.is_sync() ? record.tasks : plan.batches_per_pass();
+  }
+
   const std::string name;
   const Manifest manifest;
   const TaskPlan plan;

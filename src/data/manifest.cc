@@ -103,6 +103,9 @@ std::string Manifest::Encode() const {
   out.set_seed(batching.seed);
   out.set_drop_last(batching.drop_last);
   out.set_batches_per_task(batching.batches_per_task);
+  out.set_consistency(static_cast<uint32_t>(batching.pacing.consistency));
+  out.set_round_size(batching.pacing.round_size);
+  out.set_staleness(batching.pacing.staleness);
   out.set_task_rows(task_rows);
   out.set_strips(strips);
   out.set_purpose(purpose);
@@ -112,13 +115,16 @@ std::string Manifest::Encode() const {
 Manifest Manifest::Decode(const std::string& bytes) {
   wire::Manifest in;
   if (!in.ParseFromString(bytes) || in.range_names_size() != in.range_rows_size() ||
-      in.batch_size() == 0 || in.task_rows() == 0 || in.strips() == 0) {
+      in.batch_size() == 0 || in.task_rows() == 0 || in.strips() == 0 ||
+      in.consistency() > static_cast<uint32_t>(Consistency::kSync)) {
     FailAsDamaged();
   }
+  const Pacing pacing =
+      Pacing::Of(static_cast<Consistency>(in.consistency()), in.round_size(), in.staleness());
   Manifest manifest = {.patterns = {in.patterns().begin(), in.patterns().end()},
                        .rows = in.rows(),
                        .batching = {in.batch_size(), in.passes(), in.shuffle(), in.seed(),
-                                    in.drop_last(), in.batches_per_task()},
+                                    in.drop_last(), in.batches_per_task(), pacing},
                        .task_rows = in.task_rows(),
                        .strips = in.strips(),
                        .purpose = in.purpose()};

@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/pacing.h"
 #include "data/layout.h"
 #include "gradwell/dataset.h"
 
@@ -41,8 +42,9 @@ struct Batching {
   uint64_t seed = 0;
   bool drop_last = false;
   uint64_t batches_per_task = 0;
+  Pacing pacing;
 
-  // "batch_size 512, passes 3, ...".
+  // "batch_size 512, passes 3, ...", without the pacing.
   std::string Describe() const;
 
   bool operator==(const Batching&) const = default;

@@ -22,7 +22,9 @@ struct Row {
 // writes a shuffled run to a temporary file; at the end it draws from all runs at random.
 class Shuffler {
  public:
-  explicit Shuffler(size_t memory_bytes = 64 * kMiB) : memory_bytes_(memory_bytes) {}
+  static constexpr size_t kMemoryBytes = 64 * kMiB;
+
+  explicit Shuffler(size_t memory_bytes = kMemoryBytes) : memory_bytes_(memory_bytes) {}
 
   // Forgets all rows. With no seed, the next ones keep their order.
   void Reset(std::optional<uint64_t> seed);

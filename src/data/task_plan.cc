@@ -106,12 +106,28 @@ uint64_t TaskPlan::batches_per_pass() const {
   return batches;
 }
 
+uint64_t TaskPlan::SeedOf(uint32_t pass) const { return Mix64(manifest_->batching.seed, pass); }
+
+// A segment that has several tasks has the manifest's size of task.
+std::vector<std::pair<uint64_t, uint64_t>> TaskPlan::UnusualTasks(uint32_t pass) const {
+  const Permutation order(tasks_, SeedOf(pass));
+  std::vector<std::pair<uint64_t, uint64_t>> unusual;
+  for (const auto& [rows, task_rows, strips, first_task] : segments_) {
+    const uint64_t before = (rows.count - 1) / task_rows;
+    const uint64_t last = first_task + before;
+    unusual.emplace_back(manifest_->batching.shuffle ? order.PositionOf(last) : last,
+                         BatchesIn(rows.count - before * task_rows));
+  }
+  std::sort(unusual.begin(), unusual.end());
+  return unusual;
+}
+
 TaskRows TaskPlan::At(uint64_t ordinal) const {
   const Batching& batching = manifest_->batching;
-  TaskRows task = {.pass = static_cast<uint32_t>(ordinal / tasks_)};
+  TaskRows task = {.pass = static_cast<uint32_t>(ordinal / tasks_), .ordinal = ordinal};
   uint64_t number = ordinal % tasks_;
   if (batching.shuffle) {
-    const uint64_t pass_seed = Mix64(batching.seed, task.pass);
+    const uint64_t pass_seed = SeedOf(task.pass);
     number = Permutation(tasks_, pass_seed)[number];
     task.seed = Mix64(pass_seed, number);
   }

@@ -21,6 +21,7 @@ struct RowSpan {
 // What one task reads in one pass.
 struct TaskRows {
   uint32_t pass = 0;
+  uint64_t ordinal = 0;
   std::vector<RowSpan> spans;  // In order. None is empty.
   uint64_t rows = 0;
   uint64_t batches = 0;
@@ -41,6 +42,10 @@ class TaskPlan {
   uint64_t batches_per_pass() const;
 
   TaskRows At(uint64_t ordinal) const;
+  // Every task has the usual number of batches, but perhaps these: each a place in the pass's
+  // order, with its batches. They are sorted.
+  uint64_t usual_batches() const { return BatchesIn(manifest_->task_rows); }
+  std::vector<std::pair<uint64_t, uint64_t>> UnusualTasks(uint32_t pass) const;
   // "rows 64 to 95 of clicks.csv, and 63 more strips".
   std::string Describe(const TaskRows& task) const;
 
@@ -59,6 +64,7 @@ class TaskPlan {
 
   void AddFile(const IndexedFile& file, uint64_t first_row);
   uint64_t BatchesIn(uint64_t rows) const;
+  uint64_t SeedOf(uint32_t pass) const;
 
   const Manifest* manifest_;
   std::vector<uint64_t> source_starts_;

@@ -12,8 +12,10 @@ namespace gradwell {
 // Reads tasks, one after another. A task's rows come in the same order whoever reads it.
 class TaskReader {
  public:
-  // Both must outlive this.
-  TaskReader(const Manifest& manifest, const TaskPlan& plan) : manifest_(&manifest), plan_(&plan) {}
+  // Both must outlive this. The order of a task that is larger than the memory depends on its size.
+  TaskReader(const Manifest& manifest, const TaskPlan& plan,
+             size_t memory_bytes = Shuffler::kMemoryBytes)
+      : manifest_(&manifest), plan_(&plan), shuffler_(memory_bytes) {}
 
   // Reads and checks the whole task, so no row is trained on unless all are as they were when the
   // dataset was made. Throws InvalidArgument, naming the file. Calls `still_reading` often.

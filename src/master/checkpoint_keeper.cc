@@ -17,12 +17,14 @@ namespace {
 constexpr Seconds kLookInterval{0.01};
 constexpr Seconds kProgressInterval{1};
 constexpr Seconds kLongestRetryDelay{60};
+// Sync training waits no longer than this for the next shard to be frozen.
+constexpr Seconds kLongestHold{2};
 
 QueueRecord PositionOf(const std::vector<DatasetStatus>& positions, const std::string& name,
                        const DatasetRecord& dataset) {
   const auto found = std::find_if(positions.begin(), positions.end(),
                                   [&](const DatasetStatus& each) { return each.name == name; });
-  return found != positions.end() ? found->queue : QueueRecord{dataset.tasks, dataset.passes};
+  return found != positions.end() ? found->queue : QueueRecord::Unstarted(dataset);
 }
 
 class Keeper {
@@ -44,6 +46,7 @@ class Keeper {
       if (!roster->settings || roster->revision < reign_->store->tenure()) continue;
       if (!restorer_.Step(*roster, waiter)) {
         Abandon();
+        reached_.clear();
         was_restoring_ = roster->used;
         RenewClaim();
       } else if (is_on()) {
@@ -62,6 +65,7 @@ class Keeper {
     CheckpointRound round;
     Clock::time_point start = Clock::now();
     Clock::time_point reported = start;
+    std::optional<size_t> held_at = 0;  // The shards that were cut then, until the hold is over.
   };
 
   bool is_on() const { return !directory_.path().empty(); }
@@ -95,8 +99,7 @@ class Keeper {
   // What is done is noted before any shard is cut, so every shard has all of it.
   void Begin(const Roster& roster, Waiter& waiter) {
     request_ = roster.checkpoint_request;
-    auto [generation, positions] = queues().Positions();
-    Checkpoint checkpoint = {.generation = generation, .time = std::time(nullptr)};
+    Checkpoint checkpoint = {.time = std::time(nullptr)};
     for (const Entry& done : reign_->store->reads().List(keys::kOnce, waiter).entries) {
       checkpoint.once.push_back(done.key.substr(std::strlen(keys::kOnce)));
     }
@@ -111,7 +114,11 @@ class Keeper {
     base.shards.resize(roster.placement->chains.size());
     CheckpointDirectory::Draft draft = directory_.Begin(static_cast<uint32_t>(UniqueNumber()));
     checkpoint.path = draft.path();
-    CheckpointRound round(draft.path(), generation, base.shards, UniqueNumber());
+    queues().HoldRounds(kLongestHold);
+    auto [generation, positions] = queues().Positions();
+    checkpoint.generation = generation;
+    CheckpointRound round(draft.path(), generation, base.shards, UniqueNumber(),
+                          CheckpointRound::RoundsOf(positions, std::exchange(reached_, {})));
     attempt_.emplace(Attempt{std::move(checkpoint), std::move(positions), std::move(base),
                              std::move(draft), std::move(round)});
   }
@@ -134,12 +141,13 @@ class Keeper {
     CheckpointRound& round = attempt.round;
     round.Advance(placement, reign_->watch->Reports());
     reign_->watch->Order(round.Orders());
+    UpdateHold(attempt);
     switch (round.state()) {
       case CheckpointRound::State::kFailed: throw Error(round.failure());
       case CheckpointRound::State::kWritten: return Finish(attempt, waiter);
       case CheckpointRound::State::kVoid:
-        Log(LogLevel::kInfo,
-            "starting the checkpoint again, since a parameter was created meanwhile");
+        Log(LogLevel::kInfo, "starting the checkpoint again, since {}", round.failure());
+        reached_ = round.latest_rounds();
         due_at_ = Clock::now();
         return Abandon();
       case CheckpointRound::State::kWriting: break;
@@ -150,6 +158,13 @@ class Keeper {
     record_.shards_written = round.shards_written();
     attempt.reported = Clock::now();
     Save(waiter);
+  }
+
+  void UpdateHold(Attempt& attempt) const {
+    const CheckpointRound& round = attempt.round;
+    if (!attempt.held_at || (round.holds_rounds() && attempt.held_at == round.shards_cut())) return;
+    attempt.held_at = round.holds_rounds() ? std::optional(round.shards_cut()) : std::nullopt;
+    queues().HoldRounds(attempt.held_at ? kLongestHold : Seconds(0));
   }
 
   // These are read last, since the shards may know of a dataset that was created meanwhile, or have
@@ -218,6 +233,7 @@ class Keeper {
   void Abandon() {
     if (!attempt_) return;
     attempt_.reset();
+    queues().HoldRounds({});
     reign_->watch->Order({});
   }
 
@@ -258,7 +274,8 @@ class Keeper {
   Restorer restorer_;
   CheckpointDirectory directory_;
   std::optional<Attempt> attempt_;
-  Revision request_{};  // The latest that came before the last attempt began.
+  CheckpointRound::OpenRounds reached_;  // By the shards of a void attempt, in this generation.
+  Revision request_{};                   // The latest that came before the last attempt began.
   Clock::time_point due_at_;
   Clock::time_point claimed_at_;
   Seconds retry_delay_{0};  // Unless the last attempt succeeded.

@@ -8,6 +8,7 @@
 
 #include "base/random.h"
 #include "checkpoint/checkpoint.h"
+#include "membership/status.h"
 #include "shard/placement.h"
 #include "wire/chain.pb.h"
 
@@ -18,20 +19,36 @@ namespace gradwell {
 // Shards are cut at different moments, and their marks make up for that, but not for a parameter
 // that is created meanwhile. So the catalogue shard goes first: whatever it has committed, the
 // later ones hold whole. If a later one holds a parameter that it does not, the round is void.
+//
+// Nor do marks make up for shards that are in different rounds of a sync dataset: a batch that one
+// lacks would need weights that another has left behind. So while there is such a dataset, all
+// shards are frozen at once, and the queues hold their rounds until then.
 class CheckpointRound {
  public:
   enum class State { kWriting, kWritten, kVoid, kFailed };
   using Files = std::vector<std::vector<StoredFile>>;
+  // The open round of each sync dataset that has not ended.
+  using OpenRounds = std::map<DatasetId, uint64_t>;
+
+  // Those of the queues, but none before what an earlier attempt's shards had `reached`.
+  static OpenRounds RoundsOf(const std::vector<DatasetStatus>& queues, const OpenRounds& reached);
 
   // `base` has each shard's files in the checkpoint to build on, or an empty list for each.
-  CheckpointRound(std::string path, Generation generation, Files base, uint64_t seed);
+  CheckpointRound(std::string path, Generation generation, Files base, uint64_t seed,
+                  OpenRounds rounds = {});
 
   void Advance(const Placement& placement, const std::vector<wire::Report>& reports);
   // A lane that is not listed is to do nothing.
   std::map<Copy, wire::Orders> Orders() const;
 
   State state() const { return state_; }
-  // Why it has failed.
+  bool holds_rounds() const {
+    return state_ == State::kWriting && !rounds_.empty() && cut_.size() < files_.size();
+  }
+  size_t shards_cut() const { return cut_.size(); }
+  // That any shard has reached. It may be ahead of a new master's queues.
+  const OpenRounds& latest_rounds() const { return latest_rounds_; }
+  // Why it has failed, or is void.
   const std::string& failure() const { return failure_; }
   uint32_t shards_written() const { return static_cast<uint32_t>(written_.size()); }
   const Files& files() const { return files_; }
@@ -43,17 +60,24 @@ class CheckpointRound {
   };
 
   void Take(const wire::Report& report, const Placement& placement);
+  void NoteCut(uint32_t shard, const wire::Report& report);
+  void Void(const char* why);
   void Assign(const Placement& placement);
 
   std::string path_;
   Generation generation_;
   Files files_;
   Random random_;
+  OpenRounds rounds_;
+  OpenRounds latest_rounds_;
   State state_ = State::kWriting;
   std::string failure_;
   std::map<uint32_t, Assignment> assigned_;
+  std::set<uint32_t> cut_;  // Frozen or written.
   std::set<uint32_t> written_;
-  std::optional<uint64_t> catalogue_term_;  // The latest sealed there, once it is written.
+  // Of the catalogue shard, once it is cut: its latest sealed term, and where it was in its rounds.
+  std::optional<uint64_t> catalogue_term_;
+  uint64_t rounds_hash_ = 0;
 };
 
 }  // namespace gradwell

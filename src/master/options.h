@@ -7,7 +7,7 @@
 
 #include "checkpoint/checkpoint.h"
 #include "master/placer.h"
-#include "master/task_queue.h"
+#include "master/queue.h"
 #include "membership/records.h"
 
 namespace gradwell {

@@ -1,5 +1,6 @@
 #include "master/queue_server.h"
 
+#include <climits>
 #include <condition_variable>
 #include <mutex>
 #include <thread>
@@ -25,7 +26,7 @@ class QueueServer::Impl {
        const std::vector<DatasetStatus>& stored, const QueueOptions& options)
       : id_(id), options_(options), generation_(generation) {
     for (const auto& [name, record] : stored)
-      queues_.try_emplace(name, name, record, options, generation);
+      queues_[name] = Queue::Resume(name, record, options, generation);
     Spawn(loop_, "the master's listener", AcceptAll(loop_, listener, [this](Socket socket) {
             const std::string peer = socket.PeerName();
             Spawn(loop_, peer, Serve(FrameStream(std::move(socket))));
@@ -39,7 +40,7 @@ class QueueServer::Impl {
     std::unique_lock lock(mutex_);
     return urgent_.wait_for(lock, longest, [this] {
       return std::any_of(queues_.begin(), queues_.end(),
-                         [](const auto& each) { return each.second.has_urgent_news(); });
+                         [](const auto& each) { return each.second->has_urgent_news(); });
     });
   }
 
@@ -47,28 +48,35 @@ class QueueServer::Impl {
     const std::lock_guard lock(mutex_);
     std::vector<DatasetStatus> news;
     for (const auto& [name, queue] : queues_) {
-      if (queue.has_news()) news.push_back({name, queue.Record()});
+      if (queue->has_news()) news.push_back({name, queue->Record()});
     }
     return news;
   }
 
   void Stored(const DatasetStatus& dataset) {
     const std::lock_guard lock(mutex_);
-    queues_.at(dataset.name).Stored(dataset.queue);
+    queues_.at(dataset.name)->Stored(dataset.queue);
     asio::post(loop_, [this] { askers_.WakeAll(); });
   }
 
   std::pair<Generation, std::vector<DatasetStatus>> Positions() {
     const std::lock_guard lock(mutex_);
     std::vector<DatasetStatus> all;
-    for (const auto& [name, queue] : queues_) all.push_back({name, queue.Record()});
+    for (const auto& [name, queue] : queues_) all.push_back({name, queue->Record()});
     return {generation_, all};
+  }
+
+  void HoldRounds(Seconds longest) {
+    const std::lock_guard lock(mutex_);
+    const Clock::time_point now = Clock::now();
+    for (auto& [name, queue] : queues_) queue->HoldRounds(After(now, longest), now);
+    asio::post(loop_, [this] { askers_.WakeAll(); });
   }
 
   bool AwaitsCheckpoint() {
     const std::lock_guard lock(mutex_);
     return std::any_of(queues_.begin(), queues_.end(),
-                       [](const auto& each) { return each.second.awaits_checkpoint(); });
+                       [](const auto& each) { return each.second->awaits_checkpoint(); });
   }
 
   bool HasQueues() {
@@ -79,11 +87,11 @@ class QueueServer::Impl {
   void Checkpointed(const std::string& dataset, const QueueRecord& record) {
     const std::lock_guard lock(mutex_);
     if (const auto queue = queues_.find(dataset); queue != queues_.end())
-      queue->second.Checkpointed(record);
+      queue->second->Checkpointed(record);
     urgent_.notify_one();
   }
 
-  // Connections point to their queues, so none is erased.
+  // Connections point to their queues' entries, so none is erased.
   std::vector<DatasetStatus> Rewind(Generation generation, std::vector<DatasetStatus> restored) {
     const std::lock_guard lock(mutex_);
     generation_ = generation;
@@ -92,58 +100,53 @@ class QueueServer::Impl {
         return dataset.name == queue.first;
       };
       if (std::none_of(restored.begin(), restored.end(), is_same))
-        restored.push_back({queue.first, {queue.second.tasks(), queue.second.passes()}});
+        restored.push_back({queue.first, QueueRecord::Unstarted(queue.second->dataset())});
     }
     for (const auto& [name, record] : restored)
-      queues_.insert_or_assign(name, TaskQueue(name, record, options_, generation));
+      queues_[name] = Queue::Resume(name, record, options_, generation);
     return restored;
   }
 
  private:
   struct Trainer {
     TrainerId id;
-    std::string name;
-    TaskQueue* queue;
+    ProcessName name;
+    const std::unique_ptr<Queue>* entry;
   };
 
   Task<> Serve(FrameStream stream) {
     Channel channel(loop_, stream);
     wire::TrainerHello hello;
     co_await channel.Receive(hello);
-    const Trainer trainer = {TrainerId{++connections_}, hello.trainer(), &QueueFor(hello)};
+    const std::unique_ptr<Queue>& entry = QueueFor(hello);
+    const ProcessName name = {hello.host().substr(0, HOST_NAME_MAX), hello.pid()};
+    const Trainer trainer = {TrainerId{++connections_}, name, &entry};
     try {
       Buffer no_payload;
       for (wire::TrainerNote note;;) {
         co_await channel.Receive(note, no_payload);
-        if (note.has_ask()) {
-          co_await Answer(trainer, note.ask(), stream, channel);
-        } else {
-          Change(*trainer.queue, [&] { trainer.queue->Take(trainer.id, note, Clock::now()); });
-        }
+        Change(trainer, [&](Queue& queue) { queue.Take(trainer.id, name, note, Clock::now()); });
+        if (note.has_ask()) co_await Answer(trainer, note.ask(), stream, channel);
       }
     } catch (const std::exception&) {
-      Change(*trainer.queue, [&] {
-        trainer.queue->Leave(trainer.id, fmt::format("its trainer ({}) died", trainer.name));
+      Change(trainer, [&](Queue& queue) {
+        queue.Leave(trainer.id, fmt::format("its trainer ({}) died", name.Describe()));
       });
       throw;
     }
   }
 
-  TaskQueue& QueueFor(const wire::TrainerHello& hello) {
+  const std::unique_ptr<Queue>& QueueFor(const wire::TrainerHello& hello) {
     if (hello.master() != id_) throw Disconnected("it wants a master that had this port before");
-    keys::CheckName("a dataset", hello.dataset());
-    if (hello.tasks() == 0 || hello.passes() == 0 || hello.tasks() > INT64_MAX / hello.passes()) {
-      throw wire::ProtocolError("its hello is malformed");
-    }
+    const std::string& name = hello.dataset();
+    keys::CheckName("a dataset", name);
+    const auto wanted = Decode<DatasetRecord>({keys::kDatasets + name, hello.record()});
     const std::lock_guard lock(mutex_);
-    const QueueRecord unstarted = {hello.tasks(), hello.passes()};
-    TaskQueue& queue =
-        queues_.try_emplace(hello.dataset(), hello.dataset(), unstarted, options_, generation_)
-            .first->second;
-    if (queue.tasks() != hello.tasks() || queue.passes() != hello.passes()) {
-      Fail<wire::ProtocolError>("it disagrees with the store on dataset {}",
-                                Quoted(hello.dataset()));
-    }
+    if (!queues_.contains(name))
+      queues_[name] = Queue::Resume(name, QueueRecord::Unstarted(wanted), options_, generation_);
+    const std::unique_ptr<Queue>& queue = queues_.at(name);
+    if (queue->dataset() != wanted)
+      Fail<wire::ProtocolError>("it disagrees with the store on dataset {}", Quoted(name));
     return queue;
   }
 
@@ -152,7 +155,7 @@ class QueueServer::Impl {
     const Clock::time_point start = Clock::now();
     const auto ask_now = [&] {
       const std::lock_guard lock(mutex_);
-      return trainer.queue->Ask(trainer.id, ask, Clock::now());
+      return (*trainer.entry)->Ask(trainer.id, ask, Clock::now());
     };
     wire::TaskAnswer answer = ask_now();
     if (answer.kind() == wire::TaskAnswer::NOT_YET && !ask.cannot_wait()) {
@@ -168,10 +171,11 @@ class QueueServer::Impl {
   }
 
   // Runs the action, and then wakes whoever it may concern.
-  void Change(TaskQueue& queue, const std::function<void()>& action) {
+  void Change(const Trainer& trainer, const std::function<void(Queue&)>& action) {
     const std::lock_guard lock(mutex_);
+    Queue& queue = **trainer.entry;
     const auto before = queue.openings();
-    action();
+    action(queue);
     if (queue.has_urgent_news()) urgent_.notify_one();
     if (queue.openings() != before) askers_.WakeAll();
   }
@@ -182,8 +186,8 @@ class QueueServer::Impl {
       {
         const std::lock_guard lock(mutex_);
         for (auto& [name, queue] : queues_) {
-          queue.Tick(Clock::now());
-          if (queue.has_urgent_news()) urgent_.notify_one();
+          queue->Tick(Clock::now());
+          if (queue->has_urgent_news()) urgent_.notify_one();
         }
       }
       askers_.WakeAll();
@@ -195,7 +199,7 @@ class QueueServer::Impl {
   std::mutex mutex_;
   std::condition_variable urgent_;
   Generation generation_;
-  std::map<std::string, TaskQueue> queues_;
+  std::map<std::string, std::unique_ptr<Queue>> queues_;
   uint64_t connections_ = 0;
   Sleepers askers_;
   Loop loop_{1};
@@ -217,6 +221,8 @@ void QueueServer::Stored(const DatasetStatus& dataset) { impl_->Stored(dataset);
 std::pair<Generation, std::vector<DatasetStatus>> QueueServer::Positions() {
   return impl_->Positions();
 }
+
+void QueueServer::HoldRounds(Seconds longest) { impl_->HoldRounds(longest); }
 
 bool QueueServer::AwaitsCheckpoint() { return impl_->AwaitsCheckpoint(); }
 

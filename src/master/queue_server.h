@@ -3,7 +3,7 @@
 #include <memory>
 #include <vector>
 
-#include "master/task_queue.h"
+#include "master/queue.h"
 #include "membership/status.h"
 #include "net/socket.h"
 
@@ -26,6 +26,9 @@ class QueueServer {
 
   // Every queue as it is now, and their generation.
   std::pair<Generation, std::vector<DatasetStatus>> Positions();
+  // For a checkpoint: no sync dataset opens another round for this long, in place of any earlier
+  // hold.
+  void HoldRounds(Seconds longest);
   // Whether a dataset's end waits for a checkpoint, and whether any dataset has started.
   bool AwaitsCheckpoint();
   bool HasQueues();

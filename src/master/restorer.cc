@@ -212,10 +212,9 @@ void Restorer::RestoreKeys(const Checkpoint& origin, const std::vector<std::stri
     const auto& [name, id, queue, file] = origin.datasets[i];
     for (const Transaction::Put& page : CutIntoPages(ManifestPages(name, id), manifests[i]))
       store.Commit({.puts = {page}}, waiter);
-    store.Commit(
-        {.puts = {{keys::kDatasets + name, Encode(DatasetRecord{id, queue.tasks, queue.passes})}},
-         .deletes = OtherPages(name, id)},
-        waiter);
+    store.Commit({.puts = {{keys::kDatasets + name, Encode(queue.Dataset())}},
+                  .deletes = OtherPages(name, id)},
+                 waiter);
   }
   std::set<std::string> missing(origin.once.begin(), origin.once.end());
   for (const Entry& done : store.reads().List(keys::kOnce, waiter).entries) {

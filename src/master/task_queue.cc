@@ -25,11 +25,7 @@ size_t TaskQueue::OpenTask::CountWorking() const {
 
 TaskQueue::TaskQueue(std::string dataset, const QueueRecord& stored, const QueueOptions& options,
                      Generation generation)
-    : dataset_(std::move(dataset)),
-      options_(options),
-      generation_(generation),
-      stored_(stored),
-      end_is_saved_(stored.ended()),
+    : Queue(std::move(dataset), stored, options, generation),
       floor_(stored.floor),
       fresh_(stored.floor),
       given_up_(stored.given_up) {
@@ -47,17 +43,9 @@ bool TaskQueue::IsClosed(uint64_t ordinal) const {
 
 wire::TaskAnswer TaskQueue::Ask(TrainerId trainer, const wire::TaskAsk& ask,
                                 Clock::time_point now) {
-  wire::TaskAnswer answer;
-  answer.set_floor(floor_);
-  answer.set_generation(Number(generation_));
-  // Trainers leave when they hear of the end, so the store must know of it first.
-  if (stored_.ended()) {
-    answer.set_kind(wire::TaskAnswer::ENDED);
-    const bool is_last = !ask.has_pass() || ask.pass() + 1 == passes();
-    if (is_last || stored_.floor < total()) answer.set_failure(stored_.DescribeFailure());
-  } else if (ask.has_pass() && ask.pass() < std::min<uint64_t>(floor_ / tasks(), passes() - 1)) {
-    answer.set_kind(wire::TaskAnswer::ENDED);
-  } else if (const std::optional<uint64_t> ordinal = Choose(trainer, ask, now)) {
+  wire::TaskAnswer answer = AnswerAt(floor_, ask);
+  if (answer.kind() == wire::TaskAnswer::ENDED) return answer;
+  if (const std::optional<uint64_t> ordinal = Choose(trainer, ask, now)) {
     OpenTask& task = open_[*ordinal];
     task.granted = now;
     task.holders.push_back({.trainer = trainer, .heard = now});
@@ -71,12 +59,11 @@ wire::TaskAnswer TaskQueue::Ask(TrainerId trainer, const wire::TaskAsk& ask,
 std::optional<uint64_t> TaskQueue::Choose(TrainerId trainer, const wire::TaskAsk& ask,
                                           Clock::time_point now) {
   if (given_up_.size() >= QueueRecord::kMaxGivenUp) return std::nullopt;
-  const uint64_t limit =
-      ask.has_pass() ? std::min(total(), (floor_ / tasks() + 1) * tasks()) : total();
+  const uint64_t limit = LimitAt(floor_, ask);
   fresh_ = std::max(fresh_, floor_);
   while (fresh_ < limit && (IsClosed(fresh_) || open_.contains(fresh_))) ++fresh_;
   const bool has_fresh = fresh_ < limit;
-  const bool in_window = has_fresh && fresh_ - floor_ < options_.window;
+  const bool in_window = has_fresh && fresh_ - floor_ < options().window;
 
   // If a task kills its trainers, another that they hold with it should not be the same each time.
   const bool spare_the_failed = ask.cannot_wait() && in_window;
@@ -114,17 +101,18 @@ std::optional<uint64_t> TaskQueue::FindStraggler(TrainerId trainer, uint64_t lim
       continue;
     const bool silent = std::all_of(
         task.holders.begin(), task.holders.end(),
-        [&](const Holder& each) { return now - each.heard > options_.straggler_patience; });
+        [&](const Holder& each) { return now - each.heard > options().straggler_patience; });
     const bool slow = typical_task_ && now - task.granted > std::max(2 * *typical_task_,
-                                                                     options_.straggler_patience);
+                                                                     options().straggler_patience);
     if (silent || slow) return ordinal;
   }
   return std::nullopt;
 }
 
-void TaskQueue::Take(TrainerId trainer, const wire::TrainerNote& note, Clock::time_point now) {
+void TaskQueue::Take(TrainerId trainer, const ProcessName& /*name*/, const wire::TrainerNote& note,
+                     Clock::time_point now) {
   if (note.has_leaving()) return Leave(trainer, {});
-  if (Generation{note.generation()} != generation_) return;
+  if (!IsCurrent(note)) return;
   if (note.has_progress()) Progress(trainer, note.progress(), now);
   if (note.has_done()) Done(note.done(), now);
   if (note.has_release()) Release(trainer, note.release().ordinal(), note.release().failure());
@@ -180,19 +168,17 @@ void TaskQueue::Leave(TrainerId trainer, const std::string& failure) {
 }
 
 void TaskQueue::Tick(Clock::time_point now) {
-  // Time for which the master itself stood still says nothing of its trainers.
-  const bool stood_still = last_tick_ && now - *last_tick_ > Seconds(1);
-  last_tick_ = now;
+  const bool stood_still = HasStoodStill(now);
   for (auto next = open_.begin(); next != open_.end();) {
     const auto task = next++;
     for (Holder& holder : task->second.holders) {
       if (stood_still) holder.heard = now;
-      if (holder.stuck || now - holder.heard <= options_.task_timeout) continue;
+      if (holder.stuck || now - holder.heard <= options().task_timeout) continue;
       holder.stuck = true;
       if (!holder.started) continue;
       task->second.had_stuck_holder = true;
       CountFailure(task, fmt::format("its trainer made no progress for {:g} s",
-                                     options_.task_timeout.count()));
+                                     options().task_timeout.count()));
     }
     ReturnIfUnattended(task);
   }
@@ -202,7 +188,7 @@ void TaskQueue::CountFailure(Open::iterator task, const std::string& failure) {
   if (task->second.CountWorking() > 0) return;
   ++task->second.failures;
   task->second.last_failure = failure.substr(0, kMaxTextBytes);
-  Log(LogLevel::kWarning, "dataset {}: {} failed: {}", Quoted(dataset_), Name(*task), failure);
+  Log(LogLevel::kWarning, "dataset {}: {} failed: {}", Quoted(name()), Name(*task), failure);
 }
 
 void TaskQueue::ReturnIfUnattended(Open::iterator task) {
@@ -216,7 +202,7 @@ void TaskQueue::ReturnIfUnattended(Open::iterator task) {
   given_up_.push_back(
       {task->first, fmt::format("{} failed {} times without getting further; the last time, {}",
                                 Name(*task), kMaxFailures, task->second.last_failure)});
-  Log(LogLevel::kError, "dataset {}: giving up: {}", Quoted(dataset_), given_up_.back().account);
+  Log(LogLevel::kError, "dataset {}: giving up: {}", Quoted(name()), given_up_.back().account);
   returned_.erase(task->first);
   open_.erase(task);
 }
@@ -228,15 +214,16 @@ void TaskQueue::Settle(uint64_t ordinal) {
 
 std::string TaskQueue::Name(const Open::value_type& task) const {
   const std::string& rows = task.second.description;
-  return fmt::format("task {} of pass {}{}", task.first % tasks(), task.first / tasks(),
-                     rows.empty() ? "" : " (" + rows + ")");
+  return fmt::format("task {} of pass {}{}", task.first % stored().tasks,
+                     task.first / stored().tasks, rows.empty() ? "" : " (" + rows + ")");
 }
 
 // Tasks that are settled beyond the window are left out. The next master finds them done.
 QueueRecord TaskQueue::Record() const {
-  QueueRecord record = {tasks(), passes(), floor_, {}, given_up_, awaits_checkpoint()};
+  QueueRecord record = RecordAt(floor_);
+  record.given_up = given_up_;
   for (const uint64_t ordinal : settled_) {
-    if (ordinal - floor_ >= options_.window) break;
+    if (ordinal - floor_ >= options().window) break;
     record.settled.resize(ordinal - floor_);
     record.settled.push_back(true);
   }
@@ -244,17 +231,12 @@ QueueRecord TaskQueue::Record() const {
 }
 
 void TaskQueue::Stored(const QueueRecord& record) {
-  stored_ = record;
+  Queue::Stored(record);
   for (const QueueRecord::GivenUp& task : record.given_up) Settle(task.ordinal);
 }
 
-bool TaskQueue::has_news() const {
-  return has_urgent_news() || floor_ != stored_.floor || Record().settled != stored_.settled;
-}
-
 bool TaskQueue::has_urgent_news() const {
-  return given_up_.size() != stored_.given_up.size() ||
-         (is_finished() && !stored_.ended() && !(awaits_checkpoint() && stored_.awaits_checkpoint));
+  return given_up_.size() != stored().given_up.size() || Queue::has_urgent_news();
 }
 
 }  // namespace gradwell

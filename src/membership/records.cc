@@ -27,23 +27,44 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(CheckpointRecord, latest, latest
                                                 generation, origin, prepared, start, restore_asked,
                                                 restore_error, hopeless, tenure)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ModelNotes, metadata, omitted)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DatasetRecord, id, tasks, passes)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ProcessName, host, pid)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(QueueRecord::GivenUp, ordinal, account)
+
+void to_json(Json& json, const DatasetRecord& record) {
+  json = {{"id", record.id}, {"tasks", record.tasks}, {"passes", record.passes}};
+  if (!record.pacing.has_rounds()) return;
+  json.update({{"consistency", ConsistencyName(record.pacing.consistency)},
+               {"round_size", record.pacing.round_size},
+               {"staleness", record.pacing.staleness},
+               {"batches", record.batches}});
+}
+
+void from_json(const Json& json, DatasetRecord& record) {
+  const Pacing pacing = Pacing::Of(ConsistencyNamed(json.value("consistency", "async")),
+                                   json.value("round_size", 0U), json.value("staleness", 0U));
+  record = {json.value("id", DatasetId{}), json.at("tasks"), json.at("passes"), pacing,
+            json.value("batches", uint64_t{0})};
+  if (!record.IsValid()) Fail("it has no tasks, or too many");
+}
 
 void to_json(Json& json, const QueueRecord& record) {
   std::string settled;
   for (const bool is_settled : record.settled) settled += is_settled ? '1' : '0';
-  json = {{"tasks", record.tasks},       {"passes", record.passes},
-          {"floor", record.floor},       {"settled", settled},
-          {"given_up", record.given_up}, {"awaits_checkpoint", record.awaits_checkpoint}};
+  json = record.Dataset();
+  json.update({{"floor", record.floor},
+               {"settled", settled},
+               {"given_up", record.given_up},
+               {"awaits_checkpoint", record.awaits_checkpoint},
+               {"waiting_for", record.waiting_for}});
 }
 
 void from_json(const Json& json, QueueRecord& record) {
-  record = {json.at("tasks"),    json.at("passes"),
-            json.at("floor"),    {},
-            json.at("given_up"), json.value("awaits_checkpoint", false)};
+  record = QueueRecord::Unstarted(json.get<DatasetRecord>());
+  json.at("floor").get_to(record.floor);
   for (const char c : json.at("settled").get<std::string>()) record.settled.push_back(c == '1');
-  if (record.tasks == 0 || record.passes == 0) Fail("it has no tasks");
+  json.at("given_up").get_to(record.given_up);
+  record.awaits_checkpoint = json.value("awaits_checkpoint", false);
+  json.value("waiting_for", Json::array()).get_to(record.waiting_for);
 }
 
 template <class Record>
@@ -86,7 +107,21 @@ Member Member::Self(std::string role, std::string address) {
           .id = UniqueNumber()};
 }
 
-std::string Member::Describe() const { return fmt::format("pid {} on {}", pid, host); }
+std::string ProcessName::Describe() const { return fmt::format("pid {} on {}", pid, host); }
+
+bool DatasetRecord::IsValid() const {
+  if (tasks == 0 || passes == 0 || tasks > INT64_MAX / passes / std::max(pacing.round_size, 1U))
+    return false;
+  return !pacing.has_rounds() || tasks == grid().rounds_per_pass();
+}
+
+QueueRecord QueueRecord::Unstarted(const DatasetRecord& dataset) {
+  return {.tasks = dataset.tasks,
+          .passes = dataset.passes,
+          .id = dataset.id,
+          .pacing = dataset.pacing,
+          .batches = dataset.batches};
+}
 
 uint32_t QueueRecord::pass() const {
   return static_cast<uint32_t>(std::min<uint64_t>(floor / tasks, passes - 1));

@@ -10,6 +10,8 @@
 #include <vector>
 
 #include "base/ids.h"
+#include "base/pacing.h"
+#include "base/round_grid.h"
 #include "param/sharding.h"
 #include "store/store.h"
 
@@ -32,6 +34,16 @@ constexpr const char* kLauncher = "launcher";
 constexpr const char* kGuest = "guest";  // A launcher that uses servers that it did not start.
 }  // namespace roles
 
+struct ProcessName {
+  std::string host;
+  int32_t pid = 0;
+
+  // "pid 4711 on node3".
+  std::string Describe() const;
+
+  bool operator==(const ProcessName&) const = default;
+};
+
 // All that there is to know of one process, in one value, so that nobody sees half of it.
 struct Member {
   std::string role;
@@ -47,8 +59,7 @@ struct Member {
   // This process, with a new id.
   static Member Self(std::string role, std::string address = {});
 
-  // "pid 4711 on node3".
-  std::string Describe() const;
+  std::string Describe() const { return ProcessName{host, pid}.Describe(); }
 };
 
 struct CheckpointSettings {
@@ -102,11 +113,20 @@ struct ModelNotes {
   std::set<std::string> omitted;  // Parameters that only training needs.
 };
 
-// Points to a manifest, which is whole by the time this is written.
+// Points to a manifest, which is whole by the time this is written. Where a dataset has rounds,
+// those are the tasks that this and its QueueRecord count.
 struct DatasetRecord {
   DatasetId id{};
   uint64_t tasks = 0;  // In each pass.
   uint32_t passes = 0;
+  Pacing pacing;
+  uint64_t batches = 0;  // In each pass, if it has rounds.
+
+  RoundGrid grid() const { return {batches, pacing.round_size}; }
+  // Whether it has tasks, and few enough to be numbered.
+  bool IsValid() const;
+
+  bool operator==(const DatasetRecord&) const = default;
 };
 
 // How far a dataset has got. A task is settled when it is done or given up.
@@ -125,6 +145,14 @@ struct QueueRecord {
   std::vector<bool> settled;  // From the floor on.
   std::vector<GivenUp> given_up;
   bool awaits_checkpoint = false;  // That lists it as finished.
+  DatasetId id{};
+  Pacing pacing;
+  uint64_t batches = 0;
+  // Some of the trainers that hold a batch of the oldest unfinished round.
+  std::vector<ProcessName> waiting_for;
+
+  static QueueRecord Unstarted(const DatasetRecord& dataset);
+  DatasetRecord Dataset() const { return {id, tasks, passes, pacing, batches}; }
 
   bool finished() const { return floor == tasks * passes || given_up.size() >= kMaxGivenUp; }
   bool ended() const { return finished() && !awaits_checkpoint; }

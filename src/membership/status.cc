@@ -39,8 +39,8 @@ std::vector<DatasetStatus> ReadDatasets(Store& store, Waiter& waiter) {
     const auto record = Decode<DatasetRecord>(entry);
     const auto found = std::find_if(started.begin(), started.end(),
                                     [&](const DatasetStatus& each) { return each.name == name; });
-    datasets.push_back(found != started.end() ? *found
-                                              : DatasetStatus{name, {record.tasks, record.passes}});
+    datasets.push_back(
+        found != started.end() ? *found : DatasetStatus{name, QueueRecord::Unstarted(record)});
   }
   return datasets;
 }

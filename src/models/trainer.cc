@@ -65,7 +65,9 @@ class Learner {
     Gradients gradients = Operands<ArrayView>(waiting_, gradients_);
     if (counting_) {
       decrements_ = waiting_.occurrences();
-      for (float& count : decrements_) count = -count;
+      // A round's gradients are averaged, and these are to add up.
+      const auto among = static_cast<float>(DatasetReader::DataOf(*source_).averaged_over());
+      for (float& count : decrements_) count *= -among;
       gradients.emplace_back(model_.counts, waiting_.ids(), decrements_);
     }
     client_->PushPull(gradients, outputs, *source_);
@@ -141,7 +143,8 @@ LiveModel LiveModel::Open(const Client& client, const Schema& schema) {
 }
 
 std::shared_ptr<const StoredDataset> OpenJobDataset(const Client& client, const Job& job,
-                                                    const std::vector<Layout>& files) {
+                                                    const std::vector<Layout>& files,
+                                                    const Pacing& pacing) {
   ClientCore& core = *ClientCore::Of(client);
   // Trainers drop the held-out rows from each batch, which leaves about the size that was chosen.
   const double rows = static_cast<double>(job.recipe.batch_size) / (1 - job.holdout.fraction);
@@ -149,7 +152,8 @@ std::shared_ptr<const StoredDataset> OpenJobDataset(const Client& client, const 
       .manifest = {.batching = {.batch_size = static_cast<uint64_t>(std::llround(rows)),
                                 .passes = job.recipe.passes,
                                 .shuffle = true,
-                                .seed = job.seed},
+                                .seed = job.seed,
+                                .pacing = pacing},
                    .purpose = Hash(EncodeJob(job))},
       .index = [&] { return IndexFiles(files, core.options().check_interrupt); },
       .advice =

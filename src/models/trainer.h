@@ -29,7 +29,8 @@ struct LiveModel {
 // Creates the job's dataset, or joins it, and has what is saved or exported be a model for
 // `predict`. Throws InvalidArgument if the cluster has another job's.
 std::shared_ptr<const StoredDataset> OpenJobDataset(const Client& client, const Job& job,
-                                                    const std::vector<Layout>& files);
+                                                    const std::vector<Layout>& files,
+                                                    const Pacing& pacing);
 
 // Is told of each batch that the servers have applied from this trainer.
 using ReportBatch = std::function<void(size_t rows, double summed_loss)>;

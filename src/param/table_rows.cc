@@ -45,6 +45,10 @@ void TableRows::Read(std::span<const uint64_t> ids, std::span<float> out) const 
   }
 }
 
+void TableRows::CreateMissing(std::span<const uint64_t> ids) {
+  LocateForWrite(ids, Start::kInitial);
+}
+
 void TableRows::Assign(std::span<const uint64_t> ids, std::span<const float> values,
                        const Rule& rule) {
   GRADWELL_CHECK(values.size() == ids.size() * dim_);

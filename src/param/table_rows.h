@@ -20,7 +20,8 @@ class TableRows {
   // An id that has no row reads as its initial value.
   void Read(std::span<const uint64_t> ids, std::span<float> out) const;
 
-  // Both create the rows that are missing. If that throws ResourceExhausted, nothing has changed.
+  // These create the rows that are missing. If that throws ResourceExhausted, nothing has changed.
+  void CreateMissing(std::span<const uint64_t> ids);
   void Assign(std::span<const uint64_t> ids, std::span<const float> values, const Rule& rule = {});
   // An update may come in several pieces; only its first advances the step count. The ids of an
   // update must be distinct.

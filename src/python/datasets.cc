@@ -155,6 +155,14 @@ NumpyArray IndicesOf(const BatchHandle& handle) {
       std::vector<int64_t>(handle.batch.indices().begin(), handle.batch.indices().end()));
 }
 
+bool IsVoid(const BatchHandle& handle) {
+  bool is_void = false;
+  WithoutGil([&, &shared = handle.shared()] {
+    shared.Use([&](Dataset&) { is_void = DatasetReader::DataOf(handle.batch).grant->voided; });
+  });
+  return is_void;
+}
+
 void Skip(const BatchHandle& handle) {
   WithoutGil(
       [&, &shared = handle.shared()] { shared.Use([&](Dataset&) { handle.batch.Skip(); }); });
@@ -166,6 +174,9 @@ void BindDatasets(nb::module_& module) {
   using OfBatch = const BatchHandle&;
   nb::class_<BatchHandle>(module, "Batch")
       .def_prop_ro("pass_index", [](OfBatch self) { return self.batch.pass_index(); })
+      .def_prop_ro("round", [](OfBatch self) { return self.batch.round(); })
+      .def_prop_ro("seed", [](OfBatch self) { return self.batch.seed(); })
+      .def("is_void", IsVoid)
       .def_prop_ro("range", [](OfBatch self) { return self.batch.range(); })
       .def("indices", IndicesOf)
       .def("records", RecordsOf)
@@ -179,6 +190,11 @@ void BindDatasets(nb::module_& module) {
       .def_prop_ro("passes", [](Self self) { return (*self)->dataset().passes(); })
       .def_prop_ro("tasks", [](Self self) { return (*self)->dataset().tasks(); })
       .def_prop_ro("batches", [](Self self) { return (*self)->dataset().batches(); })
+      .def_prop_ro("steps", [](Self self) { return (*self)->dataset().steps(); })
+      .def_prop_ro("is_sync", [](Self self) { return StoredOf(self).record.pacing.is_sync(); })
+      .def_prop_ro("round_size", [](Self self) { return StoredOf(self).record.pacing.round_size; })
+      .def_prop_ro("prefetch",
+                   [](Self self) { return DatasetReader::Of((*self)->dataset())->prefetch(); })
       .def_prop_ro("batch_size",
                    [](Self self) { return StoredOf(self).manifest.batching.batch_size; })
       .def("ranges", [](Self self) { return RangesOf(StoredOf(self).manifest); })

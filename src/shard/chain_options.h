@@ -16,6 +16,8 @@ enum class BrokenRule {
   kWaitForJoiner,   // A joiner is not waited for until it is admitted.
   kTasksFirst,      // A checkpoint notes which tasks are done after the shards are written.
   kGenerations,     // A task that was done before a rewind counts as done after it.
+  kOneRound,        // A checkpoint's shards are cut in whichever rounds they happen to be.
+  kNamedPulls,      // A pull does not bring its shard to the round that it names.
 };
 
 struct ChainOptions {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/fail.h"
+#include "wire/parts.h"
 
 namespace gradwell {
 
@@ -33,7 +34,12 @@ std::vector<wire::Order> Cuts::Start(Clock::time_point now) {
   for (auto& [shard, cut] : cuts_) {
     if (cut.receipt || cut.report.outcome() != wire::Report::UNSPECIFIED) continue;
     Replica& replica = (*replicas_)[shard];
-    cut.receipt = replica.LogCut(Epoch{cut.order.founded()}, now);
+    try {
+      cut.receipt = replica.LogCut(cut.order, now);
+    } catch (const wire::Refused& refused) {
+      cut.report.set_why(refused.what());
+      End(cut, wire::Report::FAILED);
+    }
     if (!cut.receipt) continue;
     Freeze(cut, *replica.shard());
     started.push_back(cut.order);
@@ -47,6 +53,12 @@ void Cuts::Freeze(Cut& cut, Shard& shard) const {
     if (parameter.continued()) cut.report.set_continues(true);
     if (parameter.sealed())
       cut.report.set_sealed_term(std::max(cut.report.sealed_term(), parameter.term()));
+  }
+  cut.report.set_rounds_hash(shard.rounds().Hash());
+  for (const wire::Round& ordered : cut.order.rounds()) {
+    wire::Round& reached = *cut.report.add_rounds() = ordered;
+    reached.set_number(shard.rounds().applied(DatasetId{ordered.dataset()}));
+    cut.report.set_outcome(wire::Report::FROZEN);
   }
   cut.snapshot = SnapshotWriter::Frozen(shard, head, options_->chunk_bytes);
   cut.max_kept_bytes = std::max(options_->max_kept_bytes, shard.bytes() / 8);

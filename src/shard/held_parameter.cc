@@ -3,6 +3,7 @@
 #include "base/fail.h"
 #include "gradwell/hash.h"
 #include "param/copy_row.h"
+#include "param/dtype.h"
 #include "wire/parts.h"
 
 namespace gradwell {
@@ -180,6 +181,21 @@ void HeldParameter::Write(const wire::Part& part, Bytes input) {
   } else {
     RefuseAction(part);
   }
+}
+
+void HeldParameter::CheckWrite(const wire::Part& part, Bytes input) const {
+  if (part.action() != wire::PUSH && part.action() != wire::ASSIGN) RefuseAction(part);
+  if (part.action() == wire::PUSH && IsFloat(spec_.dtype) && spec_.rule.kind == RuleKind::kNone)
+    Fail("it has no optimizer");
+  const auto* table = std::get_if<TableRows>(&values_);
+  ExpectBytes(input.size(), table != nullptr
+                                ? IdBytes(part) + ValueBytes(part, *table)
+                                : std::get<TensorBlocks>(values_).Read(part.block()).size());
+}
+
+void HeldParameter::MakeRoom(const wire::Part& part, Bytes input) {
+  if (auto* table = std::get_if<TableRows>(&values_))
+    table->CreateMissing(As<uint64_t>(input).first(part.rows()));
 }
 
 bool HeldParameter::SaveValues(Cursor& cursor, size_t max_bytes, wire::Chunk& chunk,

@@ -27,6 +27,10 @@ class HeldParameter {
 
   void Read(const wire::Part& part, Bytes input, Answers& answers) const;
   void Write(const wire::Part& part, Bytes input);
+  // For a PUSH or an ASSIGN that is to be applied later, and must not fail then. The first finds
+  // what Write() would refuse. The second takes the memory that it would, and changes no value.
+  void CheckWrite(const wire::Part& part, Bytes input) const;
+  void MakeRoom(const wire::Part& part, Bytes input);
 
   // How far a snapshot has got through the values. It stays good while they change.
   struct Cursor {

@@ -121,7 +121,10 @@ void Replica::Execute(const wire::Request& request, const wire::Section& section
     return Run(request, section, payload, answers, nullptr);
   CheckIsHead(section, moment);
   const bool only_pulls = AllAre(wire::PULL, section);
-  if (!only_pulls) CheckCanLog(section);
+  const auto is_ahead = [&](const wire::Round& round) { return shard_->rounds().IsBefore(round); };
+  const bool opens = std::any_of(request.rounds().begin(), request.rounds().end(), is_ahead) &&
+                     !(only_pulls && options_->broken_rule == BrokenRule::kNamedPulls);
+  if (!only_pulls || opens) CheckCanLog(section);
   LogEntry entry = {.logged = moment.now};
   const auto log = [&] {
     Record(std::move(entry));
@@ -130,6 +133,7 @@ void Replica::Execute(const wire::Request& request, const wire::Section& section
   const bool passes_on = section.number() != 0 && downstream_.waits();
   if (passes_on) entry.owner = owner;
   try {
+    if (opens) Open(request.rounds(), moment.now);
     Run(request, section, payload, answers, passes_on ? &entry : nullptr);
   } catch (const Refused&) {
     if (only_pulls) CheckCanLog(section);
@@ -156,6 +160,19 @@ void Replica::Run(const wire::Request& request, const wire::Section& section, By
   entry->update.mutable_sections(0)->set_ends_update(section.ends_update());
 }
 
+// Nobody waits for the entry. If it is lost with this head, the next one still holds the whole
+// round, and takes the same step when it is next named.
+void Replica::Open(const google::protobuf::RepeatedPtrField<wire::Round>& rounds,
+                   Clock::time_point now) {
+  for (const wire::Round& round : rounds) {
+    if (!shard_->rounds().IsBefore(round)) continue;
+    shard_->Open(round);
+    LogEntry entry = {.logged = now};
+    *entry.update.add_rounds() = round;
+    Record(std::move(entry));
+  }
+}
+
 void Replica::Record(LogEntry entry) {
   downstream_.waits() ? downstream_.Append(std::move(entry)) : downstream_.Count();
 }
@@ -165,9 +182,11 @@ Replica::Verdict Replica::Check(const Receipt& receipt) const {
   return downstream_.stable() >= receipt.sequence ? Verdict::kStable : Verdict::kWaiting;
 }
 
-std::optional<Replica::Receipt> Replica::LogCut(Epoch founded, Clock::time_point now) {
-  if (!head_since_ || chain_.founded != founded || chain_.restoring || chain_.next_head)
+std::optional<Replica::Receipt> Replica::LogCut(const wire::Order& order, Clock::time_point now) {
+  if (!head_since_ || chain_.founded != Epoch{order.founded()} || chain_.restoring ||
+      chain_.next_head)
     return std::nullopt;
+  Open(order.rounds(), now);
   Record({.logged = now});
   return Receipt{id_, head_since_.value(), downstream_.applied()};
 }
@@ -225,6 +244,8 @@ void Replica::TakeUpdate(const wire::Step& step, const SharedPayload& owner, Byt
     throw wire::ProtocolError("an update is malformed, or out of order");
   }
   LogEntry entry = {.owner = owner};
+  *entry.update.mutable_rounds() = update.rounds();
+  for (const wire::Round& round : update.rounds()) shard_->Open(round);
   try {
     Answers unused;
     for (const wire::Section& section : update.sections())

@@ -52,10 +52,10 @@ class Replica {
                std::vector<Receipt>& receipts);
   Verdict Check(const Receipt& receipt) const;
 
-  // For a checkpoint: if this is the head of the chain that was founded then, and can take an
-  // update, logs an empty one. Once that is stable, the shard as it is now is known to have held
-  // every update that was acknowledged, and none that the chain could still lose.
-  std::optional<Receipt> LogCut(Epoch founded, Clock::time_point now);
+  // For a checkpoint: if this is the head of the order's chain, and can take an update, opens the
+  // order's rounds and logs an empty one. Once that is stable, the shard as it is now is known to
+  // have held every update that was acknowledged, and none that the chain could still lose.
+  std::optional<Receipt> LogCut(const wire::Order& order, Clock::time_point now);
   // Null unless it is held.
   Shard* shard() { return shard_.get(); }
 
@@ -90,6 +90,7 @@ class Replica {
   // Runs it, and describes in `entry`, if there is one, what ran of its writes.
   void Run(const wire::Request& request, const wire::Section& section, Bytes& payload,
            Answers& answers, LogEntry* entry);
+  void Open(const google::protobuf::RepeatedPtrField<wire::Round>& rounds, Clock::time_point now);
   void Record(LogEntry entry);
   bool IsFollowing() const;
   void TakeUpdate(const wire::Step& step, const SharedPayload& owner, Bytes payload);

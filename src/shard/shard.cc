@@ -56,13 +56,16 @@ void Shard::Execute(const wire::Request& request, const wire::Section& section, 
       const bool frees = part.action() == wire::DECLARE || part.action() == wire::DISCARD;
       if (frees && !answers.payload().empty()) Fail("it would free memory that the reply may use");
       if (!mark->Covers(position) || !heeds_marks_) {
-        Write(part, input);
+        Write(request.task(), part, input);
         answers.reply().set_applied(true);
       }
       from = position.AfterPart();
       mark->AdvanceTo(from);
     }
-    if (mark != nullptr && section.ends_update()) mark->AdvanceTo(from.NextUpdate());
+    if (mark == nullptr || !section.ends_update()) return;
+    if (request.task().has_staged() && mark->whole_updates() == 0)
+      rounds_.NoteWhole(request.task());
+    mark->AdvanceTo(from.NextUpdate());
   } catch (const Refused& refused) {
     throw Refused(refused.reason(), refused.what(), id_, parameter);
   } catch (const InvalidArgument& error) {
@@ -71,6 +74,18 @@ void Shard::Execute(const wire::Request& request, const wire::Section& section, 
     throw Refused(Refusal::OUT_OF_MEMORY, error.what(), id_, parameter);
   } catch (const std::bad_alloc&) {
     throw Refused(Refusal::OUT_OF_MEMORY, "the server is out of memory", id_, parameter);
+  }
+}
+
+// Its rows exist already, so only the scratch for the sums can be short of memory. A step that is
+// half taken cannot be taken back, so that ends the process, and another copy goes on.
+void Shard::Open(const wire::Round& round) {
+  try {
+    rounds_.Open(round, parameters_);
+  } catch (const InvalidArgument& error) {
+    throw Refused(Refusal::INVALID, error.what(), id_);
+  } catch (const std::bad_alloc&) {
+    std::terminate();
   }
 }
 
@@ -88,6 +103,9 @@ void Shard::Read(const wire::Request& request, const wire::Part& part, Bytes inp
   }
   if (part.action() == wire::COUNT_UPDATES) {
     return AnswerWith(marks_.AppliedUpdates(StreamId{part.parameter()}), part, answers);
+  }
+  if (part.action() == wire::COUNT_ROUNDS) {
+    return AnswerWith(rounds_.applied(DatasetId{part.parameter()}), part, answers);
   }
   if (part.action() == wire::LIST_PARAMETERS) return ListParameters(part, answers);
   if (part.action() != wire::DESCRIBE) return FindForTerm(part).Read(part, input, answers);
@@ -111,7 +129,7 @@ void Shard::ListParameters(const wire::Part& part, Answers& answers) const {
   std::partial_sort_copy(keys.begin(), keys.end(), page.ids.begin(), page.ids.end());
 }
 
-void Shard::Write(const wire::Part& part, Bytes input) {
+void Shard::Write(const wire::TaskStream& task, const wire::Part& part, Bytes input) {
   switch (part.action()) {
     case wire::DECLARE: return Declare(part);
     case wire::NOTHING: return;
@@ -123,8 +141,12 @@ void Shard::Write(const wire::Part& part, Bytes input) {
     case wire::COMMIT: return Commit(part);
     case wire::DISCARD: return Discard(part);
     case wire::SEAL: return Seal(part);
-    default: return FindForTerm(part).Write(part, input);
+    default: break;
   }
+  HeldParameter& parameter = FindForTerm(part);
+  if (task.has_staged()) return rounds_.Stage(task, part, input, parameter);
+  if (part.action() == wire::PUSH) rounds_.CheckIsFree(ParameterKey{part.parameter()});
+  parameter.Write(part, input);
 }
 
 void Shard::Declare(const wire::Part& part) {
@@ -191,11 +213,12 @@ wire::ShardHead Shard::SaveHead() const {
   head.set_latest_term(Number(latest_term_));
   for (const ParameterKey group : committed_groups_) head.add_committed_groups(Number(group));
   marks_.Save(head);
+  rounds_.Save(head);
   return head;
 }
 
 void Shard::LoadHead(const wire::ShardHead& head) {
-  std::unordered_map<ParameterKey, HeldParameter> before = std::exchange(parameters_, {});
+  HeldParameters before = std::exchange(parameters_, {});
   for (const wire::ShardHead::Parameter& saved : head.parameters()) {
     const ParameterKey key = KeyOf(saved.spec().name());
     if (saved.continued()) {
@@ -213,6 +236,7 @@ void Shard::LoadHead(const wire::ShardHead& head) {
   for (const uint64_t group : head.committed_groups())
     committed_groups_.insert(ParameterKey{group});
   marks_.Load(head);
+  rounds_.Load(head, parameters_);
 }
 
 const HeldParameter* Shard::parameter(ParameterKey key) const {

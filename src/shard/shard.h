@@ -2,19 +2,19 @@
 
 #include <cstdint>
 #include <set>
-#include <unordered_map>
 
 #include "base/ids.h"
 #include "base/memory_pool.h"
 #include "shard/answers.h"
 #include "shard/held_parameter.h"
 #include "shard/marks.h"
+#include "shard/rounds.h"
 #include "wire/messages.pb.h"
 
 namespace gradwell {
 
 // A deterministic state machine with no I/O, clock or thread: the same sections in the same order
-// always leave the same parameters, optimizer state, step counts and marks.
+// always leave the same parameters, optimizer state, step counts, marks and rounds.
 class Shard {
  public:
   Shard(ShardId id, uint32_t shard_count, MemoryPool& pool, bool heeds_marks = true)
@@ -26,6 +26,10 @@ class Shard {
   // that cannot run, which has then changed nothing. `parts_run` counts those before it.
   void Execute(const wire::Request& request, const wire::Section& section, Bytes& payload,
                Answers& answers, int& parts_run);
+
+  const Rounds& rounds() const { return rounds_; }
+  // See wire::Round. Throws wire::Refused.
+  void Open(const wire::Round& round);
 
   // For snapshots; see snapshot.h. Loading a head replaces all but the values that it continues.
   wire::ShardHead SaveHead() const;
@@ -49,7 +53,7 @@ class Shard {
  private:
   void Read(const wire::Request& request, const wire::Part& part, Bytes input, Answers& answers);
   void ListParameters(const wire::Part& part, Answers& answers) const;
-  void Write(const wire::Part& part, Bytes input);
+  void Write(const wire::TaskStream& task, const wire::Part& part, Bytes input);
   void Declare(const wire::Part& part);
   void Discard(const wire::Part& part);
   void Fence(const wire::Part& part);
@@ -63,10 +67,11 @@ class Shard {
   uint32_t shard_count_;
   MemoryPool* pool_;
   bool heeds_marks_;  // See BrokenRule.
-  std::unordered_map<ParameterKey, HeldParameter> parameters_;
+  HeldParameters parameters_;
   Term latest_term_ = Term::kNone;
   std::set<ParameterKey> committed_groups_;
   Marks marks_;
+  Rounds rounds_;
 
   // The last that were asked for. They are no part of the state.
   FileId frozen_for_ = FileId::kNone;

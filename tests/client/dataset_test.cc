@@ -88,7 +88,7 @@ TEST_F(DatasetTest, ATakeoverFillsInOnlyWhatEachShardLacks) {
     Dataset data = client_.OpenDataset("rows", 200, options);
     const Batch batch = *data.Next();
     Call call(*ClientCore::Of(client_));
-    wire::TaskStream stream = DatasetReader::DataOf(batch).task->stream;
+    wire::TaskStream stream = DatasetReader::DataOf(batch).grant->stream;
     // Ends the first batch, with nothing in it, at the first 32 shards only.
     Session session(call.cluster(), ClientCore::Of(client_)->ledger());
     Plan& plan = session.NewPlan();

@@ -4,8 +4,10 @@
 
 namespace gradwell::sim {
 
-TaskQueue NewQueue(const World& world, const QueueRecord& stored, Generation generation) {
-  return {"numbers", stored, {4 * kLease, kLease, /*window=*/4, world.has_checkpoints}, generation};
+std::unique_ptr<Queue> NewQueue(const World& world, const QueueRecord& stored,
+                                Generation generation) {
+  return Queue::Resume("numbers", stored, {4 * kLease, kLease, /*window=*/4, world.has_checkpoints},
+                       generation);
 }
 
 void Checkpointer::Step(const View& view, const std::vector<wire::Report>& reports, Write& next) {
@@ -14,18 +16,30 @@ void Checkpointer::Step(const View& view, const std::vector<wire::Report>& repor
   if (!record_.prepared || (is_placed && view.used && placement.FirstLost())) return Restore(next);
   if (!is_placed || placement.restoring()) return;
   try {
-    const bool is_due = queue_->awaits_checkpoint() ||
-                        (queue_->Record().floor > 0 && world_->Chance(kLeaseTicks / 2));
+    const bool is_due = queue().awaits_checkpoint() ||
+                        (queue().Record().floor > 0 && world_->Chance(kLeaseTicks / 2));
     if (!attempt_ && !unrecorded_ && is_due) Begin();
-    if (attempt_) {
-      attempt_->round.Advance(placement, reports);
-      if (attempt_->round.state() == CheckpointRound::State::kWritten) Finish(*attempt_);
-      if (attempt_->round.state() != CheckpointRound::State::kWriting) attempt_.reset();
-    }
+    if (attempt_) Advance(placement, reports);
   } catch (const Error&) {
     attempt_.reset();  // A deposed master and its successor have got in each other's way.
   }
   if (unrecorded_) next.checkpoints.emplace(record_).latest = unrecorded_->path;
+}
+
+void Checkpointer::HoldRounds(Tick ticks) const {
+  queue().HoldRounds(world_->Time(world_->now + ticks), world_->Time(world_->now));
+}
+
+void Checkpointer::Advance(const Placement& placement, std::vector<wire::Report> reports) {
+  if (world_->chain.broken_rule == BrokenRule::kOneRound) {
+    for (wire::Report& report : reports) report.clear_rounds_hash();
+  }
+  CheckpointRound& round = attempt_.value().round;
+  round.Advance(placement, reports);
+  if (!round.holds_rounds()) HoldRounds(0);
+  if (round.state() == CheckpointRound::State::kVoid) reached_ = round.latest_rounds();
+  if (round.state() == CheckpointRound::State::kWritten) Finish(attempt_.value());
+  if (round.state() != CheckpointRound::State::kWriting) attempt_.reset();
 }
 
 void Checkpointer::Begin() {
@@ -35,8 +49,13 @@ void Checkpointer::Begin() {
   if (base.HasLongHistory() && world_->Chance(3)) base = {};
   base.shards.resize(world_->shards);
   CheckpointDirectory::Draft draft = directory_.Begin(static_cast<uint32_t>(world_->random.Next()));
-  CheckpointRound round(draft.path(), record_.generation, base.shards, world_->random.Next());
-  attempt_.emplace(Attempt{queue_->Record(), std::move(draft), std::move(round)});
+  HoldRounds(kLeaseTicks);
+  CheckpointRound::OpenRounds rounds =
+      CheckpointRound::RoundsOf({{"numbers", queue().Record()}}, std::exchange(reached_, {}));
+  if (world_->chain.broken_rule == BrokenRule::kOneRound) rounds.clear();
+  CheckpointRound round(draft.path(), record_.generation, base.shards, world_->random.Next(),
+                        rounds);
+  attempt_.emplace(Attempt{queue().Record(), std::move(draft), std::move(round)});
 }
 
 void Checkpointer::Finish(Attempt& attempt) {
@@ -46,7 +65,7 @@ void Checkpointer::Finish(Attempt& attempt) {
                                  .shards = attempt.round.files(),
                                  .datasets = {{"numbers",
                                                {},
-                                               notes_late ? queue_->Record() : attempt.position,
+                                               notes_late ? queue().Record() : attempt.position,
                                                attempt.draft.AddDataset({}, "")}}};
   attempt.draft.Commit(checkpoint);
   unrecorded_ = checkpoint;
@@ -55,6 +74,7 @@ void Checkpointer::Finish(Attempt& attempt) {
 void Checkpointer::Restore(Write& next) {
   attempt_.reset();
   unrecorded_.reset();
+  reached_.clear();
   CheckpointRecord& record = next.checkpoints.emplace(record_);
   if (origin_ && !record_.prepared) {
     next.queue = origin_->datasets.at(0).queue;
@@ -77,7 +97,7 @@ void Checkpointer::Stored(const CheckpointRecord& record) {
   }
   record_ = record;
   if (const std::optional<Checkpoint> recorded = std::exchange(unrecorded_, std::nullopt)) {
-    queue_->Checkpointed(recorded->datasets.at(0).queue);
+    queue().Checkpointed(recorded->datasets.at(0).queue);
     directory_.Prune(*recorded, {1 + world_->shards % 2});
   }
 }

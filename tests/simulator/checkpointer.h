@@ -2,18 +2,19 @@
 
 #include "checkpoint/directory.h"
 #include "master/checkpoint_round.h"
-#include "master/task_queue.h"
+#include "master/queue.h"
 #include "simulator/world.h"
 
 namespace gradwell::sim {
 
-TaskQueue NewQueue(const World& world, const QueueRecord& stored, Generation generation);
+std::unique_ptr<Queue> NewQueue(const World& world, const QueueRecord& stored,
+                                Generation generation);
 
 // One reign's checkpoints and rewinds, in the steps that the real master takes, with its round, its
 // directory and its choice of a checkpoint.
 class Checkpointer {
  public:
-  Checkpointer(World& world, TaskQueue& queue)
+  Checkpointer(World& world, std::unique_ptr<Queue>& queue)
       : world_(&world), queue_(&queue), record_(world.store.checkpoints) {}
 
   // While no write is on its way. It adds to the next one what is to be stored.
@@ -30,12 +31,16 @@ class Checkpointer {
     CheckpointRound round;
   };
 
+  Queue& queue() const { return **queue_; }
+  void HoldRounds(Tick ticks) const;
+  void Advance(const Placement& placement, std::vector<wire::Report> reports);
   void Restore(Write& next);
   void Begin();
   void Finish(Attempt& attempt);
 
   World* world_;
-  TaskQueue* queue_;
+  std::unique_ptr<Queue>* queue_;
+  CheckpointRound::OpenRounds reached_;
   CheckpointRecord record_;
   const CheckpointDirectory directory_{world_->disk, "/checkpoints"};
   std::optional<Attempt> attempt_;

@@ -20,7 +20,9 @@ const std::map<std::string_view, BrokenRule> rules = {
     {"wait-for-removal", BrokenRule::kWaitForRemoval},
     {"wait-for-joiner", BrokenRule::kWaitForJoiner},
     {"tasks-first", BrokenRule::kTasksFirst},
-    {"generations", BrokenRule::kGenerations}};
+    {"generations", BrokenRule::kGenerations},
+    {"one-round", BrokenRule::kOneRound},
+    {"named-pulls", BrokenRule::kNamedPulls}};
 
 // Returns how many failed.
 uint64_t RunSeeds(uint64_t first, uint64_t count, BrokenRule broken) {

@@ -11,7 +11,7 @@ void Master::Run() {
   }
   reign_->trainers.remove_if([this](Trainer& trainer) { return !Serve(trainer); });
   if (!ticks) return;
-  reign_->queue.Tick(now());
+  reign_->queue->Tick(now());
   WriteToStore();
 }
 
@@ -31,12 +31,12 @@ void Master::FollowStore() {
 }
 
 bool Master::Serve(Trainer& trainer) {
-  TaskQueue& queue = reign_->queue;
+  Queue& queue = *reign_->queue;
   for (wire::TrainerNote note; trainer.end.Receive(note);) {
-    if (note.has_ask()) trainer.end.Send(queue.Ask(trainer.id, note.ask(), now()));
     if (world().chain.broken_rule == BrokenRule::kGenerations)
       note.set_generation(Number(view_.checkpoints.generation));
-    queue.Take(trainer.id, note, now());
+    queue.Take(trainer.id, {}, note, now());
+    if (note.has_ask()) trainer.end.Send(queue.Ask(trainer.id, note.ask(), now()));
   }
   // A task that was given up would leave no exact count to check, so no death counts against one.
   if (trainer.end.broken()) queue.Leave(trainer.id, "");
@@ -108,14 +108,14 @@ void Master::StepCheckpoints(Write& next) {
 void Master::WriteToStore() {
   std::shared_ptr<Write>& write = reign_->write;
   if (write && (!write->applied || !world().ReachesStore(host()))) return;
-  if (write && *write->applied && write->queue) reign_->queue.Stored(*write->queue);
+  if (write && *write->applied && write->queue) reign_->queue->Stored(*write->queue);
   if (write && *write->applied && write->checkpoints)
     reign_->checkpointer.Stored(*write->checkpoints);
   write.reset();
   Write next = {reign_->tenure, view_.placement_version, !view_.used,
                 reign_->placer.Next(*view_.placement, TakeCensus(), now())};
-  if (reign_->queue.has_urgent_news() || (world().Chance(8) && reign_->queue.has_news()))
-    next.queue = reign_->queue.Record();
+  if (reign_->queue->has_urgent_news() || (world().Chance(8) && reign_->queue->has_news()))
+    next.queue = reign_->queue->Record();
   if (world().has_checkpoints) StepCheckpoints(next);
   if (!next.placement && !next.queue && !next.checkpoints) return;
   next.due = world().now + (world().Chance(20) ? world().random.Below(kLeaseTicks) : 0);

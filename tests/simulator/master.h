@@ -7,7 +7,7 @@
 
 namespace gradwell::sim {
 
-// Runs a production Placer and TaskQueue while it believes that it is the master.
+// Runs a production Placer and Queue while it believes that it is the master.
 class Master : public Process {
  public:
   Master(World& world, Incarnation self) : Process(world, self) { network().Listen(host(), self); }
@@ -33,7 +33,7 @@ class Master : public Process {
 
     uint64_t tenure;
     Placer placer{{.first_shunning = kLease / 4}};
-    TaskQueue queue;
+    std::unique_ptr<Queue> queue;
     Checkpointer checkpointer;
     std::map<Copy, Watched> lanes;
     std::set<Incarnation> dead;

@@ -6,7 +6,7 @@
 #include "base/fail.h"
 #include "simulator/master.h"
 #include "simulator/server.h"
-#include "simulator/workload.h"
+#include "simulator/trainers.h"
 
 namespace gradwell::sim {
 namespace {
@@ -29,10 +29,12 @@ class Simulation {
                     world_.Chance(2) ? size_t{64} : kKiB, world_.Chance(4) ? 1 : kMiB, broken};
     world_.has_checkpoints = world_.Chance(2) || broken >= BrokenRule::kTasksFirst;
     world_.store.desired_servers = 2 + random.Below(3);
-    // With checkpoints, long enough that most rewinds find tasks under way.
-    world_.stored_queue = {.tasks = 4, .passes = world_.has_checkpoints ? 5U : 2U};
+
+    world_.stored_queue = QueueRecord::Unstarted(ChooseDataset(broken));
+    ++tally[fmt::format("(runs under {})",
+                        ConsistencyName(world_.stored_queue.pacing.consistency))];
     fault_rarity_ = 2 + random.Below(8);
-    ledger_.AddDataset(world_.stored_queue.tasks * world_.stored_queue.passes);
+    ledger_.AddDataset(world_.stored_queue.Dataset());
     for (Host host = 0; host < kStoreHost; ++host) StartProcess(host);
   }
 
@@ -60,6 +62,20 @@ class Simulation {
     Tick paused_until = 0;
   };
 
+  DatasetRecord ChooseDataset(BrokenRule broken) {
+    Random& random = world_.random;
+    // With checkpoints, long enough that most rewinds find tasks under way.
+    DatasetRecord dataset = {.tasks = 4, .passes = world_.has_checkpoints ? 5U : 2U};
+    const bool needs_sync = broken >= BrokenRule::kOneRound;
+    if (!needs_sync && (broken != BrokenRule::kNone || world_.Chance(3))) return dataset;
+    dataset.pacing =
+        Pacing::Of(needs_sync || !world_.Chance(3) ? Consistency::kSync : Consistency::kSsp,
+                   1 + random.Below(4), random.Below(3));
+    dataset.batches = 4 + random.Below(5);
+    dataset.tasks = dataset.grid().rounds_per_pass();
+    return dataset;
+  }
+
   void StartProcess(Host host) {
     const Incarnation self{++lives_ * kStoreHost + host};
     std::unique_ptr<Process>& process = slots_[host].process;
@@ -69,8 +85,10 @@ class Simulation {
       process = std::make_unique<Master>(world_, self);
     } else if (host < kFirstTrainer) {
       process = std::make_unique<Pusher>(world_, self, ledger_);
+    } else if (world_.stored_queue.pacing.has_rounds()) {
+      process = std::make_unique<RoundTrainer>(world_, self, ledger_);
     } else {
-      process = std::make_unique<Trainer>(world_, self, ledger_);
+      process = std::make_unique<TaskTrainer>(world_, self, ledger_);
     }
   }
 

@@ -9,11 +9,13 @@
 namespace gradwell::sim {
 namespace {
 
-// The last one's value depends on the order of updates, so copies that disagree on that differ.
-const std::array<Spec, 3> specs = {{
+// The third one's value depends on the order of updates, so copies that disagree on that differ.
+const std::array<Spec, 5> specs = {{
     {.name = "rows", .is_table = true, .shape = {1}, .rule = Rule::From(SGD{.lr = 1.0})},
     {.name = "updates", .dtype = DType::kInt64, .shape = {kSources}},
     {.name = "ordered", .shape = {1}, .rule = Rule::From(Adam{})},
+    {.name = "model", .is_table = true, .shape = {1}, .rule = Rule::From(SGD{.lr = 1.0})},
+    {.name = "bias", .shape = {1}, .rule = Rule::From(SGD{.lr = 1.0})},
 }};
 
 Target TargetOf(size_t parameter, Term term = Term::kNone) {
@@ -27,7 +29,20 @@ std::vector<uint64_t> IdsOf(size_t source, uint64_t seed) {
   return ids;
 }
 
-uint64_t SeedOfBatch(uint64_t ordinal, uint64_t batch) { return Mix64(ordinal, batch); }
+float IncrementOf(uint64_t ordinal, const std::vector<float>& rows, float bias) {
+  uint64_t hash = Mix64(ordinal, static_cast<uint64_t>(bias));
+  for (const float row : rows) hash = Mix64(hash, static_cast<uint64_t>(row));
+  return static_cast<float>(1 + hash % 100);
+}
+
+void TrainOn(uint64_t ordinal, const std::vector<float>& weights, std::vector<float>& next) {
+  const std::vector<uint64_t> ids = IdsOf(0, ordinal);
+  std::vector<float> rows(ids.size());
+  std::transform(ids.begin(), ids.end(), rows.begin(), [&](uint64_t id) { return weights[id]; });
+  const float increment = IncrementOf(ordinal, rows, weights.back());
+  for (const uint64_t id : ids) next[id] += increment;
+  next.back() += increment;
+}
 
 }  // namespace
 
@@ -36,10 +51,34 @@ void Ledger::Add(size_t source, uint64_t seed) {
   ++updates[source];
 }
 
-void Ledger::AddDataset(uint64_t tasks) {
-  for (uint64_t ordinal = 0; ordinal < tasks; ++ordinal) {
-    for (uint64_t batch = 1; batch <= kBatchesPerTask; ++batch) Add(0, SeedOfBatch(ordinal, batch));
+void Ledger::AddDataset(const DatasetRecord& dataset) {
+  const RoundGrid grid = dataset.grid();
+  for (uint64_t task = 0; task < dataset.tasks * dataset.passes; ++task) {
+    if (!dataset.pacing.has_rounds()) {
+      for (uint64_t batch = 1; batch <= kBatchesPerTask; ++batch) Add(0, SeedOfBatch(task, batch));
+      continue;
+    }
+    const std::vector<float> weights = model;
+    for (uint32_t slot = 0; slot < grid.SlotsIn(task); ++slot) {
+      const uint64_t ordinal = grid.FirstOf(task) + slot;
+      dataset.pacing.is_sync() ? TrainOn(ordinal, weights, model) : Add(0, SeedOfBatch(ordinal, 1));
+    }
   }
+}
+
+void SyncBatch::AddPull(Plan& plan, uint64_t ordinal) {
+  ordinal_ = ordinal;
+  ids_ = IdsOf(0, ordinal);
+  rows_.resize(ids_.size());
+  plan.ReadRows(TargetOf(3), ids_, rows_);
+  plan.ReadBlocks(TargetOf(4), BytesOf(bias_));
+}
+
+void SyncBatch::AddPush(Plan& plan, uint32_t slots) {
+  bias_ = -static_cast<float>(slots) * IncrementOf(ordinal_, rows_, bias_);
+  rows_.assign(ids_.size(), bias_);
+  plan.WriteRows(TargetOf(3), wire::PUSH, ids_, rows_);
+  plan.WriteBlocks(TargetOf(4), wire::PUSH, BytesOf(bias_));
 }
 
 const int64_t& Update::AddTo(Plan& plan, size_t source, uint64_t seed) {
@@ -128,99 +167,21 @@ void Pusher::ContinueCreating() {
   Start();
 }
 
-void Trainer::Continue() {
-  if (!ledger_->created) return;
-  const bool replaced =
-      world().ReachesStore(host()) && tenure_ != world().store.tenure && world().Chance(4);
-  if (replaced || (master_ && master_->broken())) {
-    master_.reset();
-    if (state_ == State::kAsking) state_ = State::kIdle;
-  }
-  if (state_ == State::kIdle || state_ == State::kAsking) return Ask();
-  if (state_ == State::kGranted) {
-    if (granted_in_ < generation()) state_ = State::kIdle;
-    if (granted_in_ == generation()) Count();
-    return;
-  }
-  if (state_ == State::kCounting) {
-    applied_ = std::min(*std::min_element(counts_.begin(), counts_.end()), kBatchesPerTask);
-    return PushNext();
-  }
-  if (state_ == State::kPushing) applied() ? PushNext() : Count();
-}
-
-bool Trainer::EnterGeneration(Generation generation) {
-  if (state_ == State::kCounting || state_ == State::kPushing) state_ = State::kIdle;
-  return Caller::EnterGeneration(generation);
-}
-
-void Trainer::Tell(wire::TrainerNote note) {
-  note.set_generation(Number(granted_in_));
-  if (!master_ && world().ReachesStore(host())) {
-    wire::Hello hello;
-    hello.set_incarnation(Number(world().store.master));
-    master_ = network().Dial(host(), HostOf(world().store.master), hello);
-    tenure_ = world().store.tenure;
-    if (master_ && last_done_) master_->Send(*last_done_);
-  }
-  if (note.has_done()) last_done_ = note;
-  if (master_) master_->Send(note);
-}
-
-void Trainer::Ask() {
-  wire::TaskAnswer answer;
-  if (state_ == State::kIdle) {
-    wire::TrainerNote note;
-    note.mutable_ask();
-    Tell(note);
-    if (master_) state_ = State::kAsking;
-  } else if (master_->Receive(answer)) {
-    state_ = answer.kind() == wire::TaskAnswer::ENDED ? State::kEnded : State::kIdle;
-    if (answer.kind() != wire::TaskAnswer::GRANT) return;
-    task_.set_ordinal(answer.ordinal());
-    task_.set_floor(answer.floor());
-    granted_in_ = Generation{answer.generation()};
-    state_ = State::kGranted;
-  }
-}
-
-void Trainer::Count() {
-  counts_.resize(world().shards);
-  for (uint32_t shard = 0; shard < world().shards; ++shard) {
-    plan().Add(ShardId{shard}, {.action = wire::COUNT_BATCHES, .answer = BytesOf(counts_[shard])});
-  }
-  state_ = State::kCounting;
-  Start({&task_, 0});
-}
-
-void Trainer::PushNext() {
-  wire::TrainerNote note;
-  if (applied_ == kBatchesPerTask) {
-    note.set_done(task_.ordinal());
-    state_ = State::kIdle;
-    return Tell(note);
-  }
-  note.mutable_progress()->set_ordinal(task_.ordinal());
-  note.mutable_progress()->set_batches(
-      world().now);  // Always further, so that it is never given up.
-  Tell(note);
-  update_.AddTo(plan(), 0, SeedOfBatch(task_.ordinal(), ++applied_));
-  state_ = State::kPushing;
-  Start({&task_, applied_});
-}
-
 void Auditor::Continue() {
   if (std::exchange(started_, true)) return;
   ids_.resize(rows_.size());
   std::iota(ids_.begin(), ids_.end(), 0);
   plan().ReadRows(TargetOf(0), ids_, rows_);
   plan().ReadBlocks(TargetOf(1), BytesOf(updates_));
+  plan().ReadRows(TargetOf(3), std::span(ids_).first(kRows), std::span(model_).first(kRows));
+  plan().ReadBlocks(TargetOf(4), BytesOf(model_.back()));
   for (uint32_t shard = 0; shard < world().shards; ++shard)
     plan().Add(ShardId{shard}, {wire::TAKE_DIGEST, {.key = kDigestKey}});
   Start();
 }
 
 void Auditor::Check(const Ledger& ledger) const {
+  if (model_ != ledger.model) throw Violation("sync has made another model than one process would");
   for (size_t source = 0; source < kSources; ++source) {
     const auto is_wrong = [&](auto found, auto made) {
       return ledger.told[source] ? found > made : found != made;

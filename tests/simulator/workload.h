@@ -1,8 +1,9 @@
 // The simulated clients, which count, and what the counts must come to.
 #pragma once
 
+#include <set>
+
 #include "simulator/caller.h"
-#include "wire/tasks.pb.h"
 
 namespace gradwell::sim {
 
@@ -12,6 +13,8 @@ constexpr uint64_t kBatchesPerTask = 3;
 // Each source of updates has counters of its own: first the dataset, and then each pusher.
 constexpr size_t kSources = 3;
 
+inline uint64_t SeedOfBatch(uint64_t ordinal, uint64_t batch) { return Mix64(ordinal, batch); }
+
 struct Ledger {
   bool created = false;
   bool closing = false;  // No more plain pushes are to start.
@@ -19,11 +22,14 @@ struct Ledger {
   std::array<int64_t, kSources> updates{};
   // Its counts may fall short, since it was told of a loss.
   std::array<bool, kSources> told{};
+  std::set<uint64_t> finished_batches;  // Of rounds, in any generation.
+  std::vector<float> model =
+      std::vector<float>(kRows + 1);  // What sync must make: rows, and a bias.
 
   // Counts the update that this seed stands for.
   void Add(size_t source, uint64_t seed);
-  // Counts every batch of the dataset.
-  void AddDataset(uint64_t tasks);
+  // Counts every batch of the dataset, or under sync trains the model on them.
+  void AddDataset(const DatasetRecord& dataset);
 };
 
 // The arrays of one update, which follow from its seed.
@@ -38,6 +44,19 @@ class Update {
   std::array<int64_t, kSources> increments_{};
   float gradient_ = 0;
   std::array<int64_t, kSources> pulled_{};
+};
+
+// One batch of sync. Its gradient is a small integer that depends on every weight that it pulls.
+class SyncBatch {
+ public:
+  void AddPull(Plan& plan, uint64_t ordinal);
+  void AddPush(Plan& plan, uint32_t slots);
+
+ private:
+  uint64_t ordinal_ = 0;
+  std::vector<uint64_t> ids_;
+  std::vector<float> rows_;
+  float bias_ = 0;
 };
 
 // Asks each shard how many of a stream's updates it has.
@@ -80,34 +99,6 @@ class Pusher : public Caller {
   std::optional<Inspector> inspector_;
 };
 
-// Takes tasks from whichever master it believes in.
-class Trainer : public Caller {
- public:
-  Trainer(World& world, Incarnation self, const Ledger& ledger)
-      : Caller(world, self), ledger_(&ledger) {}
-
- private:
-  enum class State { kIdle, kAsking, kGranted, kCounting, kPushing, kEnded };
-
-  void Continue() override;
-  bool EnterGeneration(Generation generation) override;
-  void Ask();
-  void Count();
-  void PushNext();
-  void Tell(wire::TrainerNote note);
-
-  const Ledger* ledger_;
-  State state_ = State::kIdle;
-  std::optional<End> master_;
-  uint64_t tenure_ = 0;
-  wire::TaskStream task_;
-  Generation granted_in_{};
-  std::optional<wire::TrainerNote> last_done_;  // Said again to each master.
-  uint64_t applied_ = 0;
-  std::vector<uint64_t> counts_;
-  Update update_;
-};
-
 // Once all is quiet: reads the counts, and has every copy take a digest.
 class Auditor : public Caller {
  public:
@@ -130,6 +121,7 @@ class Auditor : public Caller {
   std::vector<uint64_t> ids_;
   std::vector<float> rows_ = std::vector<float>(kSources * kRows);
   std::array<int64_t, kSources> updates_{};
+  std::vector<float> model_ = std::vector<float>(kRows + 1);
 };
 
 }  // namespace gradwell::sim

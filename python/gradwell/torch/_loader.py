@@ -133,11 +133,14 @@ class _Prepared(Iterator[Batch]):
         if batch is None:
             self._loop.finish()
             raise StopIteration
-        return batch
+        return self._ahead.dataset._begin(batch)
 
     def _take(self) -> Batch | None:
         for data in self._results:
             batch = self._ahead.batches.popleft()
+            if batch._handle.is_void():  # It has gone back to the master, so a step would be lost.
+                batch.skip()
+                continue
             batch.data = data
             return batch
         return None

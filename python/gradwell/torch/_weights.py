@@ -8,6 +8,7 @@ import torch
 
 from gradwell._arrays import Array
 from gradwell._client import Client
+from gradwell._connection import Round
 from gradwell._dataset import Batch, handle_of
 from gradwell._errors import InvalidArgument
 from gradwell._parameters import Operand, update
@@ -34,7 +35,11 @@ class Weights:
         self._client = client
         self._links = links
         self._fresh_at: int | None = None
+        # Whether the model itself was called since the last step, and in that step.
         self._was_asked = False
+        self._was_last_asked = False
+        self._pulls_before_batch = False
+        self._awaits_step = False
         self._thread = threading.get_ident()
         self._is_released = False
         if not links:
@@ -55,6 +60,18 @@ class Weights:
     def after_wait(self) -> None:
         """So that plain reads of the weights are right too. Another thread may be using them."""
         if threading.get_ident() == self._thread:
+            self._pull_if_stale()
+
+    def before_batch(self, how: Round) -> None:
+        if threading.get_ident() != self._thread or self._is_released:
+            return
+        self._pulls_before_batch = how.is_alone
+        if how.is_sync and how.is_alone and self._awaits_step:
+            # What a batch that took no step did to the buffers would otherwise go into this one's.
+            for link in self._links:
+                link.note_agreed()
+        self._awaits_step = True
+        if not self._was_last_asked:
             self._pull_if_stale()
 
     def _is_stale(self) -> bool:
@@ -95,10 +112,14 @@ class Weights:
         ]
         finish_copies(link.local.device for link in self._links)
         # What is being assigned may be sent from the memory that a pull would fill.
-        pulled = None if self._was_asked else [link for link in self._links if link not in changed]
+        is_needless = self._was_asked or (
+            self._pulls_before_batch and batch is not None and batch.round is not None
+        )
+        pulled = None if is_needless else [link for link in self._links if link not in changed]
         self._fresh_at = None
         self._exchange([*gradients, *rows], assignments, pulled, [], batch)
-        self._was_asked = False
+        self._was_last_asked, self._was_asked = self._was_asked, False
+        self._awaits_step = False
         self._thread = threading.get_ident()
         for link in changed:
             link.note_agreed()

@@ -1,0 +1,101 @@
+#include "client/feed.h"
+
+#include "base/fail.h"
+#include "base/log.h"
+
+namespace gradwell {
+
+Feed::Feed(ClientCore& core, std::shared_ptr<const StoredDataset> dataset, const Unpushed& unpushed)
+    : core_(&core),
+      dataset_(std::move(dataset)),
+      unpushed_(&unpushed),
+      master_(core.membership("a dataset"), dataset_->name, dataset_->record) {}
+
+wire::TaskAnswer Feed::Ask(const wire::TaskAsk& ask) {
+  const std::function<void()> check_loss = [this] { core_->cluster().routing(); };
+  Waiter waiter = core_->NewWaiter().Checking(check_loss);
+  wire::TaskAnswer answer = master_.Ask(ask, waiter);
+  if (!answer.failure().empty())
+    Fail<Error>("dataset {}: {}", Quoted(dataset_->name), answer.failure());
+  return answer;
+}
+
+void Feed::NoteEnd(bool ended, std::optional<uint32_t> pass) {
+  ended_ = ended;
+  if (ended && (!pass || *pass + 1 == dataset_->record.passes))
+    core_->ledger().NoteEnded(dataset_->name);
+}
+
+std::shared_ptr<Grant> Feed::NewGrant(uint64_t ordinal, uint64_t floor) const {
+  auto grant = std::make_shared<Grant>();
+  grant->generation = master_.generation();
+  grant->stream.set_dataset(Number(dataset_->record.id));
+  grant->stream.set_ordinal(ordinal);
+  grant->stream.set_floor(floor);
+  return grant;
+}
+
+bool Feed::IsHeld(const Grant& grant) const {
+  return grant.held && grant.generation == master_.generation();
+}
+
+void Feed::Release(Grant& grant, const std::string& failure) {
+  if (IsHeld(grant)) master_.Release(grant.stream.ordinal(), failure);
+  grant.held = false;
+}
+
+void Feed::Void(Grant& grant) {
+  grant.voided = true;
+  Release(grant);
+}
+
+void Feed::Void(Grant& grant, const VoidGrant& reason) {
+  const bool is_rewound = core_->cluster().routing()->generation != grant.generation;
+  Log(is_rewound ? LogLevel::kDebug : LogLevel::kWarning, "handing a task back: {}", reason.what());
+  Void(grant);
+}
+
+std::shared_ptr<BatchData> Feed::Read(BatchCutter& cutter, uint64_t task, uint64_t number,
+                                      const std::shared_ptr<Grant>& grant) {
+  try {
+    Waiter waiter =
+        Waiter(std::nullopt, core_->options().check_interrupt).Checking(still_working_).Silent();
+    std::shared_ptr<BatchData> batch = cutter.Cut(task, number, [&] { waiter.CheckIn({}); });
+    batch->grant = grant;
+    return batch;
+  } catch (const Error& error) {
+    Release(*grant, error.what());
+    throw;
+  } catch (...) {
+    Release(*grant);
+    throw;
+  }
+}
+
+void Feed::Prepare(Call& call, const Grant& grant, uint64_t number) const {
+  call.waiter() = call.waiter().Checking(still_working_);
+  call.UseTask({&grant.stream, number, grant.generation});
+}
+
+void Feed::Send(BatchData& batch, const Operands& operands) {
+  Call call(*core_);
+  Prepare(call, *batch.grant, batch.number);
+  call.Add(operands.gradients, operands.assignments, operands.outputs);
+  call.Run();
+  batch.was_new |= call.applied();
+}
+
+std::vector<uint64_t> Feed::AskShards(const Grant& grant, wire::Action action) {
+  Call call(*core_);
+  Prepare(call, grant, 0);
+  std::vector<uint64_t> numbers(call.plan().shard_count());
+  for (uint32_t shard = 0; shard < numbers.size(); ++shard) {
+    call.plan().Add(ShardId{shard}, {.action = action,
+                                     .target = {.key = ParameterKey{grant.stream.dataset()}},
+                                     .answer = BytesOf(numbers[shard])});
+  }
+  call.Run();
+  return numbers;
+}
+
+}  // namespace gradwell

@@ -1,0 +1,85 @@
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "client/batch_cutter.h"
+#include "client/call.h"
+#include "client/master_link.h"
+
+namespace gradwell {
+
+// The arguments of one Client::Update().
+struct Operands {
+  const Gradients& gradients;
+  const Assignments& assignments;
+  const Outputs& outputs;
+};
+
+// One trainer's dealings with the master and the shards over one dataset: which batch comes next,
+// and what it takes to push one.
+class Feed {
+ public:
+  // The batches that have been handed out and not pushed, oldest first.
+  using Unpushed = std::deque<std::shared_ptr<BatchData>>;
+
+  Feed(const Feed&) = delete;
+  Feed& operator=(const Feed&) = delete;
+  virtual ~Feed() = default;
+
+  // Null at the end, or where it would wait for this trainer's own batches.
+  virtual std::shared_ptr<BatchData> Next(std::optional<uint32_t> pass) = 0;
+  // Whether the last of those found the end.
+  bool ended() const { return ended_; }
+
+  virtual bool MustPrecede(const BatchData& earlier, const BatchData& later) const = 0;
+  // The batch is among the unpushed until this has returned. After an error it may be repeated.
+  virtual void Push(BatchData& batch, const Operands& operands) = 0;
+
+  // With a failure, the grant counts as failed.
+  void Release(Grant& grant, const std::string& failure = {});
+  // Releases whatever it holds besides the unpushed batches.
+  virtual void HandBack(const std::string& failure) = 0;
+
+ protected:
+  // The first and the last must outlive this.
+  Feed(ClientCore& core, std::shared_ptr<const StoredDataset> dataset, const Unpushed& unpushed);
+
+  ClientCore& core() const { return *core_; }
+  const std::shared_ptr<const StoredDataset>& dataset() const { return dataset_; }
+  const Unpushed& unpushed() const { return *unpushed_; }
+  MasterLink& master() { return master_; }
+
+  // Throws Error if tasks were given up.
+  wire::TaskAnswer Ask(const wire::TaskAsk& ask);
+  // For the answer that Next() goes by.
+  void NoteEnd(bool ended, std::optional<uint32_t> pass);
+  // Of the last answer's generation.
+  std::shared_ptr<Grant> NewGrant(uint64_t ordinal, uint64_t floor) const;
+  bool IsHeld(const Grant& grant) const;
+  void Void(Grant& grant);
+  void Void(Grant& grant, const VoidGrant& reason);
+
+  // Releases the grant if it throws.
+  std::shared_ptr<BatchData> Read(BatchCutter& cutter, uint64_t task, uint64_t number,
+                                  const std::shared_ptr<Grant>& grant);
+  // These two throw VoidGrant.
+  void Send(BatchData& batch, const Operands& operands);
+  // Each shard's answer to a read that gives one number.
+  std::vector<uint64_t> AskShards(const Grant& grant, wire::Action action);
+
+ private:
+  void Prepare(Call& call, const Grant& grant, uint64_t number) const;
+
+  ClientCore* core_;
+  std::shared_ptr<const StoredDataset> dataset_;
+  const Unpushed* unpushed_;
+  MasterLink master_;
+  // Waiting for a server, or reading, is not being stuck.
+  const std::function<void()> still_working_ = [this] { master_.StillWorking(); };
+  bool ended_ = false;
+};
+
+}  // namespace gradwell

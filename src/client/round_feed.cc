@@ -1,0 +1,204 @@
+#include "client/round_feed.h"
+
+#include <algorithm>
+
+#include "base/fail.h"
+#include "base/log.h"
+
+namespace gradwell {
+namespace {
+
+wire::TaskAsk AskFor(std::optional<uint32_t> pass, bool cannot_wait) {
+  wire::TaskAsk ask;
+  if (pass) ask.set_pass(*pass);
+  ask.set_cannot_wait(cannot_wait);
+  return ask;
+}
+
+wire::TaskAsk AwaitOf(uint64_t round) {
+  wire::TaskAsk ask;
+  ask.set_await(round);
+  return ask;
+}
+
+// The order of a large task's rows depends on it, so it never changes.
+size_t MemoryOfLane(uint32_t lanes) {
+  return std::clamp(4 * Shuffler::kMemoryBytes / lanes, kMiB, Shuffler::kMemoryBytes);
+}
+
+}  // namespace
+
+RoundFeed::RoundFeed(ClientCore& core, const std::shared_ptr<const StoredDataset>& dataset,
+                     const Unpushed& unpushed)
+    : Feed(core, dataset, unpushed), plan_(dataset->manifest, dataset->plan) {}
+
+bool RoundFeed::IsOpen(const BatchData& batch) {
+  return IsHeld(*batch.grant) &&
+         batch.round <= master().floor() + dataset()->record.pacing.staleness;
+}
+
+BatchData* RoundFeed::FirstHeld(const BatchData* but) const {
+  for (const std::shared_ptr<BatchData>& batch : unpushed()) {
+    if (batch->grant->held && batch.get() != but) return batch.get();
+  }
+  return early_ && early_->grant->held ? early_.get() : nullptr;
+}
+
+void RoundFeed::NoteHolding(bool holds) { core().rounds().SetHolding(this, holds && is_sync()); }
+
+// Asks, and does what the answer asks of the shards.
+wire::TaskAnswer RoundFeed::Consult(const wire::TaskAsk& ask) {
+  for (;;) {
+    wire::TaskAnswer answer = Ask(ask);
+    if (!is_sync()) return answer;
+    NameRound();
+    const bool ends = answer.kind() == wire::TaskAnswer::ENDED;
+    if (answer.kind() == wire::TaskAnswer::APPLY) {
+      if (CompareRounds()) master().Done(plan_.grid().FirstOf(total()));
+    } else if (!ends || CompareRounds()) {
+      // After a pass, any client may look at the model, and not only one that names the round.
+      return answer;
+    }
+  }
+}
+
+void RoundFeed::NameRound() {
+  wire::Round round;
+  round.set_dataset(Number(dataset()->record.id));
+  round.set_number(master().floor());
+  round.set_ends(master().floor() == total());
+  core().rounds().Name(master().generation(), round);
+}
+
+// Brings every shard to the round that is named, and learns if they are further than a new master
+// thinks. Returns false if the cluster was rewound.
+bool RoundFeed::CompareRounds() {
+  try {
+    const uint64_t applied = std::ranges::max(AskShards(*NewGrant(0, 0), wire::COUNT_ROUNDS));
+    if (master().floor() == total()) core().rounds().Forget(dataset()->record.id);
+    if (applied <= master().floor()) return true;
+    master().LearnFloor(applied);
+    NameRound();
+    return true;
+  } catch (const VoidGrant&) {
+    return false;
+  }
+}
+
+std::shared_ptr<BatchData> RoundFeed::Take(const wire::TaskAnswer& answer) {
+  if (answer.kind() != wire::TaskAnswer::GRANT) return nullptr;
+  const RoundGrid& grid = plan_.grid();
+  const uint64_t round = grid.RoundOf(answer.ordinal());
+  const std::shared_ptr<Grant> grant = NewGrant(answer.ordinal(), 0);
+  if (is_sync()) {
+    wire::TaskStream::Place& place = *grant->stream.mutable_staged();
+    place.set_round(round);
+    place.set_slot(grid.SlotOf(answer.ordinal()));
+    place.set_slots(grid.SlotsIn(round));
+  }
+  master().Hold(answer.ordinal());
+  const RoundPlan::Source source = plan_.SourceOf(answer.ordinal());
+  BatchCutter& cutter =
+      cutters_.try_emplace(source.lane, dataset(), MemoryOfLane(plan_.lanes())).first->second;
+  std::shared_ptr<BatchData> batch = Read(cutter, source.task, source.number, grant);
+  batch->number = 1;
+  batch->round = round;
+  NoteHolding(true);
+  return batch;
+}
+
+std::shared_ptr<BatchData> RoundFeed::Next(std::optional<uint32_t> pass) {
+  NoteEnd(false, pass);
+  if (const std::shared_ptr<BatchData> early = std::exchange(early_, nullptr)) {
+    if (early->asked_pass == pass && IsHeld(*early->grant)) return early;
+    Release(*early->grant);
+  }
+  NoteHolding(FirstHeld() != nullptr);
+  const wire::TaskAnswer answer = Consult(AskFor(pass, FirstHeld() != nullptr));
+  NoteEnd(answer.kind() == wire::TaskAnswer::ENDED, pass);
+  return Take(answer);
+}
+
+// Returns false if the batch is void instead.
+bool RoundFeed::Await(BatchData& batch) {
+  if (IsHeld(*batch.grant) && !IsOpen(batch) &&
+      Consult(AwaitOf(batch.round.value())).kind() == wire::TaskAnswer::REVOKED &&
+      IsHeld(*batch.grant)) {
+    for (const std::shared_ptr<BatchData>& each : unpushed()) {
+      if (each->grant->held) Void(*each->grant);
+    }
+  }
+  if (!IsOpen(batch)) Void(*batch.grant);
+  return !batch.grant->voided;
+}
+
+// A caller that pulls with its pushes gets the right weights from this one, and can try again.
+void RoundFeed::CheckWeights(BatchData& batch, const Operands& operands) {
+  if (!is_sync() || operands.gradients.empty() ||
+      !core().rounds().PullsPrecede(batch.grant->generation, dataset()->record.id,
+                                    batch.round.value())) {
+    return;
+  }
+  if (!operands.outputs.empty()) return Void(*batch.grant);
+  if (std::exchange(has_warned_, true)) return;
+  WarnCaller(
+      "dataset {}: the last pull came before the round of the batch that is pushed, so the result "
+      "may depend on timing (pull after taking each batch)",
+      Quoted(dataset()->name));
+}
+
+// Returns false if the batch is void instead.
+bool RoundFeed::Deliver(BatchData& batch, const Operands& operands) {
+  Grant& grant = *batch.grant;
+  try {
+    grant.stream.set_floor(plan_.grid().FirstOf(master().floor()));
+    Send(batch, operands);
+  } catch (const VoidGrant& reason) {
+    Void(grant, reason);
+    return false;
+  }
+  if (is_sync() && !batch.was_new) CompareRounds();
+  grant.held = false;
+  master().Done(grant.stream.ordinal());
+  return true;
+}
+
+void RoundFeed::AwaitNext(const BatchData& pushed, bool will_pull) {
+  while (BatchData* next = FirstHeld()) {
+    if (Await(*next)) return;
+  }
+  NoteHolding(false);
+  if (will_pull) {
+    early_ = Take(Consult(AskFor(pushed.asked_pass, false)));
+    if (early_) early_->asked_pass = pushed.asked_pass;
+  } else if (is_sync()) {
+    Consult(AwaitOf(0));  // If that push made its round whole, the next pull is to see the step.
+  }
+}
+
+void RoundFeed::Push(BatchData& batch, const Operands& operands) {
+  // It is checked before anything is sent.
+  std::optional<Call> pull;
+  if (!operands.outputs.empty()) pull.emplace(core()).Add({}, {}, operands.outputs);
+  if (batch.grant->held && Await(batch)) CheckWeights(batch, operands);
+  const BatchData* next = FirstHeld(&batch);
+  const bool pulls_at_once = next != nullptr && IsOpen(*next);
+  if (batch.grant->held &&
+      Deliver(batch,
+              pulls_at_once ? operands : Operands{operands.gradients, operands.assignments, {}}) &&
+      pulls_at_once) {
+    return;
+  }
+  AwaitNext(batch, pull.has_value());
+  if (!pull) return;
+  pull->waiter().Renew();
+  pull->Run();
+}
+
+void RoundFeed::HandBack(const std::string& /*failure*/) {
+  if (early_) Release(*std::exchange(early_, nullptr)->grant);
+  NoteHolding(false);
+  master().Leave();
+}
+
+}  // namespace gradwell

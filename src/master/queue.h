@@ -1,0 +1,103 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+
+#include "base/clock.h"
+#include "membership/records.h"
+#include "wire/tasks.pb.h"
+
+namespace gradwell {
+
+// One connection of a trainer to the master.
+enum class TrainerId : uint64_t {};
+
+struct QueueOptions {
+  // A trainer that says nothing of its task for this long is stuck.
+  Seconds task_timeout{60};
+  // No task is a straggler before this. An idle trainer may duplicate one that is.
+  Seconds straggler_patience{2};
+  // How far above the floor tasks are granted, which bounds the marks on the shards.
+  uint64_t window = 4096;
+  // A rewind could undo a dataset's end, unless that waits for a checkpoint to list it as finished.
+  bool ends_with_checkpoint = false;
+};
+
+// Hands one dataset's work out to trainers, pass after pass. It has no I/O or clock.
+class Queue {
+ public:
+  // From what is in the store: a TaskQueue, or a RoundQueue for a dataset that has rounds.
+  static std::unique_ptr<Queue> Resume(std::string dataset, const QueueRecord& stored,
+                                       const QueueOptions& options, Generation generation);
+
+  Queue(const Queue&) = delete;
+  Queue& operator=(const Queue&) = delete;
+  virtual ~Queue() = default;
+
+  // Takes every note, an ask too before it is answered. What one says of a grant of another
+  // generation is void. The name is for Record().
+  virtual void Take(TrainerId trainer, const ProcessName& name, const wire::TrainerNote& note,
+                    Clock::time_point now) = 0;
+  // To be repeated for as long as the answer is NOT_YET and the trainer waits.
+  virtual wire::TaskAnswer Ask(TrainerId trainer, const wire::TaskAsk& ask,
+                               Clock::time_point now) = 0;
+  // Takes all of its grants back. With a `failure`, it did not mean to leave.
+  virtual void Leave(TrainerId trainer, const std::string& failure) = 0;
+  // Finds the trainers that are stuck. To be called several times a second.
+  virtual void Tick(Clock::time_point now) = 0;
+  // For a checkpoint: a sync dataset opens no further round before then.
+  virtual void HoldRounds(Clock::time_point /*until*/, Clock::time_point /*now*/) {}
+
+  // Changes whenever an ask that had to wait may now have an answer, the passing of time aside.
+  virtual std::pair<uint64_t, uint64_t> openings() const = 0;
+
+  // What to write to the store, and then that it was written.
+  virtual QueueRecord Record() const = 0;
+  virtual void Stored(const QueueRecord& record) { stored_ = record; }
+  bool has_news() const;
+  // Whether trainers are kept waiting until the news is stored.
+  virtual bool has_urgent_news() const;
+
+  bool awaits_checkpoint() const {
+    return options_.ends_with_checkpoint && is_finished() && !end_is_saved_;
+  }
+  // A checkpoint of this generation has been recorded with this in it.
+  void Checkpointed(const QueueRecord& record) { end_is_saved_ |= record.finished(); }
+
+  DatasetRecord dataset() const { return stored_.Dataset(); }
+
+ protected:
+  Queue(std::string name, const QueueRecord& stored, const QueueOptions& options,
+        Generation generation);
+
+  virtual bool is_finished() const = 0;
+
+  const std::string& name() const { return name_; }
+  const QueueOptions& options() const { return options_; }
+  const QueueRecord& stored() const { return stored_; }
+  uint64_t total() const { return stored_.tasks * stored_.passes; }
+  bool IsCurrent(const wire::TrainerNote& note) const {
+    return Generation{note.generation()} == generation_;
+  }
+
+  // A record, and an answer, with all that follows from the floor. The answer is ENDED or NOT_YET.
+  QueueRecord RecordAt(uint64_t floor) const;
+  wire::TaskAnswer AnswerAt(uint64_t floor, const wire::TaskAsk& ask) const;
+  // The first task or round that the ask is not to get.
+  uint64_t LimitAt(uint64_t floor, const wire::TaskAsk& ask) const;
+  // For each tick. Time for which the master itself stood still says nothing of its trainers.
+  bool HasStoodStill(Clock::time_point now);
+
+ private:
+  std::string name_;
+  QueueOptions options_;
+  Generation generation_;
+  QueueRecord stored_;
+  bool end_is_saved_;
+  std::optional<Clock::time_point> last_tick_;
+};
+
+}  // namespace gradwell
