@@ -113,6 +113,25 @@ TEST_F(CInterfaceTest, AnActionThatFailsIsRunAgain) {
   }
 }
 
+TEST_F(CInterfaceTest, BatchesOfRoundsHaveARoundAndASeed) {
+  gw_dataset* data = nullptr;
+  const auto options = Options({"batch_size=1", "consistency=sync", "round_size=2"});
+  ASSERT_EQ(gw_open_counted_dataset(client_, "d", 3, options.data(), &data), GW_OK);
+  EXPECT_EQ(gw_dataset_steps(data), 2U);
+  std::map<uint32_t, int64_t> round_by_seed;
+  for (gw_batch* batch = nullptr; gw_next(data, &batch) == GW_OK && batch != nullptr;
+       gw_batch_free(batch)) {
+    round_by_seed[gw_batch_seed(batch)] = gw_batch_round(batch);
+    EXPECT_EQ(gw_batch_round(batch), round_by_seed.size() == 3 ? 1 : 0);
+    EXPECT_EQ(gw_batch_skip(batch), GW_OK);
+  }
+  EXPECT_EQ(round_by_seed.size(), 3U);
+  gw_dataset_free(data);
+  EXPECT_TRUE(IsRefused(
+      gw_open_counted_dataset(client_, "e", 3, Options({"consistency=bsp"}).data(), &data),
+      "async, ssp or sync"));
+}
+
 TEST_F(CInterfaceTest, ABatchOutlivesItsDataset) {
   gw_dataset* data = nullptr;
   gw_batch* batch = nullptr;

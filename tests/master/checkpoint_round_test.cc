@@ -33,10 +33,18 @@ class CheckpointRoundTest : public testing::Test {
     report.set_outcome(outcome);
     report.set_sealed_term(sealed_term);
     report.set_why("the disk is full");
+    report.set_rounds_hash(rounds_hash_);
     round_.Advance(placement_, {report});
   }
   uint64_t FileOf(uint32_t shard) const { return Orders().at(shard).file(); }
 
+  void StartInRounds() {
+    round_ = {"/checkpoint", Generation{}, CheckpointRound::Files(6), 1, {{DatasetId{7}, 3}}};
+    round_.Advance(placement_, {});
+    Answer(FileOf(0), wire::Report::FROZEN);
+  }
+
+  uint64_t rounds_hash_ = 0;
   Placement placement_ = {.chains = std::vector<Chain>(6, {.members = {{Incarnation{1}}}})};
   CheckpointRound round_{"/checkpoint", Generation{}, CheckpointRound::Files(6), 1};
 };
@@ -50,6 +58,32 @@ TEST_F(CheckpointRoundTest, TheCatalogueGoesFirstAndThenAFewAtATime) {
     Answer(FileOf(shard));
   }
   EXPECT_EQ(round_.state(), State::kWritten);
+}
+
+TEST_F(CheckpointRoundTest, UnderSyncAllShardsAreFrozenAtOneRoundBeforeTrainingGoesOn) {
+  StartInRounds();
+  EXPECT_EQ(Ordered(), Shards({0, 1, 2, 3, 4, 5}));
+  for (uint32_t shard = 1; shard < 6; ++shard) {
+    EXPECT_TRUE(round_.holds_rounds());
+    EXPECT_EQ(Orders().at(shard).rounds(0).number(), 3U);
+    Answer(FileOf(shard), wire::Report::FROZEN);
+  }
+  EXPECT_FALSE(round_.holds_rounds());
+  for (uint32_t shard = 0; shard < 6; ++shard) Answer(FileOf(shard));
+  EXPECT_EQ(round_.state(), State::kWritten);
+}
+
+TEST_F(CheckpointRoundTest, IsVoidIfItsShardsAreInDifferentRounds) {
+  Answer(FileOf(0));
+  rounds_hash_ = 1;
+  Answer(FileOf(1));
+  EXPECT_EQ(round_.state(), State::kVoid);
+}
+
+TEST_F(CheckpointRoundTest, UnderSyncIsVoidIfAFrozenShardIsLost) {
+  StartInRounds();
+  Answer(FileOf(0), wire::Report::VOID);
+  EXPECT_EQ(round_.state(), State::kVoid);
 }
 
 TEST_F(CheckpointRoundTest, IsVoidIfAShardHasAParameterThatTheCatalogueLacks) {
