@@ -24,7 +24,7 @@ Mode = Literal["async", "ssp", "sync"]
 Curve = list[tuple[float, float]]
 
 MODES: list[Mode] = ["async", "ssp", "sync"]
-RATES = [1e-3, 2e-3, 4e-3, 8e-3]
+RATES = [2.5e-4, 1e-3, 4e-3, 1.6e-2]
 TRAINERS = 4
 SECONDS = 15
 SAMPLES = 20
@@ -32,6 +32,7 @@ WAIT = 0.02  # For each batch, in place of a GPU.
 SLOWDOWN = 8
 DATA = "/usr/share/datasets/fashion-mnist/{}-images-idx3-ubyte.gz"
 
+gw.set_log_level("warning")
 torch.set_num_threads(1)
 example = runpy.run_path(str(Path(__file__).parents[1] / "examples/fashion_mlp.py"))
 make_model: Callable[[], nn.Module] = example["make_model"]
@@ -76,7 +77,8 @@ def training(address: str, mode: Mode, rate: float, slowdown: int) -> Iterator[N
 
 @torch.no_grad()
 def loss_of(state: dict[str, torch.Tensor]) -> float:
-    model = make_model().eval()
+    """BatchNorm uses the test set's own statistics, since the running ones lag and add noise."""
+    model = make_model()
     model.load_state_dict(state)
     return nn.functional.cross_entropy(model(test_images / 255), test_labels).item()
 

@@ -34,8 +34,8 @@ struct RowRange {
 enum class Consistency {
   kAsync,  // Each batch is applied when it arrives.
   kSsp,  // The same, but none starts more than `staleness` rounds after the oldest unfinished one.
-  // A round's gradients are averaged in a fixed order and applied as one step. Pull after Next(),
-  // or with the push before it: the model then depends on neither the cluster's size nor its
+  // A round's gradients are averaged in a fixed order and applied as one step. Pull for each batch
+  // once those before it are pushed: the model then depends on neither the cluster's size nor its
   // failures.
   kSync,
 };

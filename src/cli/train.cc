@@ -88,8 +88,8 @@ void CheckOptions(const TrainOptions& options) {
 }
 
 Job PlanJob(const TrainOptions& options, const Survey& survey) {
-  Job job = {survey.schema, ChooseRecipe(survey, options.recipe), options.survey.holdout,
-             options.seed};
+  Job job = {survey.schema, ChooseRecipe(survey, options.recipe, options.pacing),
+             options.survey.holdout, options.seed};
   Schema& schema = job.schema;
   if (!options.init) {
     schema.model = options.model.value_or(ModelKind::kLinear);

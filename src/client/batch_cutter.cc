@@ -15,12 +15,11 @@ std::shared_ptr<BatchData> BatchCutter::Cut(uint64_t task, uint64_t number,
   const uint64_t first_row = (number - 1) * batching.batch_size;
   // After an error, the reader may be anywhere.
   std::optional<TaskRows> rows = std::exchange(loaded_, std::nullopt);
-  if (!rows || rows->ordinal != task || rows_taken_ > first_row) {
+  if (!rows || rows->ordinal != task || !rows_.Seek(first_row)) {
     rows = dataset_->plan.At(task);
     rows_.Load(*rows, still_reading);
-    rows_taken_ = 0;
+    rows_.Seek(first_row);
   }
-  for (; rows_taken_ < first_row; ++rows_taken_) rows_.Take();
   auto batch = std::make_shared<BatchData>(BatchData{dataset_});
   batch->pass = rows->pass;
   batch->seed = static_cast<uint32_t>(Mix64(Mix64(batching.seed, task), number));
@@ -32,7 +31,7 @@ std::shared_ptr<BatchData> BatchCutter::Cut(uint64_t task, uint64_t number,
 void BatchCutter::TakeRows(size_t count, BatchData& batch) {
   const Manifest& manifest = dataset_->manifest;
   std::vector<size_t> ends;
-  for (; batch.indices.size() < count; ++rows_taken_) {
+  while (batch.indices.size() < count) {
     const Row row = rows_.Take();
     batch.indices.push_back(row.index);
     if (manifest.files.empty()) continue;

@@ -9,7 +9,7 @@
 
 namespace gradwell {
 
-// Reads any batch of any task. It keeps one task loaded, so going on in that is cheap.
+// Reads any batch of any task. It keeps one task loaded, so another batch of that is cheap.
 class BatchCutter {
  public:
   explicit BatchCutter(std::shared_ptr<const StoredDataset> dataset,
@@ -25,7 +25,6 @@ class BatchCutter {
   std::shared_ptr<const StoredDataset> dataset_;
   TaskReader rows_;
   std::optional<TaskRows> loaded_;
-  uint64_t rows_taken_ = 0;
 };
 
 }  // namespace gradwell

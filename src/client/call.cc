@@ -206,8 +206,7 @@ void Call::RunPlan() {
   errand_.rounds = core_->rounds().named();
   try {
     session_->Run(errand_, waiter_);
-    if (!read_.empty())
-      core_->rounds().NotePull(session_->generation(), errand_.rounds.get(), read_);
+    if (!read_.empty()) core_->rounds().NotePull(session_->generation(), errand_.rounds, read_);
   } catch (const wire::Refused& refused) {
     Explain(refused);
   } catch (const Timeout& error) {

@@ -43,17 +43,16 @@ void RoundBook::SetHolding(const void* reader, bool holds) {
   }
 }
 
-void RoundBook::NotePull(Generation generation, const NamedRounds* named,
+void RoundBook::NotePull(Generation generation, const std::shared_ptr<const NamedRounds>& named,
                          std::span<const ParameterKey> parameters) {
   const std::lock_guard lock(mutex_);
   if (!holders_.empty()) pulled_for_batch_.insert(parameters.begin(), parameters.end());
-  if (pulled_in_ > generation) return;
-  if (std::exchange(pulled_in_, generation) != generation) pulled_rounds_.clear();
-  if (named == nullptr || named->generation != generation) return;
-  for (const wire::Round& round : named->rounds) {
-    uint64_t& latest = pulled_rounds_[DatasetId{round.dataset()}];
-    latest = std::max(latest, round.number());
-  }
+  for (const ParameterKey key : parameters) last_pulls_[key] = {generation, named};
+}
+
+void RoundBook::NoteBatchPushed() {
+  const std::lock_guard lock(mutex_);
+  pulled_for_batch_.clear();
 }
 
 bool RoundBook::WasPulledForBatch(ParameterKey parameter) const {
@@ -61,11 +60,18 @@ bool RoundBook::WasPulledForBatch(ParameterKey parameter) const {
   return pulled_for_batch_.contains(parameter);
 }
 
-bool RoundBook::PullsPrecede(Generation generation, DatasetId dataset, uint64_t round) const {
+bool RoundBook::IsStale(ParameterKey parameter, Generation generation, DatasetId dataset,
+                        uint64_t round) const {
   const std::lock_guard lock(mutex_);
-  if (pulled_in_ != generation) return pulled_in_ && pulled_in_ < generation;
-  const auto found = pulled_rounds_.find(dataset);
-  return (found == pulled_rounds_.end() ? 0 : found->second) < round;
+  const auto found = last_pulls_.find(parameter);
+  if (found == last_pulls_.end()) return false;
+  const Pull& pull = found->second;
+  if (pull.generation != generation) return pull.generation < generation;
+  if (!pull.named || pull.named->generation != generation) return round > 0;
+  const auto is_in_time = [&](const wire::Round& named) {
+    return DatasetId{named.dataset()} == dataset && named.number() >= round;
+  };
+  return round > 0 && std::ranges::none_of(pull.named->rounds, is_in_time);
 }
 
 }  // namespace gradwell

@@ -1,11 +1,10 @@
 #pragma once
 
-#include <map>
 #include <memory>
 #include <mutex>
-#include <optional>
 #include <set>
 #include <span>
+#include <unordered_map>
 #include <vector>
 
 #include "base/ids.h"
@@ -31,19 +30,26 @@ class RoundBook {
 
   // Whether that reader has a batch out, whose gradient is then being worked on.
   void SetHolding(const void* reader, bool holds);
-  void NotePull(Generation generation, const NamedRounds* named,
+  void NotePull(Generation generation, const std::shared_ptr<const NamedRounds>& named,
                 std::span<const ParameterKey> parameters);
+  // Whether it has been pulled with a batch out, since the last one was pushed.
   bool WasPulledForBatch(ParameterKey parameter) const;
-  // Whether there have been pulls, and all of them came before that round.
-  bool PullsPrecede(Generation generation, DatasetId dataset, uint64_t round) const;
+  void NoteBatchPushed();
+  // Whether it has been pulled, and the last time was before that round.
+  bool IsStale(ParameterKey parameter, Generation generation, DatasetId dataset,
+               uint64_t round) const;
 
  private:
+  struct Pull {
+    Generation generation{};
+    std::shared_ptr<const NamedRounds> named;
+  };
+
   mutable std::mutex mutex_;
   std::shared_ptr<const NamedRounds> named_;
   std::set<const void*> holders_;
   std::set<ParameterKey> pulled_for_batch_;
-  std::optional<Generation> pulled_in_;
-  std::map<DatasetId, uint64_t> pulled_rounds_;  // The latest, in that generation.
+  std::unordered_map<ParameterKey, Pull> last_pulls_;
 };
 
 }  // namespace gradwell

@@ -4,6 +4,7 @@
 
 #include "base/fail.h"
 #include "base/log.h"
+#include "param/dtype.h"
 
 namespace gradwell {
 namespace {
@@ -132,19 +133,27 @@ bool RoundFeed::Await(BatchData& batch) {
   return !batch.grant->voided;
 }
 
-// A caller that pulls with its pushes gets the right weights from this one, and can try again.
+// A caller that pulls a parameter with its pushes gets the right weights from this one, and can
+// try again.
 void RoundFeed::CheckWeights(BatchData& batch, const Operands& operands) {
-  if (!is_sync() || operands.gradients.empty() ||
-      !core().rounds().PullsPrecede(batch.grant->generation, dataset()->record.id,
-                                    batch.round.value())) {
-    return;
+  for (const Operand<ArrayView>& gradient : operands.gradients) {
+    const Target target = ClientCore::Of(gradient.parameter).target();
+    if (!IsFloat(target.spec->dtype) ||
+        !core().rounds().IsStale(target.key, batch.grant->generation, dataset()->record.id,
+                                 batch.round.value())) {
+      continue;
+    }
+    const auto is_same = [&](const Operand<MutableArrayView>& output) {
+      return ClientCore::Of(output.parameter).target().key == target.key;
+    };
+    if (std::ranges::any_of(operands.outputs, is_same)) return Void(*batch.grant);
+    if (std::exchange(has_warned_, true)) continue;
+    WarnCaller(
+        "dataset {}: {} was last pulled before the round of the batch that is pushed, so the "
+        "result "
+        "may depend on timing (pull after taking each batch)",
+        Quoted(dataset()->name), Quoted(target.spec->name));
   }
-  if (!operands.outputs.empty()) return Void(*batch.grant);
-  if (std::exchange(has_warned_, true)) return;
-  WarnCaller(
-      "dataset {}: the last pull came before the round of the batch that is pushed, so the result "
-      "may depend on timing (pull after taking each batch)",
-      Quoted(dataset()->name));
 }
 
 // Returns false if the batch is void instead.
@@ -180,7 +189,8 @@ void RoundFeed::Push(BatchData& batch, const Operands& operands) {
   // It is checked before anything is sent.
   std::optional<Call> pull;
   if (!operands.outputs.empty()) pull.emplace(core()).Add({}, {}, operands.outputs);
-  if (batch.grant->held && Await(batch)) CheckWeights(batch, operands);
+  if (batch.grant->held && Await(batch) && is_sync()) CheckWeights(batch, operands);
+  core().rounds().NoteBatchPushed();
   const BatchData* next = FirstHeld(&batch);
   const bool pulls_at_once = next != nullptr && IsOpen(*next);
   if (batch.grant->held &&

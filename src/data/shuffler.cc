@@ -34,6 +34,7 @@ void Shuffler::Reset(std::optional<uint64_t> seed) {
   random_.reset();
   if (seed) random_.emplace(*seed);
   added_ = taken_ = 0;
+  is_shuffled_ = false;
   held_.clear();
   starts_.clear();
   file_.reset();
@@ -54,11 +55,17 @@ void Shuffler::Add(const Row& row) {
 
 Row Shuffler::Take() {
   GRADWELL_CHECK(taken_ < added_);
-  if (taken_ == 0) runs_.empty() ? ShuffleHeld() : Spill();
+  if (!std::exchange(is_shuffled_, true)) runs_.empty() ? ShuffleHeld() : Spill();
   const Row row =
       runs_.empty() ? RowAt(std::string_view(held_).substr(starts_[taken_])) : TakeFromRuns();
   ++taken_;
   return row;
+}
+
+bool Shuffler::Seek(uint64_t place) {
+  if (runs_.empty()) taken_ = place;
+  while (taken_ < place) Take();
+  return taken_ == place;
 }
 
 void Shuffler::ShuffleHeld() {

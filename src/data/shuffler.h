@@ -31,6 +31,9 @@ class Shuffler {
   void Add(const Row& row);
   // Must follow the last Add(), once for each row at most. The row is valid until the next call.
   Row Take();
+  // Has Take() go on from the row at that place in the order. Returns false, and does nothing, if
+  // that has been taken and was not kept in memory.
+  bool Seek(uint64_t place);
 
  private:
   struct Run {
@@ -49,6 +52,7 @@ class Shuffler {
   std::optional<Random> random_;
   uint64_t added_ = 0;
   uint64_t taken_ = 0;
+  bool is_shuffled_ = false;
   std::string held_;  // Rows, each after a header.
   std::vector<size_t> starts_;
   std::optional<File> file_;

@@ -53,6 +53,11 @@ uint64_t TaskReader::LoadFromFile(uint64_t first, uint64_t end,
   return row;
 }
 
+bool TaskReader::Seek(uint64_t place) {
+  taken_ = place;
+  return manifest_->files.empty() || shuffler_.Seek(place);
+}
+
 Row TaskReader::Take() {
   if (!manifest_->files.empty()) return shuffler_.Take();
   uint64_t place = order_ ? (*order_)[taken_] : taken_;

@@ -22,6 +22,8 @@ class TaskReader {
   void Load(const TaskRows& task, const std::function<void()>& still_reading);
   // At most once for each of the task's rows. The row is valid until the next call.
   Row Take();
+  // As Shuffler::Seek().
+  bool Seek(uint64_t place);
 
  private:
   // Returns the number of the first row after the file's share of the span.

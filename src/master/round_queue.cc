@@ -31,6 +31,11 @@ bool RoundQueue::IsPending(uint64_t ordinal) const {
          !done_.contains(ordinal);
 }
 
+bool RoundQueue::IsWhole(uint64_t round) const {
+  return std::distance(done_.lower_bound(grid_.FirstOf(round)),
+                       done_.lower_bound(grid_.FirstOf(round + 1))) == grid_.SlotsIn(round);
+}
+
 RoundQueue::Share RoundQueue::ShareOf(TrainerId trainer) const {
   Share share;
   for (const auto& [id, each] : trainers_) {
@@ -74,6 +79,8 @@ std::optional<uint64_t> RoundQueue::Choose(TrainerId id, const wire::TaskAsk& as
 }
 
 wire::TaskAnswer::Kind RoundQueue::Await(const Trainer& trainer, uint64_t round) const {
+  // Otherwise what a pull sees after a round's last push would depend on checkpoints.
+  if (IsWhole(floor_)) return wire::TaskAnswer::NOT_YET;
   if (IsOpen(round)) return wire::TaskAnswer::OPEN;
   // It has lost that grant, or holds one that it would have to finish first.
   if (trainer.held.empty() || grid_.RoundOf(*trainer.held.begin()) != round)
@@ -194,10 +201,7 @@ void RoundQueue::RaiseFloor(uint64_t floor, Clock::time_point now) {
 void RoundQueue::PassWholeRounds(Clock::time_point now) {
   if (now < held_until_) return;
   uint64_t floor = floor_;
-  for (auto next = done_.begin(); floor < total(); ++floor) {
-    const auto end = done_.lower_bound(grid_.FirstOf(floor + 1));
-    if (std::distance(std::exchange(next, end), end) != grid_.SlotsIn(floor)) break;
-  }
+  while (IsWhole(floor)) ++floor;
   RaiseFloor(floor, now);
 }
 

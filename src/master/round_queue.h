@@ -52,6 +52,7 @@ class RoundQueue final : public Queue {
   bool HoldsOnlyOpen(const Trainer& trainer) const;
   // Whether the ordinal is a batch's, and that batch is not done.
   bool IsPending(uint64_t ordinal) const;
+  bool IsWhole(uint64_t round) const;
   Share ShareOf(TrainerId trainer) const;
   std::optional<uint64_t> FindUnattended(uint64_t first_round, uint64_t end_round,
                                          Share share = {0, 1}) const;

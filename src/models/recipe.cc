@@ -7,15 +7,17 @@
 
 namespace gradwell {
 
-Recipe ChooseRecipe(const Survey& survey, const RecipeChoices& choices) {
+Recipe ChooseRecipe(const Survey& survey, const RecipeChoices& choices, const Pacing& pacing) {
   // Adagrad with a falling rate is close to the optimum after about this many steps, so small data
   // gets small batches and many passes, and large data gets one pass.
   constexpr size_t kSteps = 3000;
   constexpr size_t kMostPasses = 200;
+  const size_t batches_per_step = pacing.is_sync() ? pacing.round_size : 1;
   Recipe recipe;
-  recipe.batch_size =
-      choices.batch_size.value_or(std::clamp<size_t>(survey.training_rows / 128, 16, 512));
-  const size_t steps_per_pass = DivideUp(survey.training_rows, recipe.batch_size);
+  recipe.batch_size = choices.batch_size.value_or(
+      std::clamp<size_t>(survey.training_rows / 128 / batches_per_step, 16, 512));
+  const size_t steps_per_pass =
+      DivideUp(survey.training_rows, recipe.batch_size * batches_per_step);
   recipe.passes = choices.passes.value_or(std::min(DivideUp(kSteps, steps_per_pass), kMostPasses));
 
   // Features have unit size, so a step of every weight moves a row's score by about the root of

@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "base/pacing.h"
 #include "models/job.h"
 #include "models/survey.h"
 
@@ -16,6 +17,6 @@ struct RecipeChoices {
   std::optional<double> lr;
 };
 
-Recipe ChooseRecipe(const Survey& survey, const RecipeChoices& choices);
+Recipe ChooseRecipe(const Survey& survey, const RecipeChoices& choices, const Pacing& pacing = {});
 
 }  // namespace gradwell

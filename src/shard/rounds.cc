@@ -108,9 +108,10 @@ void Rounds::NoteWhole(const wire::TaskStream& batch) {
 void Rounds::CheckIsFree(ParameterKey parameter, std::optional<DatasetId> but) const {
   for (const auto& [dataset, progress] : datasets_) {
     if (dataset == but || !progress.parameters.contains(parameter)) continue;
-    throw wire::Refused(wire::Refusal::IN_ROUNDS,
-                        "a dataset with consistency sync is training it, so until that ends it "
-                        "takes no plain push, and no batch of another dataset");
+    throw wire::Refused(
+        wire::Refusal::IN_ROUNDS,
+        "a dataset with consistency sync is training it, so it takes no plain push, and no batch "
+        "of another dataset (push with that dataset's batches, or skip the rest of them first)");
   }
 }
 

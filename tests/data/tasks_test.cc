@@ -85,6 +85,24 @@ TEST(PermutationTest, IsOneAndDependsOnItsSeed) {
   for (const int count : firsts) EXPECT_NEAR(count, 1000, 150);
 }
 
+TEST(ShufflerTest, SeeksAnywhereInMemoryAndForwardInAFile) {
+  for (const size_t memory : {kKiB, kMiB}) {
+    Shuffler shuffler(memory);
+    const auto fill = [&] {
+      shuffler.Reset(1);
+      for (uint64_t row = 0; row < 100; ++row) shuffler.Add({row});
+    };
+    fill();
+    std::vector<uint64_t> order(100);
+    for (uint64_t& row : order) row = shuffler.Take().index;
+    fill();
+    ASSERT_TRUE(shuffler.Seek(40));
+    EXPECT_EQ(shuffler.Take().index, order[40]);
+    EXPECT_EQ(shuffler.Seek(0), memory == kMiB);
+    EXPECT_EQ(shuffler.Take().index, order[memory == kMiB ? 0 : 41]);
+  }
+}
+
 TEST_F(TasksTest, AnyCsvFilesAndBatchingGiveEveryRowOnce) {
   for (uint64_t seed = 0; seed < 40; ++seed) {
     SCOPED_TRACE(seed);

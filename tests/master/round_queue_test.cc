@@ -150,6 +150,7 @@ TEST_F(RoundQueueTest, ACheckpointHoldsTheNextRoundBackButNotForEver) {
   queue_->HoldRounds(now_ + std::chrono::seconds(2), now_);
   EXPECT_EQ(TrainAllItCan(1), Ordinals({0, 1}));
   EXPECT_EQ(queue_->Record().floor, 0U);
+  EXPECT_EQ(Await(1, 0), Answer::NOT_YET);
   Pass(2);
   EXPECT_EQ(Ask(1), 2);
 }

@@ -6,6 +6,7 @@ import signal
 
 import numpy as np
 import pytest
+import test_datasets
 from clusters import PATIENCE, paused, until
 
 import gradwell as gw
@@ -254,3 +255,29 @@ def test_weights_from_an_earlier_round_bring_a_warning(client):
     client.push({w: [1.0]}, batch=next(batches))
     with pytest.warns(UserWarning, match="pull after taking each batch"):
         client.push({w: [1.0]}, batch=next(batches))
+
+
+def test_a_push_that_pulls_what_was_stale_gets_its_batch_again(client, other):
+    w, unrelated = (client.tensor(name, [0.0], gw.SGD(lr=1)) for name in ["w", "unrelated"])
+    options = {"batch_size": 1, "consistency": "sync", "round_size": 1}
+    value, rounds = w.pull(), []
+    for batch in other.dataset("d", 3, **options):
+        other.push({other.get_tensor("w"): [-1.0]}, batch=batch)
+        break
+    for batch in client.dataset("d", 3, **options):
+        rounds.append(batch.round)
+        unrelated.pull()
+        (value,) = client.push_pull({w: -value}, [w], batch=batch)
+    assert (rounds, value) == ([1, 1, 2], [4])
+
+
+@pytest.mark.parametrize("shuffle", [False, True])
+@pytest.mark.parametrize("kind", ["csv", "parquet"])
+def test_rounds_of_files_have_every_row_once(client, tmp_path, kind, shuffle):
+    options = {"batch_size": 32, "shuffle": shuffle, "consistency": "sync"}
+    rows = []
+    for batch in client.dataset("d", test_datasets.write(tmp_path, kind), **options):
+        assert batch.columns["n"].tolist() == batch.indices.tolist()
+        rows += batch.indices.tolist()
+        batch.skip()
+    assert (sorted(rows) if shuffle else rows) == list(range(test_datasets.ROWS))

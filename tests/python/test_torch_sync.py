@@ -49,19 +49,22 @@ def test_the_mlp_example_gives_the_same_file_whatever_fails(gradwell, embedded):
     ).read_bytes()
 
 
+# In float32, Adam grows the last bit to 0.02, as it does in PyTorch between two orders of the sum.
 @needs_fashion
-def test_the_mlp_matches_one_process_that_averages_the_same_batches(client):
+@pytest.mark.parametrize(
+    ("dtype", "rule", "tolerance"), [(torch.float64, "Adam", 1e-8), (torch.float32, "SGD", 1e-4)]
+)
+def test_the_mlp_matches_one_process_that_averages_its_batches(client, dtype, rule, tolerance):
     example = runpy.run_path(MLP)
     images, labels = example["load"](FASHION / "t10k-images-idx3-ubyte.gz")
 
     def loss(model, rows):
-        return nn.functional.cross_entropy(model(images[rows].double() / 255), labels[rows])
+        return nn.functional.cross_entropy(model(images[rows].to(dtype) / 255), labels[rows])
 
-    # In float32, Adam and ReLU grow a difference in the last bit until it hides any real one.
     torch.manual_seed(0)
-    model, plain = (example["make_model"]().double() for _ in range(2))
+    model, plain = (example["make_model"]().to(dtype) for _ in range(2))
     plain.load_state_dict(model.state_dict())
-    optimizer, rounds = gwt.Optimizer(client, model, gw.Adam(lr=2e-3)), {}
+    optimizer, rounds = gwt.Optimizer(client, model, getattr(gw, rule)(lr=2e-3)), {}
     for batch in client.dataset("d", len(labels), 128, passes=5, consistency="sync"):
         rounds.setdefault(batch.round, []).append(batch.indices)
         optimizer.zero_grad()
@@ -69,7 +72,7 @@ def test_the_mlp_matches_one_process_that_averages_the_same_batches(client):
         optimizer.step(batch=batch)
     assert [len(batches) for batches in rounds.values()] == 5 * [*19 * [4], 3]
 
-    reference = torch.optim.Adam(plain.parameters(), lr=2e-3)
+    reference = getattr(torch.optim, rule)(plain.parameters(), lr=2e-3)
     for batches in rounds.values():
         reference.zero_grad()
         start = [each.clone() for each in plain.buffers()]
@@ -78,7 +81,7 @@ def test_the_mlp_matches_one_process_that_averages_the_same_batches(client):
                 buffer.copy_(value)
             (loss(plain, rows) / len(batches)).backward()
         reference.step()
-    torch.testing.assert_close(model.state_dict(), plain.state_dict(), rtol=0, atol=1e-8)
+    torch.testing.assert_close(model.state_dict(), plain.state_dict(), rtol=0, atol=tolerance)
 
 
 class Net(nn.Module):
