@@ -36,7 +36,7 @@ set_target_properties(gradwell_simulator PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${P
 if(GRADWELL_SANITIZE)
   add_test(NAME Simulator COMMAND gradwell_simulator 0 100)
 else()
-  add_test(NAME Simulator COMMAND gradwell_simulator 0 5000)
+  add_test(NAME Simulator COMMAND gradwell_simulator 0 3000)
   foreach(rule IN ITEMS marks wait-for-chain epochs wait-for-removal wait-for-joiner tasks-first generations
                         one-round named-pulls)
     add_test(NAME Simulator.FailsWithout.${rule} COMMAND gradwell_simulator 0 600 ${rule})

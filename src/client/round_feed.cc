@@ -150,8 +150,7 @@ void RoundFeed::CheckWeights(BatchData& batch, const Operands& operands) {
     if (std::exchange(has_warned_, true)) continue;
     WarnCaller(
         "dataset {}: {} was last pulled before the round of the batch that is pushed, so the "
-        "result "
-        "may depend on timing (pull after taking each batch)",
+        "result may depend on timing (pull after taking each batch)",
         Quoted(dataset()->name), Quoted(target.spec->name));
   }
 }

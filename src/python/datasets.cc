@@ -87,12 +87,6 @@ Ranges RangesOf(const Manifest& manifest) {
   return ranges;
 }
 
-std::vector<std::string> PathsOf(const std::vector<nb::bytes>& paths) {
-  std::vector<std::string> texts(paths.size());
-  std::transform(paths.begin(), paths.end(), texts.begin(), PathOf);
-  return texts;
-}
-
 // Those of the dataset, if it exists and was made from the same patterns.
 std::optional<Ranges> FindRanges(const ClientHandle& client, const std::string& name,
                                  const std::vector<nb::bytes>& patterns) {

@@ -16,8 +16,7 @@ const Layout& LayoutAt(const Files& files, size_t file) {
 }
 
 std::vector<nb::bytes> Expand(const std::vector<nb::bytes>& patterns) {
-  std::vector<std::string> texts(patterns.size());
-  std::transform(patterns.begin(), patterns.end(), texts.begin(), PathOf);
+  const std::vector<std::string> texts = PathsOf(patterns);
   std::vector<nb::bytes> paths;
   for (const std::string& path : WithoutGil([&] { return ExpandPatterns(texts); })) {
     paths.push_back(BytesFrom(path));
@@ -26,8 +25,7 @@ std::vector<nb::bytes> Expand(const std::vector<nb::bytes>& patterns) {
 }
 
 Files SniffPaths(const std::vector<nb::bytes>& paths, const SettingList& settings) {
-  std::vector<std::string> texts(paths.size());
-  std::transform(paths.begin(), paths.end(), texts.begin(), PathOf);
+  const std::vector<std::string> texts = PathsOf(paths);
   return {std::make_shared<std::vector<Layout>>(WithoutGil(
       [&] { return SniffFiles(texts, HintsOf(ReadDatasetOptions(settings)), CheckSignals); }))};
 }

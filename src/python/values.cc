@@ -1,5 +1,7 @@
 #include "python/values.h"
 
+#include <algorithm>
+
 #include "base/fail.h"
 #include "param/dtype.h"
 
@@ -74,6 +76,12 @@ std::string PathOf(const nb::bytes& path) {
   const std::string_view text = ViewOf(path);
   if (text.find('\0') != std::string_view::npos) Fail("the path {} holds a zero", Quoted(text));
   return std::string(text);
+}
+
+std::vector<std::string> PathsOf(const std::vector<nb::bytes>& paths) {
+  std::vector<std::string> texts(paths.size());
+  std::transform(paths.begin(), paths.end(), texts.begin(), PathOf);
+  return texts;
 }
 
 }  // namespace gradwell::python

@@ -64,5 +64,6 @@ inline nb::bytes BytesFrom(std::string_view text) { return nb::bytes(text.data()
 inline std::string_view ViewOf(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
 // Throws InvalidArgument if it holds a zero, where the system would cut it short.
 std::string PathOf(const nb::bytes& path);
+std::vector<std::string> PathsOf(const std::vector<nb::bytes>& paths);
 
 }  // namespace gradwell::python
