@@ -5,21 +5,23 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from gradwell import _core
+from gradwell._errors import warn
 
 
 @dataclass(frozen=True)
-class Round:
-    """How a batch of "ssp" or "sync" is trained."""
+class Rounds:
+    """How the batches of an "ssp" or "sync" dataset come."""
 
     is_sync: bool
-    # The loop's body holds no other batch, so all that it did for those before is over.
-    is_alone: bool
+    one_at_a_time: bool
 
 
 class Follower(Protocol):
     def after_wait(self) -> None: ...
 
-    def before_batch(self, how: Round) -> None: ...
+    def before_batch(self, rounds: Rounds) -> None: ...
+
+    def after_skip(self, rounds: Rounds) -> None: ...
 
 
 class Connection:
@@ -27,15 +29,30 @@ class Connection:
         self.handle = handle
         self.waits = 0
         self.followers: weakref.WeakSet[Follower] = weakref.WeakSet()
+        self._is_in_sync_loop = False
+        self._warned_of: set[str] = set()
 
     def note_wait(self) -> None:
         """For a barrier, an election or a load, after which any local copy of weights is stale."""
         self.waits += 1
+        self._is_in_sync_loop = False
         for follower in list(self.followers):
             follower.after_wait()
 
-    def note_round(self, how: Round) -> None:
-        """A batch that has waited for its round needs weights from after that wait."""
+    def note_batch(self, rounds: Rounds) -> None:
+        """For one that is the oldest held. It needs weights from after the wait for its round."""
+        self.waits += 1
+        self._is_in_sync_loop = rounds.is_sync
+        for follower in list(self.followers):
+            follower.before_batch(rounds)
+
+    def note_skip(self, rounds: Rounds) -> None:
+        """That has waited for the round of the next batch held, as a push would have."""
         self.waits += 1
         for follower in list(self.followers):
-            follower.before_batch(how)
+            follower.after_skip(rounds)
+
+    def warn_under_sync(self, cause: str, advice: str) -> None:
+        if self._is_in_sync_loop and cause not in self._warned_of:
+            self._warned_of.add(cause)
+            warn(f'under "sync", the result may depend on timing, since {cause} ({advice})')

@@ -1,11 +1,12 @@
 """Training data that the master hands out, so that each batch is applied exactly once."""
 
-from collections.abc import Iterator
+import functools
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from gradwell import _arguments, _core
-from gradwell._connection import Connection, Round
+from gradwell._connection import Connection, Rounds
 from gradwell._errors import InvalidArgument, warn
 from gradwell._records import RecordFiles
 from gradwell._rows import Rows, Selection, Source
@@ -18,7 +19,7 @@ class Batch(Rows):
 
     data: Any = None
     """What a loader's `transform` made of it."""
-    _is_sync = False
+    _after_skip: Callable[[], None] | None = None
 
     def __init__(self, source: Source, handle: _core.Batch) -> None:
         where = handle.indices(), handle.pass_index, handle.range
@@ -34,6 +35,8 @@ class Batch(Rows):
     def skip(self) -> None:
         """Counts the batch as trained, with no update."""
         self._handle.skip()
+        if self._after_skip is not None:
+            self._after_skip()
 
 
 def handle_of(batch: object) -> _core.Batch:
@@ -105,8 +108,11 @@ class Dataset:
     def _begin(self, batch: Batch) -> Batch:
         """As the loop's body gets it, which with a loader is well after it was read."""
         if batch.round is not None:
-            batch._is_sync = self._handle.is_sync
-            self._connection.note_round(Round(batch._is_sync, self._handle.prefetch == 1))
+            rounds = Rounds(self._handle.is_sync, self._handle.prefetch == 1)
+            batch._after_skip = functools.partial(self._connection.note_skip, rounds)
+            # A later one may come in the middle of a step, and its turn comes with that push.
+            if batch._handle.is_oldest():
+                self._connection.note_batch(rounds)
         return batch
 
 

@@ -54,9 +54,7 @@ std::optional<Batch> DatasetReader::Next(std::optional<uint32_t> pass, size_t re
     Fail("dataset {} has passes 0 to {}, and no pass {}", Quoted(dataset_->name),
          dataset_->record.passes - 1, *pass);
   }
-  if (unpushed_.size() > read_ahead && unpushed_.size() - read_ahead >= prefetch_) {
-    SkipOldest("another was asked for");
-  }
+  MakeRoom(read_ahead);
   while (pass && !unpushed_.empty() && unpushed_.front()->asked_pass < pass) {
     SkipOldest("the next pass was asked for");
   }
@@ -66,6 +64,15 @@ std::optional<Batch> DatasetReader::Next(std::optional<uint32_t> pass, size_t re
   batch->asked_pass = pass;
   unpushed_.push_back(batch);
   return Batch(std::move(batch));
+}
+
+void DatasetReader::MakeRoom(size_t read_ahead) {
+  if (unpushed_.size() > read_ahead && unpushed_.size() - read_ahead >= prefetch_)
+    SkipOldest("another was asked for");
+}
+
+bool DatasetReader::IsOldest(const BatchData& batch) const {
+  return !unpushed_.empty() && unpushed_.front().get() == &batch;
 }
 
 void DatasetReader::SkipOldest(std::string_view why) {

@@ -35,6 +35,9 @@ class DatasetReader : public std::enable_shared_from_this<DatasetReader> {
 
   // The newest `read_ahead` unpushed batches are a loader's, and do not count against `prefetch`.
   std::optional<Batch> Next(std::optional<uint32_t> pass, size_t read_ahead = 0);
+  // Skips the oldest batch if the caller has `prefetch` of them, as Next() does first.
+  void MakeRoom(size_t read_ahead);
+  bool IsOldest(const BatchData& batch) const;
   // After an error the batch is still unpushed. Pushing it again applies only what is missing.
   void Push(BatchData& batch, const Operands& operands);
   // With a failure, the tasks count as failed, but for those that only the loader has seen.

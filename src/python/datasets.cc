@@ -149,13 +149,29 @@ NumpyArray IndicesOf(const BatchHandle& handle) {
       std::vector<int64_t>(handle.batch.indices().begin(), handle.batch.indices().end()));
 }
 
-bool IsVoid(const BatchHandle& handle) {
-  bool is_void = false;
-  WithoutGil([&, &shared = handle.shared()] {
-    shared.Use([&](Dataset&) { is_void = DatasetReader::DataOf(handle.batch).grant->voided; });
+void MakeRoom(const DatasetHandle& handle, size_t read_ahead) {
+  WithoutGil([&] {
+    (*handle)->Use([&](Dataset& data) { DatasetReader::Of(data)->MakeRoom(read_ahead); });
   });
-  return is_void;
 }
+
+bool Check(const BatchHandle& handle,
+           const std::function<bool(const DatasetReader&, const BatchData&)>& check) {
+  bool result = false;
+  WithoutGil([&, &shared = handle.shared()] {
+    shared.Use([&](Dataset& data) {
+      result = check(*DatasetReader::Of(data), DatasetReader::DataOf(handle.batch));
+    });
+  });
+  return result;
+}
+
+bool IsVoid(const BatchHandle& handle) {
+  return Check(handle,
+               [](const DatasetReader&, const BatchData& batch) { return batch.grant->voided; });
+}
+
+bool IsOldest(const BatchHandle& handle) { return Check(handle, &DatasetReader::IsOldest); }
 
 void Skip(const BatchHandle& handle) {
   WithoutGil(
@@ -171,6 +187,7 @@ void BindDatasets(nb::module_& module) {
       .def_prop_ro("round", [](OfBatch self) { return self.batch.round(); })
       .def_prop_ro("seed", [](OfBatch self) { return self.batch.seed(); })
       .def("is_void", IsVoid)
+      .def("is_oldest", IsOldest)
       .def_prop_ro("range", [](OfBatch self) { return self.batch.range(); })
       .def("indices", IndicesOf)
       .def("records", RecordsOf)
@@ -194,6 +211,7 @@ void BindDatasets(nb::module_& module) {
       .def("ranges", [](Self self) { return RangesOf(StoredOf(self).manifest); })
       .def("files", FilesOf)
       .def("rows_of_files", RowsOfFiles)
+      .def("make_room", MakeRoom)
       .def("next", Next, nb::arg("pass_index").none(), nb::arg("read_ahead"));
 
   nb::class_<Loop>(module, "Loop")

@@ -69,3 +69,15 @@ def test_a_transform_that_keeps_failing_costs_only_its_own_task(client, workers)
     with pytest.raises(gw.Error, match="rows 7 to 7"):
         train()
     assert counter.counts(20) == (np.arange(20) != 7).tolist()
+
+
+def test_a_batch_that_is_passed_over_near_the_end_is_skipped(client):
+    counter = Counter(client)
+    loader = gwt.DataLoader(client.dataset("d", 3, 1, shuffle=False), len, num_workers=2)
+    batches = iter(loader)
+    next(batches)
+    with pytest.warns(UserWarning, match="skipping a batch"):
+        counter.train(next(batches))
+    for batch in batches:
+        counter.train(batch)
+    assert counter.counts()[:3] == [0, 1, 1]

@@ -100,11 +100,11 @@ class Net(nn.Module):
         return (self.out.weight * self.norm(self.rows(ids)) * keep + self.out.bias - 1).square()
 
 
-def train(address, workers, calls_model):
+def train(address, workers, calls_model, prefetch=1):
     client, model = gw.connect(address, timeout=PATIENCE), Net()
     optimizer = gwt.Optimizer(client, model, gw.Adam(lr=0.01), gw.Adagrad(lr=0.1))
-    data = client.dataset("d", 184, 8, passes=3, consistency="sync")
-    for batch in data if workers is None else gwt.DataLoader(data, len, workers):
+
+    def step(batch):
         optimizer.zero_grad()
         ids = torch.from_numpy(batch.indices % 20)
         (model if calls_model else model.score)(ids, batch.seed).sum().backward()
@@ -112,6 +112,16 @@ def train(address, workers, calls_model):
             batch.skip()  # After it has moved BatchNorm's statistics.
         else:
             optimizer.step(batch=batch)
+
+    data, held = client.dataset("d", 184, 8, passes=3, consistency="sync", prefetch=prefetch), []
+    while not data.ended:
+        for batch in data if workers is None else gwt.DataLoader(data, len, workers):
+            held.append(batch)
+            if len(held) == prefetch:
+                step(held.pop(0))
+        while held:
+            step(held.pop(0))
+    assert model.norm.num_batches_tracked == client.get_tensor("norm.num_batches_tracked").pull()
 
 
 def trained(path, trainers, *how):
@@ -122,7 +132,17 @@ def trained(path, trainers, *how):
     return path.read_bytes()
 
 
-@pytest.mark.parametrize("how", [(3, None, True), (3, None, False), (3, 0, True), (1, 2, True)])
+@pytest.mark.parametrize(
+    "how",
+    [
+        (3, None, True),
+        (3, None, False),
+        (3, None, True, 3),
+        (3, None, False, 3),
+        (3, 0, True),
+        (1, 2, True),
+    ],
+)
 def test_dropout_buffers_and_skips_do_not_depend_on_the_trainers(tmp_path, how):
     assert trained(tmp_path / "a", *how) == trained(tmp_path / "b", 1, None, True)
 
@@ -141,10 +161,37 @@ def test_a_loader_gives_back_what_it_read_ahead_when_its_round_is_deserted(clien
     assert count.pull().tolist() == [1] * 12
 
 
-def test_a_scheduler_brings_a_warning(client):
-    model = nn.Linear(1, 1)
-    optimizer = gwt.Optimizer(client, model, gw.SGD(lr=1))
-    for batch in client.dataset("d", 1, consistency="sync"):
-        optimizer.param_groups[0]["lr"] = 0.5
-        with pytest.warns(UserWarning, match="Schedule"):
-            optimizer.step(batch=batch)
+@pytest.mark.parametrize("mode", ["ssp", "sync"])
+def test_the_next_batch_may_be_taken_in_the_middle_of_a_step(client, mode):
+    model = nn.Sequential(nn.Linear(1, 1, bias=False), nn.Linear(1, 1, bias=False))
+    optimizer = gwt.Optimizer(client, model, gw.SGD(lr=0.1))
+    batches = iter(client.dataset("d", 6, 1, consistency=mode, round_size=2, prefetch=2))
+    batch, steps = next(batches), 0
+    while batch is not None:
+        loss = model(torch.ones(1))
+        following = next(batches, None)
+        loss.backward()
+        optimizer.step(batch=batch)
+        batch, steps = following, steps + 1
+    assert steps == 6
+
+
+@pytest.mark.parametrize("cause", ["set a rate", "GradScaler", "no batch", "between batches"])
+def test_what_would_depend_on_timing_brings_a_warning(client, cause):
+    model, second = nn.BatchNorm1d(1), nn.Sequential(nn.Linear(1, 1))
+    optimizer, plain = (gwt.Optimizer(client, each, gw.SGD(lr=1)) for each in [model, second])
+    scaler = torch.amp.GradScaler("cpu", enabled=cause == "GradScaler")
+    optimizer.param_groups[0]["lr"] = 0.5 if cause == "set a rate" else 1
+    if cause == "between batches":
+        model(torch.ones(2, 1))
+
+    def loop():
+        for batch in client.dataset("d", 1, consistency="sync"):
+            scaler.scale(second(model(torch.ones(2, 1))).sum()).backward()
+            scaler.step(optimizer, batch=batch)
+            if cause == "no batch":
+                plain.step()
+
+    with pytest.warns(UserWarning, match=cause) as warnings:
+        loop()
+    assert len(warnings) == 1

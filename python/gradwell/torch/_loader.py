@@ -117,6 +117,7 @@ class _Prepared(Iterator[Batch]):
     def __next__(self) -> Batch:
         self._loop.check_is_newest()
         try:
+            self._ahead.dataset._handle.make_room(len(self._ahead.batches))
             batch = self._take()
             if batch is None:
                 # The dataset does not wait while batches are read ahead. Now that none is, it may.

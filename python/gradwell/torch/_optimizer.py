@@ -11,7 +11,7 @@ import gradwell as gw
 from gradwell import _arguments, _core
 from gradwell._arrays import Array, ArrayLike
 from gradwell._dataset import handle_of
-from gradwell._errors import InvalidArgument, Superseded, warn
+from gradwell._errors import InvalidArgument, Superseded
 from gradwell._optimizers import optimizer_settings, rate_text
 from gradwell._parameters import Operand, Parameter
 from gradwell.torch._dense import DenseLink, dense_links
@@ -77,7 +77,6 @@ class Optimizer(torch.optim.Optimizer):
         ):
             group["params"] = link.touched
         self._rates = [group["lr"] for group in self.param_groups]
-        self._has_warned_of_rates = False
         self._weights = Weights(client, model, links)
         self._weights.pull()
         if modules:
@@ -179,6 +178,11 @@ class Optimizer(torch.optim.Optimizer):
         if closure is not None:
             with torch.enable_grad():
                 loss = closure()
+        warn_under_sync = self._client._connection.warn_under_sync
+        if batch is None:
+            warn_under_sync("a step has no batch", "put all models in one Optimizer")
+        if hasattr(self, "found_inf"):
+            warn_under_sync("each trainer's GradScaler has a scale of its own", "use bfloat16")
         # GradScaler leaves these behind if this raises.
         overflowed, scale = getattr(self, "found_inf", False), getattr(self, "grad_scale", None)
         try:
@@ -195,7 +199,7 @@ class Optimizer(torch.optim.Optimizer):
 
     @torch.no_grad()
     def _push(self, batch: gw.Batch | None, scale: torch.Tensor | None) -> None:
-        self._send_rates(batch)
+        self._send_rates()
         self._forget_rows()
         if scale is not None:
             for tensor in self._with_gradients():
@@ -208,7 +212,7 @@ class Optimizer(torch.optim.Optimizer):
         ]
         self._weights.push_beside(rows, batch)
 
-    def _send_rates(self, batch: gw.Batch | None) -> None:
+    def _send_rates(self) -> None:
         """Those that a scheduler, or the user, has changed in `param_groups`."""
         for group in self.param_groups:
             for setting in group.keys() & {"betas", "eps", "momentum", "weight_decay"}:
@@ -220,13 +224,10 @@ class Optimizer(torch.optim.Optimizer):
             if rate != before
             for member in members
         ]
-        if changed and batch is not None and batch._is_sync and not self._has_warned_of_rates:
-            self._has_warned_of_rates = True
-            warn(
-                'under "sync", a rate that a trainer sets takes effect in whichever round is open, '
-                "so the result may depend on timing: give the optimizer lr=gradwell.Schedule(...)"
-            )
         if changed:
+            self._client._connection.warn_under_sync(
+                "a trainer has set a rate", "give the optimizer lr=gradwell.Schedule(...)"
+            )
             _core.set_rates(self._client._handle, changed)
         self._rates = [each.item() if isinstance(each, torch.Tensor) else each for each in rates]
 

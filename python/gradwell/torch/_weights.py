@@ -8,7 +8,7 @@ import torch
 
 from gradwell._arrays import Array
 from gradwell._client import Client
-from gradwell._connection import Round
+from gradwell._connection import Rounds
 from gradwell._dataset import Batch, handle_of
 from gradwell._errors import InvalidArgument
 from gradwell._parameters import Operand, update
@@ -59,20 +59,43 @@ class Weights:
 
     def after_wait(self) -> None:
         """So that plain reads of the weights are right too. Another thread may be using them."""
-        if threading.get_ident() == self._thread:
+        if self._follows_this_thread():
             self._pull_if_stale()
 
-    def before_batch(self, how: Round) -> None:
-        if threading.get_ident() != self._thread or self._is_released:
+    def before_batch(self, rounds: Rounds) -> None:
+        if not self._follows_this_thread():
             return
-        self._pulls_before_batch = how.is_alone
-        if how.is_sync and how.is_alone and self._awaits_step:
-            # What a batch that took no step did to the buffers would otherwise go into this one's.
-            for link in self._links:
-                link.note_agreed()
+        if rounds.is_sync and self._awaits_step:
+            self._drop_changes()
+        elif rounds.is_sync and (changed := self._changed()):
+            self._client._connection.warn_under_sync(
+                f'"{changed[0].name}" was changed between batches',
+                "change it within one, and evaluate after model.eval()",
+            )
+        self._pulls_before_batch = rounds.one_at_a_time
         self._awaits_step = True
         if not self._was_last_asked:
             self._pull_if_stale()
+
+    def after_skip(self, rounds: Rounds) -> None:
+        if not self._follows_this_thread():
+            return
+        if rounds.is_sync:
+            self._drop_changes()
+        self._awaits_step = False
+        if not (rounds.one_at_a_time or self._was_asked or self._was_last_asked):
+            self._pull_if_stale()
+
+    def _follows_this_thread(self) -> bool:
+        return threading.get_ident() == self._thread and not self._is_released
+
+    def _drop_changes(self) -> None:
+        """What a batch with no step did to the buffers would otherwise go into the next one's."""
+        for link in self._changed():
+            link.note_agreed()
+
+    def _changed(self) -> list[DenseLink]:
+        return [link for link in self._links if link.must_be_assigned()]
 
     def _is_stale(self) -> bool:
         return not self._is_released and self._fresh_at != self._client._connection.waits
@@ -106,15 +129,14 @@ class Weights:
             for link in self._links
             if (local := link.local).requires_grad and local.grad is not None
         ]
-        changed = [link for link in self._links if link.must_be_assigned()]
+        changed = self._changed()
         assignments: list[Operand] = [
             (link.remote, None, link.stage(link.local)) for link in changed
         ]
         finish_copies(link.local.device for link in self._links)
         # What is being assigned may be sent from the memory that a pull would fill.
-        is_needless = self._was_asked or (
-            self._pulls_before_batch and batch is not None and batch.round is not None
-        )
+        has_round = batch is not None and batch.round is not None
+        is_needless = self._was_asked or (has_round and self._pulls_before_batch)
         pulled = None if is_needless else [link for link in self._links if link not in changed]
         self._fresh_at = None
         self._exchange([*gradients, *rows], assignments, pulled, [], batch)
@@ -123,6 +145,8 @@ class Weights:
         self._thread = threading.get_ident()
         for link in changed:
             link.note_agreed()
+        if has_round and changed and not is_needless:
+            self.pull()  # The next batch starts from its round's buffers, and not from these.
 
     def _exchange(
         self,
