@@ -48,9 +48,10 @@ void PrintText(const ChaosOptions& options, const ChaosResult& result) {
         Counted(result.losses_reported, "loss", "losses"));
   Print("{} acknowledged: {} lost, {} doubled\n", Counted(result.audit.updates, "update"),
         result.audit.lost, result.audit.doubled);
-  if (options.pacing.is_sync())
+  if (options.pacing.is_sync()) {
     Print("{} trained on another round's weights\n",
           Counted(result.audit.out_of_step, "batch", "batches"));
+  }
   Print("{} whose copies differ\ntime for a push:", Counted(result.differing_shards, "shard"));
   for (const auto& [name, share] : kPercentiles)
     Print("  {} {:.1f} ms", name, Milliseconds(result, share));

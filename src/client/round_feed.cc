@@ -110,7 +110,7 @@ std::shared_ptr<BatchData> RoundFeed::Take(const wire::TaskAnswer& answer) {
 
 std::shared_ptr<BatchData> RoundFeed::Next(std::optional<uint32_t> pass) {
   NoteEnd(false, pass);
-  if (const std::shared_ptr<BatchData> early = std::exchange(early_, nullptr)) {
+  if (std::shared_ptr<BatchData> early = std::exchange(early_, nullptr)) {
     if (early->asked_pass == pass && IsHeld(*early->grant)) return early;
     Release(*early->grant);
   }

@@ -1,6 +1,7 @@
 #include "data/byte_source.h"
 
 #include <fcntl.h>
+#define ZLIB_CONST
 #include <zlib.h>
 
 #include <array>

@@ -126,7 +126,9 @@ class QueueServer::Impl {
       for (wire::TrainerNote note;;) {
         co_await channel.Receive(note, no_payload);
         Change(trainer, [&](Queue& queue) { queue.Take(trainer.id, name, note, Clock::now()); });
-        if (note.has_ask()) co_await Answer(trainer, note.ask(), stream, channel);
+        if (note.has_ask()) {
+          co_await Answer(trainer, note.ask(), stream, channel);
+        }
       }
     } catch (const std::exception&) {
       Change(trainer, [&](Queue& queue) {

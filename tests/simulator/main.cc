@@ -1,8 +1,8 @@
 // Usage: gradwell_simulator FIRST_SEED COUNT [RULE]
 //
 // Runs the production shard, chain, placement, queue, checkpoint and exchange code over a simulated
-// clock, network, disk and store. One seed is traced. With a rule to switch off, it succeeds only
-// if some seed fails.
+// clock, network, disk and store. One seed is traced. With a rule to switch off, it succeeds, and
+// stops, when a seed fails.
 #include <fmt/core.h>
 
 #include "base/log.h"
@@ -30,7 +30,8 @@ uint64_t RunSeeds(uint64_t first, uint64_t count, BrokenRule broken) {
   MemoryPool pool;
   Tally tally;
   uint64_t failures = 0;
-  for (uint64_t seed = first; seed < first + count; ++seed) {
+  uint64_t seed = first;
+  for (; seed < first + count && (broken == BrokenRule::kNone || failures == 0); ++seed) {
     try {
       Simulate(seed, broken, pool, count == 1, tally);
     } catch (const std::exception& error) {
@@ -38,7 +39,7 @@ uint64_t RunSeeds(uint64_t first, uint64_t count, BrokenRule broken) {
     }
   }
   for (const auto& [kind, times] : tally) fmt::print("{:>10}  {}\n", times, kind);
-  fmt::print("{} of {} seeds failed\n", failures, count);
+  fmt::print("{} of {} seeds failed\n", failures, seed - first);
   return failures;
 }
 
