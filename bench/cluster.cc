@@ -62,7 +62,8 @@ void FinishTasks(MasterLink& link, uint64_t count) {
 void MeasureQueue(const std::string& address) {
   LocalCluster cluster(GradwellExecutable(), {.address = address, .servers = 1, .masters = 2});
   Waiter waiter(std::nullopt, cluster.supervise());
-  const Membership membership(cluster.address(), Member::Self(roles::kTrainer), {}, waiter);
+  const Membership membership(cluster.address(), Member::Self(roles::kTrainer),
+                              {.credentials = Credentials::Inherited()}, waiter);
   const Client client = Client::Connect(cluster.address());
   const Dataset data =
       client.OpenDataset("bench", 512 * kTasks, {.passes = 2, .batches_per_task = 1});

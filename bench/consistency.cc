@@ -119,7 +119,7 @@ class Bench {
 
   Survey survey_;
   uint32_t servers_;
-  Job job_;
+  TrainingJob job_;
   std::vector<std::vector<uint64_t>> ids_;  // The distinct features of each batch.
 };
 

@@ -12,3 +12,5 @@ find_package(Threads REQUIRED)
 find_package(ZLIB REQUIRED)
 pkg_check_modules(Highway REQUIRED IMPORTED_TARGET libhwy)
 pkg_check_modules(xxHash REQUIRED IMPORTED_TARGET libxxhash>=0.8)
+# The static library gives tar alone. The shared one would load every format's libraries, ICU too.
+find_library(ARCHIVE_LIBRARY NAMES libarchive.a archive REQUIRED)

@@ -5,8 +5,8 @@ cache=${GRADWELL_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/gradwell}
 
 build_packages=(
   ca-certificates ccache cmake g++ ninja-build pkgconf protobuf-compiler
-  libboost1.81-dev libcli11-dev libfast-float-dev libfmt-dev libhwy-dev libprotobuf-dev
-  libsnappy-dev libspdlog-dev libssl-dev libxxhash-dev nlohmann-json3-dev zlib1g-dev
+  libarchive-dev libboost1.81-dev libcli11-dev libfast-float-dev libfmt-dev libhwy-dev
+  libprotobuf-dev libsnappy-dev libspdlog-dev libssl-dev libxxhash-dev nlohmann-json3-dev zlib1g-dev
 )
 
 say() { echo "==> $*" >&2; }

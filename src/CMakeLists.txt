@@ -27,7 +27,7 @@ endforeach()
 target_include_directories(gradwell_wire SYSTEM PUBLIC ${generated})
 
 gradwell_layer(shard PUBLIC gradwell_wire)
-gradwell_layer(net PUBLIC gradwell_wire Boost::headers)
+gradwell_layer(net PUBLIC gradwell_wire Boost::headers PRIVATE nlohmann_json::nlohmann_json OpenSSL::SSL)
 gradwell_layer(store PUBLIC gradwell_net PRIVATE nlohmann_json::nlohmann_json OpenSSL::Crypto)
 gradwell_layer(membership PUBLIC gradwell_shard gradwell_store PRIVATE nlohmann_json::nlohmann_json)
 gradwell_layer(data PUBLIC gradwell_wire PRIVATE FastFloat::fast_float Snappy::snappy ZLIB::ZLIB)
@@ -36,6 +36,9 @@ gradwell_layer(server PUBLIC gradwell_checkpoint)
 gradwell_layer(master PUBLIC gradwell_checkpoint)
 gradwell_layer(client PUBLIC gradwell_data gradwell_checkpoint)
 gradwell_layer(launch PUBLIC gradwell_server gradwell_master)
+gradwell_layer(agent PUBLIC gradwell_launch nlohmann_json::nlohmann_json PRIVATE ${ARCHIVE_LIBRARY})
+# Drops libarchive's other formats, and with them the need for their libraries.
+target_link_options(gradwell_agent INTERFACE LINKER:--gc-sections)
 gradwell_layer(models PUBLIC gradwell_client PRIVATE nlohmann_json::nlohmann_json)
 gradwell_layer(bench PUBLIC gradwell_client gradwell_launch)
 gradwell_layer(chaos PUBLIC gradwell_client gradwell_launch)
@@ -44,8 +47,8 @@ target_compile_definitions(gradwell_capi PRIVATE GRADWELL_VERSION="${PROJECT_VER
 
 file(GLOB commands CONFIGURE_DEPENDS cli/*.cc)
 add_executable(gradwell ${commands})
-target_link_libraries(gradwell PRIVATE gradwell_bench gradwell_chaos gradwell_models CLI11::CLI11
-                                       nlohmann_json::nlohmann_json)
+target_link_libraries(gradwell PRIVATE gradwell_agent gradwell_bench gradwell_chaos gradwell_models
+                                       CLI11::CLI11)
 set_source_files_properties(cli/main.cc PROPERTIES COMPILE_DEFINITIONS
                                                    GRADWELL_VERSION="${PROJECT_VERSION}")
 set_target_properties(gradwell PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

@@ -9,7 +9,7 @@ target_include_directories(gradwell_memory_file_system PUBLIC .)
 target_link_libraries(gradwell_memory_file_system PUBLIC gradwell_base)
 
 add_executable(gradwell_tests ${sources})
-target_link_libraries(gradwell_tests PRIVATE gradwell_capi gradwell_launch gradwell_memory_file_system gradwell_models
+target_link_libraries(gradwell_tests PRIVATE gradwell_agent gradwell_capi gradwell_memory_file_system gradwell_models
                                              PkgConfig::Highway ZLIB::ZLIB GTest::gtest_main)
 set_target_properties(gradwell_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 # The tests find the real executable, and the fixtures, beside their own.

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from clusters import Cluster, Etcd, free_address
+from networks import HUB, Network, can_make_networks
 
 ROOT = Path(__file__).resolve().parents[1]
 
@@ -58,7 +59,10 @@ class Gradwell:
 
 @pytest.fixture
 def gradwell(tmp_path, monkeypatch):
-    monkeypatch.delenv("GRADWELL_CLUSTER", raising=False)
+    for name in ["GRADWELL_CLUSTER", "GRADWELL_TOKEN"]:
+        monkeypatch.delenv(name, raising=False)
+    for kind in ["config", "state"]:
+        monkeypatch.setenv(f"XDG_{kind.upper()}_HOME", str(tmp_path / kind))
     with contextlib.ExitStack() as cleanup:
         yield Gradwell(tmp_path, cleanup)
 
@@ -97,3 +101,31 @@ def on_etcd(gradwell, etcd):
 def embedded(gradwell):
     """A cluster that is still to be launched."""
     return Cluster(gradwell, f"gradwell://{free_address()}")
+
+
+@pytest.fixture
+def network(gradwell):
+    if not can_make_networks():
+        pytest.skip("this user cannot make network namespaces with a bridge and nftables")
+    return Network(gradwell)
+
+
+@pytest.fixture
+def token(gradwell, monkeypatch):
+    """Every process that the test starts from now on has it."""
+    text = "sesame-" + os.urandom(16).hex()
+    monkeypatch.setenv("GRADWELL_TOKEN", text)
+    return text
+
+
+@pytest.fixture
+def tls(gradwell, monkeypatch):
+    """The same for mutual TLS. Gives the directory of the certificates."""
+    directory = gradwell.directory / "secrets"
+    names = [f"IP:{free_address().split(':')[0]}", f"IP:{HUB}"]
+    subprocess.run([ROOT / "deploy/make-secrets", directory, *names], check=True)
+    for name, file in {"CA": "ca.crt", "CERT": "gradwell.crt", "KEY": "gradwell.key"}.items():
+        monkeypatch.setenv(f"GRADWELL_TLS_{name}", str(directory / file))
+    monkeypatch.setenv("GRADWELL_TLS_NAME", "gradwell")
+    monkeypatch.setenv("GRADWELL_TLS_MUTUAL", "1")
+    return directory

@@ -46,6 +46,8 @@ struct ClientOptions {
   bool check_finite = true;
   // Runs several times a second on any thread that waits. What it throws ends that call.
   std::function<void()> check_interrupt;
+  // The cluster's token, in place of GRADWELL_TOKEN's. TLS is set up by the environment.
+  std::string token;
 };
 
 // What tensors and tables have in common.

@@ -40,17 +40,22 @@ def connect(
     *,
     check_finite: bool = True,
     transport: Literal["auto", "tcp"] = "auto",
+    token: str | None = None,
 ) -> "Client":
     """Waits until the cluster's servers have come. With no address, reads GRADWELL_CLUSTER.
 
     `timeout` is how many seconds any one call may wait, and None is for ever. `check_finite`
-    refuses a push that holds a NaN or an infinity. Either `transport` uses TCP.
+    refuses a push that holds a NaN or an infinity. Either `transport` uses TCP. `token` takes
+    the place of GRADWELL_TOKEN.
     """
     if _arguments.text("transport", transport) not in ("auto", "tcp"):
         _arguments.refuse("transport", '"auto" or "tcp"', transport)
+    if not isinstance(token, str | None):
+        raise InvalidArgument(f"token must be a str, not {type(token).__name__}")
     settings = _arguments.settings(
         timeout=math.inf if timeout is None else _arguments.number("timeout", timeout),
         check_finite=_arguments.flag("check_finite", check_finite),
+        token=token,
     )
     address = "" if address is None else _arguments.text("address", address)
     return Client(Connection(_core.connect(address, settings)))

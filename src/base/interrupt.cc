@@ -26,8 +26,9 @@ void CatchInterrupts() {
   for (const int signal : {SIGINT, SIGTERM, SIGHUP}) {
     struct sigaction inherited {};
     sigaction(signal, nullptr, &inherited);
-    const bool under_nohup = signal == SIGHUP && inherited.sa_handler == SIG_IGN;
-    if (!under_nohup) sigaction(signal, &action, nullptr);
+    // As under nohup. A shell has its background jobs ignore SIGINT, which is no such wish.
+    const bool is_ignored = signal != SIGINT && inherited.sa_handler == SIG_IGN;
+    if (!is_ignored) sigaction(signal, &action, nullptr);
   }
   // A write past `ulimit -f` then fails like any other. Children would inherit SIG_IGN.
   action.sa_handler = [](int /*signal*/) {};

@@ -12,8 +12,10 @@ void CheckpointCommand(Flags& flags) {
   std::string address;
   Seconds timeout{60};
   bool full = false;
+  bool if_used = false;
   AddClusterFlag(flags, address);
   flags.Switch("--full", full, "Build on no earlier one, so that it can be copied alone");
+  flags.Switch("--if-used", if_used, "Do nothing if no client has made a parameter yet");
   flags.Duration(
       "--timeout TIME", Seconds(0.01), [&](Seconds time) { timeout = time; },
       fmt::format("How long to wait while no shard gets written (default: {}s)", timeout.count()));
@@ -23,9 +25,12 @@ void CheckpointCommand(Flags& flags) {
   const std::function<void()> check_interrupt = ThrowIfInterrupted;
   Waiter waiter(timeout, check_interrupt);
   // Joining would make a cluster of a misspelt name.
-  const ClusterStore store(address, ClusterStore::IfAbsent::kBeEmpty, kDefaultStoreTimeout, waiter);
+  const ClusterStore store = LookInto(address, waiter);
+  if (if_used && !store.keys().Get(keys::kUsed, waiter)) return;
   if (!store.keys().Get(keys::kSettings, waiter)) Fail("no master has started {}", address);
-  const Membership membership(address, Member::Self(roles::kLauncher), {}, waiter);
+  const Membership membership(address, Member::Self(roles::kLauncher),
+                              {.credentials = Credentials::Inherited()}, waiter);
+  membership.AwaitSettings(waiter);
   Print("{}\n", RequestCheckpoint(membership, waiter, full));
 }
 

@@ -4,6 +4,7 @@
 
 #include "base/fail.h"
 #include "checkpoint/choice.h"
+#include "cli/security_flags.h"
 #include "membership/cluster_address.h"
 
 namespace gradwell {
@@ -47,12 +48,24 @@ void AddListenFlag(Flags& flags, std::optional<Address>& listen, const std::stri
       "--listen HOST:PORT", [&](const std::string& text) { listen = Address::Parse(text); }, help);
 }
 
+void AddAdvertiseFlag(Flags& flags, std::optional<std::string>& advertise) {
+  flags.Value(
+      "--advertise HOST",
+      [&](const std::string& host) {
+        advertise = Address::Parse(Address{host, 1}.ToString()).host;
+        if (host.find(':') != std::string::npos && host.find(':') == host.rfind(':'))
+          Fail("give a host with no port");
+      },
+      "Where others are to reach this machine (default: the address that reaches the store)");
+}
+
 }  // namespace
 
 void AddClusterFlag(Flags& flags, std::string& address) {
   address = InheritedClusterAddress();
   flags.Text("--cluster ADDRESS", address,
              "etcd://HOST:PORT/NAME, or gradwell://HOST:PORT (default: GRADWELL_CLUSTER)");
+  AddSecurityFlags(flags);
 }
 
 void RequireStore(const std::string& address) {
@@ -61,19 +74,20 @@ void RequireStore(const std::string& address) {
     Fail("this command needs a store, and {} has none", address);
 }
 
+ClusterStore LookInto(const std::string& address, Waiter& waiter) {
+  return {address, ClusterStore::IfAbsent::kBeEmpty, kDefaultStoreTimeout, Credentials::Inherited(),
+          waiter};
+}
+
 DaemonFlags::DaemonFlags(Flags& flags) {
   AddClusterFlag(flags, cluster);
   AddListenFlag(flags, endpoint.listen,
                 "Where to listen (default: the address that reaches the store, or else loopback, "
                 "on a port that the system chooses)");
+  AddAdvertiseFlag(flags, endpoint.advertise);
   flags.Value(
-      "--advertise HOST",
-      [this](const std::string& host) {
-        endpoint.advertise = Address::Parse(Address{host, 1}.ToString()).host;
-        if (host.find(':') != std::string::npos && host.find(':') == host.rfind(':'))
-          Fail("give a host with no port");
-      },
-      "Where others are to reach this process (default: where it listens)");
+      "--http HOST:PORT", [this](const std::string& text) { endpoint.http = Address::Parse(text); },
+      "Where to serve HTTP (default: beside --listen, on a port that the system chooses)");
   AddMembershipFlags(flags, membership);
 }
 
@@ -107,11 +121,23 @@ LauncherFlags::LauncherFlags(Flags& flags) {
   AddListenFlag(
       flags, listen_,
       "Where a new cluster's store listens (default: loopback, on a port that the system chooses)");
+  AddAdvertiseFlag(flags, options_.advertise);
   AddMasterFlags(flags, options_.master);
   AddMembershipFlags(flags, membership_);
   flags.Count("--max-restarts N", options_.max_restarts, 0, UINT32_MAX,
               fmt::format("For one process in a row, while no task gets done (default: {})",
                           options_.max_restarts));
+  flags.Duration(
+      "--grace TIME", Seconds(0), [this](Seconds time) { options_.grace = time; },
+      fmt::format("How long trainers get to exit when this is stopped (default: {}s)",
+                  kDefaultGrace.count()));
+  AddSecurityFlags(flags);
+}
+
+bool LauncherFlags::starts_daemons() const {
+  const MasterOptions& master = options_.master;
+  return servers_ || masters_ || listen_ || master.shards || master.replicas ||
+         master.checkpoints.any();
 }
 
 LocalClusterOptions LauncherFlags::Resolve() const {
@@ -121,17 +147,15 @@ LocalClusterOptions LauncherFlags::Resolve() const {
   const CheckpointOptions& checkpoints = options.master.checkpoints;
   if ((checkpoints.every || checkpoints.keep) && checkpoints.directory.empty())
     Fail("--checkpoint-every and --keep-checkpoints need --checkpoint-dir");
-  const bool starts_daemons = servers_ || masters_ || listen_ || options.master.shards ||
-                              options.master.replicas || checkpoints.any();
-  options.address = cluster_.empty() && !starts_daemons ? InheritedClusterAddress() : cluster_;
+  options.address = cluster_.empty() && !starts_daemons() ? InheritedClusterAddress() : cluster_;
   if (!options.address.empty()) {
-    if (!FixedServersOf(options.address).empty() && starts_daemons) {
+    if (!FixedServersOf(options.address).empty() && starts_daemons()) {
       Fail(
           "--servers, --masters, --shards, --listen and checkpoints are for a cluster that this "
           "command starts, so they do not go with static://");
     }
     if (listen_) Fail("--listen is for a new embedded store, so it does not go with --cluster");
-    if (!starts_daemons) return options;
+    if (!starts_daemons()) return options;
     if (!servers_) {
       Fail(
           "with --cluster, --masters, --shards, --replicas, --checkpoint-dir and --restore need "
@@ -139,13 +163,41 @@ LocalClusterOptions LauncherFlags::Resolve() const {
     }
   }
   options.listen = listen_.value_or(options.listen);
-  if (options.listen.host == "0.0.0.0" || options.listen.host == "::") {
+  if (IsWildcard(options.listen.host)) {
     Fail("--listen becomes the cluster's address, so give one of this machine's own");
   }
   options.servers = servers_.value_or(1);
   options.masters = masters_.value_or(1);
   options.master.servers = options.servers;
   options.master.ToSettings();
+  return options;
+}
+
+LocalClusterOptions LauncherFlags::Resolve(const SlurmStep& step) const {
+  // With a cluster that others run, the tasks need nothing of each other.
+  if (!starts_daemons() && !(cluster_ + InheritedClusterAddress()).empty()) return Resolve();
+  LauncherFlags whole = *this;
+  whole.servers_ = servers_.value_or(step.nodes.size());
+  LocalClusterOptions options = whole.Resolve();
+  options.team = step.team;
+  options.servers = step.team.ShareOf(options.servers);
+  if (!step.team.is_leader()) options.masters = 0;
+  if (!options.address.empty()) return options;
+
+  const Address store = listen_.value_or(step.StoreAddress());
+  if (store.port == 0) Fail("under Slurm, --listen needs a port that all tasks know");
+  if (!listen_ && !options.advertise) options.advertise = step.OutwardHost();
+  if (!step.team.is_leader()) {
+    options.address = StoreAddress::OfEmbedded(store);
+    return options;
+  }
+  if (!listen_ && step.node != 0)
+    Fail("task 0 is not on the first node (give --cluster, or --listen)");
+  options.listen = store;
+  options.store_host = store.host;
+  if (!listen_ && step.nodes.size() > 1)
+    options.listen.host =
+        options.advertise.value().find(':') == std::string::npos ? "0.0.0.0" : "::";
   return options;
 }
 

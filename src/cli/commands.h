@@ -16,6 +16,8 @@ void ExportCommand(Flags& flags);
 void ChaosCommand(Flags& flags);
 void ServerCommand(Flags& flags);
 void MasterCommand(Flags& flags);
+void AgentCommand(Flags& flags);
+void JobCommand(Flags& flags);
 void BenchCommand(Flags& flags);
 // The processes that `train`, `run` and `chaos` start.
 void TrainerCommand(Flags& flags);

@@ -78,6 +78,18 @@ void Flags::List(const std::string& spelling, std::vector<std::string>& target,
       ->allow_extra_args(false);
 }
 
+void Flags::Repeated(const std::string& spelling, std::vector<std::string>& target,
+                     const std::string& help) {
+  app_->add_option_function<std::string>(
+          FlagOf(spelling), [&target](const std::string& text) { target.push_back(text); }, help)
+      ->trigger_on_parse()
+      ->type_name(ValueNameOf(spelling));
+}
+
+void Flags::Heading(const std::string& heading) {
+  app_->option_defaults()->group(heading.empty() ? "Options" : heading);
+}
+
 void Flags::ByteSize(const std::string& spelling, size_t& target, const std::string& help) {
   app_->add_option(FlagOf(spelling), target, help)
       ->transform(CLI::AsSizeValue(/*kb_is_1000=*/false).description(""))

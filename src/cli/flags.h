@@ -41,6 +41,9 @@ class Flags {
              const std::string& help);
   // Takes "A,B", and may be repeated.
   void List(const std::string& spelling, std::vector<std::string>& target, const std::string& help);
+  // Takes one value each time that it is given.
+  void Repeated(const std::string& spelling, std::vector<std::string>& target,
+                const std::string& help);
   // Takes "512M" or "16G"; all units are powers of 1024.
   void ByteSize(const std::string& spelling, size_t& target, const std::string& help);
 
@@ -82,6 +85,12 @@ class Flags {
     ChoiceOf(
         flag, names, [values, &target](size_t index) { target = values[index]; }, help);
   }
+
+  // Flags that are added from now on are listed under this heading, or under the first if it is
+  // empty.
+  void Heading(const std::string& heading);
+  // For a command that has commands of its own, in place of parsing. The first is its name.
+  std::span<char*> arguments() const { return arguments_; }
 
   // Adds and applies --log-level too. Throws InvalidArgument for bad usage, and EarlyExit after
   // printing help.

@@ -21,11 +21,12 @@ void MasterCommand(Flags& flags) {
 
   const std::function<void()> check_interrupt = ThrowIfInterrupted;
   Waiter waiter(std::nullopt, check_interrupt);
-  auto [listener, address] = OpenEndpoint(daemon.endpoint, daemon.cluster, waiter);
-  PrintNow(address.ToString());
-  Membership membership(daemon.cluster, Member::Self(roles::kMaster, address.ToString()),
-                        daemon.membership, waiter);
-  RunMaster(membership, listener, options, check_interrupt);
+  const Credentials& credentials = daemon.membership.credentials = Credentials::Inherited();
+  Endpoint endpoint = OpenEndpoint(daemon.endpoint, daemon.cluster, credentials, waiter);
+  PrintNow(endpoint.frames.advertised.ToString());
+  Membership membership(daemon.cluster, endpoint.Self(roles::kMaster), daemon.membership, waiter);
+  const HttpServer::Attachment probes(*endpoint.http, [&] { return membership.WhyNotInContact(); });
+  RunMaster(membership, endpoint.frames.listener, options, check_interrupt);
 }
 
 }  // namespace gradwell

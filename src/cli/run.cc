@@ -1,3 +1,4 @@
+#include "base/fail.h"
 #include "base/log.h"
 #include "cli/cluster_flags.h"
 #include "cli/commands.h"
@@ -8,14 +9,29 @@ namespace gradwell {
 void RunCommand(Flags& flags) {
   std::vector<std::string> command;
   flags.Trailing("COMMAND", command, "What each trainer runs, after --");
-  LauncherFlags launcher(flags);
+  const LauncherFlags launcher(flags);
+  bool no_slurm = false;
+  TrainerPlaces places;
+  flags.Switch("--no-slurm", no_slurm, "Run alone, even as one of srun's tasks");
+  flags.Count("--first-trainer N", places.first, 0, INT32_MAX,
+              "The index of the first trainer here, where other launchers have more (default: 0)");
+  flags.Count("--all-trainers N", places.total, 1, INT32_MAX, "How many all launchers have");
   flags.Parse();
   const Program trainer = Guarded(OwnExecutable(), command);
+  uint32_t trainers = launcher.trainers();
+  const std::optional<SlurmStep> step = no_slurm ? std::nullopt : SlurmStep::Inherited();
+  if (step) {
+    const uint32_t total = launcher.trainers(step->team.size);
+    places = {step->team.FirstOf(total), total};
+    trainers = step->team.ShareOf(total);
+  }
+  if (places.first + trainers > std::max(places.total, trainers))
+    Fail("--all-trainers must be at least --first-trainer and --trainers together");
 
   AllowManyConnections();
-  LocalCluster cluster(OwnExecutable(), launcher.Resolve());
-  Log(LogLevel::kInfo, "the cluster is {}", cluster.address());
-  cluster.StartTrainers(trainer, launcher.trainers(), LocalCluster::Restart::kAfterAnyFailure);
+  LocalCluster cluster(OwnExecutable(), step ? launcher.Resolve(*step) : launcher.Resolve());
+  if (!step || step->team.is_leader()) Log(LogLevel::kInfo, "the cluster is {}", cluster.address());
+  cluster.StartTrainers(trainer, trainers, LocalCluster::Restart::kAfterAnyFailure, places);
   cluster.AwaitTrainers();
   cluster.Finish([&] { cluster.CheckpointUnlessTasksWereRun(); });
 }

@@ -21,7 +21,7 @@ void ScaleCommand(Flags& flags) {
 
   const std::function<void()> check_interrupt = ThrowIfInterrupted;
   Waiter waiter = Waiter(std::nullopt, check_interrupt).Outspoken();
-  const ClusterStore store(address, ClusterStore::IfAbsent::kBeEmpty, kDefaultStoreTimeout, waiter);
+  const ClusterStore store = LookInto(address, waiter);
   SetDesiredServers(store.keys(), servers, waiter);
   if (no_wait) return;
   for (;;) {

@@ -2,10 +2,12 @@
 
 #include "base/fail.h"
 #include "base/interrupt.h"
+#include "base/parse.h"
 #include "base/random.h"
 #include "cli/cluster_flags.h"
 #include "cli/commands.h"
 #include "cli/output.h"
+#include "membership/agent_wait.h"
 #include "membership/cluster_address.h"
 #include "server/registration.h"
 
@@ -24,26 +26,45 @@ void ServerCommand(Flags& flags) {
               "Threads that serve shards (default: half of the cores)");
   flags.ByteSize("--memory-limit SIZE", options.memory_limit_bytes,
                  "Most memory for parameters, such as 16G (default: the machine's)");
+  std::optional<uint64_t> agent;
+  Seconds agent_timeout = kDefaultAgentTimeout;
+  flags.Value(
+      "--agent ID",
+      [&](const std::string& text) {
+        if (!(agent = ParseHex(text))) Fail("{} is not an agent's id", Quoted(text));
+      },
+      "The agent that started this server, which it waits for and then names in its record");
+  flags.Duration(
+      "--agent-timeout TIME", Seconds(0.01), [&](Seconds time) { agent_timeout = time; },
+      fmt::format("How long to wait for that (default: {}s)", agent_timeout.count()));
   flags.Parse();
   AllowManyConnections();
+  const bool is_fixed = daemon.cluster.empty() || !FixedServersOf(daemon.cluster).empty();
+  if (shards && !is_fixed) Fail("in a cluster with a store, --shards is a flag of the master");
+  if (agent) RequireStore(daemon.cluster);
 
-  if (daemon.cluster.empty() || !FixedServersOf(daemon.cluster).empty()) {
-    options.shard_count = shards.value_or(options.shard_count);
-    Listener listener(daemon.endpoint.listen.value_or(Address{"127.0.0.1", 0}));
-    const Server server(listener, options);
-    PrintNow(listener.address().ToString());
-    WaitForInterrupt();
-  }
-  if (shards) Fail("in a cluster with a store, --shards is a flag of the master");
   const std::function<void()> check_interrupt = ThrowIfInterrupted;
   Waiter waiter(std::nullopt, check_interrupt);
-  auto [listener, address] = OpenEndpoint(daemon.endpoint, daemon.cluster, waiter);
-  PrintNow(address.ToString());
-  Member self = Member::Self(roles::kServer, address.ToString());
+  options.credentials = daemon.membership.credentials = Credentials::Inherited();
+  Endpoint endpoint =
+      OpenEndpoint(daemon.endpoint, is_fixed ? "" : daemon.cluster, options.credentials, waiter);
+  PrintNow(endpoint.frames.advertised.ToString());
+  if (is_fixed) {
+    options.shard_count = shards.value_or(options.shard_count);
+    const Server server(endpoint.frames.listener, options);
+    const HttpServer::Attachment probes(*endpoint.http, [] { return ""; });
+    WaitForInterrupt();
+  }
+  Member self = endpoint.Self(roles::kServer);
   self.incarnation = Incarnation{UniqueNumber()};
   self.lanes = options.threads;
+  if (agent) {
+    Waiter limited(agent_timeout, check_interrupt);
+    self.agent = AwaitAgent(daemon.cluster, *agent, daemon.membership, limited);
+  }
   Membership membership(daemon.cluster, self, daemon.membership, waiter);
-  RunRegisteredServer(membership, listener, options, check_interrupt);
+  const HttpServer::Attachment probes(*endpoint.http, [&] { return WhyNotServing(membership); });
+  RunRegisteredServer(membership, endpoint.frames.listener, options, check_interrupt);
 }
 
 }  // namespace gradwell

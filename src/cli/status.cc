@@ -4,6 +4,7 @@
 
 #include <ctime>
 
+#include "agent/descriptions.h"
 #include "base/fail.h"
 #include "base/interrupt.h"
 #include "cli/cluster_flags.h"
@@ -19,7 +20,16 @@ namespace {
 using Json = nlohmann::ordered_json;
 
 Json DaemonJson(const Member& member) {
-  return {{"address", member.address}, {"host", member.host}, {"pid", member.pid}};
+  return {{"address", member.address},
+          {"host", member.host},
+          {"pid", member.pid},
+          {"http", member.http}};
+}
+
+Json ServerJson(const Member& server) {
+  Json json = DaemonJson(server);
+  json["agent"] = server.agent ? DescribeAgent(*server.agent) : Json();
+  return json;
 }
 
 Json DatasetJson(const DatasetStatus& dataset) {
@@ -75,16 +85,17 @@ std::vector<std::string> DescribeCheckpoints(const ClusterStatus& status) {
 void PrintJson(const ClusterStatus& status) {
   Json json = {
       {"healthy", status.problems.empty()}, {"problems", status.problems}, {"master", nullptr}};
-  if (status.master) (json["master"] = DaemonJson(*status.master))["http"] = nullptr;
-  for (const char* list : {"standbys", "servers", "spares", "trainers", "datasets"})
+  if (status.master) json["master"] = DaemonJson(*status.master);
+  for (const char* list : {"standbys", "servers", "spares", "trainers", "agents", "datasets"})
     json[list] = Json::array();
   for (const Member& standby : status.standbys) json["standbys"].push_back(DaemonJson(standby));
   for (const auto& [index, member, shards, heads] : status.servers) {
     Json& server = json["servers"].emplace_back(Json{{"index", index}});
-    server.update(DaemonJson(member));
-    server.update({{"shards", shards}, {"heads", heads}, {"agent", nullptr}});
+    server.update(ServerJson(member));
+    server.update({{"shards", shards}, {"heads", heads}});
   }
-  for (const Member& spare : status.spares) json["spares"].push_back(DaemonJson(spare));
+  for (const Member& spare : status.spares) json["spares"].push_back(ServerJson(spare));
+  for (const Member& agent : status.agents) json["agents"].push_back(DescribeAgent(agent));
   for (const Member& trainer : status.trainers)
     json["trainers"].push_back({{"host", trainer.host}, {"pid", trainer.pid}});
   for (const DatasetStatus& dataset : status.datasets)
@@ -110,6 +121,9 @@ void PrintText(const ClusterStatus& status) {
   }
   for (const Member& spare : status.spares) line("spare", where(spare));
   for (const Member& trainer : status.trainers) line("trainer", trainer.Describe());
+  for (const Member& agent : status.agents)
+    line("agent", fmt::format("{}, {}, {}", agent.http, agent.Describe(),
+                              Counted(agent.machine.cores, "core")));
   for (const auto& [name, queue] : status.datasets) {
     line("dataset", DescribeQueue(name, queue));
     if (!queue.given_up.empty()) line("", queue.DescribeFailure());
@@ -147,7 +161,7 @@ void StatusCommand(Flags& flags) {
 
   const std::function<void()> check_interrupt = ThrowIfInterrupted;
   Waiter waiter(timeout, check_interrupt);
-  const ClusterStore store(address, ClusterStore::IfAbsent::kBeEmpty, kDefaultStoreTimeout, waiter);
+  const ClusterStore store = LookInto(address, waiter);
   if (verify) Verify(address, {timeout, true, check_interrupt});
   waiter.Renew();
   const ClusterStatus status = ReadStatus(store.keys(), waiter);

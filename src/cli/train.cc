@@ -87,9 +87,9 @@ void CheckOptions(const TrainOptions& options) {
   const AtomicFile trial(options.out);
 }
 
-Job PlanJob(const TrainOptions& options, const Survey& survey) {
-  Job job = {survey.schema, ChooseRecipe(survey, options.recipe, options.pacing),
-             options.survey.holdout, options.seed};
+TrainingJob PlanJob(const TrainOptions& options, const Survey& survey) {
+  TrainingJob job = {survey.schema, ChooseRecipe(survey, options.recipe, options.pacing),
+                     options.survey.holdout, options.seed};
   Schema& schema = job.schema;
   if (!options.init) {
     schema.model = options.model.value_or(ModelKind::kLinear);
@@ -126,7 +126,7 @@ void PrintText(const TrainOptions& options, const Outcome& outcome,
   Print("wrote {}\n", options.out);
 }
 
-void PrintJson(const TrainOptions& options, const Survey& survey, const Job& job,
+void PrintJson(const TrainOptions& options, const Survey& survey, const TrainingJob& job,
                const Outcome& outcome, const std::optional<Evaluation>& test) {
   nlohmann::ordered_json json = {
       {"model", ModelName(job.schema.model)},
@@ -155,7 +155,7 @@ void TrainCommand(Flags& flags) {
   const Survey survey = init ? SurveyForModel(SchemaOf(*init), options.files, options.survey)
                              : SurveyFiles(options.files, options.survey);
   Say(DescribeSurvey(survey));
-  const Job job = PlanJob(options, survey);
+  const TrainingJob job = PlanJob(options, survey);
 
   std::optional<TestRows> test_rows;
   if (options.test) {

@@ -19,7 +19,7 @@ void TrainerCommand(Flags& flags) {
   flags.Text("--fixed-servers ADDRESS", fixed,
              "In place of those in the store that GRADWELL_CLUSTER names");
   flags.Parse();
-  const Job job = DecodeJob(std::string(std::istreambuf_iterator<char>(std::cin), {}));
+  const TrainingJob job = DecodeJob(std::string(std::istreambuf_iterator<char>(std::cin), {}));
   ClientSetup setup = ClientSetup::For({});
   if (!fixed.empty()) setup.fixed_servers = FixedServersOf(fixed);
 

@@ -42,7 +42,7 @@ void SaveTrained(const Client& client, const std::string& path) {
 }
 
 Outcome RunTrainers(LocalCluster& cluster, Program trainer, uint32_t count, const Survey& survey,
-                    const Job& job) {
+                    const TrainingJob& job) {
   // For regression that shows the mean squared error, in the label's own unit.
   const double scale = job.schema.label.scale;
   Progress progress(survey.training_rows, job.recipe.passes,
@@ -68,8 +68,9 @@ Outcome RunTrainers(LocalCluster& cluster, Program trainer, uint32_t count, cons
 
 }  // namespace
 
-Outcome Train(LocalClusterOptions options, uint32_t trainers, const Survey& survey, const Job& job,
-              const Pacing& pacing, const ModelFile* init, const std::string& out) {
+Outcome Train(LocalClusterOptions options, uint32_t trainers, const Survey& survey,
+              const TrainingJob& job, const Pacing& pacing, const ModelFile* init,
+              const std::string& out) {
   Program trainer = {.arguments = CommandLine(OwnExecutable(), "trainer"), .input = EncodeJob(job)};
   ClientSetup setup = {.role = roles::kLauncher};
   if (!options.address.empty()) setup.fixed_servers = FixedServersOf(options.address);

@@ -20,7 +20,8 @@ struct Outcome {
 
 // Starts the job or joins it, and writes the model when it has ended. The processes that it started
 // are gone when it returns. `init` may be null.
-Outcome Train(LocalClusterOptions options, uint32_t trainers, const Survey& survey, const Job& job,
-              const Pacing& pacing, const ModelFile* init, const std::string& out);
+Outcome Train(LocalClusterOptions options, uint32_t trainers, const Survey& survey,
+              const TrainingJob& job, const Pacing& pacing, const ModelFile* init,
+              const std::string& out);
 
 }  // namespace gradwell

@@ -211,6 +211,8 @@ void Call::RunPlan() {
     Explain(refused);
   } catch (const Timeout& error) {
     Fail<Timeout>("{}{}", error.what(), Consequence());
+  } catch (const PermissionDenied& error) {
+    Fail<PermissionDenied>("{}{}", error.what(), Consequence());
   } catch (const DataLoss&) {
     throw;
   } catch (const VoidGrant&) {

@@ -5,12 +5,16 @@
 
 namespace gradwell {
 
-FrameStream Greet(const Address& address, const wire::Hello& hello, wire::Welcome& welcome,
-                  Waiter& waiter, const Waiter::Subject& subject) {
+FrameStream Greet(const Address& address, const Credentials& credentials, wire::Hello hello,
+                  wire::Welcome& welcome, Waiter& waiter, const Waiter::Subject& subject) {
   try {
-    FrameStream stream(Socket::Connect(address, waiter, subject));
+    FrameStream stream(Socket::Connect(address, waiter, subject, credentials.tls.get()));
+    hello.set_pass(credentials.token.pass());
     stream.Send(hello, waiter, subject);
     stream.Receive(welcome, waiter, subject);
+    if (!welcome.denial().empty())
+      Fail<PermissionDenied>("cannot use the server at {}: {}", address.ToString(),
+                             welcome.denial());
     if (welcome.shard_count() == 0 || welcome.shard_count() > kMaxShardCount ||
         welcome.lane_count() == 0 || welcome.lane_count() > kMaxLaneCount) {
       throw wire::ProtocolError("its welcome is malformed");

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "client/routing.h"
+#include "net/credentials.h"
 #include "net/frame_stream.h"
 #include "wire/messages.pb.h"
 
@@ -32,9 +33,9 @@ class Cluster {
   virtual void NoteLoss(ShardId shard) = 0;
 };
 
-// Connects, and exchanges the first messages. Throws Disconnected, or an Error if the peer is no
-// server.
-FrameStream Greet(const Address& address, const wire::Hello& hello, wire::Welcome& welcome,
-                  Waiter& waiter, const Waiter::Subject& subject);
+// Connects, and exchanges the first messages. Throws Disconnected, PermissionDenied, or an Error
+// if the peer is no server.
+FrameStream Greet(const Address& address, const Credentials& credentials, wire::Hello hello,
+                  wire::Welcome& welcome, Waiter& waiter, const Waiter::Subject& subject);
 
 }  // namespace gradwell

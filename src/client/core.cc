@@ -7,6 +7,15 @@
 #include "membership/cluster_address.h"
 
 namespace gradwell {
+namespace {
+
+Credentials CredentialsFor(const ClientOptions& options) {
+  Credentials credentials = Credentials::Inherited();
+  if (!options.token.empty()) credentials.token = Token(options.token);
+  return credentials;
+}
+
+}  // namespace
 
 ClientSetup ClientSetup::For(std::string_view address) {
   const std::string inherited = InheritedClusterAddress();
@@ -33,13 +42,15 @@ Client ClientCore::Connect(const ClientSetup& setup, ClientOptions options) {
 ClientCore::ClientCore(const ClientSetup& setup, ClientOptions options, Waiter& waiter)
     : process_(getpid()),
       options_(std::move(options)),
+      credentials_(CredentialsFor(options_)),
       membership_(setup.store.empty()
                       ? nullptr
                       : std::make_unique<Membership>(setup.store, Member::Self(setup.role),
-                                                     MembershipOptions(), waiter)),
+                                                     MembershipOptions{.credentials = credentials_},
+                                                     waiter)),
       cluster_(setup.fixed_servers.empty()
                    ? std::unique_ptr<Cluster>(std::make_unique<PlacedCluster>(*membership_, waiter))
-                   : std::make_unique<FixedCluster>(setup.fixed_servers, waiter)),
+                   : std::make_unique<FixedCluster>(setup.fixed_servers, credentials_, waiter)),
       ledger_(cluster_->routing()->generation) {}
 
 Membership& ClientCore::membership(std::string_view needed_by) {

@@ -102,6 +102,7 @@ class ClientCore {
 
   const pid_t process_;
   const ClientOptions options_;
+  const Credentials credentials_;
   const std::unique_ptr<Membership> membership_;
   const std::unique_ptr<Cluster> cluster_;
   Ledger ledger_;

@@ -5,8 +5,10 @@
 
 namespace gradwell {
 
-FixedCluster::FixedCluster(std::vector<Address> servers, Waiter& waiter)
-    : servers_(std::move(servers)), welcomes_(servers_.size()) {
+FixedCluster::FixedCluster(std::vector<Address> servers, Credentials credentials, Waiter& waiter)
+    : servers_(std::move(servers)),
+      credentials_(std::move(credentials)),
+      welcomes_(servers_.size()) {
   const auto count = static_cast<uint32_t>(servers_.size());
   GRADWELL_CHECK(count > 0);
   Placement placement;
@@ -85,7 +87,7 @@ FrameStream FixedCluster::DialOnce(uint32_t server, wire::Hello hello, Waiter& w
   hello.set_server_index(server);
   hello.set_server_count(static_cast<uint32_t>(servers_.size()));
   wire::Welcome welcome;
-  FrameStream stream = Greet(servers_[server], hello, welcome, waiter, subject);
+  FrameStream stream = Greet(servers_[server], credentials_, hello, welcome, waiter, subject);
   const std::lock_guard lock(mutex_);
   wire::Welcome& known = welcomes_[server];
   if (welcome.incarnation() != known.incarnation() && relied_on_) lost_server_ = server;

@@ -12,7 +12,7 @@ namespace gradwell {
 class FixedCluster : public Cluster {
  public:
   // Waits until every server has answered.
-  FixedCluster(std::vector<Address> servers, Waiter& waiter);
+  FixedCluster(std::vector<Address> servers, Credentials credentials, Waiter& waiter);
 
   std::shared_ptr<const Routing> routing() override;
   void AwaitChange(const Routing& seen, Seconds longest, Waiter& waiter,
@@ -40,6 +40,7 @@ class FixedCluster : public Cluster {
   void ThrowIfLost() const;
 
   const std::vector<Address> servers_;
+  const Credentials credentials_;
   std::shared_ptr<const Routing> routing_;
   std::atomic<bool> relied_on_ = false;
   std::atomic<int64_t> lost_server_ = -1;

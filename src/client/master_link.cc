@@ -32,6 +32,7 @@ MasterLink::MasterLink(const Membership& membership, const std::string& dataset,
   hello_.set_record(Encode(record));
   hello_.set_host(membership.self().host);
   hello_.set_pid(membership.self().pid);
+  hello_.set_pass(membership.credentials().token.pass());
 }
 
 bool MasterLink::IsCurrent() const {
@@ -47,7 +48,8 @@ void MasterLink::Connect(Waiter& waiter, const Waiter::Subject& subject) {
   hello_.set_master(master_.holder->id);
   Waiter attempt = waiter.Attempt(kDefaultStoreTimeout);
   try {
-    connection_.emplace(Socket::Connect(Address::Parse(master_.holder->address), attempt, subject),
+    connection_.emplace(Socket::Connect(Address::Parse(master_.holder->address), attempt, subject,
+                                        membership_->credentials().tls.get()),
                         seat.tenure);
   } catch (const Timeout&) {
     throw Disconnected("it does not answer");
@@ -81,6 +83,8 @@ wire::TaskAnswer MasterLink::Ask(const wire::TaskAsk& ask, Waiter& waiter) {
           throw Disconnected("it was replaced");
         }
       }
+      if (!answer.denial().empty())
+        Fail<PermissionDenied>("the master refused this client: {}", answer.denial());
     } catch (const Disconnected& error) {
       trouble = error.what();
       connection_.reset();

@@ -71,7 +71,8 @@ FrameStream PlacedCluster::Dial(const Route& route, Waiter& waiter,
   hello.set_incarnation(Number(route.lane.server));
   hello.set_lane(route.lane.lane);
   wire::Welcome welcome;
-  FrameStream stream = Greet(Address::Parse(route.address), hello, welcome, waiter, subject);
+  FrameStream stream = Greet(Address::Parse(route.address), membership_->credentials(), hello,
+                             welcome, waiter, subject);
   if (!welcome.refusal().empty()) throw Disconnected(welcome.refusal());
   return stream;
 }

@@ -121,6 +121,7 @@ ClientOptions ReadClientOptions(const SettingList& settings) {
   options.timeout.emplace(seconds);
   if (seconds == INFINITY) options.timeout.reset();
   reader.Read("check_finite", options.check_finite);
+  reader.Read("token", options.token);
   reader.RefuseOthers("a client");
   return options;
 }

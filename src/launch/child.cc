@@ -61,10 +61,12 @@ void KeepExitStatuses() {
 
 // Runs between fork and exec, where only async-signal-safe calls are allowed.
 [[noreturn]] void BecomeChild(char* const* arguments, char* const* environment, pid_t parent,
-                              const std::array<Descriptor, 3>& streams) {
+                              const std::array<Descriptor, 3>& streams, const Program& program) {
+  if (program.ignores_sigterm) std::signal(SIGTERM, SIG_IGN);
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   setpgid(0, 0);
-  bool ready = getppid() == parent;
+  bool ready =
+      getppid() == parent && (program.directory.empty() || chdir(program.directory.c_str()) == 0);
   for (int fd = 0; fd < 3; ++fd) ready = ready && dup2(streams[fd].get(), fd) >= 0;
   if (ready) execve(arguments[0], arguments, environment);
   _exit(kCannotRun);
@@ -92,7 +94,7 @@ Child::Child(const Program& program)
   KeepExitStatuses();
   const pid_t parent = getpid();
   pid_ = fork();
-  if (pid_ == 0) BecomeChild(arguments.data(), environment.data(), parent, streams);
+  if (pid_ == 0) BecomeChild(arguments.data(), environment.data(), parent, streams, program);
   if (pid_ < 0) FailWithErrno(errno, "cannot start a process");
   name_ = program.is_daemon ? fmt::format("{} pid={}", program.name, pid_) : program.name;
 }
@@ -160,7 +162,7 @@ bool Child::Read(Output& output) {
 void Child::EndLine(Output& output) {
   const std::string line = std::exchange(output.partial_line, {});
   const bool is_error = &output == &outputs_[1];
-  if (!is_error && program_->on_line) return program_->on_line(line);
+  if (const auto& take = is_error ? program_->on_error_line : program_->on_line) return take(line);
   const std::string prefixed = fmt::format("[{}] {}\n", name_, line);
   std::FILE* stream = is_error ? stderr : stdout;
   std::fwrite(prefixed.data(), 1, prefixed.size(), stream);

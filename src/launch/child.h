@@ -20,17 +20,26 @@ struct Program {
   std::string name;                    // For messages: "trainer 2".
   std::vector<std::string> arguments;  // The first is the program's path.
   std::string input;                   // All of its standard input.
-  // Takes each line of its standard output, which is otherwise passed on with a prefix. So is each
-  // line of its standard error.
+  // Takes each line of its standard output, which is otherwise passed on with a prefix.
+  // `on_error_line` is the same for its standard error.
   std::function<void(std::string_view line)> on_line;
   // A daemon must run until it is stopped. Any other program must exit with status 0.
   bool is_daemon = false;
   std::vector<std::string> environment;  // "NAME=value", in addition to this process's own.
   int kill_signal = SIGKILL;             // Ends it without delay.
+  // For a command of Gradwell's that is to outlast a SIGTERM sent to all processes. SIGINT stops
+  // it.
+  bool ignores_sigterm = false;
+  std::function<void(std::string_view line)> on_error_line;
+  std::string directory;  // To run in, in place of this process's.
 };
 
 // The exit status for bad usage or input.
 constexpr int kBadInput = 2;
+// A command that a signal has stopped exits with this and the signal's number.
+constexpr int kSignalBase = 128;
+// Starts the line on which a command says why it failed.
+constexpr std::string_view kErrorPrefix = "gradwell: ";
 
 // How a process ended.
 struct Exit {
@@ -59,6 +68,7 @@ class Child {
   pid_t pid() const { return pid_; }
   // Wakes it too, if it is paused.
   void Signal(int signal) const;
+  void AskToStop() const { Signal(program_->ignores_sigterm ? SIGINT : SIGTERM); }
 
   // Adds what to poll for. One of them becomes ready when the process writes or ends.
   void AddOutputs(std::vector<pollfd>& descriptors) const;

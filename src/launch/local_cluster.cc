@@ -1,14 +1,16 @@
 #include "launch/local_cluster.h"
 
 #include <algorithm>
-#include <cstdlib>
 
+#include "base/environment.h"
 #include "base/fail.h"
 #include "base/interrupt.h"
 #include "base/log.h"
 #include "launch/local_servers.h"
+#include "launch/tokens.h"
 #include "membership/checkpoint_request.h"
 #include "membership/cluster_address.h"
+#include "membership/endpoint.h"
 #include "membership/keys.h"
 #include "server/server.h"
 
@@ -17,7 +19,6 @@ namespace {
 
 // The launcher must not stop attending to its children for long because the store is down.
 constexpr Seconds kBriefly{0.5};
-constexpr Seconds kTrainerGrace{10};
 constexpr Seconds kDaemonGrace{3};
 // For the next shard of the last checkpoint.
 constexpr Seconds kCheckpointPatience{60};
@@ -49,31 +50,63 @@ bool HaveEndedInFailure(const std::vector<DatasetStatus>& datasets) {
 
 LocalCluster::LocalCluster(std::string executable, LocalClusterOptions options)
     : executable_(std::move(executable)), options_(std::move(options)) {
-  if (options_.servers > 0) options_.master.servers = options_.servers;
+  if (options_.servers > 0 && !options_.team) options_.master.servers = options_.servers;
   options_.master.ToSettings();
-  if (options_.address.empty()) options_.address = embedded_.emplace(options_.listen).address();
+  Credentials credentials = SettleCredentials();
+  if (options_.address.empty()) {
+    credentials.hosts.push_back(options_.store_host);
+    options_.address =
+        embedded_.emplace(options_.listen, MemoryStore(), credentials).address(options_.store_host);
+  }
   if (!FixedServersOf(address()).empty()) return;
   Waiter waiter(std::nullopt, supervise_);
-  membership_.emplace(address(),
-                      Member::Self(options_.masters > 0 ? roles::kLauncher : roles::kGuest),
-                      MembershipOptions{options_.master.lease, options_.store_timeout}, waiter);
+  const bool is_guest = options_.masters == 0 && !options_.team;
+  membership_.emplace(address(), Member::Self(is_guest ? roles::kGuest : roles::kLauncher),
+                      MembershipOptions{options_.master.lease, options_.store_timeout, credentials},
+                      waiter);
+  if (options_.team) team_.emplace(*membership_, *options_.team, waiter);
   for (const auto& [name, queue] : ReadQueues(membership_->store(), waiter)) {
     if (queue.ended()) ended_before_.insert(name);
   }
-  if (options_.masters == 0) return;
-  if (!membership_->roster()->settings) options_.master.CheckCanStart();
-  StartMasters();
+  if (options_.masters > 0) {
+    if (!membership_->roster()->settings) options_.master.CheckCanStart();
+    StartMasters();
+  }
   for (uint32_t i = 0; i < options_.servers; ++i) StartServer();
-  AwaitDaemons();
+  if (options_.masters > 0) AwaitDaemons();
+  if (!team_) return;
+  team_->is_leader() ? team_->Announce(Team::Stage::kReady, waiter)
+                     : team_->AwaitLeader(Team::Stage::kReady, waiter);
+}
+
+Credentials LocalCluster::SettleCredentials() {
+  const auto is_outward = [](const std::string& host) {
+    return IsWildcard(host) || !IsLoopback(LocalHostToward({host, 1}).value_or(""));
+  };
+  Waiter waiter(std::nullopt, supervise_);
+  const bool listens_outward =
+      (options_.servers + options_.masters > 0 || options_.team) &&
+      (is_outward(options_.address.empty() ? options_.listen.host
+                                           : HostToward(address(), waiter)) ||
+       (options_.advertise && is_outward(*options_.advertise)));
+  const Credentials given = Credentials::Inherited();
+  SettleToken(listens_outward && given.token.empty() && !given.insecure ? LauncherTokenFile() : "");
+  if (options_.servers + options_.masters > 0) given.CheckCanServe();
+  return Credentials::Inherited();
 }
 
 LocalCluster::~LocalCluster() {
-  StopTrainers();
+  StopTrainers(options_.grace);
   if (TakeInterrupt()) {
     try {
       CheckpointBeforeStopping();
     } catch (const std::exception& error) {
       Log(LogLevel::kError, "stopping without a last checkpoint: {}", error.what());
+    }
+    try {
+      PartFromTeam();
+    } catch (const std::exception& error) {
+      Log(LogLevel::kWarning, "stopping without the other tasks: {}", error.what());
     }
   }
   // With a store that outlives them, they give up their seats.
@@ -130,13 +163,16 @@ Program LocalCluster::Daemon(const char* role, const std::vector<std::string>& f
   std::vector<std::string> arguments = CommandLine(executable_, role, level);
   arguments.insert(arguments.end(), flags.begin(), flags.end());
   arguments.push_back("--cluster=" + address());
+  if (options_.advertise) arguments.push_back("--advertise=" + *options_.advertise);
   arguments.push_back(fmt::format("--store-timeout={}", options_.store_timeout.count()));
   if (options_.master.lease)
     arguments.push_back(fmt::format("--lease={}", options_.master.lease->count()));
   return {.name = role,
           .arguments = arguments,
           .on_line = [](std::string_view /*its address*/) {},
-          .is_daemon = true};
+          .is_daemon = true,
+          // Slurm signals all of a step's processes at once, and the last checkpoint needs these.
+          .ignores_sigterm = options_.team.has_value()};
 }
 
 void LocalCluster::StartServer() {
@@ -162,7 +198,7 @@ void LocalCluster::AwaitDaemons() {
     if (may_be_dead &&
         (roster.IsDown() || Since(start) < Seconds(roster.settings->lease_seconds + 1)))
       return false;
-    return options_.servers < roster.settings->servers || roster.Problems().empty();
+    return (!team_ && options_.servers < roster.settings->servers) || roster.Problems().empty();
   };
   Waiter waiter(std::nullopt, supervise_);
   const std::shared_ptr<const Roster> ready = membership_->Await(is_ready, waiter, [this] {
@@ -197,29 +233,32 @@ void LocalCluster::MatchDesiredServers(const Roster& roster) {
   for (const pid_t pid : own) {
     if (pid == 0 || seated.contains(pid)) continue;
     retiring_.insert(pid);
-    kill(pid, SIGTERM);
+    kill(pid, SIGINT);
     return;
   }
 }
 
-void LocalCluster::StartTrainers(const Program& program, uint32_t count, Restart restart) {
-  for (uint32_t i = 0; i < count; ++i) {
+void LocalCluster::StartTrainers(const Program& program, uint32_t count, Restart restart,
+                                 TrainerPlaces places) {
+  for (uint32_t i = places.first; i < places.first + count; ++i) {
     Program trainer = program;
     trainer.name = fmt::format("trainer {}", i);
     trainer.environment = {fmt::format("{}={}", kClusterVariable, address()),
                            fmt::format("GRADWELL_TRAINER_INDEX={}", i),
-                           fmt::format("GRADWELL_TRAINER_COUNT={}", count)};
+                           fmt::format("GRADWELL_TRAINER_COUNT={}", std::max(places.total, count))};
     // Python would hold its output back, since that goes to a pipe.
-    if (secure_getenv("PYTHONUNBUFFERED") == nullptr)
+    if (Variable("PYTHONUNBUFFERED").empty())
       trainer.environment.emplace_back("PYTHONUNBUFFERED=1");
     // Each would otherwise start a thread for every core, and they would spin against each other.
-    if (count > 1 && secure_getenv("OMP_NUM_THREADS") == nullptr)
+    if (count > 1 && Variable("OMP_NUM_THREADS").empty())
       trainer.environment.push_back(fmt::format("OMP_NUM_THREADS={}", DefaultServerThreads(count)));
     supervisor_.Start(std::move(trainer), Restarter(roles::kTrainer, restart));
   }
 }
 
-void LocalCluster::StopTrainers() { supervisor_.Stop(Supervisor::Kind::kOthers, kTrainerGrace); }
+void LocalCluster::StopTrainers(Seconds grace) {
+  supervisor_.Stop(Supervisor::Kind::kOthers, grace);
+}
 
 Supervisor::OnExit LocalCluster::Restarter(const char* role, Restart restart) {
   return [this, restart, role = std::string_view(role),
@@ -229,6 +268,10 @@ Supervisor::OnExit LocalCluster::Restarter(const char* role, Restart restart) {
     const bool is_trainer = role == roles::kTrainer;
     if (is_trainer && exit.ok()) return std::nullopt;
     if (retiring_.erase(exit.pid) != 0) return std::nullopt;
+    if (is_trainer && membership_) {
+      if (const std::string loss = membership_->roster()->FinalLoss(); !loss.empty())
+        throw DataLoss(loss);
+    }
     const std::vector<DatasetStatus> datasets = PeekAtQueues();
     // It has only reported what Finish() will.
     if (is_trainer && HaveEndedInFailure(datasets)) return std::nullopt;
@@ -259,6 +302,7 @@ void LocalCluster::Forget(const Exit& exit) const {
 void LocalCluster::Poll(Seconds longest) {
   supervisor_.Poll(longest);
   if (!membership_) return;
+  if (team_) team_->CheckLeader();
   const std::shared_ptr<const Roster> roster = membership_->roster();
   if (!others_servers_ || !roster->settings) return;
   if (const std::string loss = roster->FinalLoss(); !loss.empty()) throw DataLoss(loss);
@@ -297,10 +341,29 @@ void LocalCluster::AwaitTrainers() {
 
 void LocalCluster::Finish(const std::function<void()>& on_success) {
   Waiter waiter(std::nullopt, supervise_);
+  if (team_ && team_->is_leader()) team_->AwaitOthers(Team::Stage::kFinished, waiter);
   const std::string failures = DescribeFailures(OwnQueues(waiter));
   if (failures.empty() && on_success) on_success();
   AwaitGuests();
+  PartFromTeam();
   if (!failures.empty()) throw Error(failures.substr(1));
+}
+
+// The leader's master ends first, so that it does not take the servers' going for a loss.
+void LocalCluster::PartFromTeam() {
+  if (!team_) return;
+  Waiter waiter(std::nullopt, supervise_);
+  if (team_->is_leader()) {
+    others_servers_.reset();
+    supervisor_.Stop(Supervisor::Kind::kDaemons, Seconds(0));
+    team_->Announce(Team::Stage::kFinished, waiter);
+    team_->AwaitOthers(Team::Stage::kGone, waiter);
+  } else {
+    team_->Announce(Team::Stage::kFinished, waiter);
+    team_->AwaitLeader(Team::Stage::kFinished, waiter);
+    supervisor_.Stop(Supervisor::Kind::kDaemons, Seconds(0));
+  }
+  team_.reset();
 }
 
 void LocalCluster::AwaitGuests() {

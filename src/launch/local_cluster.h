@@ -9,6 +9,7 @@
 
 #include "launch/restart_policy.h"
 #include "launch/supervisor.h"
+#include "launch/team.h"
 #include "master/master.h"
 #include "membership/membership.h"
 #include "membership/status.h"
@@ -16,10 +17,22 @@
 
 namespace gradwell {
 
+// Between SIGTERM and SIGKILL.
+constexpr Seconds kDefaultGrace{10};
+
+// Where a launcher's trainers stand among all of a run's.
+struct TrainerPlaces {
+  uint32_t first = 0;
+  uint32_t total = 0;  // Zero if there are no others.
+};
+
 struct LocalClusterOptions {
   // Any cluster address. With none, the launcher serves an embedded store at `listen`.
   std::string address;
   Address listen = {"127.0.0.1", 0};
+  // The host in that store's address, if it listens on all of the machine's.
+  std::string store_host;
+  std::optional<std::string> advertise;  // For the daemons.
   // How many to start. With no masters, it joins a cluster that others have started.
   uint32_t servers = 0;
   uint32_t masters = 0;
@@ -29,6 +42,9 @@ struct LocalClusterOptions {
   Seconds longest_restart_delay = RestartPolicy::kLongestDelay;
   // The dataset that the trainers use, if that is known. Otherwise any that had not ended before.
   std::string dataset;
+  // How long trainers have to exit when the launcher is stopped.
+  Seconds grace = kDefaultGrace;
+  std::optional<TeamOptions> team;
 };
 
 // A cluster's processes on this machine, restarted when they die. Its servers follow `gradwell
@@ -47,9 +63,10 @@ class LocalCluster {
   std::vector<pid_t> PidsOf(const char* role) const { return supervisor_.PidsOf(role); }
 
   enum class Restart { kAfterAnyFailure, kOnlyIfKilled };
-  void StartTrainers(const Program& program, uint32_t count, Restart restart);
+  void StartTrainers(const Program& program, uint32_t count, Restart restart,
+                     TrainerPlaces places = {});
   bool has_trainers() const { return supervisor_.busy(); }
-  void StopTrainers();
+  void StopTrainers(Seconds grace = kDefaultGrace);
 
   // Throws Interrupted after Ctrl-C, and an Error once the run cannot go on.
   void Poll(Seconds longest);
@@ -71,6 +88,7 @@ class LocalCluster {
 
  private:
   Program Daemon(const char* role, const std::vector<std::string>& flags) const;
+  Credentials SettleCredentials();
   void StartMasters();
   void StartServer();
   bool HasStateToCheckpoint() const;
@@ -81,12 +99,14 @@ class LocalCluster {
   void Forget(const Exit& exit) const;
   std::vector<DatasetStatus> OwnQueues(Waiter& waiter) const;
   void AwaitGuests();
+  void PartFromTeam();
 
   const std::string executable_;
   LocalClusterOptions options_;
   const std::function<void()> supervise_ = [this] { Poll(Seconds(0)); };
   std::optional<EmbeddedStore> embedded_;
   std::optional<Membership> membership_;  // None with fixed servers.
+  std::optional<Team> team_;
   std::set<std::string> ended_before_;
   std::optional<uint32_t> others_servers_;  // Of the desired ones, once the cluster is ready.
   std::set<pid_t> retiring_;

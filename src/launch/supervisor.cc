@@ -47,12 +47,15 @@ void Supervisor::Poll(Seconds longest) {
       if (Clock::now() >= slot->restart_at) slot->child.emplace(slot->program);
       continue;
     }
+    if (slot->kill_at && Clock::now() >= *slot->kill_at)
+      slot->child->Signal(slot->program.kill_signal);
     const std::optional<Exit> exit = slot->child->Attend();
     if (!exit) continue;
     slot->child.reset();
     std::list<Slot> ended;
     ended.splice(ended.end(), slots_, slot);
     ThrowIfInterrupted();  // A signal that was sent to all processes is no failure of this one.
+    if (slot->kill_at) continue;
     if (const std::optional<Seconds> delay = slot->on_exit(*exit)) {
       slot->restart_at = After(Clock::now(), *delay);
       slots_.splice(next, ended);
@@ -73,15 +76,30 @@ std::vector<pid_t> Supervisor::PidsOf(std::string_view name) const {
   return pids;
 }
 
+bool Supervisor::Terminate(std::string_view name, Seconds grace) {
+  const auto slot = std::find_if(slots_.begin(), slots_.end(),
+                                 [&](const Slot& each) { return each.program.name == name; });
+  if (slot == slots_.end()) return false;
+  if (!slot->child) {
+    slots_.erase(slot);
+    return false;
+  }
+  if (!slot->kill_at) slot->child->AskToStop();
+  slot->kill_at =
+      std::min(slot->kill_at.value_or(Clock::time_point::max()), After(Clock::now(), grace));
+  return true;
+}
+
 void Supervisor::Stop(Kind kind, Seconds grace) {
   std::list<Slot> stopping;
   for (auto next = slots_.begin(); next != slots_.end();) {
     const auto slot = next++;
     if (slot->program.is_daemon != (kind == Kind::kDaemons)) continue;
     stopping.splice(stopping.end(), slots_, slot);
-    // Whatever took its lines may be gone by now.
-    if (slot->program.on_line) slot->program.on_line = [](std::string_view /*line*/) {};
-    if (slot->child) slot->child->Signal(SIGTERM);
+    // Whatever took a trainer's reports may be gone by now.
+    if (slot->program.on_line && !slot->program.on_error_line)
+      slot->program.on_line = [](std::string_view /*line*/) {};
+    if (slot->child && !slot->kill_at) slot->child->AskToStop();
   }
   for (const Clock::time_point start = Clock::now(); Since(start) < grace; Wait(stopping, grace)) {
     stopping.remove_if([](Slot& slot) { return !slot.child || slot.child->Attend(); });

@@ -33,6 +33,10 @@ class Supervisor {
   // One for each program whose name starts so: its process, or 0 if that is about to start again.
   std::vector<pid_t> PidsOf(std::string_view name) const;
 
+  // Sends SIGTERM to the program of just that name, once, and has Poll() kill it after `grace`. It
+  // is not started again. Returns whether it is still there.
+  bool Terminate(std::string_view name, Seconds grace);
+
   // Sends SIGTERM to the daemons or to the others, and kills those that are left after `grace`.
   enum class Kind { kDaemons, kOthers };
   void Stop(Kind kind, Seconds grace);
@@ -43,6 +47,7 @@ class Supervisor {
     OnExit on_exit;
     std::optional<Child> child;
     Clock::time_point restart_at;  // While it has no child.
+    std::optional<Clock::time_point> kill_at;
   };
 
   static void Wait(const std::list<Slot>& slots, Seconds longest);

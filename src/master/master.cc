@@ -49,12 +49,12 @@ void Lead(const LeaderStore& store, const Claim& claim, Listener& listener, Mast
   Waiter waiter(std::nullopt, check_interrupt);
   const Settings settings = SettleSettings(store, options, waiter);
   options.queue.ends_with_checkpoint = !settings.checkpoints.directory.empty();
-  ServerWatch watch(claim.tenure());
+  ServerWatch watch(claim.tenure(), membership.credentials());
   const Worker placement_keeper(
       [&](const StopSignal& stop) { KeepPlacement(membership, claim, options, watch, stop); });
   const std::optional<Entry> stored = store.reads().Get(keys::kCheckpoints, waiter);
   const CheckpointRecord record = stored ? Decode<CheckpointRecord>(*stored) : CheckpointRecord();
-  QueueServer server(listener, membership.self().id, record.generation,
+  QueueServer server(listener, membership.credentials(), membership.self().id, record.generation,
                      ReadQueues(store.reads(), waiter), options.queue);
   QueueKeeper queues(store, server);
   std::optional<Worker> checkpoint_keeper;

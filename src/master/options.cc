@@ -1,7 +1,6 @@
 #include "master/options.h"
 
-#include <cstdlib>
-
+#include "base/environment.h"
 #include "base/fail.h"
 #include "base/file.h"
 #include "base/random.h"
@@ -73,9 +72,7 @@ std::string MasterOptions::DescribeStart() const {
 }
 
 std::string MasterOptions::DescribeRestore() const {
-  const char* launcher = secure_getenv(kLauncherVariable);
-  return fmt::format("restore={} launcher={}", checkpoints.restore,
-                     launcher != nullptr ? launcher : "");
+  return fmt::format("restore={} launcher={}", checkpoints.restore, Variable(kLauncherVariable));
 }
 
 }  // namespace gradwell

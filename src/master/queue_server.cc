@@ -7,7 +7,7 @@
 
 #include "base/fail.h"
 #include "membership/keys.h"
-#include "net/serving.h"
+#include "net/admission.h"
 
 #include <boost/asio/post.hpp>
 
@@ -22,9 +22,9 @@ constexpr Seconds kLongestAsk{0.5};
 
 class QueueServer::Impl {
  public:
-  Impl(Listener& listener, uint64_t id, Generation generation,
+  Impl(Listener& listener, Credentials credentials, uint64_t id, Generation generation,
        const std::vector<DatasetStatus>& stored, const QueueOptions& options)
-      : id_(id), options_(options), generation_(generation) {
+      : credentials_(std::move(credentials)), id_(id), options_(options), generation_(generation) {
     for (const auto& [name, record] : stored)
       queues_[name] = Queue::Resume(name, record, options, generation);
     Spawn(loop_, "the master's listener", AcceptAll(loop_, listener, [this](Socket socket) {
@@ -114,10 +114,22 @@ class QueueServer::Impl {
     const std::unique_ptr<Queue>* entry;
   };
 
-  Task<> Serve(FrameStream stream) {
-    Channel channel(loop_, stream);
+  Task<wire::TrainerHello> Admit(Socket& socket, Channel& channel) {
+    const SocketDeadline deadline(loop_, socket, kHandshakeTimeout);
+    co_await AcceptTls(socket, channel.readiness(), credentials_);
     wire::TrainerHello hello;
     co_await channel.Receive(hello);
+    wire::TaskAnswer answer;
+    answer.set_denial(DenialOf(socket, hello.pass(), credentials_));
+    if (answer.denial().empty()) co_return hello;
+    co_await channel.Send(answer);
+    co_await Linger(loop_, socket, channel.readiness());
+    throw PermissionDenied(answer.denial());
+  }
+
+  Task<> Serve(FrameStream stream) {
+    Channel channel(loop_, stream);
+    const wire::TrainerHello hello = co_await Admit(stream.socket(), channel);
     const std::unique_ptr<Queue>& entry = QueueFor(hello);
     const ProcessName name = {hello.host().substr(0, HOST_NAME_MAX), hello.pid()};
     const Trainer trainer = {TrainerId{++connections_}, name, &entry};
@@ -130,6 +142,10 @@ class QueueServer::Impl {
           co_await Answer(trainer, note.ask(), stream, channel);
         }
       }
+    } catch (const Garbled&) {
+      // A signal handler cannot encrypt, so under TLS this is how a farewell arrives.
+      Change(trainer, [&](Queue& queue) { queue.Leave(trainer.id, {}); });
+      throw;
     } catch (const std::exception&) {
       Change(trainer, [&](Queue& queue) {
         queue.Leave(trainer.id, fmt::format("its trainer ({}) died", name.Describe()));
@@ -196,6 +212,7 @@ class QueueServer::Impl {
     }
   }
 
+  const Credentials credentials_;
   const uint64_t id_;
   const QueueOptions options_;
   std::mutex mutex_;
@@ -208,9 +225,10 @@ class QueueServer::Impl {
   std::jthread thread_;
 };
 
-QueueServer::QueueServer(Listener& listener, uint64_t id, Generation generation,
-                         const std::vector<DatasetStatus>& stored, const QueueOptions& options)
-    : impl_(std::make_unique<Impl>(listener, id, generation, stored, options)) {}
+QueueServer::QueueServer(Listener& listener, const Credentials& credentials, uint64_t id,
+                         Generation generation, const std::vector<DatasetStatus>& stored,
+                         const QueueOptions& options)
+    : impl_(std::make_unique<Impl>(listener, credentials, id, generation, stored, options)) {}
 
 QueueServer::~QueueServer() = default;
 

@@ -5,7 +5,7 @@
 
 #include "master/queue.h"
 #include "membership/status.h"
-#include "net/socket.h"
+#include "net/credentials.h"
 
 namespace gradwell {
 
@@ -14,8 +14,9 @@ namespace gradwell {
 class QueueServer {
  public:
   // The listener must outlive this. `id` is this master's, as trainers find it in the store.
-  QueueServer(Listener& listener, uint64_t id, Generation generation,
-              const std::vector<DatasetStatus>& stored, const QueueOptions& options);
+  QueueServer(Listener& listener, const Credentials& credentials, uint64_t id,
+              Generation generation, const std::vector<DatasetStatus>& stored,
+              const QueueOptions& options);
   ~QueueServer();
 
   // Returns true as soon as trainers depend on something being stored, and false after `longest`.

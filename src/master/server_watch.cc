@@ -14,7 +14,8 @@ namespace gradwell {
 
 class ServerWatch::Impl {
  public:
-  explicit Impl(Revision tenure) : tenure_(tenure) {}
+  Impl(Revision tenure, Credentials credentials)
+      : tenure_(tenure), credentials_(std::move(credentials)) {}
   ~Impl() { loop_.stop(); }
 
   void Watch(std::vector<Node> nodes) {
@@ -75,7 +76,7 @@ class ServerWatch::Impl {
       Change(
           [&] { return facts_.erase(lane) != 0 || (is_gone && dead_.insert(lane.server).second); });
     };
-    links_.try_emplace(lane, loop_, Address::Parse(node.address), hello,
+    links_.try_emplace(lane, loop_, Address::Parse(node.address), hello, credentials_,
                        LaneLink::Handlers{listen, on_break});
   }
 
@@ -114,6 +115,7 @@ class ServerWatch::Impl {
   }
 
   const Revision tenure_;
+  const Credentials credentials_;
   mutable std::mutex mutex_;
   std::condition_variable changed_;
   uint64_t news_ = 0;
@@ -131,7 +133,8 @@ class ServerWatch::Impl {
   }};
 };
 
-ServerWatch::ServerWatch(Revision tenure) : impl_(std::make_unique<Impl>(tenure)) {}
+ServerWatch::ServerWatch(Revision tenure, const Credentials& credentials)
+    : impl_(std::make_unique<Impl>(tenure, credentials)) {}
 
 ServerWatch::~ServerWatch() = default;
 

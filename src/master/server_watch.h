@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "master/placer.h"
+#include "net/credentials.h"
 #include "store/store.h"
 
 namespace gradwell {
@@ -14,7 +15,7 @@ namespace gradwell {
 // a checkpoint's orders to them. Thread-safe.
 class ServerWatch {
  public:
-  explicit ServerWatch(Revision tenure);
+  ServerWatch(Revision tenure, const Credentials& credentials);
   ~ServerWatch();
 
   // In place of those before.

@@ -1,16 +1,12 @@
 #include "membership/cluster_address.h"
 
-#include <cstdlib>
-
+#include "base/environment.h"
 #include "base/fail.h"
 #include "store/connect.h"
 
 namespace gradwell {
 
-std::string InheritedClusterAddress() {
-  const char* address = secure_getenv(kClusterVariable);
-  return address == nullptr ? "" : address;
-}
+std::string InheritedClusterAddress() { return Variable(kClusterVariable); }
 
 std::vector<Address> FixedServersOf(std::string_view address) {
   constexpr std::string_view kFixed = "static://";

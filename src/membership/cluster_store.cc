@@ -7,10 +7,10 @@
 namespace gradwell {
 
 ClusterStore::ClusterStore(std::string_view address, IfAbsent if_absent, Seconds request_timeout,
-                           Waiter& waiter)
+                           const Credentials& credentials, Waiter& waiter)
     : address_(address) {
   StoreAddress parsed = StoreAddress::Parse(address);
-  root_ = ConnectToStore(parsed, request_timeout);
+  root_ = ConnectToStore(parsed, request_timeout, credentials);
   Waiter outspoken = waiter.Outspoken();
   if (if_absent == IfAbsent::kCreate) {
     id_ = PutIfAbsent(*root_, keys::kClusterId, fmt::format("{:016x}", UniqueNumber()), outspoken)
@@ -19,7 +19,7 @@ ClusterStore::ClusterStore(std::string_view address, IfAbsent if_absent, Seconds
     id_ = id->value;
   }
   parsed.root += id_ + "/";
-  keys_ = ConnectToStore(std::move(parsed), request_timeout);
+  keys_ = ConnectToStore(parsed, request_timeout, credentials);
 }
 
 bool ClusterStore::IsIntact(Waiter& waiter) const {

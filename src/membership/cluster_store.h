@@ -22,7 +22,7 @@ class ClusterStore {
 
   // Waits for the store, and learns the cluster's id.
   ClusterStore(std::string_view address, IfAbsent if_absent, Seconds request_timeout,
-               Waiter& waiter);
+               const Credentials& credentials, Waiter& waiter);
 
   Store& keys() const { return *keys_; }
   const std::string& address() const { return address_; }

@@ -7,24 +7,7 @@
 namespace gradwell {
 namespace {
 
-// A route that leaves the machine is preferred, since one of the members may be on it.
-std::string HostToward(const StoreAddress& store, Waiter& waiter) {
-  const Waiter::Subject subject = [&] {
-    return fmt::format("a route to the store at {}", store.endpoints[0].ToString());
-  };
-  for (Waiter outspoken = waiter.Outspoken();; outspoken.BackOff(subject)) {
-    std::optional<std::string> loopback;
-    for (const Address& member : store.endpoints) {
-      const std::optional<std::string> host = LocalHostToward(member);
-      if (!host) continue;
-      if (!host->starts_with("127.") && *host != "::1") return *host;
-      loopback = host;
-    }
-    if (loopback) return *loopback;
-  }
-}
-
-Listener Listen(const EndpointOptions& options, const StoreAddress& store, Waiter& waiter) {
+Listener Listen(const EndpointOptions& options, std::string_view cluster, Waiter& waiter) {
   if (options.listen) return Listener(*options.listen);
   if (options.advertise) {
     try {
@@ -33,21 +16,65 @@ Listener Listen(const EndpointOptions& options, const StoreAddress& store, Waite
       Log(LogLevel::kDebug, "the advertised host is not one of this machine's: {}", error.what());
     }
   }
-  return Listener({HostToward(store, waiter), 0});
+  return Listener({HostToward(cluster, waiter), 0});
 }
 
 }  // namespace
 
-Endpoint OpenEndpoint(const EndpointOptions& options, std::string_view cluster, Waiter& waiter) {
+// A route that leaves the machine is preferred, since one of the members may be on it.
+std::string HostToward(std::string_view cluster, Waiter& waiter) {
+  if (cluster.empty()) return "127.0.0.1";
   const StoreAddress store = StoreAddress::Parse(cluster);
-  Listener listener = Listen(options, store, waiter);
+  const Waiter::Subject subject = [&] {
+    return fmt::format("a route to the store at {}", store.endpoints[0].ToString());
+  };
+  for (Waiter outspoken = waiter.Outspoken();; outspoken.BackOff(subject)) {
+    std::optional<std::string> loopback;
+    for (const Address& member : store.endpoints) {
+      const std::optional<std::string> host = LocalHostToward(member);
+      if (!host) continue;
+      if (!IsLoopback(*host)) return *host;
+      loopback = host;
+    }
+    if (loopback) return *loopback;
+  }
+}
+
+Port OpenPort(const EndpointOptions& options, std::string_view cluster, Waiter& waiter) {
+  Listener listener = Listen(options, cluster, waiter);
   Address advertised = listener.address();
   if (options.advertise) {
     advertised.host = *options.advertise;
-  } else if (listener.is_wildcard()) {
-    advertised.host = HostToward(store, waiter);
+  } else if (listener.is_wildcard() && !cluster.empty()) {
+    advertised.host = HostToward(cluster, waiter);
   }
   return {std::move(listener), std::move(advertised)};
+}
+
+std::unique_ptr<HttpServer> ServeHttp(Listener listener, const EndpointOptions& options,
+                                      Credentials credentials) {
+  if (options.advertise) credentials.hosts.push_back(*options.advertise);
+  return std::make_unique<HttpServer>(std::move(listener), std::move(credentials),
+                                      "it has not joined its cluster yet");
+}
+
+Member Endpoint::Self(const char* role) const {
+  Member self = Member::Self(role, frames.advertised.ToString());
+  self.http = url;
+  return self;
+}
+
+Endpoint OpenEndpoint(const EndpointOptions& options, std::string_view cluster,
+                      const Credentials& credentials, Waiter& waiter) {
+  // First if it can be, so that probes are answered while the store's name does not resolve.
+  std::unique_ptr<HttpServer> http;
+  if (options.http) http = ServeHttp(Listener(*options.http), options, credentials);
+  Port frames = OpenPort(options, cluster, waiter);
+  credentials.CheckListener(frames.listener);
+  if (!http) http = ServeHttp(Listener({frames.listener.address().host, 0}), options, credentials);
+  Address told = http->listener().address();
+  if (!options.http || http->listener().is_wildcard()) told.host = frames.advertised.host;
+  return {std::move(frames), std::move(http), credentials.UrlOf(told)};
 }
 
 }  // namespace gradwell

@@ -30,6 +30,15 @@ constexpr const char* kDatasets = "datasets/";
 constexpr const char* kQueues = "queues/";
 constexpr const char* kOnce = "once/";
 constexpr const char* kModelNotes = "model";
+constexpr const char* kTeams = "teams/";
+
+// What agents follow by watch.
+constexpr const char* kFleet = "fleet/";
+constexpr const char* kAgents = "fleet/agents/";
+constexpr const char* kJobs = "fleet/jobs/";
+
+inline std::string Member(uint64_t id) { return fmt::format("{}{:016x}", kMembers, id); }
+inline std::string Agent(uint64_t id) { return fmt::format("{}{:016x}", kAgents, id); }
 
 // Each attempt to create a dataset has pages of its own, under the hash of the dataset's name.
 inline std::string Manifests(uint64_t name_hash) {

@@ -5,10 +5,19 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/fail.h"
 #include "base/log.h"
 #include "membership/keys.h"
 
 namespace gradwell {
+namespace {
+
+Member Signed(Member member, const Token& token) {
+  if (!member.http.empty()) member.signature = member.SignatureBy(token);
+  return member;
+}
+
+}  // namespace
 
 Claim::Claim(Claim&& other) noexcept
     : membership_(std::exchange(other.membership_, nullptr)),
@@ -31,9 +40,11 @@ bool Claim::superseded() const {
 
 Membership::Membership(std::string_view address, Member self, const MembershipOptions& options,
                        Waiter& waiter)
-    : store_(address, ClusterStore::IfAbsent::kCreate, options.store_timeout, waiter),
-      roster_(store_.keys(), waiter),
-      presence_(store_, roster_, std::move(self), options.lease, waiter) {}
+    : credentials_(options.credentials),
+      store_(address, ClusterStore::IfAbsent::kCreate, options.store_timeout, credentials_, waiter),
+      roster_(store_.keys(), keys::kRoster, Roster::From, waiter),
+      presence_(store_, roster_, Signed(std::move(self), credentials_.token), options.lease,
+                waiter) {}
 
 std::shared_ptr<const Roster> Membership::roster() const {
   if (presence_.wiped()) store_.FailAsWiped();
@@ -65,8 +76,15 @@ Settings Membership::AwaitSettings(Waiter& waiter) const {
     return fmt::format("a master to say how many servers {} has (start `gradwell master`)",
                        address());
   };
-  return Await([](const Roster& each) { return each.settings.has_value(); }, outspoken, subject)
-      ->settings.value();
+  const std::shared_ptr<const Roster> seen =
+      Await([](const Roster& each) { return each.settings.has_value(); }, outspoken, subject);
+  const std::optional<Member>& master = seen->master();
+  if (master && !master->signature.empty() && !master->IsSignedBy(credentials_.token)) {
+    Fail<PermissionDenied>("cannot join {}: the token is {} (set {})", address(),
+                           credentials_.token.empty() ? "missing" : "not its master's",
+                           variables::kToken);
+  }
+  return seen->settings.value();
 }
 
 std::optional<Claim> Membership::TryClaim(const std::string& seat, const Roster& seen,

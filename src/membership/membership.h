@@ -19,6 +19,7 @@ struct MembershipOptions {
   std::optional<std::chrono::seconds> lease;
   // How long one of the store's members may take to answer before the next is tried.
   Seconds store_timeout = kDefaultStoreTimeout;
+  Credentials credentials;
 };
 
 class Membership;
@@ -57,6 +58,11 @@ class Membership {
   Store& store() const { return store_.keys(); }
   const std::string& address() const { return store_.address(); }
   const Member& self() const { return presence_.self(); }
+  const Credentials& credentials() const { return credentials_; }
+  // Empty if it is.
+  std::string WhyNotInContact() const {
+    return presence_.in_contact() ? "" : "the store does not answer";
+  }
   bool steady() const { return presence_.IsSteady(); }
   Clock::time_point leased_until() const { return presence_.leased_until(); }
 
@@ -66,6 +72,7 @@ class Membership {
                    Seconds longest = Waiter::kCheckInterval) const;
   std::shared_ptr<const Roster> Await(const std::function<bool(const Roster&)>& condition,
                                       Waiter& waiter, const Waiter::Subject& subject) const;
+  // Throws PermissionDenied if the master has a token, and this process has not the same.
   Settings AwaitSettings(Waiter& waiter) const;
 
   // See Presence::TryClaim().
@@ -84,6 +91,7 @@ class Membership {
  private:
   friend class Claim;
 
+  const Credentials credentials_;
   ClusterStore store_;
   RosterWatch roster_;
   Presence presence_;

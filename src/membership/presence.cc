@@ -152,7 +152,8 @@ void Presence::Refresh(Waiter& waiter) {
 
 void Presence::TakeNewLease(Waiter& waiter) {
   asked_ttl_ = WantedTtl();
-  const std::string key = fmt::format("{}{:016x}", keys::kMembers, self_.id);
+  const std::string key =
+      self_.role == roles::kAgent ? keys::Agent(self_.id) : keys::Member(self_.id);
   Lease granted;
   do {
     granted = store_->keys().GrantLease(asked_ttl_, waiter);
@@ -184,14 +185,20 @@ void Presence::RewriteSeats(Waiter& waiter) {
   }
 }
 
-void ForgetLaunch(Store& store, const std::string& launch, Waiter& waiter) {
+void ForgetMembers(Store& store, const std::function<bool(const Member&)>& has_ended,
+                   Waiter& waiter) {
   for (const Entry& tenure : store.List(keys::kTenures, waiter).entries) {
-    if (Decode<Member>(tenure).launch != launch) continue;
+    if (!has_ended(Decode<Member>(tenure))) continue;
     store.Commit(Vacate(tenure.key.substr(std::strlen(keys::kTenures)), tenure.modified), waiter);
   }
   for (const Entry& member : store.List(keys::kMembers, waiter).entries) {
-    if (Decode<Member>(member).launch == launch) store.RevokeLease(member.lease, waiter);
+    if (has_ended(Decode<Member>(member))) store.RevokeLease(member.lease, waiter);
   }
+}
+
+void ForgetLaunch(Store& store, const std::string& launch, Waiter& waiter) {
+  ForgetMembers(
+      store, [&](const Member& member) { return member.launch == launch; }, waiter);
 }
 
 }  // namespace gradwell

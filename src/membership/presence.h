@@ -75,7 +75,9 @@ class Presence {
   std::optional<Worker> worker_;
 };
 
-// Frees at once all that a process held, given proof that it has ended.
+// Both free at once all that processes held, given proof that they have ended.
+void ForgetMembers(Store& store, const std::function<bool(const Member&)>& has_ended,
+                   Waiter& waiter);
 void ForgetLaunch(Store& store, const std::string& launch, Waiter& waiter);
 
 }  // namespace gradwell

@@ -4,10 +4,9 @@
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
-#include <array>
 #include <climits>
-#include <cstdlib>
 
+#include "base/environment.h"
 #include "base/fail.h"
 #include "base/random.h"
 
@@ -16,8 +15,8 @@ namespace gradwell {
 using Json = nlohmann::json;
 
 // These member names are keys in the store: keep them. A missing one takes its default.
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Member, role, address, host, pid, launch, id,
-                                                incarnation, lanes)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(AgentIdentity, id, pid, address, http, machine)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Machine, id, cores, memory_bytes)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(CheckpointSettings, directory, every_seconds, keep,
                                                 owner)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Settings, servers, shards, replicas, lease_seconds,
@@ -29,6 +28,36 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(CheckpointRecord, latest, latest
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ModelNotes, metadata, omitted)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ProcessName, host, pid)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(QueueRecord::GivenUp, ordinal, account)
+
+void to_json(Json& json, const Member& member) {
+  json = {{"role", member.role},
+          {"address", member.address},
+          {"host", member.host},
+          {"pid", member.pid},
+          {"launch", member.launch},
+          {"id", member.id},
+          {"incarnation", member.incarnation},
+          {"lanes", member.lanes}};
+  if (!member.http.empty()) json.update({{"http", member.http}, {"signature", member.signature}});
+  if (member.agent) json["agent"] = *member.agent;
+  if (member.role == roles::kAgent) json["machine"] = member.machine;
+}
+
+void from_json(const Json& json, Member& member) {
+  const auto read = [&](const char* name, auto& field) { field = json.value(name, field); };
+  read("role", member.role);
+  read("address", member.address);
+  read("host", member.host);
+  read("pid", member.pid);
+  read("launch", member.launch);
+  read("id", member.id);
+  read("incarnation", member.incarnation);
+  read("lanes", member.lanes);
+  read("http", member.http);
+  read("signature", member.signature);
+  if (json.contains("agent")) read("agent", member.agent.emplace());
+  read("machine", member.machine);
+}
 
 void to_json(Json& json, const DatasetRecord& record) {
   json = {{"id", record.id}, {"tasks", record.tasks}, {"passes", record.passes}};
@@ -96,15 +125,18 @@ template DatasetRecord Decode(const Entry&);
 template QueueRecord Decode(const Entry&);
 
 Member Member::Self(std::string role, std::string address) {
-  std::array<char, HOST_NAME_MAX + 1> host{};
-  gethostname(host.data(), HOST_NAME_MAX);
-  const char* launch = secure_getenv(kLaunchVariable);
+  // In a container, the host name does not say which processes would fail together.
+  const std::string host = Variable("GRADWELL_HOST");
   return {.role = std::move(role),
           .address = std::move(address),
-          .host = host.data(),
+          .host = host.empty() ? HostName() : host,
           .pid = getpid(),
-          .launch = launch != nullptr ? launch : "",
+          .launch = Variable(kLaunchVariable),
           .id = UniqueNumber()};
+}
+
+std::string Member::SignatureBy(const Token& token) const {
+  return token.Sign(fmt::format("member {} {} {} {}", role, id, address, http));
 }
 
 std::string ProcessName::Describe() const { return fmt::format("pid {} on {}", pid, host); }

@@ -5,6 +5,7 @@
 #include <chrono>
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <set>
 #include <string>
 #include <vector>
@@ -12,6 +13,7 @@
 #include "base/ids.h"
 #include "base/pacing.h"
 #include "base/round_grid.h"
+#include "net/token.h"
 #include "param/sharding.h"
 #include "store/store.h"
 
@@ -31,6 +33,7 @@ constexpr const char* kServer = "server";
 constexpr const char* kMaster = "master";
 constexpr const char* kTrainer = "trainer";
 constexpr const char* kLauncher = "launcher";
+constexpr const char* kAgent = "agent";
 constexpr const char* kGuest = "guest";  // A launcher that uses servers that it did not start.
 }  // namespace roles
 
@@ -44,6 +47,22 @@ struct ProcessName {
   bool operator==(const ProcessName&) const = default;
 };
 
+// One life of an agent.
+struct AgentIdentity {
+  uint64_t id = 0;
+  int32_t pid = 0;
+  std::string address;  // Of its HTTP port.
+  std::string http;     // The same as a URL.
+  uint64_t machine = 0;
+};
+
+// The machine that an agent speaks for.
+struct Machine {
+  uint64_t id = 0;  // Of the agent's directory, so an agent that is restarted has it too.
+  uint32_t cores = 0;
+  uint64_t memory_bytes = 0;
+};
+
 // All that there is to know of one process, in one value, so that nobody sees half of it.
 struct Member {
   std::string role;
@@ -55,11 +74,20 @@ struct Member {
   // For a server.
   Incarnation incarnation{};
   uint32_t lanes = 0;
+  std::string http;                    // The URL of a daemon's HTTP port.
+  std::string signature;               // Of a daemon that has a token.
+  std::optional<AgentIdentity> agent;  // That started it.
+  Machine machine;                     // For an agent.
 
   // This process, with a new id.
   static Member Self(std::string role, std::string address = {});
 
   std::string Describe() const { return ProcessName{host, pid}.Describe(); }
+  AgentIdentity AsAgent() const { return {id, pid, address, http, machine.id}; }
+
+  // The signature covers where it listens, so that nobody is led to send the token elsewhere.
+  std::string SignatureBy(const Token& token) const;
+  bool IsSignedBy(const Token& token) const { return IsSameSecret(signature, SignatureBy(token)); }
 };
 
 struct CheckpointSettings {

@@ -5,15 +5,13 @@
 #include <set>
 
 #include "base/fail.h"
-#include "base/log.h"
 #include "membership/keys.h"
 
 namespace gradwell {
 
-Roster Roster::From(const std::map<std::string, Entry>& entries, Revision revision,
-                    const Roster* before) {
-  Roster roster = {revision};
-  for (const auto& [key, entry] : entries) {
+Roster Roster::From(const Mirror& mirror, const Roster* before) {
+  Roster roster = {mirror.revision()};
+  for (const auto& [key, entry] : mirror.entries()) {
     if (key == keys::kSettings) {
       roster.settings = Decode<Settings>(entry);
     } else if (key == keys::kPlacement) {
@@ -130,42 +128,6 @@ std::string Roster::FinalLoss() const {
       "every copy of shard {} is lost, and the cluster has no --checkpoint-dir (start it again; in "
       "etcd, under a new name)",
       Number(*lost));
-}
-
-RosterWatch::RosterWatch(Store& store, Waiter& waiter) : mirror_(store, keys::kRoster) {
-  Update(waiter);
-  worker_.emplace([this](const StopSignal& stop) { Follow(stop); });
-}
-
-std::shared_ptr<const Roster> RosterWatch::latest() const {
-  const std::lock_guard lock(mutex_);
-  return latest_;
-}
-
-void RosterWatch::WaitPast(const Roster& seen, Seconds longest) const {
-  std::unique_lock lock(mutex_);
-  changed_.wait_for(lock, longest, [&] { return latest_.get() != &seen; });
-}
-
-void RosterWatch::Update(Waiter& waiter) {
-  mirror_.Update(waiter);
-  auto roster = std::make_shared<const Roster>(
-      Roster::From(mirror_.entries(), mirror_.revision(), latest().get()));
-  const std::lock_guard lock(mutex_);
-  latest_ = std::move(roster);
-  changed_.notify_all();
-}
-
-void RosterWatch::Follow(const StopSignal& stop) {
-  for (;;) {
-    Waiter waiter = Waiter(std::nullopt, stop).Silent();
-    try {
-      Update(waiter);
-    } catch (const std::exception& error) {
-      Log(LogLevel::kWarning, "cannot follow the cluster's members: {}", error.what());
-      waiter.Pause(Seconds(1), {});
-    }
-  }
 }
 
 }  // namespace gradwell

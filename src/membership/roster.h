@@ -1,16 +1,13 @@
 #pragma once
 
-#include <condition_variable>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <string>
 
-#include "base/worker.h"
 #include "membership/records.h"
 #include "shard/placement.h"
-#include "store/mirror.h"
+#include "store/followed.h"
 
 namespace gradwell {
 
@@ -37,8 +34,7 @@ struct Roster {
   std::map<std::string, Seat> seats;
 
   // It shares the placement of the one `before`, if that is unchanged.
-  static Roster From(const std::map<std::string, Entry>& entries, Revision revision,
-                     const Roster* before = nullptr);
+  static Roster From(const Mirror& mirror, const Roster* before = nullptr);
 
   const Seat& seat(const std::string& name) const;
   const std::optional<Member>& master() const;
@@ -58,26 +54,6 @@ struct Roster {
   std::string FinalLoss() const;
 };
 
-// Follows the roster on a thread of its own. Thread-safe.
-class RosterWatch {
- public:
-  // Waits for the first roster.
-  RosterWatch(Store& store, Waiter& waiter);
-
-  // While the store is down, the last that was seen.
-  std::shared_ptr<const Roster> latest() const;
-  // Returns once `seen` is not the latest, or after `longest`.
-  void WaitPast(const Roster& seen, Seconds longest) const;
-
- private:
-  void Update(Waiter& waiter);
-  void Follow(const StopSignal& stop);
-
-  Mirror mirror_;
-  mutable std::mutex mutex_;
-  mutable std::condition_variable changed_;
-  std::shared_ptr<const Roster> latest_;
-  std::optional<Worker> worker_;
-};
+using RosterWatch = Followed<Roster>;
 
 }  // namespace gradwell

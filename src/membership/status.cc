@@ -12,7 +12,7 @@ namespace {
 Roster ReadRoster(Store& store, Waiter& waiter) {
   Mirror mirror(store, keys::kRoster);
   mirror.Update(waiter);
-  return Roster::From(mirror.entries(), mirror.revision());
+  return Roster::From(mirror);
 }
 
 std::vector<ClusterStatus::Server> ServersOf(const Roster& roster) {
@@ -59,6 +59,8 @@ ClusterStatus ReadStatus(Store& store, Waiter& waiter) {
                           .restore_error = roster.RestoreError(),
                           .loss = roster.FinalLoss(),
                           .problems = roster.Problems()};
+  for (const Entry& entry : store.List(keys::kAgents, waiter).entries)
+    status.agents.push_back(Decode<Member>(entry));
   for (const Entry& entry : members.entries) {
     const auto member = Decode<Member>(entry);
     const bool seated =

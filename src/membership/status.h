@@ -28,6 +28,7 @@ struct ClusterStatus {
   std::vector<Server> servers;
   std::vector<Member> spares;
   std::vector<Member> trainers;
+  std::vector<Member> agents;
   std::vector<DatasetStatus> datasets;
 
   CheckpointRecord checkpoints;

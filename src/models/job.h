@@ -37,7 +37,7 @@ struct Recipe {
 };
 
 // All that a trainer process is told, beside the dataset.
-struct Job {
+struct TrainingJob {
   Schema schema;
   Recipe recipe;
 

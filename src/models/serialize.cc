@@ -49,7 +49,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Schema, model, rank, objective, classes, posi
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Holdout, fraction, seed)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Recipe, passes, batch_size, lr, factor_std, weight_l2, factor_l2)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Job, schema, recipe, holdout, seed)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TrainingJob, schema, recipe, holdout, seed)
 
 namespace {
 
@@ -81,11 +81,11 @@ Schema SchemaFromJson(std::string_view text) {
   }
 }
 
-std::string EncodeJob(const Job& job) { return Json(job).dump(); }
+std::string EncodeJob(const TrainingJob& job) { return Json(job).dump(); }
 
-Job DecodeJob(std::string_view bytes) {
+TrainingJob DecodeJob(std::string_view bytes) {
   try {
-    return Json::parse(bytes).get<Job>();
+    return Json::parse(bytes).get<TrainingJob>();
   } catch (const Json::exception&) {
     Fail("standard input does not hold a job: only `gradwell train` runs this command");
   }

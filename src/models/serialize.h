@@ -17,7 +17,7 @@ Schema SchemaFromJson(std::string_view text);
 
 // For passing to trainers. Checkpoints hold a hash of it, so it must stay the same for the same
 // job.
-std::string EncodeJob(const Job& job);
-Job DecodeJob(std::string_view bytes);
+std::string EncodeJob(const TrainingJob& job);
+TrainingJob DecodeJob(std::string_view bytes);
 
 }  // namespace gradwell

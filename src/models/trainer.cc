@@ -18,7 +18,7 @@ namespace {
 // one round trip.
 class Learner {
  public:
-  Learner(const Client& client, const Job& job, const ReportBatch& report)
+  Learner(const Client& client, const TrainingJob& job, const ReportBatch& report)
       : client_(&client),
         job_(&job),
         report_(&report),
@@ -100,7 +100,7 @@ class Learner {
   }
 
   const Client* client_;
-  const Job* job_;
+  const TrainingJob* job_;
   const ReportBatch* report_;
   LiveModel model_;
   Scorer scorer_;
@@ -117,7 +117,7 @@ class Learner {
 
 }  // namespace
 
-void LiveModel::Create(const Client& client, const Job& job, std::span<const float> bias,
+void LiveModel::Create(const Client& client, const TrainingJob& job, std::span<const float> bias,
                        uint64_t steps, const ModelFile* init) {
   // The accumulator's start keeps a first, tiny gradient from taking a whole step.
   const Adagrad adagrad = {.lr = {{0, job.recipe.lr}, {steps, 0}}, .initial_accumulator_value = 1};
@@ -142,7 +142,7 @@ LiveModel LiveModel::Open(const Client& client, const Schema& schema) {
   return model;
 }
 
-std::shared_ptr<const StoredDataset> OpenJobDataset(const Client& client, const Job& job,
+std::shared_ptr<const StoredDataset> OpenJobDataset(const Client& client, const TrainingJob& job,
                                                     const std::vector<Layout>& files,
                                                     const Pacing& pacing) {
   ClientCore& core = *ClientCore::Of(client);
@@ -168,7 +168,7 @@ std::shared_ptr<const StoredDataset> OpenJobDataset(const Client& client, const 
   return dataset;
 }
 
-void RunTrainer(const Client& client, const Job& job, const ReportBatch& report) {
+void RunTrainer(const Client& client, const TrainingJob& job, const ReportBatch& report) {
   ClientCore& core = *ClientCore::Of(client);
   Waiter waiter = core.NewWaiter();
   const std::shared_ptr<const StoredDataset> stored =

@@ -16,7 +16,7 @@ namespace gradwell {
 // A built-in model's parameters in a cluster.
 struct LiveModel {
   // Within Client::Initialize(). The rate falls to zero over the steps. `init` may be null.
-  static void Create(const Client& client, const Job& job, std::span<const float> bias,
+  static void Create(const Client& client, const TrainingJob& job, std::span<const float> bias,
                      uint64_t steps, const ModelFile* init);
   static LiveModel Open(const Client& client, const Schema& schema);
 
@@ -28,7 +28,7 @@ struct LiveModel {
 
 // Creates the job's dataset, or joins it, and has what is saved or exported be a model for
 // `predict`. Throws InvalidArgument if the cluster has another job's.
-std::shared_ptr<const StoredDataset> OpenJobDataset(const Client& client, const Job& job,
+std::shared_ptr<const StoredDataset> OpenJobDataset(const Client& client, const TrainingJob& job,
                                                     const std::vector<Layout>& files,
                                                     const Pacing& pacing);
 
@@ -36,6 +36,6 @@ std::shared_ptr<const StoredDataset> OpenJobDataset(const Client& client, const 
 using ReportBatch = std::function<void(size_t rows, double summed_loss)>;
 
 // Trains on the job's dataset until it ends. That and the model must exist.
-void RunTrainer(const Client& client, const Job& job, const ReportBatch& report);
+void RunTrainer(const Client& client, const TrainingJob& job, const ReportBatch& report);
 
 }  // namespace gradwell

@@ -1,5 +1,7 @@
 #include "net/address.h"
 
+#include <arpa/inet.h>
+
 #include <algorithm>
 
 #include "base/fail.h"
@@ -43,5 +45,13 @@ std::string Address::ToString() const {
   if (host.find(':') != std::string::npos) return fmt::format("[{}]:{}", host, port);
   return fmt::format("{}:{}", host, port);
 }
+
+bool IsLoopback(const std::string& host) {
+  in_addr parsed{};
+  return host == "::1" ||
+         (host.starts_with("127.") && inet_pton(AF_INET, host.c_str(), &parsed) == 1);
+}
+
+bool IsWildcard(std::string_view host) { return host == "0.0.0.0" || host == "::"; }
 
 }  // namespace gradwell

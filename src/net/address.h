@@ -20,4 +20,8 @@ struct Address {
   bool operator==(const Address&) const = default;
 };
 
+// Both take an address in digits, and are false for a name.
+bool IsLoopback(const std::string& host);
+bool IsWildcard(std::string_view host);
+
 }  // namespace gradwell

@@ -21,11 +21,13 @@ size_t FrameStream::BytesNeededForMessage() const {
   return wire::DecodeHeader(buffered_).head_bytes();
 }
 
-bool FrameStream::HasBufferedMessage() const { return buffered_.size() >= BytesNeededForMessage(); }
+bool FrameStream::HasBufferedMessage() const {
+  return buffered_.size() >= BytesNeededForMessage() || socket_.has_buffered_input();
+}
 
 bool FrameStream::HasInput() const {
   pollfd descriptor = {socket_.fd(), POLLIN, 0};
-  return !buffered_.empty() || poll(&descriptor, 1, 0) > 0;
+  return !buffered_.empty() || socket_.has_buffered_input() || poll(&descriptor, 1, 0) > 0;
 }
 
 // Moves what is buffered to the front of an inbox of at least this size.
@@ -41,7 +43,7 @@ void FrameStream::MakeRoom(size_t size) {
 }
 
 bool FrameStream::ReceiveMessage(wire::Message& message) {
-  while (!HasBufferedMessage()) {
+  while (buffered_.size() < BytesNeededForMessage()) {
     const size_t wanted = std::max(BytesNeededForMessage(), kReadAheadBytes);
     MakeRoom(wanted);
     const size_t got = socket_.ReceiveSome(inbox_.bytes().first(wanted).subspan(buffered_.size()));

@@ -19,7 +19,7 @@ class FrameStream {
   size_t payload_bytes() const { return payload_bytes_; }
   // `destinations` must be as large as what is left of the payload.
   bool ReceivePayload(wire::Pieces& destinations);
-  // Whether ReceiveMessage can succeed without the socket.
+  // Whether ReceiveMessage may succeed although the socket is not readable.
   bool HasBufferedMessage() const;
   // Whether the peer has sent anything that is not yet received, or has gone.
   bool HasInput() const;

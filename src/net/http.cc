@@ -1,13 +1,18 @@
 #include "net/http.h"
 
+#include <nlohmann/json.hpp>
+
 #include <algorithm>
 #include <array>
+#include <cctype>
+#include <charconv>
 #include <utility>
 
 #include <boost/beast/http/parser.hpp>
 #include <boost/beast/http/string_body.hpp>
 
 #include "base/fail.h"
+#include "base/parse.h"
 #include "wire/frame.h"
 
 namespace gradwell {
@@ -19,9 +24,9 @@ namespace http = boost::beast::http;
 // length is checked before any memory is reserved for it.
 template <bool kIsRequest>
 struct Incoming {
-  void Restart(uint64_t max_body_bytes) {
+  void Restart() {
     parser.emplace();
-    parser->body_limit(max_body_bytes);
+    parser->body_limit(UINT64_MAX);
   }
 
   // Parses what it has or else what the socket has. Returns false if there was nothing new.
@@ -46,32 +51,46 @@ struct Incoming {
   }
 
   std::string& body() { return parser->get().body(); }
+  bool IsLargerThan(uint64_t bytes) {
+    return std::max<uint64_t>(parser->content_length().value_or(0), body().size()) > bytes;
+  }
 
   std::optional<http::parser<kIsRequest, http::string_body>> parser;
   std::string unparsed;
 };
+
+std::string PercentDecoded(std::string_view text) {
+  std::string decoded;
+  for (size_t i = 0; i < text.size(); ++i) {
+    uint8_t byte = 0;
+    const char* digits = text.data() + i + 1;
+    const bool is_escape = text[i] == '%' && i + 2 < text.size() &&
+                           std::from_chars(digits, digits + 2, byte, 16).ptr == digits + 2;
+    decoded += is_escape ? static_cast<char>(byte) : text[i];
+    if (is_escape) i += 2;
+  }
+  return decoded;
+}
 
 }  // namespace
 
 struct HttpClient::Response : Incoming<false> {};
 struct HttpRequestReader::Partial : Incoming<true> {};
 
-HttpClient::HttpClient(const Address& address, Waiter& waiter, const Waiter::Subject& subject)
+HttpClient::HttpClient(const Address& address, Waiter& waiter, const Waiter::Subject& subject,
+                       const TlsContext* tls)
     : host_(address.ToString()),
-      socket_(Socket::Connect(address, waiter, subject)),
+      socket_(Socket::Connect(address, waiter, subject, tls)),
       response_(std::make_unique<Response>()) {}
 
 HttpClient::~HttpClient() = default;
 
-unsigned HttpClient::PostJson(std::string_view path, std::string_view headers,
-                              std::string_view body, Waiter& waiter,
-                              const Waiter::Subject& subject) {
-  // A stream has no total length, so ReadMore() limits what is held at once instead.
-  response_->Restart(UINT64_MAX);
-  const std::string head = fmt::format(
-      "POST {} HTTP/1.1\r\nHost: {}\r\nContent-Type: application/json\r\nContent-Length: "
-      "{}\r\n{}\r\n",
-      path, host_, body.size(), headers);
+unsigned HttpClient::Send(std::string_view method, std::string_view target,
+                          std::string_view headers, std::string_view body, Waiter& waiter,
+                          const Waiter::Subject& subject) {
+  response_->Restart();
+  const std::string head = fmt::format("{} {} HTTP/1.1\r\nHost: {}\r\nContent-Length: {}\r\n{}\r\n",
+                                       method, target, host_, body.size(), headers);
   wire::Pieces unsent;
   unsent.Add(AsBytes(head));
   unsent.Add(AsBytes(body));
@@ -110,33 +129,90 @@ bool HttpClient::CanBeReused() {
 void HttpClient::ReadMore(Waiter& waiter, const Waiter::Subject& subject) {
   if (!response_->Advance(socket_)) waiter.Poll(socket_.fd(), POLLIN, subject);
   if (!response_->parser->is_header_done()) return;
-  const uint64_t declared = response_->parser->content_length().value_or(0);
-  if (std::max<uint64_t>(declared, response_->body().size()) > kMaxHttpBodyBytes) {
+  // A stream has no total length, so this limits what is held at once.
+  if (response_->IsLargerThan(kMaxHttpBodyBytes)) {
     Fail<wire::ProtocolError>("its response is larger than {} MiB", kMaxHttpBodyBytes / kMiB);
   }
 }
 
-HttpRequestReader::HttpRequestReader(size_t max_body_bytes)
-    : max_body_bytes_(max_body_bytes), partial_(std::make_unique<Partial>()) {
-  partial_->Restart(max_body_bytes);
+std::string HttpRequest::header(const std::string& name) const {
+  const auto found = headers.find(name);
+  return found == headers.end() ? "" : found->second;
+}
+
+std::string HttpRequest::parameter(std::string_view name) const {
+  const std::string all = "&" + query + "&";
+  const std::string start = fmt::format("&{}=", name);
+  const size_t found = all.find(start);
+  if (found == std::string::npos) return {};
+  const size_t first = found + start.size();
+  return PercentDecoded(all.substr(first, all.find('&', first) - first));
+}
+
+HttpRequestReader::HttpRequestReader() : partial_(std::make_unique<Partial>()) {
+  partial_->Restart();
 }
 
 HttpRequestReader::~HttpRequestReader() = default;
 
-std::optional<HttpRequest> HttpRequestReader::Read(Socket& socket) {
-  while (!partial_->parser->is_done()) {
+std::optional<HttpRequest> HttpRequestReader::ReadHead(Socket& socket) {
+  while (!partial_->parser->is_header_done()) {
     if (!partial_->Advance(socket)) return std::nullopt;
   }
-  auto message = partial_->parser->release();
-  partial_->Restart(max_body_bytes_);
-  return HttpRequest{std::string(message.method_string()), std::string(message.target()),
-                     std::move(message.body())};
+  const auto& head = partial_->parser->get();
+  const std::string target(head.target());
+  const size_t mark = target.find('?');
+  HttpRequest request = {std::string(head.method_string()), target.substr(0, mark),
+                         mark == std::string::npos ? "" : target.substr(mark + 1)};
+  for (const auto& field : head) {
+    std::string& value = request.headers[LowerCase(std::string(field.name_string()))];
+    // One that is repeated then matches nothing that is checked for.
+    value += (value.empty() ? "" : ", ") + std::string(field.value());
+  }
+  return request;
+}
+
+std::optional<std::string> HttpRequestReader::ReadBody(Socket& socket, size_t max_bytes) {
+  for (;;) {
+    if (partial_->IsLargerThan(max_bytes) || partial_->unparsed.size() > kMiB)
+      Fail<BodyTooLarge>("the request is larger than the limit of {} bytes", max_bytes);
+    if (partial_->parser->is_done()) break;
+    if (!partial_->Advance(socket)) return std::nullopt;
+  }
+  std::string body = std::move(partial_->body());
+  partial_->Restart();
+  return body;
+}
+
+std::string BearerHeader(const Token& token) {
+  return token.empty() ? "" : fmt::format("Authorization: Bearer {}\r\n", token.text());
+}
+
+std::string PercentEncoded(std::string_view text) {
+  std::string encoded;
+  for (const unsigned char c : text) {
+    const bool is_plain = std::isalnum(c) != 0 || c == '-' || c == '.' || c == '_' || c == '~';
+    encoded += is_plain ? std::string(1, static_cast<char>(c)) : fmt::format("%{:02X}", c);
+  }
+  return encoded;
+}
+
+HttpResponse HttpResponse::Failure(unsigned status, std::string_view message) {
+  using Json = nlohmann::json;
+  return {status, Json{{"error", message}}.dump(-1, ' ', false, Json::error_handler_t::replace)};
+}
+
+std::string HttpResponse::Head() const {
+  return fmt::format(
+      "HTTP/1.1 {} {}\r\nContent-Type: {}\r\nContent-Length: {}\r\nX-Content-Type-Options: "
+      "nosniff\r\n{}\r\n",
+      status, std::string(http::obsolete_reason(http::int_to_status(status))), content_type,
+      body.size(), status == 401 ? "WWW-Authenticate: Bearer\r\n" : "");
 }
 
 std::string JsonResponse(unsigned status, std::string_view body) {
-  return fmt::format(
-      "HTTP/1.1 {} {}\r\nContent-Type: application/json\r\nContent-Length: {}\r\n\r\n{}", status,
-      std::string(http::obsolete_reason(http::int_to_status(status))), body.size(), body);
+  const HttpResponse response = {status, std::string(body)};
+  return response.Head() + response.body;
 }
 
 std::string JsonStreamStart() {

@@ -1,12 +1,14 @@
 // HTTP/1.1 over a Socket. Beast does the parsing, and is kept out of this header.
 #pragma once
 
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
 
 #include "net/socket.h"
+#include "net/token.h"
 
 namespace gradwell {
 
@@ -16,12 +18,13 @@ constexpr size_t kMaxHttpBodyBytes = 256 * kMiB;
 // Timeout, or wire::ProtocolError if the peer does not speak HTTP.
 class HttpClient {
  public:
-  HttpClient(const Address& address, Waiter& waiter, const Waiter::Subject& subject);
+  HttpClient(const Address& address, Waiter& waiter, const Waiter::Subject& subject,
+             const TlsContext* tls = nullptr);
   ~HttpClient();
 
   // `headers` are whole lines. Returns the status, once the response's headers have come.
-  unsigned PostJson(std::string_view path, std::string_view headers, std::string_view body,
-                    Waiter& waiter, const Waiter::Subject& subject);
+  unsigned Send(std::string_view method, std::string_view target, std::string_view headers,
+                std::string_view body, Waiter& waiter, const Waiter::Subject& subject);
   std::string ReadBody(Waiter& waiter, const Waiter::Subject& subject);
   // The next line of a body that is still being written. Its end counts as a disconnection.
   std::string ReadLine(Waiter& waiter, const Waiter::Subject& subject);
@@ -42,23 +45,54 @@ class HttpClient {
 struct HttpRequest {
   std::string method;
   std::string path;
+  std::string query;                           // What follows the path's "?".
+  std::map<std::string, std::string> headers;  // By their names in lower case.
   std::string body;
+
+  // Both are empty if there is none.
+  std::string header(const std::string& name) const;
+  std::string parameter(std::string_view name) const;
 };
 
-// Collects the requests of one connection.
+// A request's body is larger than its route allows.
+class BodyTooLarge : public Error {
+ public:
+  using Error::Error;
+};
+
+// Collects the requests of one connection. Both steps return nothing until the rest has arrived,
+// and throw Disconnected or wire::ProtocolError.
 class HttpRequestReader {
  public:
-  explicit HttpRequestReader(size_t max_body_bytes);
+  HttpRequestReader();
   ~HttpRequestReader();
 
-  // Returns nothing if the rest has not arrived. Throws Disconnected or wire::ProtocolError.
-  std::optional<HttpRequest> Read(Socket& socket);
+  // All but the body, so that nothing is kept for a request that is to be refused.
+  std::optional<HttpRequest> ReadHead(Socket& socket);
+  // Also throws BodyTooLarge.
+  std::optional<std::string> ReadBody(Socket& socket, size_t max_bytes);
 
  private:
   struct Partial;
 
-  size_t max_body_bytes_;
   std::unique_ptr<Partial> partial_;
+};
+
+// The header line that carries a token, or nothing for none.
+std::string BearerHeader(const Token& token);
+
+// The text with all but letters, digits and "-._~" written as %XX.
+std::string PercentEncoded(std::string_view text);
+
+struct HttpResponse {
+  unsigned status = 200;
+  std::string body;
+  std::string content_type = "application/json";
+
+  // {"error": MESSAGE}.
+  static HttpResponse Failure(unsigned status, std::string_view message);
+  // The status line and the headers.
+  std::string Head() const;
 };
 
 std::string JsonResponse(unsigned status, std::string_view body);

@@ -3,6 +3,7 @@
 #include <future>
 
 #include "base/log.h"
+#include "net/admission.h"
 
 namespace gradwell {
 namespace {
@@ -34,6 +35,7 @@ Task<> AwaitWritable(Loop& loop, int fd) {
 struct LaneLink::State {
   Address address;
   wire::Hello hello;
+  std::shared_ptr<const TlsContext> tls;
   Handlers handlers;
   std::weak_ptr<Duplex> connection;
   bool wanted = true;
@@ -43,8 +45,10 @@ struct LaneLink::State {
   }
 };
 
-LaneLink::LaneLink(Loop& loop, const Address& address, const wire::Hello& hello, Handlers handlers)
-    : state_(std::make_shared<State>(State{address, hello, std::move(handlers)})) {
+LaneLink::LaneLink(Loop& loop, const Address& address, const wire::Hello& hello,
+                   const Credentials& credentials, Handlers handlers)
+    : state_(std::make_shared<State>(State{address, hello, credentials.tls, std::move(handlers)})) {
+  state_->hello.set_pass(credentials.token.pass());
   Spawn(loop, address.ToString(), Keep(loop, state_));
 }
 
@@ -84,9 +88,14 @@ Task<> LaneLink::ConnectAndConverse(Loop& loop, State& state, Seconds& pause) {
   if (!state.wanted) co_return;
   const auto connection = std::make_shared<Duplex>(loop, FrameStream(std::move(*socket)));
   state.connection = connection;
+  if (state.tls) {
+    co_await FinishHandshake(connection->stream.socket().StartTls(*state.tls, state.address.host),
+                             connection->channel.readiness());
+  }
   wire::Welcome welcome;
   co_await connection->channel.Send(state.hello);
   co_await connection->channel.Receive(welcome);
+  if (!welcome.denial().empty()) throw PermissionDenied(welcome.denial());
   if (welcome.incarnation() != state.hello.incarnation())
     throw PortClosed("another server has its port");
   if (!welcome.refusal().empty()) throw Error(welcome.refusal());

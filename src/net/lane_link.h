@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "base/ids.h"
+#include "net/credentials.h"
 #include "net/serving.h"
 #include "wire/messages.pb.h"
 
@@ -36,7 +37,8 @@ class LaneLink {
   };
 
   // The hello names the incarnation and the lane. No handler runs after destruction.
-  LaneLink(Loop& loop, const Address& address, const wire::Hello& hello, Handlers handlers);
+  LaneLink(Loop& loop, const Address& address, const wire::Hello& hello,
+           const Credentials& credentials, Handlers handlers);
   LaneLink(const LaneLink&) = delete;
   LaneLink& operator=(const LaneLink&) = delete;
   ~LaneLink();

@@ -82,23 +82,40 @@ Socket::Socket(Descriptor fd) : fd_(std::move(fd)) {
   SetOption(fd_.get(), IPPROTO_TCP, TCP_USER_TIMEOUT, 30'000);
 }
 
-Socket Socket::Connect(const Address& address, Waiter& waiter, const Waiter::Subject& subject) {
-  for (Connector connector(address);;) {
+Socket Socket::Connect(const Address& address, Waiter& waiter, const Waiter::Subject& subject,
+                       const TlsContext* tls) {
+  std::optional<Socket> socket;
+  for (Connector connector(address); !socket; socket = connector.Finish())
     waiter.Poll(connector.StartNext(), POLLOUT, subject);
-    if (std::optional<Socket> socket = connector.Finish()) return std::move(*socket);
+  if (tls != nullptr) {
+    TlsSession& session = socket->StartTls(*tls, address.host);
+    while (const short events = session.Handshake()) waiter.Poll(socket->fd(), events, subject);
   }
+  return std::move(*socket);
+}
+
+TlsSession& Socket::StartTls(const TlsContext& context, const std::string& dialled_host) {
+  return *(tls_ = std::make_unique<TlsSession>(context, fd(), dialled_host));
 }
 
 bool Socket::Send(wire::Pieces& pieces) {
+  if (tls_) return tls_->Send(pieces);
   return Transfer(pieces, [&](msghdr* header) { return sendmsg(fd_.get(), header, MSG_NOSIGNAL); });
 }
 
 bool Socket::Receive(wire::Pieces& pieces) {
-  return Transfer(pieces, [&](msghdr* header) { return recvmsg(fd_.get(), header, 0); });
+  if (!tls_) return Transfer(pieces, [&](msghdr* header) { return recvmsg(fd_.get(), header, 0); });
+  while (!pieces.empty()) {
+    const iovec& piece = pieces.remaining().front();
+    const size_t size = tls_->ReceiveSome({static_cast<std::byte*>(piece.iov_base), piece.iov_len});
+    if (size == 0) return false;
+    pieces.Consume(size);
+  }
+  return true;
 }
 
 size_t Socket::ReceiveSome(MutableBytes out) {
-  return Moved(recv(fd_.get(), out.data(), out.size(), 0));
+  return tls_ ? tls_->ReceiveSome(out) : Moved(recv(fd_.get(), out.data(), out.size(), 0));
 }
 
 void Socket::Shutdown() { shutdown(fd_.get(), SHUT_RDWR); }
@@ -107,6 +124,8 @@ std::string Socket::PeerName() const {
   const std::optional<Address> peer = NameOf(fd(), getpeername);
   return peer ? peer->ToString() : "a peer that has gone";
 }
+
+std::string Socket::LocalHost() const { return NameOf(fd(), getsockname).value_or(Address()).host; }
 
 Connector::Connector(const Address& address) : next_(Resolve(address)) {}
 
@@ -156,10 +175,9 @@ Listener::Listener(const Address& address) : address_(address) {
   FailWithErrno(error, fmt::format("cannot listen on {}", address.ToString()));
 }
 
-bool Listener::is_wildcard() const {
-  const std::string host = NameOf(fd(), getsockname).value().host;
-  return host == "0.0.0.0" || host == "::";
-}
+bool Listener::is_wildcard() const { return IsWildcard(NameOf(fd(), getsockname).value().host); }
+
+bool Listener::is_loopback() const { return IsLoopback(NameOf(fd(), getsockname).value().host); }
 
 std::optional<Socket> Listener::Accept() {
   Descriptor fd(accept4(fd_.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));

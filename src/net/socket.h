@@ -1,4 +1,4 @@
-// Non-blocking TCP sockets.
+// Non-blocking TCP sockets, with or without TLS.
 #pragma once
 
 #include <memory>
@@ -7,6 +7,7 @@
 #include "base/descriptor.h"
 #include "gradwell/error.h"
 #include "net/address.h"
+#include "net/tls.h"
 #include "net/waiter.h"
 #include "wire/pieces.h"
 
@@ -26,12 +27,25 @@ class PortClosed : public Disconnected {
   using Disconnected::Disconnected;
 };
 
+// Under TLS, bytes came that are not the peer's next record.
+class Garbled : public Disconnected {
+ public:
+  using Disconnected::Disconnected;
+};
+
 class Socket {
  public:
   explicit Socket(Descriptor fd);
 
   // Tries each of the host's addresses once, and throws Disconnected if none answers.
-  static Socket Connect(const Address& address, Waiter& waiter, const Waiter::Subject& subject);
+  static Socket Connect(const Address& address, Waiter& waiter, const Waiter::Subject& subject,
+                        const TlsContext* tls = nullptr);
+
+  // Before any other use. The session's handshake is for the caller to finish.
+  TlsSession& StartTls(const TlsContext& context, const std::string& dialled_host);
+  bool has_tls() const { return tls_ != nullptr; }
+  // Whether a receive may get bytes although the descriptor is not readable.
+  bool has_buffered_input() const { return tls_ && tls_->has_buffered_input(); }
 
   // Each moves what it can without blocking, consumes that from `pieces`, and returns whether it
   // got to their end. Each throws Disconnected.
@@ -46,9 +60,12 @@ class Socket {
   int fd() const { return fd_.get(); }
   // For messages.
   std::string PeerName() const;
+  // The address of this end, in digits.
+  std::string LocalHost() const;
 
  private:
   Descriptor fd_;
+  std::unique_ptr<TlsSession> tls_;
 };
 
 // Tries each of a host's addresses in turn, and blocks only to resolve a name.
@@ -82,6 +99,7 @@ class Listener {
   const Address& address() const { return address_; }
   // Whether it listens on every address of the machine.
   bool is_wildcard() const;
+  bool is_loopback() const;
   int fd() const { return fd_.get(); }
 
  private:

@@ -46,7 +46,7 @@ void Lane::Follow(const Placement& placement) {
     hello.set_incarnation(Number(successor.server));
     hello.set_lane(successor.lane);
     links_.try_emplace(successor, loop_, Address::Parse(placement.Find(successor.server)->address),
-                       hello,
+                       hello, services_.credentials,
                        LaneLink::Handlers{[this, successor](Connection connection) {
                                             return ServeSuccessor(successor, std::move(connection));
                                           },

@@ -19,6 +19,7 @@ class Lane {
     std::function<void(Retired)> retire;
     Offload write;
     Offload load;
+    Credentials credentials;
   };
 
   Lane(uint32_t shard_count, Copy self, MemoryPool& pool, const ChainOptions& options,

@@ -8,8 +8,6 @@
 namespace gradwell {
 namespace {
 
-// Within the half minute that schedulers usually leave between SIGTERM and SIGKILL.
-constexpr Seconds kLongestHandover{25};
 // How long a spare or a replacement gets to appear, when no other server could take the shards.
 constexpr Seconds kLongestAlone{2};
 
@@ -138,12 +136,30 @@ void PassPlacementsOn(const Membership& membership, Server& server, const StopSi
 
 }  // namespace
 
+std::string WhyNotServing(const Membership& membership) {
+  if (std::string trouble = membership.WhyNotInContact(); !trouble.empty()) return trouble;
+  const std::shared_ptr<const Roster> roster = membership.roster();
+  const Member& self = membership.self();
+  if (!roster->settings) return "no master has started";
+  if (roster->seat(keys::LeavingSeat(self.id)).holder) return "it is handing its shards over";
+  if (!roster->IndexOf(self.incarnation))
+    return roster->CountServers() == roster->settings->servers ? "" : "it has no index yet";
+  if (roster->IsRestoring()) return "a checkpoint is being restored";
+  if (!roster->placement || roster->placement->Find(self.incarnation) == nullptr)
+    return "it has no shards yet";
+  for (const Chain& chain : roster->placement->chains) {
+    if (chain.joiner && chain.joiner->server == self.incarnation) return "it is copying shards";
+  }
+  return {};
+}
+
 void RunRegisteredServer(Membership& membership, Listener& listener, ServerOptions options,
                          const std::function<void()>& check_interrupt) {
   Waiter waiter(std::nullopt, check_interrupt);
   const Settings settings = membership.AwaitSettings(waiter);
   AwaitCheckpointDirectory(membership, waiter);
   options.shard_count = settings.shards;
+  options.credentials = membership.credentials();
   options.registered = {membership.self().incarnation, Seconds(settings.lease_seconds),
                         [&] { return membership.leased_until(); }};
   Server server(listener, options);

@@ -7,6 +7,12 @@
 
 namespace gradwell {
 
+// Within the half minute that schedulers usually leave between SIGTERM and SIGKILL.
+constexpr Seconds kLongestHandover{25};
+
+// Why a server should not count as ready. Empty for one whose copies are in sync, and for a spare.
+std::string WhyNotServing(const Membership& membership);
+
 // Claims the lowest free index of the cluster, and holds the shards that the master gives it. With
 // no index free it waits as a spare. If it loses its index, or the cluster shrinks, it hands its
 // shards over and is a spare again.

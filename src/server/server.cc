@@ -10,6 +10,7 @@
 #include "base/fail.h"
 #include "base/log.h"
 #include "base/random.h"
+#include "net/admission.h"
 #include "server/lane.h"
 #include "server/turns.h"
 
@@ -79,7 +80,8 @@ Server::Impl::Impl(Listener& listener, const ServerOptions& options)
       [this](Retired shards) { asio::post(undertaker_, [freed = std::move(shards)] {}); }, to_disk,
       [this, to_disk](std::function<void()> job) {
         asio::post(undertaker_, [to_disk, job = std::move(job)] { to_disk(job); });
-      }};
+      },
+      options.credentials};
   for (uint32_t lane = 0; lane < options.threads; ++lane) {
     lanes_.emplace_back(options.shard_count, Copy{incarnation_, lane}, pool_,
                         ChainOptions{registered.lease}, services);
@@ -108,12 +110,16 @@ Task<> Server::Impl::Greet(std::shared_ptr<Connection> connection) {
   wire::Hello hello;
   wire::Welcome welcome;
   {
-    asio::steady_timer deadline(front(), options_.handshake_timeout);
-    deadline.async_wait([weak = std::weak_ptr(connection)](boost::system::error_code cancelled) {
-      if (const auto silent = weak.lock(); silent && !cancelled) silent->stream.socket().Shutdown();
-    });
+    Socket& socket = connection->stream.socket();
+    const SocketDeadline deadline(front(), socket, options_.handshake_timeout);
     Channel channel(front(), connection->stream);
+    co_await AcceptTls(socket, channel.readiness(), options_.credentials);
     co_await channel.Receive(hello);
+    welcome.set_denial(DenialOf(socket, hello.pass(), options_.credentials));
+    if (!welcome.denial().empty()) {
+      co_await channel.Send(welcome);
+      throw PermissionDenied(welcome.denial());
+    }
     // Clients cannot crowd out the connections that their updates depend on.
     welcome.set_full(hello.peer() == wire::Hello::CLIENT &&
                      open_connections_ > options_.max_connections);

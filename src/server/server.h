@@ -8,7 +8,7 @@
 
 #include "base/ids.h"
 #include "base/memory_pool.h"
-#include "net/socket.h"
+#include "net/credentials.h"
 #include "param/sharding.h"
 #include "shard/placement.h"
 
@@ -32,7 +32,8 @@ struct ServerOptions {
   uint32_t threads = DefaultServerThreads();
   size_t memory_limit_bytes = MemoryPool::PhysicalMemoryBytes();
   size_t max_connections = 16384;
-  std::chrono::milliseconds handshake_timeout = std::chrono::seconds(10);
+  Seconds handshake_timeout = kHandshakeTimeout;
+  Credentials credentials;
 };
 
 // Serves shards on threads of its own, from construction until destruction.

@@ -6,27 +6,38 @@
 #include <vector>
 
 #include "base/clock.h"
-#include "net/address.h"
+#include "net/credentials.h"
 #include "store/store.h"
 
 namespace gradwell {
 
 // Where a cluster's keys are.
 struct StoreAddress {
+  enum class Kind { kEtcd, kEtcdWithTls, kEmbedded };
+
   std::vector<Address> endpoints;
   std::string root;  // Before every key, so that clusters can share an etcd.
+  Kind kind = Kind::kEtcd;
 
-  // Takes "etcd://host:2379,host2:2379/NAME", or "gradwell://host:port" for an embedded store.
-  // Throws InvalidArgument.
+  // Takes "etcd://host:2379,host2:2379/NAME", the same with "etcds://", or "gradwell://host:port"
+  // for an embedded store; or what JobClusterAddress() makes of one. Throws InvalidArgument.
   static StoreAddress Parse(std::string_view address);
   static bool HasScheme(std::string_view address);
+  static std::string OfEmbedded(const Address& address);
 };
+
+// Of the cluster in which a job of these agents runs. Its keys lie under theirs.
+std::string JobClusterAddress(std::string_view agents, uint64_t run);
+// The agents' address in such a one. Any other is returned as it is.
+std::string_view AgentsClusterAddress(std::string_view address);
 
 constexpr Seconds kDefaultStoreTimeout{3};
 
 // Connects when first used. An endpoint that has not answered within `request_timeout` is left for
-// the next. One that answers, but not as a store does, is an InvalidArgument that names it.
-std::unique_ptr<Store> ConnectToStore(StoreAddress address,
-                                      Seconds request_timeout = kDefaultStoreTimeout);
+// the next. One that answers, but not as a store does, is an InvalidArgument that names it,
+// and one that refuses the credentials is a PermissionDenied.
+std::unique_ptr<Store> ConnectToStore(const StoreAddress& address,
+                                      Seconds request_timeout = kDefaultStoreTimeout,
+                                      const Credentials& credentials = {});
 
 }  // namespace gradwell

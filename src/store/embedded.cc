@@ -3,7 +3,8 @@
 #include <array>
 #include <thread>
 
-#include "net/serving.h"
+#include "net/http_connection.h"
+#include "store/connect.h"
 #include "store/gateway_json.h"
 #include "store/gateway_service.h"
 
@@ -15,20 +16,14 @@ namespace {
 // The largest transaction, in base64, with room for its JSON.
 constexpr size_t kMaxRequestBytes = 2 * Transaction::kMaxBytes;
 
-Task<> SendText(Socket& socket, Readiness& readiness, std::string text) {
-  wire::Pieces unsent;
-  unsent.Add(AsBytes(text));
-  while (!socket.Send(unsent)) {
-    co_await readiness.Writable();
-  }
-}
-
 }  // namespace
 
 class EmbeddedStore::Impl {
  public:
-  Impl(const Address& listen, MemoryStore contents)
-      : store_(std::move(contents)), listener_(listen) {
+  Impl(const Address& listen, MemoryStore contents, Credentials credentials)
+      : store_(std::move(contents)), listener_(listen), credentials_(std::move(credentials)) {
+    credentials_.CheckListener(listener_);
+    if (!listener_.is_wildcard()) credentials_.hosts.push_back(listen.host);
     Spawn(loop_, "the store's listener", AcceptAll(loop_, listener_, [this](Socket socket) {
             const std::string peer = socket.PeerName();
             Spawn(loop_, peer, Serve(std::move(socket)));
@@ -41,37 +36,35 @@ class EmbeddedStore::Impl {
 
  private:
   Task<> Serve(Socket socket) {
-    const auto readiness = std::make_shared<Readiness>(loop_, socket.fd());
-    HttpRequestReader reader(kMaxRequestBytes);
+    HttpConnection connection(loop_, std::move(socket), credentials_,
+                              HttpConnection::Probes::kNone);
     for (;;) {
-      std::optional<HttpRequest> request;
-      while (!(request = reader.Read(socket))) {
-        co_await readiness->Readable();
-      }
-      if (request->path == gateway::kWatchPath) {
-        co_await ServeWatch(socket, readiness, gateway::ServedWatch(*request));
+      HttpRequest request = co_await connection.ReadHead();
+      co_await connection.ReadBody(request, kMaxRequestBytes);
+      if (request.path == gateway::kWatchPath) {
+        co_await ServeWatch(connection, gateway::ServedWatch(request));
         co_return;
       }
       std::string response;
-      Change([&] { response = gateway::Respond(store_, *request); });
-      co_await SendText(socket, *readiness, std::move(response));
+      Change([&] { response = gateway::Respond(store_, request); });
+      co_await connection.Send(std::move(response));
     }
   }
 
   // A watcher that reads slowly holds one line here, and the rest waits in the bounded history.
-  Task<> ServeWatch(Socket& socket, std::shared_ptr<Readiness> readiness,
-                    gateway::ServedWatch watch) {
-    watchers_.Add(readiness);
-    co_await SendText(socket, *readiness,
-                      JsonStreamStart() + JsonStreamLine(gateway::ServedWatch::Created(store_)));
+  Task<> ServeWatch(HttpConnection& connection, gateway::ServedWatch watch) {
+    watchers_.Add(connection.readiness());
+    co_await connection.Send(JsonStreamStart(),
+                             JsonStreamLine(gateway::ServedWatch::Created(store_)));
     while (!watch.ended()) {
       if (const std::string news = watch.News(store_); !news.empty()) {
-        co_await SendText(socket, *readiness, JsonStreamLine(news));
+        co_await connection.Send(JsonStreamLine(news));
         continue;
       }
-      co_await readiness->Readable();
+      co_await connection.readiness()->Readable();
       std::array<std::byte, 1> unexpected{};
-      if (socket.ReceiveSome(unexpected) != 0) co_return;  // Or throws, once the watcher has left.
+      // Or throws, once the watcher has left.
+      if (connection.socket().ReceiveSome(unexpected) != 0) co_return;
     }
   }
 
@@ -91,17 +84,21 @@ class EmbeddedStore::Impl {
 
   MemoryStore store_;
   Listener listener_;
+  Credentials credentials_;
   Sleepers watchers_;
   Loop loop_{1};
   asio::steady_timer expiry_timer_{loop_};
   std::jthread thread_;
 };
 
-EmbeddedStore::EmbeddedStore(const Address& listen, MemoryStore contents)
-    : impl_(std::make_unique<Impl>(listen, std::move(contents))) {}
+EmbeddedStore::EmbeddedStore(const Address& listen, MemoryStore contents, Credentials credentials)
+    : impl_(std::make_unique<Impl>(listen, std::move(contents), std::move(credentials))) {}
 
 EmbeddedStore::~EmbeddedStore() = default;
 
-std::string EmbeddedStore::address() const { return "gradwell://" + impl_->address().ToString(); }
+std::string EmbeddedStore::address(const std::string& host) const {
+  const Address& own = impl_->address();
+  return StoreAddress::OfEmbedded(host.empty() ? own : Address{host, own.port});
+}
 
 }  // namespace gradwell

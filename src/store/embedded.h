@@ -3,7 +3,7 @@
 #include <memory>
 #include <string>
 
-#include "net/address.h"
+#include "net/credentials.h"
 #include "store/memory_store.h"
 
 namespace gradwell {
@@ -13,12 +13,13 @@ namespace gradwell {
 // way of handling failures. Its contents end with it.
 class EmbeddedStore {
  public:
+  // Throws InvalidArgument if the credentials do not allow listening there.
   explicit EmbeddedStore(const Address& listen = {"127.0.0.1", 0},
-                         MemoryStore contents = MemoryStore());
+                         MemoryStore contents = MemoryStore(), Credentials credentials = {});
   ~EmbeddedStore();
 
-  // "gradwell://host:port".
-  std::string address() const;
+  // "gradwell://host:port", with the host that it listens on unless another is given.
+  std::string address(const std::string& host = {}) const;
 
  private:
   class Impl;

@@ -10,6 +10,13 @@ namespace {
 // stay silent for ever.
 constexpr std::string_view kRequireLeader = "Grpc-Metadata-hasleader: true\r\n";
 
+// A login lasts minutes, and ends with any change to etcd's users. The request was not applied.
+bool NeedsLogin(const Refused& refused) {
+  const std::string_view message = refused.what();
+  return refused.code() == Code::kUnauthenticated || message.ends_with("auth store is old") ||
+         message.ends_with("user name is empty");
+}
+
 bool MayPass(const Failure& failure) {
   switch (failure.code) {
     case Code::kCancelled:
@@ -24,6 +31,27 @@ bool MayPass(const Failure& failure) {
 }
 
 }  // namespace
+
+Endpoints::Endpoints(const StoreAddress& address, Seconds request_timeout,
+                     const Credentials& credentials)
+    : addresses_(address.endpoints), request_timeout_(request_timeout) {
+  const Credentials::Etcd& etcd = credentials.etcd;
+  if (address.kind == StoreAddress::Kind::kEmbedded) {
+    tls_ = credentials.tls;
+    authorization_ = BearerHeader(credentials.token);
+    return;
+  }
+  if (address.kind == StoreAddress::Kind::kEtcdWithTls) {
+    tls_ = std::make_shared<const TlsContext>(etcd.tls);
+  } else if (!etcd.tls.authority.empty() || !etcd.tls.certificate.empty()) {
+    Fail("etcd's certificates are given, but etcd:// has no TLS (write etcds://)");
+  }
+  if (etcd.user.empty()) {
+    authorization_.emplace();
+  } else {
+    login_ = Json{{"name", etcd.user}, {"password", etcd.password}};
+  }
+}
 
 void Endpoints::Retry(Waiter& waiter, const Try& action) {
   size_t endpoint = current_;
@@ -75,15 +103,64 @@ Endpoints::Line Endpoints::Connect(size_t endpoint, Waiter& attempt,
     idle_.pop_back();
     if (line.endpoint == endpoint && line.http->CanBeReused()) return line;
   }
-  return {std::make_unique<HttpClient>(addresses_[endpoint], attempt, subject), endpoint};
+  return {std::make_unique<HttpClient>(addresses_[endpoint], attempt, subject, tls_.get()),
+          endpoint};
 }
 
-void Post(HttpClient& http, const char* path, const Json& request, Waiter& waiter,
-          const Waiter::Subject& subject) {
-  const unsigned status = http.PostJson(path, kRequireLeader, request.dump(), waiter, subject);
+void Endpoints::Post(Line& line, const char* path, const Json& request, Waiter& waiter,
+                     const Waiter::Subject& subject) {
+  for (bool is_fresh = false;;) {
+    std::unique_lock lock(mutex_);
+    const std::optional<std::string> authorization = authorization_;
+    lock.unlock();
+    try {
+      if (authorization) return PostWith(*authorization, line, path, request, waiter, subject);
+      LogIn(line, waiter, subject);
+      is_fresh = true;
+    } catch (const Refused& refused) {
+      if (login_ && NeedsLogin(refused)) {
+        ForgetLogin();
+        if (is_fresh) throw Disconnected(refused.what());
+      } else if (NeedsLogin(refused) || refused.code() == Code::kPermissionDenied ||
+                 !authorization) {
+        Fail<PermissionDenied>("{} (check --etcd-user, its password, and its role)",
+                               refused.what());
+      } else {
+        throw;
+      }
+    }
+  }
+}
+
+void Endpoints::ForgetLogin() {
+  const std::lock_guard lock(mutex_);
+  if (login_) authorization_.reset();
+}
+
+void Endpoints::LogIn(Line& line, Waiter& waiter, const Waiter::Subject& subject) {
+  PostWith("", line, kLoginPath, login_.value(), waiter, subject);
+  const Json reply = ParseReply(line.http->ReadBody(waiter, subject));
+  const std::lock_guard lock(mutex_);
+  authorization_ = fmt::format("Authorization: {}\r\n", reply.at("token").get<std::string>());
+}
+
+void Endpoints::PostWith(std::string_view authorization, Line& line, const char* path,
+                         const Json& request, Waiter& waiter,
+                         const Waiter::Subject& subject) const {
+  const std::string headers =
+      fmt::format("Content-Type: application/json\r\n{}{}", kRequireLeader, authorization);
+  const unsigned status = line.http->Send("POST", path, headers, request.dump(), waiter, subject);
   if (status == 200) return;
-  const std::string body = http.ReadBody(waiter, subject);
-  if (Json::accept(body)) ParseReply(body);
+  const std::string body = line.http->ReadBody(waiter, subject);
+  const Json reply = Json::accept(body) ? ParseReply(body) : Json();
+  if ((status == 401 || status == 403) && reply.contains("error")) {
+    Fail<PermissionDenied>("the store at {} refused this process: {}",
+                           addresses_[line.endpoint].ToString(), reply.value("error", ""));
+  }
+  if (body.starts_with("CommonName")) {
+    Fail<PermissionDenied>(
+        "an etcd that has users takes only a client certificate with no common name (CN)");
+  }
   // A load balancer in front of the members says this in its own words.
   if (status >= 502 && status <= 504) Fail<Disconnected>("HTTP status {}", status);
   Fail<wire::ProtocolError>("it answers {} with HTTP status {}", path, status);

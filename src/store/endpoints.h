@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "net/http.h"
+#include "store/connect.h"
 #include "store/gateway_json.h"
 
 namespace gradwell::gateway {
@@ -34,11 +35,15 @@ class Endpoints {
   // One try at something. It may throw Disconnected or Timeout to have the next member tried.
   using Try = std::function<void(Line& line, Waiter& attempt, const Waiter::Subject& subject)>;
 
-  Endpoints(std::vector<Address> addresses, Seconds request_timeout)
-      : addresses_(std::move(addresses)), request_timeout_(request_timeout) {}
+  Endpoints(const StoreAddress& address, Seconds request_timeout, const Credentials& credentials);
 
   // Runs `action` on a connection until it succeeds. A connection that it leaves idle is kept.
   void Retry(Waiter& waiter, const Try& action);
+  // Sends a request, and leaves the response's body unread unless it is a failure.
+  void Post(Line& line, const char* path, const Json& request, Waiter& waiter,
+            const Waiter::Subject& subject);
+  // The next request then logs in again.
+  void ForgetLogin();
 
   // Throws InvalidArgument, naming the member, if `read` finds that its answer is not a store's.
   void Interpret(size_t endpoint, const std::function<void()>& read) const;
@@ -47,16 +52,19 @@ class Endpoints {
  private:
   Line Connect(size_t endpoint, Waiter& attempt, const Waiter::Subject& subject);
 
+  void LogIn(Line& line, Waiter& waiter, const Waiter::Subject& subject);
+  void PostWith(std::string_view authorization, Line& line, const char* path, const Json& request,
+                Waiter& waiter, const Waiter::Subject& subject) const;
+
   const std::vector<Address> addresses_;
   const Seconds request_timeout_;
+  std::shared_ptr<const TlsContext> tls_;
+  std::optional<Json> login_;  // The request, for an etcd that has users.
   std::atomic<size_t> current_ = 0;
   std::mutex mutex_;
   std::vector<Line> idle_;
+  std::optional<std::string> authorization_;  // A header line, unless a login is due.
 };
-
-// Sends a request, and leaves the response's body unread unless it is a failure.
-void Post(HttpClient& http, const char* path, const Json& request, Waiter& waiter,
-          const Waiter::Subject& subject);
 
 // Throws Disconnected if the text reports a failure that may pass, and Refused for any other.
 Json ParseReply(const std::string& text);

@@ -47,19 +47,19 @@ class GatewayWatch : public Watch {
   void Open(Waiter& waiter, std::vector<Event>& events) {
     Json request = gateway::WriteRange(range_, root_);
     request["start_revision"] = WriteNumber(next_);
-    endpoints_->Retry(waiter,
-                      [&](Endpoints::Line& line, Waiter& attempt, const Waiter::Subject& subject) {
-                        gateway::Post(*line.http, gateway::kWatchPath,
-                                      {{"create_request", request}}, attempt, subject);
-                        Take(line.http->ReadLine(attempt, subject), events);
-                        line_ = std::move(line);
-                      });
+    endpoints_->Retry(waiter, [&](Endpoints::Line& line, Waiter& attempt,
+                                  const Waiter::Subject& subject) {
+      endpoints_->Post(line, gateway::kWatchPath, {{"create_request", request}}, attempt, subject);
+      Take(line.http->ReadLine(attempt, subject), events);
+      line_ = std::move(line);
+    });
   }
 
   void Take(const std::string& text, std::vector<Event>& events) {
     const Json result = gateway::ParseReply(text).at("result");
     compacted_ = ReadNumber(result, "compact_revision") != 0;
     if (!compacted_ && result.value("canceled", false)) {
+      endpoints_->ForgetLogin();  // That is how etcd answers one that has run out.
       throw Disconnected(result.value("cancel_reason", "it cancelled the watch"));
     }
     for (const Json& event : ReadArray(result, "events"))
@@ -77,8 +77,8 @@ class GatewayWatch : public Watch {
 
 class GatewayStore : public Store {
  public:
-  GatewayStore(StoreAddress address, Seconds request_timeout)
-      : root_(std::move(address.root)), endpoints_(std::move(address.endpoints), request_timeout) {}
+  GatewayStore(const StoreAddress& address, Seconds request_timeout, const Credentials& credentials)
+      : root_(address.root), endpoints_(address, request_timeout, credentials) {}
 
   std::optional<Entry> Get(const std::string& key, Waiter& waiter) override {
     Listing listing = ReadRange(KeyRange::Only(key), waiter);
@@ -148,7 +148,7 @@ class GatewayStore : public Store {
            const std::function<void(const Json&)>& read) {
     endpoints_.Retry(waiter,
                      [&](Endpoints::Line& line, Waiter& attempt, const Waiter::Subject& subject) {
-                       gateway::Post(*line.http, path, request, attempt, subject);
+                       endpoints_.Post(line, path, request, attempt, subject);
                        // A renewal's answer is a stream of one line, to which etcd may add another
                        // as it ends it.
                        const std::string body = line.http->ReadBody(attempt, subject);
@@ -165,7 +165,7 @@ class GatewayStore : public Store {
       return CommitResult{Outcome::kUnknown};
     };
     try {
-      gateway::Post(*line.http, gateway::kTransactionPath, request, attempt, subject);
+      endpoints_.Post(line, gateway::kTransactionPath, request, attempt, subject);
       const Json reply = gateway::ParseReply(line.http->ReadBody(attempt, subject));
       return {reply.value("succeeded", false) ? Outcome::kApplied : Outcome::kGuardFailed,
               gateway::ReadRevision(reply)};
@@ -202,8 +202,9 @@ class GatewayStore : public Store {
 
 }  // namespace
 
-std::unique_ptr<Store> ConnectToStore(StoreAddress address, Seconds request_timeout) {
-  return std::make_unique<GatewayStore>(std::move(address), request_timeout);
+std::unique_ptr<Store> ConnectToStore(const StoreAddress& address, Seconds request_timeout,
+                                      const Credentials& credentials) {
+  return std::make_unique<GatewayStore>(address, request_timeout, credentials);
 }
 
 }  // namespace gradwell

@@ -134,7 +134,7 @@ def test_a_port_that_is_asked_for_and_taken_is_named(gradwell, embedded, command
     assert taken in gradwell.run("run", "--listen", taken, "--", "true", status=1).stderr
 
 
-def test_a_daemon_advertises_the_address_that_reaches_the_store(gradwell):
+def test_a_daemon_advertises_the_address_that_reaches_the_store(gradwell, token):
     unshare = ["unshare", "--map-root-user", "--net"]
     cards = "ip link add name card1 type veth peer name card2"
     if not shutil.which("ip") or subprocess.run([*unshare, *cards.split()]).returncode != 0:

@@ -163,11 +163,10 @@ TEST(NotAStoreTest, TheEmbeddedStoreRefusesBadRequestsAndCarriesOn) {
            {"/v3/kv/range", R"({"key": "!"})"},
            {"/v3/kv/txn", R"({"success": [7]})"},
            {"/v3/lease/grant", R"({"TTL": "9000000000000000000"})"}}) {
-    EXPECT_EQ(http.PostJson(path, "", body, waiter, subject), 400U) << body;
+    EXPECT_EQ(http.Send("POST", path, "", body, waiter, subject), 400U) << body;
     http.ReadBody(waiter, subject);
   }
-  EXPECT_THROW(http.PostJson("/v3/kv/txn", "", std::string(3 * kMiB, ' '), waiter, subject),
-               Disconnected);
+  EXPECT_EQ(http.Send("POST", "/v3/kv/txn", "", std::string(3 * kMiB, ' '), waiter, subject), 413U);
   EXPECT_EQ(Set(*Connect(embedded.address()), "k", "v"), Revision{2});
 }
 

@@ -96,17 +96,31 @@ class Logged:
 
 
 class Etcd:
-    def __init__(self, gradwell, endpoint=None, enter=()):
+    def __init__(self, gradwell, endpoint=None, enter=(), secrets=None):
+        """With a directory of `secrets` it has TLS, and asks clients for a certificate."""
+        self.secrets = secrets
         self.gradwell = gradwell
         self.endpoint, self.peer = endpoint or free_address(), free_address()
         self.enter = enter
         self.process = None
 
     def address(self, name="test"):
-        return f"etcd://{self.endpoint}/{name}"
+        return f"etcd{'s' if self.secrets else ''}://{self.endpoint}/{name}"
 
-    def start(self, data="etcd-data"):
+    def client_variables(self):
+        files = {"CA": "ca.crt", "CERT": "gradwell.crt", "KEY": "gradwell.key"}
+        return {f"GRADWELL_ETCD_{name}": str(self.secrets / file) for name, file in files.items()}
+
+    def start(self, data="etcd-data", flags=()):
         client, peer = f"http://{self.endpoint}", f"http://{self.peer}"
+        if self.secrets:
+            client = f"https://{self.endpoint}"
+            files = {"trusted-ca": "ca.crt", "cert": "etcd.crt", "key": "etcd.key"}
+            flags = [
+                *flags,
+                *(f"--{name}-file={self.secrets / file}" for name, file in files.items()),
+            ]
+            flags.append("--client-cert-auth")
         self.process = Logged(
             self.gradwell,
             *self.enter,
@@ -117,6 +131,7 @@ class Etcd:
             f"--listen-peer-urls={peer}",
             f"--initial-advertise-peer-urls={peer}",
             f"--initial-cluster=default={peer}",
+            *flags,
         )
         return self
 
@@ -142,6 +157,23 @@ class Cluster:
     def master(self, servers=1, *flags):
         flags = [f"--servers={servers}", f"--lease={LEASE}", *flags]
         return self.command("master", "--cluster", self.address, *flags)
+
+    def agent(self, *flags):
+        """Returns once it has registered. Its `url` is that of its job API."""
+        agent = self.command("agent", "--cluster", self.address, f"--lease={LEASE}", *flags)
+        agent.url = agent.says("is taking jobs at").split()[-1]
+        return agent
+
+    def job(self, name, *arguments):
+        return self.command("job", name, "--cluster", self.address, *arguments)
+
+    def job_status(self, name):
+        flags = ["--cluster", self.address, "--json", name]
+        return json.loads(
+            subprocess.check_output(
+                [*self.enter, self.gradwell.executable, "job", "status", *flags]
+            )
+        )
 
     def trainer(self, *settings):
         environment = {**os.environ, "GRADWELL_CLUSTER": self.address}

@@ -21,11 +21,11 @@ Address NextAddress() {
 Json Ask(const Address& member, const char* path, const Json& request) {
   Waiter waiter = PatientWaiter();
   Json reply;
-  gateway::Endpoints({member}, kPatience)
-      .Retry(waiter, [&](auto& line, Waiter& attempt, const auto& subject) {
-        gateway::Post(*line.http, path, request, attempt, subject);
-        reply = gateway::ParseReply(line.http->ReadBody(attempt, subject));
-      });
+  gateway::Endpoints endpoints({{member}}, kPatience, {});
+  endpoints.Retry(waiter, [&](auto& line, Waiter& attempt, const auto& subject) {
+    endpoints.Post(line, path, request, attempt, subject);
+    reply = gateway::ParseReply(line.http->ReadBody(attempt, subject));
+  });
   return reply;
 }
 

@@ -1,0 +1,170 @@
+#include "agent/agent.h"
+
+#include <sched.h>
+
+#include "agent/api.h"
+#include "agent/runner.h"
+#include "base/interrupt.h"
+#include "base/memory_pool.h"
+#include "membership/keys.h"
+#include "server/registration.h"
+#include "store/embedded.h"
+
+namespace gradwell {
+namespace {
+
+uint32_t CountCores() {
+  cpu_set_t cores;
+  return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores)
+                                                         : std::thread::hardware_concurrency();
+}
+
+// The last agent in this directory is dead, and so is all that it started. Its servers go first, so
+// that none is ever listed with an agent that is not.
+void ForgetPredecessor(const AgentOptions& options, uint64_t machine, Waiter& waiter) {
+  const ClusterStore cluster(options.cluster, ClusterStore::IfAbsent::kCreate,
+                             options.membership.store_timeout, options.membership.credentials,
+                             waiter);
+  Store& store = cluster.keys();
+  ForgetMembers(
+      store,
+      [machine](const Member& member) { return member.agent && member.agent->machine == machine; },
+      waiter);
+  for (const Entry& entry : store.List(keys::kAgents, waiter).entries) {
+    if (Decode<Member>(entry).machine.id == machine) store.RevokeLease(entry.lease, waiter);
+  }
+}
+
+// For an agent whose record is gone. Returns once its units have started elsewhere, so that its
+// servers have others to hand their shards to, or at once if there is nowhere else.
+void AwaitRelief(const AgentOptions& options, uint64_t self) try {
+  constexpr Seconds kLongestRelief{20};
+  const MembershipOptions& membership = options.membership;
+  Waiter waiter(kLongestRelief);
+  Waiter briefly = waiter.Attempt(membership.store_timeout);
+  const ClusterStore cluster(options.cluster, ClusterStore::IfAbsent::kBeEmpty,
+                             membership.store_timeout, membership.credentials, briefly);
+  std::set<std::string> own_jobs;
+  Mirror mirror(cluster.keys(), keys::kFleet);
+  for (bool is_needed = true; is_needed;) {
+    mirror.Update(waiter);
+    const FleetView view = FleetView::From(mirror, nullptr, membership.credentials.token);
+    is_needed = false;
+    for (const std::shared_ptr<const Job>& job : view.jobs()) {
+      for (const Unit& unit : job->units) {
+        if (!unit.is_daemon() || job->DutyOf(unit) != Unit::Duty::kRun) continue;
+        if (unit.agent == self) own_jobs.insert(job->id);
+        is_needed |= unit.agent == self ||
+                     (unit.stage == Unit::Stage::kPlaced && own_jobs.contains(job->id));
+      }
+    }
+    is_needed &= !view.agents.empty();
+  }
+} catch (const Error& error) {
+  Log(LogLevel::kWarning, "stopping before its jobs have moved: {}", error.what());
+}
+
+class Agent {
+ public:
+  Agent(const std::string& executable, AgentOptions options,
+        const std::function<void(std::string_view)>& announce)
+      : options_(std::move(options)), home_(options_.state_directory, options_.cluster) {
+    Listen();
+    announce(self_.http);
+    programs_ = {executable, self_.id, options_.endpoint, options_.membership};
+  }
+
+  [[noreturn]] void Run() {
+    // They start at once, and wait for this agent's record.
+    for (uint32_t i = 0; i < options_.servers; ++i) StartOwnServer();
+    const std::function<void()> supervise = [this] { supervisor_.Poll(Seconds(0)); };
+    Waiter waiter = Waiter(std::nullopt, supervise).Outspoken();
+    ForgetPredecessor(options_, home_.id(), waiter);
+    try {
+      Serve(Membership(options_.cluster, self_, options_.membership, waiter), waiter);
+    } catch (const Interrupted&) {
+      if (embedded_) throw;
+      AwaitRelief(options_, self_.id);
+      supervisor_.Stop(Supervisor::Kind::kDaemons, kLongestHandover + Seconds(1));
+      throw;
+    }
+  }
+
+ private:
+  void Listen() {
+    const std::function<void()> check_interrupt = ThrowIfInterrupted;
+    Waiter waiter(std::nullopt, check_interrupt);
+    const Credentials& credentials = options_.membership.credentials;
+    EndpointOptions api = options_.endpoint;
+    if (options_.cluster.empty()) {
+      const Address listen = api.listen.value_or(Address{api.advertise.value_or("127.0.0.1"), 0});
+      if (IsWildcard(listen.host) && !api.advertise)
+        throw InvalidArgument(
+            "--listen becomes the cluster's address, so give one of this machine's own, or "
+            "--advertise");
+      Credentials named = credentials;
+      named.hosts.push_back(api.advertise.value_or(""));
+      options_.cluster =
+          embedded_.emplace(listen, MemoryStore(), named).address(api.advertise.value_or(""));
+      api.listen = {listen.host, 0};
+    }
+    if (api.http) api.listen = api.http;
+    Port port = OpenPort(api, options_.cluster, waiter);
+    self_.address = port.advertised.ToString();
+    self_.http = credentials.UrlOf(port.advertised);
+    self_.machine = {home_.id(), CountCores(), MemoryPool::PhysicalMemoryBytes()};
+    http_ = ServeHttp(std::move(port.listener), api, credentials);
+  }
+
+  void StartOwnServer() {
+    const auto restart = [this, policy = RestartPolicy(UINT32_MAX)](const Exit& exit) mutable {
+      if (clerk_ != nullptr) clerk_->Forget(options_.cluster, exit.launch);
+      const Seconds delay = policy.OnFailure(exit.uptime, 0).value_or(RestartPolicy::kLongestDelay);
+      Log(LogLevel::kWarning, "{}; starting it again in {:g} s", exit.Describe(), delay.count());
+      return delay;
+    };
+    supervisor_.Start(programs_.Server(options_.cluster, options_.servers), restart);
+  }
+
+  [[noreturn]] void Serve(const Membership& membership, Waiter& waiter) {
+    const Fleet fleet(membership, waiter);
+    const Uploads uploads(home_, fleet, options_.upload_limit_bytes);
+    Clerk clerk(fleet, home_);
+    clerk_ = &clerk;
+    Runner runner(supervisor_, programs_, fleet, home_, uploads, clerk);
+    StopSignal stopping;
+    const HttpServer::Attachment api(
+        *http_, [&] { return membership.WhyNotInContact(); },
+        JobRoutes(fleet, home_, uploads, stopping));
+    Log(LogLevel::kInfo, "agent {:016x} of {} is taking jobs at {}", self_.id, options_.cluster,
+        self_.http);
+    try {
+      for (;; supervisor_.Poll(Seconds(1))) {
+        membership.roster();  // Throws once the store has been wiped.
+        runner.Reconcile();
+      }
+    } catch (const std::exception&) {
+      stopping.Raise();
+      supervisor_.Stop(Supervisor::Kind::kOthers, kDefaultGrace);
+      throw;
+    }
+  }
+
+  AgentOptions options_;
+  const Home home_;
+  std::optional<EmbeddedStore> embedded_;
+  std::unique_ptr<HttpServer> http_;
+  Member self_ = Member::Self(roles::kAgent);
+  Programs programs_;
+  Clerk* clerk_ = nullptr;  // While it serves.
+  Supervisor supervisor_;
+};
+
+}  // namespace
+
+void RunAgent(const std::string& executable, AgentOptions options,
+              const std::function<void(std::string_view)>& announce) {
+  Agent(executable, std::move(options), announce).Run();
+}
+
+}  // namespace gradwell

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <vector>
+
+#include "agent/uploads.h"
+#include "net/http_server.h"
+
+namespace gradwell {
+
+// The job API, which docs/jobs.md describes. The arguments must outlive the routes, whose waits end
+// once `stop` is raised.
+std::vector<HttpRoute> JobRoutes(const Fleet& fleet, const Home& home, const Uploads& uploads,
+                                 const StopSignal& stop);
+
+}  // namespace gradwell

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <map>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "agent/fleet.h"
+#include "agent/home.h"
+#include "agent/scheduler.h"
+
+namespace gradwell {
+
+// By a job's run, and then by a unit's name.
+using Reports = std::map<uint64_t, std::map<std::string, UnitReport>>;
+
+// Does an agent's writing to the store, on a thread of its own, so that processes are looked after
+// while the store is down. The first of the agents also schedules. Thread-safe.
+class Clerk {
+ public:
+  Clerk(const Fleet& fleet, const Home& home);
+
+  // In place of those before.
+  void Report(Reports reports);
+  // Frees what a process that has exited held in a cluster, if the store answers soon.
+  void Forget(const std::string& cluster, const std::string& launch);
+
+ private:
+  void Work(const StopSignal& stop);
+  void ForgetLaunches(const StopSignal& stop);
+  void UpdateJobs(const FleetView& view, Waiter& waiter);
+  void Sweep() const;
+
+  const Fleet* fleet_;
+  const Home* home_;
+  std::mutex mutex_;
+  Reports reports_;
+  std::vector<std::pair<std::string, std::string>> exited_;
+  Worker worker_;
+};
+
+}  // namespace gradwell

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "agent/job.h"
+#include "launch/child.h"
+#include "membership/endpoint.h"
+#include "membership/membership.h"
+
+namespace gradwell {
+
+// The command lines of what an agent starts.
+struct Programs {
+  std::string executable;
+  uint64_t agent = 0;
+  EndpointOptions endpoint;
+  MembershipOptions membership;
+
+  // One of `neighbours` servers on this machine.
+  Program Server(const std::string& cluster, uint32_t neighbours) const;
+  Program For(const Job& job, const Unit& unit, const std::string& cluster) const;
+};
+
+}  // namespace gradwell

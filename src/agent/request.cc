@@ -1,0 +1,36 @@
+#include "agent/request.h"
+
+#include <nlohmann/json.hpp>
+
+#include "base/fail.h"
+
+namespace gradwell {
+
+HttpResponse AskAgent(const Address& agent, const AgentRequest& request,
+                      const Credentials& credentials, Waiter& waiter) {
+  constexpr Seconds kConnectTimeout{2};
+  const Waiter::Subject subject = [] { return "an answer"; };
+  HttpResponse response;
+  try {
+    Waiter attempt = waiter.Attempt(kConnectTimeout);
+    HttpClient http(agent, attempt, subject, credentials.tls.get());
+    attempt = waiter.Attempt(request.timeout);
+    response.status = http.Send(request.method, request.target, BearerHeader(credentials.token),
+                                request.body, attempt, subject);
+    response.body = http.ReadBody(attempt, subject);
+  } catch (const Timeout&) {
+    throw Disconnected("it does not answer");
+  }
+  if (response.status == 401 || response.status == 403)
+    Fail<PermissionDenied>("the agent at {} refused: {}", agent.ToString(), FailureIn(response));
+  if (response.status == 503) throw Disconnected(FailureIn(response));
+  return response;
+}
+
+std::string FailureIn(const HttpResponse& response) {
+  const auto json = nlohmann::json::parse(response.body, nullptr, /*allow_exceptions=*/false);
+  if (json.contains("error") && json.at("error").is_string()) return json.at("error");
+  return fmt::format("HTTP status {}", response.status);
+}
+
+}  // namespace gradwell

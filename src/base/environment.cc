@@ -1,0 +1,37 @@
+#include "base/environment.h"
+
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <climits>
+#include <cstdlib>
+
+#include "base/fail.h"
+
+namespace gradwell {
+
+std::string Variable(const char* name) {
+  const char* value = secure_getenv(name);
+  return value != nullptr ? value : "";
+}
+
+void SetVariable(const char* name, const std::string& value) {
+  // NOLINTNEXTLINE(concurrency-mt-unsafe)
+  if (setenv(name, value.c_str(), 1) != 0) FailWithErrno(errno, fmt::format("cannot set {}", name));
+}
+
+std::string UserDirectory(const char* variable, const char* in_home) {
+  if (const std::string base = Variable(variable); !base.empty()) return base + "/gradwell";
+  const std::string home = Variable("HOME");
+  if (home.empty()) Fail("neither HOME nor {} is set", variable);
+  return fmt::format("{}/{}/gradwell", home, in_home);
+}
+
+std::string HostName() {
+  std::array<char, HOST_NAME_MAX + 1> host{};
+  gethostname(host.data(), HOST_NAME_MAX);
+  return host.data();
+}
+
+}  // namespace gradwell

@@ -1,0 +1,64 @@
+#include "net/admission.h"
+
+#include <sys/socket.h>
+
+#include <array>
+#include <cerrno>
+
+#include "base/fail.h"
+
+namespace gradwell {
+
+SocketDeadline::SocketDeadline(Loop& loop, Socket& socket, Seconds time)
+    : socket_(std::make_shared<Socket*>(&socket)), timer_(loop, After(Clock::now(), time)) {
+  timer_.async_wait([weak = std::weak_ptr(socket_)](boost::system::error_code /*cancelled*/) {
+    if (const std::shared_ptr<Socket*> late = weak.lock()) (*late)->Shutdown();
+  });
+}
+
+Task<> FinishHandshake(TlsSession& session, Readiness& readiness) {
+  while (const short events = session.Handshake()) {
+    if (events == POLLIN) {
+      co_await readiness.Readable();
+    } else {
+      co_await readiness.Writable();
+    }
+  }
+}
+
+Task<> AcceptTls(Socket& socket, Readiness& readiness, const Credentials& credentials) {
+  constexpr uint8_t kHandshakeRecord = 22;
+  // A fatal alert: handshake_failure.
+  static constexpr std::array<uint8_t, 7> kNoTls = {21, 3, 3, 0, 2, 2, 40};
+  uint8_t first = 0;
+  while (recv(socket.fd(), &first, 1, MSG_PEEK) < 0 && errno == EAGAIN) {
+    co_await readiness.Readable();
+  }
+  if (first != kHandshakeRecord) co_return;
+  if (!credentials.tls) {
+    send(socket.fd(), kNoTls.data(), kNoTls.size(), MSG_NOSIGNAL);
+    throw PermissionDenied("it wants TLS, which is not set up here");
+  }
+  co_await FinishHandshake(socket.StartTls(*credentials.tls, ""), readiness);
+}
+
+std::string DenialOf(const Socket& socket, std::string_view pass, const Credentials& credentials) {
+  if (credentials.tls && !socket.has_tls())
+    return fmt::format("TLS is required (set {})", variables::kTlsAuthority);
+  if (credentials.token.empty() || IsSameSecret(pass, credentials.token.pass())) return {};
+  return fmt::format("the token is {} (set {})", pass.empty() ? "missing" : "wrong",
+                     variables::kToken);
+}
+
+Task<> Linger(Loop& loop, Socket& socket, Readiness& readiness) {
+  constexpr Seconds kLongest{5};
+  const SocketDeadline deadline(loop, socket, kLongest);
+  shutdown(socket.fd(), SHUT_WR);
+  ssize_t discarded = 0;
+  do {
+    co_await readiness.Readable();
+    discarded = recv(socket.fd(), nullptr, kMiB, MSG_TRUNC);
+  } while (discarded > 0 || (discarded < 0 && errno == EAGAIN));
+}
+
+}  // namespace gradwell

@@ -1,0 +1,36 @@
+// The steps between accepting a connection and trusting it.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "net/credentials.h"
+#include "net/serving.h"
+
+namespace gradwell {
+
+// Shuts a socket down if this is still there after a time. The socket must outlive it.
+class SocketDeadline {
+ public:
+  SocketDeadline(Loop& loop, Socket& socket, Seconds time);
+
+ private:
+  std::shared_ptr<Socket*> socket_;
+  asio::steady_timer timer_;
+};
+
+Task<> FinishHandshake(TlsSession& session, Readiness& readiness);
+
+// Does the TLS handshake if the peer starts one. A peer that does not is let through, so that it
+// can be told why it is refused, in a form that it can read.
+Task<> AcceptTls(Socket& socket, Readiness& readiness, const Credentials& credentials);
+
+// Why a peer whose first frame has this pass is refused. Empty if it is not.
+std::string DenialOf(const Socket& socket, std::string_view pass, const Credentials& credentials);
+
+// After a refusal. Closing with unread input would reset the connection, and the peer might then
+// never see why, so this discards input until the peer closes, or for a few seconds.
+Task<> Linger(Loop& loop, Socket& socket, Readiness& readiness);
+
+}  // namespace gradwell

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "net/socket.h"
+#include "net/token.h"
+
+namespace gradwell {
+
+// Credentials come from the environment, which is also how launchers hand them on. Flags set these.
+namespace variables {
+constexpr const char* kToken = "GRADWELL_TOKEN";
+constexpr const char* kTokenFile = "GRADWELL_TOKEN_FILE";
+constexpr const char* kInsecure = "GRADWELL_INSECURE";
+constexpr const char* kAllowedHosts = "GRADWELL_ALLOWED_HOSTS";
+constexpr const char* kTlsAuthority = "GRADWELL_TLS_CA";
+constexpr const char* kTlsCertificate = "GRADWELL_TLS_CERT";
+constexpr const char* kTlsKey = "GRADWELL_TLS_KEY";
+constexpr const char* kTlsName = "GRADWELL_TLS_NAME";
+constexpr const char* kTlsMutual = "GRADWELL_TLS_MUTUAL";
+constexpr const char* kEtcdAuthority = "GRADWELL_ETCD_CA";
+constexpr const char* kEtcdCertificate = "GRADWELL_ETCD_CERT";
+constexpr const char* kEtcdKey = "GRADWELL_ETCD_KEY";
+constexpr const char* kEtcdUser = "GRADWELL_ETCD_USER";
+constexpr const char* kEtcdPassword = "GRADWELL_ETCD_PASSWORD";
+constexpr const char* kEtcdPasswordFile = "GRADWELL_ETCD_PASSWORD_FILE";
+}  // namespace variables
+
+// How long a new connection may take to show who it is.
+constexpr Seconds kHandshakeTimeout{10};
+
+// What a process shows to others, and asks of them. By default, nothing.
+struct Credentials {
+  struct Etcd {
+    TlsOptions tls;  // For an etcds:// address.
+    std::string user;
+    std::string password;
+  };
+
+  Token token;
+  std::shared_ptr<const TlsContext> tls;  // For all of Gradwell's own traffic.
+  bool insecure = false;                  // It may listen anywhere with no token.
+  std::vector<std::string> hosts;         // Further names by which HTTP clients may call it.
+  Etcd etcd;
+
+  // From the environment. Throws InvalidArgument.
+  static Credentials Inherited();
+
+  // Throws InvalidArgument unless the listener may serve with these.
+  void CheckListener(const Listener& listener) const;
+  // The same for any listener at all.
+  void CheckCanServe() const;
+  // "http://host:port", or "https://".
+  std::string UrlOf(const Address& address) const;
+};
+
+}  // namespace gradwell

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "net/admission.h"
+#include "net/http.h"
+
+namespace gradwell {
+
+// The two routes that need neither the token nor TLS, since a kubelet has neither.
+constexpr const char* kHealthPath = "/healthz";
+constexpr const char* kReadyPath = "/readyz";
+
+// The server's side of one HTTP connection, and the checks that every route shares. Each step
+// throws once the connection is of no more use, and a request that is refused has had its answer.
+class HttpConnection {
+ public:
+  enum class Probes { kNone, kOpen };
+
+  // The credentials must outlive this.
+  HttpConnection(Loop& loop, Socket socket, const Credentials& credentials, Probes probes);
+
+  // The next request, but for its body, if its Host, Origin and token are in order.
+  Task<HttpRequest> ReadHead();
+  Task<> ReadBody(HttpRequest& request, size_t max_bytes);
+  Task<> Send(std::string head, std::string body = {});
+  Task<> Refuse(HttpResponse response);
+
+  Socket& socket() { return socket_; }
+  const std::shared_ptr<Readiness>& readiness() const { return readiness_; }
+
+ private:
+  bool IsOwnHost(const std::string& header) const;
+  std::optional<HttpResponse> RefusalOf(const HttpRequest& request);
+
+  Loop* loop_;
+  Socket socket_;
+  std::shared_ptr<Readiness> readiness_;
+  const Credentials* credentials_;
+  Probes probes_;
+  HttpRequestReader reader_;
+  bool is_new_ = true;
+  std::optional<SocketDeadline> deadline_;  // Until a request has shown the token.
+};
+
+}  // namespace gradwell
