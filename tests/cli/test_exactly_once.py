@@ -114,6 +114,12 @@ def test_sigterm_hands_a_task_back_at_no_cost_and_a_kill_does_not(cluster, numbe
     assert ("total 10" if status == 0 else "1 task was given up") in log
 
 
+def test_sigterm_costs_nothing_under_tls_either(tls, on_etcd):
+    on_etcd.master()
+    on_etcd.server()
+    test_sigterm_hands_a_task_back_at_no_cost_and_a_kill_does_not(on_etcd, signal.SIGTERM, 0)
+
+
 def test_a_task_that_keeps_failing_is_given_up_and_named(embedded):
     job = [embedded.counter, "rows=40", "batch=10", "per_task=1", "poison=0"]
     log = embedded.launch("run", "--trainers=2", "--", *job).ends(1)
