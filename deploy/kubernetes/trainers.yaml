@@ -1,0 +1,26 @@
+# Pods take tasks until the dataset ends, so `parallelism` may change at any time.
+apiVersion: batch/v1
+kind: Job
+metadata:
+  name: trainer
+spec:
+  parallelism: 2
+  # Being preempted or drained is no failure, and bad input is not worth another try.
+  podFailurePolicy:
+    rules:
+      - action: Ignore
+        onPodConditions: [{type: DisruptionTarget}]
+      - action: FailJob
+        onExitCodes: {operator: In, values: [2]}
+  template:
+    metadata:
+      labels: {app: trainer}
+    spec:
+      restartPolicy: Never
+      terminationGracePeriodSeconds: 15 # The launcher's --grace is 10.
+      containers:
+        - name: main
+          # For your own program: [gradwell, run, --, python, train.py]
+          command: [gradwell, train, /mnt/shared/train.csv, --out=/mnt/shared/model.safetensors]
+          resources:
+            requests: {cpu: 1, memory: 1Gi}
