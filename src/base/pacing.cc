@@ -21,7 +21,8 @@ Consistency ConsistencyNamed(std::string_view name) {
 }
 
 Pacing Pacing::Of(Consistency consistency, uint32_t round_size, uint32_t staleness) {
-  if (ConsistencyNamed(ConsistencyName(consistency)) == Consistency::kAsync) return {};
+  ConsistencyName(consistency);  // Throws for a value that is no mode.
+  if (consistency == Consistency::kAsync) return {};
   if (round_size == 0 || round_size > kMaxRoundSize)
     Fail("round_size must be from 1 to {}, not {}", kMaxRoundSize, round_size);
   if (consistency == Consistency::kSync) return {consistency, round_size};

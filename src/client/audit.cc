@@ -8,13 +8,8 @@ namespace gradwell {
 namespace {
 
 bool HasUpdates(Call& call, StreamId stream, const std::vector<uint64_t>& acknowledged) {
-  std::vector<uint64_t> applied(acknowledged.size());
-  for (uint32_t shard = 0; shard < applied.size(); ++shard) {
-    call.plan().Add(ShardId{shard}, {.action = wire::COUNT_UPDATES,
-                                     .target = {.key = ParameterKey{Number(stream)}},
-                                     .answer = BytesOf(applied[shard])});
-  }
-  call.Run();
+  const std::vector<uint64_t> applied =
+      call.AskEveryShard(wire::COUNT_UPDATES, ParameterKey{Number(stream)});
   return std::equal(applied.begin(), applied.end(), acknowledged.begin(), std::greater_equal());
 }
 

@@ -43,6 +43,8 @@ class Call {
   void Run();
   // The same, for writes that only tidy up or take turns. See Session::Errand.
   void RunChore();
+  // Runs a read that gives one number, and returns each shard's.
+  std::vector<uint64_t> AskEveryShard(wire::Action action, ParameterKey key);
 
   // Whether any of the last run's writes was new to its shard.
   bool applied() const { return session_->exchange().applied(); }

@@ -11,6 +11,13 @@ Feed::Feed(ClientCore& core, std::shared_ptr<const StoredDataset> dataset, const
       unpushed_(&unpushed),
       master_(core.membership("a dataset"), dataset_->name, dataset_->record) {}
 
+wire::TaskAsk Feed::AskFor(std::optional<uint32_t> pass, bool cannot_wait) {
+  wire::TaskAsk ask;
+  if (pass) ask.set_pass(*pass);
+  ask.set_cannot_wait(cannot_wait);
+  return ask;
+}
+
 wire::TaskAnswer Feed::Ask(const wire::TaskAsk& ask) {
   const std::function<void()> check_loss = [this] { core_->cluster().routing(); };
   Waiter waiter = core_->NewWaiter().Checking(check_loss);
@@ -55,21 +62,26 @@ void Feed::Void(Grant& grant, const VoidGrant& reason) {
   Void(grant);
 }
 
-std::shared_ptr<BatchData> Feed::Read(BatchCutter& cutter, uint64_t task, uint64_t number,
-                                      const std::shared_ptr<Grant>& grant) {
+void Feed::WorkOn(Grant& grant, const std::function<void()>& work) {
   try {
-    Waiter waiter =
-        Waiter(std::nullopt, core_->options().check_interrupt).Checking(still_working_).Silent();
-    std::shared_ptr<BatchData> batch = cutter.Cut(task, number, [&] { waiter.CheckIn({}); });
-    batch->grant = grant;
-    return batch;
+    work();
   } catch (const Error& error) {
-    Release(*grant, error.what());
+    Release(grant, error.what());
     throw;
   } catch (...) {
-    Release(*grant);
+    Release(grant);
     throw;
   }
+}
+
+std::shared_ptr<BatchData> Feed::Read(BatchCutter& cutter, uint64_t task, uint64_t number,
+                                      const std::shared_ptr<Grant>& grant) {
+  Waiter waiter =
+      Waiter(std::nullopt, core_->options().check_interrupt).Checking(still_working_).Silent();
+  std::shared_ptr<BatchData> batch;
+  WorkOn(*grant, [&] { batch = cutter.Cut(task, number, [&] { waiter.CheckIn({}); }); });
+  batch->grant = grant;
+  return batch;
 }
 
 void Feed::Prepare(Call& call, const Grant& grant, uint64_t number) const {
@@ -88,14 +100,7 @@ void Feed::Send(BatchData& batch, const Operands& operands) {
 std::vector<uint64_t> Feed::AskShards(const Grant& grant, wire::Action action) {
   Call call(*core_);
   Prepare(call, grant, 0);
-  std::vector<uint64_t> numbers(call.plan().shard_count());
-  for (uint32_t shard = 0; shard < numbers.size(); ++shard) {
-    call.plan().Add(ShardId{shard}, {.action = action,
-                                     .target = {.key = ParameterKey{grant.stream.dataset()}},
-                                     .answer = BytesOf(numbers[shard])});
-  }
-  call.Run();
-  return numbers;
+  return call.AskEveryShard(action, ParameterKey{grant.stream.dataset()});
 }
 
 }  // namespace gradwell

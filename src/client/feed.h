@@ -52,6 +52,7 @@ class Feed {
   const Unpushed& unpushed() const { return *unpushed_; }
   MasterLink& master() { return master_; }
 
+  static wire::TaskAsk AskFor(std::optional<uint32_t> pass, bool cannot_wait);
   // Throws Error if tasks were given up.
   wire::TaskAnswer Ask(const wire::TaskAsk& ask);
   // For the answer that Next() goes by.
@@ -62,7 +63,8 @@ class Feed {
   void Void(Grant& grant);
   void Void(Grant& grant, const VoidGrant& reason);
 
-  // Releases the grant if it throws.
+  // Both release the grant if they throw. An Error counts as its failure.
+  void WorkOn(Grant& grant, const std::function<void()>& work);
   std::shared_ptr<BatchData> Read(BatchCutter& cutter, uint64_t task, uint64_t number,
                                   const std::shared_ptr<Grant>& grant);
   // These two throw VoidGrant.

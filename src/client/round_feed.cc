@@ -9,13 +9,6 @@
 namespace gradwell {
 namespace {
 
-wire::TaskAsk AskFor(std::optional<uint32_t> pass, bool cannot_wait) {
-  wire::TaskAsk ask;
-  if (pass) ask.set_pass(*pass);
-  ask.set_cannot_wait(cannot_wait);
-  return ask;
-}
-
 wire::TaskAsk AwaitOf(uint64_t round) {
   wire::TaskAsk ask;
   ask.set_await(round);

@@ -16,10 +16,7 @@ std::shared_ptr<BatchData> TaskFeed::Next(std::optional<uint32_t> pass) {
 }
 
 bool TaskFeed::TakeTask(std::optional<uint32_t> pass) {
-  wire::TaskAsk ask;
-  if (pass) ask.set_pass(*pass);
-  ask.set_cannot_wait(!unpushed().empty());
-  const wire::TaskAnswer answer = Ask(ask);
+  const wire::TaskAnswer answer = Ask(AskFor(pass, !unpushed().empty()));
   NoteEnd(answer.kind() == wire::TaskAnswer::ENDED, pass);
   if (answer.kind() != wire::TaskAnswer::GRANT) return false;
 
@@ -28,22 +25,15 @@ bool TaskFeed::TakeTask(std::optional<uint32_t> pass) {
   read_ = 0;
   Grant& task = *reading_;
   task.batches = rows.batches;
-  try {
-    task.applied = CountApplied(task);
-    if (task.applied == task.batches) {
-      NoteApplied(task, task.applied);
-    } else {
+  WorkOn(task, [&] {
+    try {
+      task.applied = CountApplied(task);
+      if (task.applied == task.batches) return NoteApplied(task, task.applied);
       master().Start(answer.ordinal(), task.applied, dataset()->plan.Describe(rows));
+    } catch (const VoidGrant& reason) {
+      Void(task, reason);
     }
-  } catch (const VoidGrant& reason) {
-    Void(task, reason);
-  } catch (const Error& error) {
-    Release(task, error.what());
-    throw;
-  } catch (...) {
-    Release(task);
-    throw;
-  }
+  });
   return true;
 }
 
