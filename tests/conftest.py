@@ -113,7 +113,7 @@ def network(gradwell):
 @pytest.fixture
 def token(gradwell, monkeypatch):
     """Every process that the test starts from now on has it."""
-    text = "sesame-" + os.urandom(16).hex()
+    text = 'sesame"/' + os.urandom(16).hex()
     monkeypatch.setenv("GRADWELL_TOKEN", text)
     return text
 

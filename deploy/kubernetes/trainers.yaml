@@ -5,6 +5,7 @@ metadata:
   name: trainer
 spec:
   parallelism: 2
+  suspend: true # Until the data is on the volume.
   # Being preempted or drained is no failure, and bad input is not worth another try.
   podFailurePolicy:
     rules:

@@ -1,7 +1,8 @@
 #!/bin/sh
 # Runs its arguments as the trainers, one for each task, with a server on each node:
-#   sbatch deploy/slurm/train.sbatch python train.py
-# After a requeue it resumes from the last checkpoint. The directory must be shared by the nodes.
+#   sbatch --job-name clicks deploy/slurm/train.sbatch python train.py
+# When it is requeued, or submitted again under that name, it resumes from the last checkpoint. The
+# nodes must share the directory.
 #SBATCH --nodes=2
 #SBATCH --ntasks-per-node=2
 #SBATCH --requeue
@@ -9,4 +10,4 @@
 # Two minutes before the time limit, the tasks stop their trainers and take a checkpoint.
 #SBATCH --signal=TERM@120
 
-exec srun gradwell run --checkpoint-dir "checkpoints-$SLURM_JOB_ID" -- "$@"
+exec srun --kill-on-bad-exit gradwell run --checkpoint-dir "checkpoints-$SLURM_JOB_NAME" -- "$@"

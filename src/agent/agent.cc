@@ -1,9 +1,9 @@
 #include "agent/agent.h"
 
-#include <sched.h>
-
 #include "agent/api.h"
+#include "agent/parting.h"
 #include "agent/runner.h"
+#include "base/environment.h"
 #include "base/interrupt.h"
 #include "base/memory_pool.h"
 #include "membership/keys.h"
@@ -12,12 +12,6 @@
 
 namespace gradwell {
 namespace {
-
-uint32_t CountCores() {
-  cpu_set_t cores;
-  return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores)
-                                                         : std::thread::hardware_concurrency();
-}
 
 // The last agent in this directory is dead, and so is all that it started. Its servers go first, so
 // that none is ever listed with an agent that is not.
@@ -33,35 +27,6 @@ void ForgetPredecessor(const AgentOptions& options, uint64_t machine, Waiter& wa
   for (const Entry& entry : store.List(keys::kAgents, waiter).entries) {
     if (Decode<Member>(entry).machine.id == machine) store.RevokeLease(entry.lease, waiter);
   }
-}
-
-// For an agent whose record is gone. Returns once its units have started elsewhere, so that its
-// servers have others to hand their shards to, or at once if there is nowhere else.
-void AwaitRelief(const AgentOptions& options, uint64_t self) try {
-  constexpr Seconds kLongestRelief{20};
-  const MembershipOptions& membership = options.membership;
-  Waiter waiter(kLongestRelief);
-  Waiter briefly = waiter.Attempt(membership.store_timeout);
-  const ClusterStore cluster(options.cluster, ClusterStore::IfAbsent::kBeEmpty,
-                             membership.store_timeout, membership.credentials, briefly);
-  std::set<std::string> own_jobs;
-  Mirror mirror(cluster.keys(), keys::kFleet);
-  for (bool is_needed = true; is_needed;) {
-    mirror.Update(waiter);
-    const FleetView view = FleetView::From(mirror, nullptr, membership.credentials.token);
-    is_needed = false;
-    for (const std::shared_ptr<const Job>& job : view.jobs()) {
-      for (const Unit& unit : job->units) {
-        if (!unit.is_daemon() || job->DutyOf(unit) != Unit::Duty::kRun) continue;
-        if (unit.agent == self) own_jobs.insert(job->id);
-        is_needed |= unit.agent == self ||
-                     (unit.stage == Unit::Stage::kPlaced && own_jobs.contains(job->id));
-      }
-    }
-    is_needed &= !view.agents.empty();
-  }
-} catch (const Error& error) {
-  Log(LogLevel::kWarning, "stopping before its jobs have moved: {}", error.what());
 }
 
 class Agent {
@@ -83,9 +48,8 @@ class Agent {
     try {
       Serve(Membership(options_.cluster, self_, options_.membership, waiter), waiter);
     } catch (const Interrupted&) {
-      if (embedded_) throw;
-      AwaitRelief(options_, self_.id);
-      supervisor_.Stop(Supervisor::Kind::kDaemons, kLongestHandover + Seconds(1));
+      PartFromJobs(options_.cluster, options_.membership, self_.id, embedded_.has_value());
+      if (!embedded_) supervisor_.Stop(Supervisor::Kind::kDaemons, kLongestHandover + Seconds(1));
       throw;
     }
   }

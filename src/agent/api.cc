@@ -6,7 +6,6 @@
 #include "agent/logs.h"
 #include "base/fail.h"
 #include "base/parse.h"
-#include "base/random.h"
 
 namespace gradwell {
 namespace {
@@ -68,12 +67,15 @@ class Api {
 
   HttpResponse Submit(Call& call) const {
     Json body = BodyOf(*call.request);
-    const Json id = body.value("id", Json(fmt::format("job-{:012x}", UniqueNumber() >> 16)));
+    const Json id = body.value("id", Json(NewJobId()));
     body.erase("id");
     if (!id.is_string()) Fail("id must be a string");
     const JobSpec spec = JobSpec::From(body);
     const std::string& token = fleet_->membership().credentials().token.text();
-    if (token.size() >= kShortestTelling && call.request->body.find(token) != std::string::npos) {
+    const std::string quoted = Dump(token);
+    const std::string stored = Dump({id, spec.ToJson()});
+    if (token.size() >= kShortestTelling &&
+        stored.find(quoted.substr(1, quoted.size() - 2)) != std::string::npos) {
       Fail(
           "a job is kept in the store, so it must not hold the token (its processes are given "
           "that)");

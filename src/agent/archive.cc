@@ -134,7 +134,9 @@ class Packer {
       paths.push_back(directory / each.path().filename());
     std::sort(paths.begin(), paths.end());
     for (const fs::path& path : paths) {
-      const auto matches = [&](const std::string& pattern) {
+      const auto matches = [&](const std::string& text) {
+        // "./a" and "a/" are "a".
+        const fs::path pattern = (fs::path(text) / "").lexically_normal().parent_path();
         return fnmatch(pattern.c_str(), path.c_str(), 0) == 0 ||
                fnmatch(pattern.c_str(), path.filename().c_str(), 0) == 0;
       };

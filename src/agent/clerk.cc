@@ -27,9 +27,11 @@ void Clerk::Work(const StopSignal& stop) {
     try {
       ForgetLaunches(stop);
       const std::shared_ptr<const FleetView> view = fleet_->view().latest();
+      for (const std::shared_ptr<const Job>& job : view->jobs())
+        seen_.insert(home_->JobDirectory(job->run));
       UpdateJobs(*view, waiter);
       if (Since(swept) > kSweepInterval) {
-        Sweep();
+        Sweep(*view);
         swept = Clock::now();
       }
       fleet_->view().WaitPast(*view, kInterval);
@@ -79,13 +81,12 @@ void Clerk::UpdateJobs(const FleetView& view, Waiter& waiter) {
   }
 }
 
-void Clerk::Sweep() const {
-  home_->Sweep([this] {
-    std::set<std::string> wanted;
-    for (const std::shared_ptr<const Job>& job : fleet_->view().latest()->jobs())
-      wanted.insert({home_->JobDirectory(job->run), home_->UploadPath(job->spec.upload)});
-    return wanted;
-  });
+void Clerk::Sweep(const FleetView& view) {
+  std::set<std::string> wanted;
+  for (const std::shared_ptr<const Job>& job : view.jobs())
+    wanted.insert({home_->JobDirectory(job->run), home_->UploadPath(job->spec.upload)});
+  home_->Sweep(wanted, seen_);
+  std::erase_if(seen_, [&](const std::string& path) { return !wanted.contains(path); });
 }
 
 }  // namespace gradwell

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <mutex>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -29,10 +30,11 @@ class Clerk {
   void Work(const StopSignal& stop);
   void ForgetLaunches(const StopSignal& stop);
   void UpdateJobs(const FleetView& view, Waiter& waiter);
-  void Sweep() const;
+  void Sweep(const FleetView& view);
 
   const Fleet* fleet_;
   const Home* home_;
+  std::set<std::string> seen_;  // The directories of jobs that have been listed.
   std::mutex mutex_;
   Reports reports_;
   std::vector<std::pair<std::string, std::string>> exited_;

@@ -119,17 +119,24 @@ CommitResult Fleet::Replace(const Job& job, Revision seen, Waiter& waiter) const
 // The record goes last, so that nothing is left that no job leads to.
 void Fleet::Delete(const std::string& id, Waiter& waiter) const {
   const Entry entry = Require(id, waiter);
-  const Job job = Job::Decode(entry, token());
-  if (!job.is_over())
+  std::optional<Job> job;
+  try {
+    job = Job::Decode(entry, token());
+  } catch (const Error& error) {
+    Log(LogLevel::kWarning, "deleting it all the same: {}", error.what());
+  }
+  if (job && !job->is_over())
     throw HttpError(409,
-                    fmt::format("job {} is {} (stop it first)", Quoted(id), NameOf(job.state)));
+                    fmt::format("job {} is {} (stop it first)", Quoted(id), NameOf(job->state)));
   const auto commit = [&](Store& store, const Transaction& transaction) {
     while (store.Commit(transaction, waiter).outcome == Outcome::kUnknown)
       waiter.BackOff([] { return "the store to answer a write"; });
   };
-  commit(*ConnectToStore(StoreAddress::Parse(ClusterOf(job.run)), kDefaultStoreTimeout,
-                         membership_->credentials()),
-         {.deletes = {KeyRange::Under("")}});
+  if (job) {
+    commit(*ConnectToStore(StoreAddress::Parse(ClusterOf(job->run)), kDefaultStoreTimeout,
+                           membership_->credentials()),
+           {.deletes = {KeyRange::Under("")}});
+  }
   commit(membership_->store(),
          {.guards = {{entry.key, entry.modified}}, .deletes = {KeyRange::Only(entry.key)}});
 }

@@ -20,8 +20,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// An upload that no job names may be about to be named by one.
-constexpr std::chrono::hours kUploadLife{24};
+constexpr std::chrono::days kUploadLife{1};
+constexpr std::chrono::days kUnknownJobLife{30};
 
 std::string NameOfCluster(const std::string& cluster) {
   if (cluster.empty() || StoreAddress::Parse(cluster).kind == StoreAddress::Kind::kEmbedded)
@@ -52,18 +52,16 @@ std::string Home::JobDirectory(uint64_t run) const {
   return fmt::format("{}/jobs/{:016x}", path_, run);
 }
 
-void Home::Sweep(const std::function<std::set<std::string>()>& wanted) const {
+void Home::Sweep(const std::set<std::string>& wanted, const std::set<std::string>& deleted) const {
   std::error_code ignored;
-  std::vector<fs::path> found;
-  for (const fs::directory_entry& job : fs::directory_iterator(path_ + "/jobs", ignored))
-    found.push_back(job);
-  for (const fs::directory_entry& upload : fs::directory_iterator(path_ + "/uploads", ignored)) {
-    if (upload.last_write_time(ignored) + kUploadLife < fs::file_time_type::clock::now())
-      found.push_back(upload);
-  }
-  const std::set<std::string> kept = wanted();
-  for (const fs::path& path : found) {
-    if (!kept.contains(path)) fs::remove_all(path, ignored);
+  for (const auto& [part, life] :
+       {std::pair("/jobs", kUnknownJobLife), {"/uploads", kUploadLife}}) {
+    for (const fs::directory_entry& each : fs::directory_iterator(path_ + part, ignored)) {
+      if (wanted.contains(each.path())) continue;
+      if (deleted.contains(each.path()) ||
+          each.last_write_time(ignored) + life < fs::file_time_type::clock::now())
+        fs::remove_all(each, ignored);
+    }
   }
 }
 

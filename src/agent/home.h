@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
 #include <set>
 #include <string>
 
@@ -23,9 +22,9 @@ class Home {
   std::string LogPath(uint64_t run) const { return JobDirectory(run) + "/log"; }
   std::string UploadPath(const std::string& hash) const { return path_ + "/uploads/" + hash; }
 
-  // Removes the jobs and the old uploads whose paths `wanted` does not return. That is called after
-  // the directories are listed, so nothing is lost that has come since.
-  void Sweep(const std::function<std::set<std::string>()>& wanted) const;
+  // Removes what is `deleted` at once. Whatever else is not `wanted` goes when it is old, since it
+  // may be about to be wanted, or be the results of a job whose store has gone.
+  void Sweep(const std::set<std::string>& wanted, const std::set<std::string>& deleted) const;
 
  private:
   std::string path_;

@@ -6,6 +6,7 @@
 #include <array>
 
 #include "base/fail.h"
+#include "base/random.h"
 #include "membership/keys.h"
 #include "net/http.h"
 
@@ -154,6 +155,8 @@ Json JobSpec::ToJson() const {
           {"pending_timeout", pending_timeout},
           {"grace", grace}};
 }
+
+std::string NewJobId() { return fmt::format("job-{:012x}", UniqueNumber() >> 16); }
 
 void CheckJobId(const std::string& id) {
   constexpr size_t kLongest = 128;

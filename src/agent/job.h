@@ -45,6 +45,7 @@ struct JobSpec {
   bool operator==(const JobSpec&) const = default;
 };
 
+std::string NewJobId();
 // Both throw InvalidArgument.
 void CheckJobId(const std::string& id);
 void CheckUploadHash(const std::string& hash);
@@ -89,7 +90,7 @@ struct Job {
   std::string reason;
   double grace = 0;  // For its trainers.
   double submitted_at = 0;
-  double started_at = 0;
+  double started_at = 0;  // Its first trainer.
   double ended_at = 0;
   std::vector<Unit> units;
   std::map<uint64_t, std::string> machines;  // The host of each that has had a unit.

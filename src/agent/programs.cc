@@ -90,6 +90,7 @@ Program Programs::For(const Job& job, const Unit& unit, const std::string& clust
     return Trainer(*this, job, unit.index, neighbours, cluster);
   Program program = Command(*this, "checkpoint", cluster);
   program.arguments.emplace_back("--if-used");
+  if (job.outcome == JobState::kSucceeded) program.arguments.emplace_back("--unless-rewound");
   return program;
 }
 

@@ -13,6 +13,8 @@ using Duty = Unit::Duty;
 using Stage = Unit::Stage;
 
 constexpr size_t kLongestReason = kKiB;
+// After this, an embedded store has died with its process, and nobody could stop the jobs any more.
+constexpr Seconds kLongestSilence{60};
 
 std::string ProgramName(const Job& job, const std::string& unit) {
   return fmt::format("{:016x} {}", job.run, unit);
@@ -21,6 +23,11 @@ std::string ProgramName(const Job& job, const std::string& unit) {
 }  // namespace
 
 void Runner::Reconcile() {
+  const Membership& membership = fleet_->membership();
+  if (membership.WhyNotInContact().empty()) last_contact_ = Clock::now();
+  const bool is_abandoned =
+      Since(last_contact_) > kLongestSilence &&
+      StoreAddress::Parse(membership.address()).kind == StoreAddress::Kind::kEmbedded;
   std::set<uint64_t> listed;
   for (const std::shared_ptr<const Job>& job : fleet_->view().latest()->jobs()) {
     listed.insert(job->run);
@@ -31,7 +38,7 @@ void Runner::Reconcile() {
   }
   Reports reports;
   for (auto& [run, share] : shares_) {
-    Reconcile(share, listed.contains(run));
+    Reconcile(share, listed.contains(run) && !is_abandoned);
     reports[run] = share.units;
   }
   std::erase_if(shares_, [](const auto& share) { return share.second.units.empty(); });
@@ -88,6 +95,8 @@ void Runner::Start(Share& share, const Unit& unit, UnitReport& report) {
     report = {Stage::kStarted};
   } catch (const Error& error) {
     report.note = error.what();
+    // No timeout runs for a job that is ending.
+    if (unit.role == Unit::Role::kCheckpoint) report = {Stage::kEnded, "", error.what()};
   }
 }
 

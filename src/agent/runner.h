@@ -50,6 +50,7 @@ class Runner {
   const Uploads* uploads_;
   Clerk* clerk_;
   std::map<uint64_t, Share> shares_;  // By run.
+  Clock::time_point last_contact_ = Clock::now();
 };
 
 }  // namespace gradwell

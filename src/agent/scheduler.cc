@@ -18,7 +18,7 @@ void ApplyReport(Job& job, const std::string& unit_name, uint64_t agent, const U
     if (report.failure.empty()) continue;
     const std::string why = fmt::format("on {}, {}", job.machines.at(unit.machine), report.failure);
     // Without its last checkpoint a job has lost work, however well it had gone.
-    if (unit.role == Role::kCheckpoint && job.outcome == JobState::kSucceeded) job.outcome.reset();
+    if (unit.role == Role::kCheckpoint && job.outcome != JobState::kFailed) job.outcome.reset();
     job.End(JobState::kFailed, why);
   }
 }
@@ -98,6 +98,11 @@ bool Scheduler::IsOrphaned(const Unit& unit) const {
 }
 
 void Scheduler::AwaitStart(Job& job) const {
+  const auto has_trained = [](const Unit& unit) {
+    return unit.role == Role::kTrainer && unit.stage != Stage::kPlaced;
+  };
+  if (job.started_at == 0 && std::any_of(job.units.begin(), job.units.end(), has_trained))
+    job.started_at = now_;
   const auto is_late = [&](const Unit& unit) {
     return unit.stage == Stage::kPlaced && job.DutyOf(unit) == Unit::Duty::kRun;
   };
@@ -112,7 +117,7 @@ void Scheduler::AwaitStart(Job& job) const {
     if (job.state == JobState::kRunning) since = late->placed_at;
   } else {
     job.reason.clear();
-    if (std::exchange(job.state, JobState::kRunning) == JobState::kPending) job.started_at = now_;
+    job.state = JobState::kRunning;
     return;
   }
   if (now_ - since > job.spec.pending_timeout)

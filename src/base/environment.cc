@@ -1,11 +1,13 @@
 #include "base/environment.h"
 
+#include <sched.h>
 #include <unistd.h>
 
 #include <array>
 #include <cerrno>
 #include <climits>
 #include <cstdlib>
+#include <thread>
 
 #include "base/fail.h"
 
@@ -32,6 +34,12 @@ std::string HostName() {
   std::array<char, HOST_NAME_MAX + 1> host{};
   gethostname(host.data(), HOST_NAME_MAX);
   return host.data();
+}
+
+uint32_t CountCores() {
+  cpu_set_t cores;
+  if (sched_getaffinity(0, sizeof cores, &cores) != 0) return std::thread::hardware_concurrency();
+  return CPU_COUNT(&cores);
 }
 
 }  // namespace gradwell

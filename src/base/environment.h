@@ -1,6 +1,7 @@
-// This process's environment variables.
+// This process's environment variables, and its machine.
 #pragma once
 
+#include <cstdint>
 #include <string>
 
 namespace gradwell {
@@ -14,5 +15,7 @@ void SetVariable(const char* name, const std::string& value);
 std::string UserDirectory(const char* variable, const char* in_home);
 
 std::string HostName();
+// That this process may run on.
+uint32_t CountCores();
 
 }  // namespace gradwell

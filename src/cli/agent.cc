@@ -30,6 +30,7 @@ void AgentCommand(Flags& flags) {
   if (options.state_directory.empty())
     options.state_directory = AbsolutePath(UserDirectory("XDG_STATE_HOME", ".local/state"));
 
+  SettlePaths();
   if (Variable(variables::kToken).empty()) {
     const std::string file = Variable(variables::kTokenFile);
     if (!file.empty()) Token::MakeFile(file);

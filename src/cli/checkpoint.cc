@@ -5,6 +5,7 @@
 #include "cli/output.h"
 #include "membership/checkpoint_request.h"
 #include "membership/keys.h"
+#include "membership/training_end.h"
 
 namespace gradwell {
 
@@ -13,9 +14,12 @@ void CheckpointCommand(Flags& flags) {
   Seconds timeout{60};
   bool full = false;
   bool if_used = false;
+  bool unless_rewound = false;
   AddClusterFlag(flags, address);
   flags.Switch("--full", full, "Build on no earlier one, so that it can be copied alone");
   flags.Switch("--if-used", if_used, "Do nothing if no client has made a parameter yet");
+  flags.Switch("--unless-rewound", unless_rewound,
+               "For a job: fail if its trainers' work has been undone since they ended");
   flags.Duration(
       "--timeout TIME", Seconds(0.01), [&](Seconds time) { timeout = time; },
       fmt::format("How long to wait while no shard gets written (default: {}s)", timeout.count()));
@@ -32,6 +36,7 @@ void CheckpointCommand(Flags& flags) {
                               {.credentials = Credentials::Inherited()}, waiter);
   membership.AwaitSettings(waiter);
   Print("{}\n", RequestCheckpoint(membership, waiter, full));
+  if (unless_rewound) CheckNotRewound(membership, waiter);
 }
 
 }  // namespace gradwell

@@ -10,7 +10,6 @@
 #include "base/environment.h"
 #include "base/fail.h"
 #include "base/interrupt.h"
-#include "base/random.h"
 #include "checkpoint/choice.h"
 #include "cli/cluster_flags.h"
 #include "cli/commands.h"
@@ -131,7 +130,7 @@ void AddSpecFlags(Flags& flags, JobSpec& spec) {
 
 void Submit(Flags& flags) {
   JobSpec spec;
-  std::string id = fmt::format("job-{:012x}", UniqueNumber() >> 16);
+  std::string id = NewJobId();
   std::string directory;
   std::vector<std::string> variables;
   std::vector<std::string> excluded;
@@ -149,6 +148,8 @@ void Submit(Flags& flags) {
   flags.Parse();
   for (const std::string& variable : variables) {
     const size_t equals = variable.find('=');
+    if (equals == std::string::npos && Variable(variable.c_str()).empty())
+      Fail("--env: {} has no value here (write NAME=VALUE)", Quoted(variable));
     spec.env[variable.substr(0, equals)] =
         equals == std::string::npos ? Variable(variable.c_str()) : variable.substr(equals + 1);
   }

@@ -7,15 +7,6 @@
 #include "membership/cluster_address.h"
 
 namespace gradwell {
-namespace {
-
-Credentials CredentialsFor(const ClientOptions& options) {
-  Credentials credentials = Credentials::Inherited();
-  if (!options.token.empty()) credentials.token = Token(options.token);
-  return credentials;
-}
-
-}  // namespace
 
 ClientSetup ClientSetup::For(std::string_view address) {
   const std::string inherited = InheritedClusterAddress();
@@ -42,7 +33,7 @@ Client ClientCore::Connect(const ClientSetup& setup, ClientOptions options) {
 ClientCore::ClientCore(const ClientSetup& setup, ClientOptions options, Waiter& waiter)
     : process_(getpid()),
       options_(std::move(options)),
-      credentials_(CredentialsFor(options_)),
+      credentials_(Credentials::Inherited(options_.token)),
       membership_(setup.store.empty()
                       ? nullptr
                       : std::make_unique<Membership>(setup.store, Member::Self(setup.role),

@@ -12,6 +12,7 @@
 #include <fstream>
 #include <sstream>
 
+#include "base/environment.h"
 #include "base/fail.h"
 #include "base/parse.h"
 
@@ -30,8 +31,8 @@ bool CanRun(const fs::path& path) {
 
 bool IsCommand(const std::string& name) {
   if (name.find('/') != std::string::npos) return CanRun(name);
-  const char* path = secure_getenv("PATH");
-  std::istringstream directories(path != nullptr ? path : "/bin:/usr/bin");
+  const std::string path = Variable("PATH");
+  std::istringstream directories(path.empty() ? "/bin:/usr/bin" : path);
   for (std::string directory; std::getline(directories, directory, ':');) {
     if (CanRun(fs::path(directory) / name)) return true;
   }

@@ -12,6 +12,7 @@
 #include "membership/cluster_address.h"
 #include "membership/endpoint.h"
 #include "membership/keys.h"
+#include "membership/training_end.h"
 #include "server/server.h"
 
 namespace gradwell {
@@ -60,13 +61,17 @@ LocalCluster::LocalCluster(std::string executable, LocalClusterOptions options)
   }
   if (!FixedServersOf(address()).empty()) return;
   Waiter waiter(std::nullopt, supervise_);
+  // An embedded store that does not come is a leader that has failed to start.
+  const bool awaits_leader =
+      options_.team && StoreAddress::Parse(address()).kind == StoreAddress::Kind::kEmbedded;
+  Waiter joining(awaits_leader ? std::optional(kLongestJoin) : std::nullopt, supervise_);
   const bool is_guest = options_.masters == 0 && !options_.team;
   membership_.emplace(address(), Member::Self(is_guest ? roles::kGuest : roles::kLauncher),
                       MembershipOptions{options_.master.lease, options_.store_timeout, credentials},
-                      waiter);
+                      joining);
   if (options_.team) team_.emplace(*membership_, *options_.team, waiter);
   for (const auto& [name, queue] : ReadQueues(membership_->store(), waiter)) {
-    if (queue.ended()) ended_before_.insert(name);
+    if (queue.ended() && !is_in_job()) ended_before_.insert(name);
   }
   if (options_.masters > 0) {
     if (!membership_->roster()->settings) options_.master.CheckCanStart();
@@ -89,6 +94,7 @@ Credentials LocalCluster::SettleCredentials() {
       (is_outward(options_.address.empty() ? options_.listen.host
                                            : HostToward(address(), waiter)) ||
        (options_.advertise && is_outward(*options_.advertise)));
+  SettlePaths();
   const Credentials given = Credentials::Inherited();
   SettleToken(listens_outward && given.token.empty() && !given.insecure ? LauncherTokenFile() : "");
   if (options_.servers + options_.masters > 0) given.CheckCanServe();
@@ -344,6 +350,7 @@ void LocalCluster::Finish(const std::function<void()>& on_success) {
   if (team_ && team_->is_leader()) team_->AwaitOthers(Team::Stage::kFinished, waiter);
   const std::string failures = DescribeFailures(OwnQueues(waiter));
   if (failures.empty() && on_success) on_success();
+  if (is_in_job()) NoteEndOfTraining(membership(), waiter);
   AwaitGuests();
   PartFromTeam();
   if (!failures.empty()) throw Error(failures.substr(1));

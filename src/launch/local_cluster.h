@@ -88,6 +88,8 @@ class LocalCluster {
 
  private:
   Program Daemon(const char* role, const std::vector<std::string>& flags) const;
+  // All that such a cluster has done is this run's, even if this launcher came late.
+  bool is_in_job() const { return AgentsClusterAddress(address()) != address(); }
   Credentials SettleCredentials();
   void StartMasters();
   void StartServer();

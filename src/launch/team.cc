@@ -74,7 +74,7 @@ void Team::AwaitOthers(Stage stage, Waiter& waiter) const {
     for (const Entry& entry : store.List(keys::kMembers, waiter).entries) alive.insert(entry.key);
     const auto is_there = [&](uint32_t rank) {
       const auto found = announced.find(KeyOf(rank));
-      if (found == announced.end()) return false;
+      if (found == announced.end()) return stage == Stage::kGone || Since(joined_) > kLongestJoin;
       const auto& [reached, member] = found->second;
       // Just after an outage, one that is not listed may be about to register again.
       return reached >= stage ||
@@ -98,7 +98,8 @@ void Team::CheckLeader() {
     const std::optional<Entry> stored = membership_->store().Get(KeyOf(0), waiter);
     if (stored && Announcement(*stored).stage == Stage::kFinished && stage_ != Stage::kFinished)
       throw Error("the first task, which ran the master, was stopped");
-    is_suspect = stored && !membership_->store().Get(Announcement(*stored).member, waiter);
+    is_suspect = stored ? !membership_->store().Get(Announcement(*stored).member, waiter)
+                        : Since(joined_) > kLongestJoin;
   } catch (const Timeout&) {
     // An embedded store is the leader, whereas training outlasts an outage of etcd.
     is_suspect = StoreAddress::Parse(membership_->address()).kind == StoreAddress::Kind::kEmbedded;

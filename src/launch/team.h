@@ -7,6 +7,9 @@
 
 namespace gradwell {
 
+// One launcher of a team that has not been heard of for this long has failed to start.
+constexpr Seconds kLongestJoin{120};
+
 struct TeamOptions {
   std::string id;  // The same for all its launchers, and for no others in that store.
   uint32_t rank = 0;
@@ -32,7 +35,7 @@ class Team {
 
   void Announce(Stage stage, Waiter& waiter);
   void AwaitLeader(Stage stage, Waiter& waiter) const;
-  // One that has died counts as past every stage.
+  // One that has died, or has never come, counts as past every stage.
   void AwaitOthers(Stage stage, Waiter& waiter) const;
   // Throws an Error once the leader has gone while this launcher has work. It is cheap to call
   // often.
@@ -44,6 +47,7 @@ class Team {
   const Membership* membership_;
   const TeamOptions options_;
   Stage stage_ = Stage::kJoined;
+  const Clock::time_point joined_ = Clock::now();
   Clock::time_point last_check_;
   Clock::time_point leader_seen_ = Clock::now();
 };

@@ -1,5 +1,7 @@
 #include "launch/tokens.h"
 
+#include <filesystem>
+
 #include "base/environment.h"
 #include "base/log.h"
 #include "net/credentials.h"
@@ -12,6 +14,15 @@ std::string AgentTokenFile() {
 
 std::string LauncherTokenFile() {
   return UserDirectory("XDG_CONFIG_HOME", ".config") + "/cluster-token";
+}
+
+void SettlePaths() {
+  using namespace variables;
+  for (const char* name : {kTokenFile, kTlsAuthority, kTlsCertificate, kTlsKey, kEtcdAuthority,
+                           kEtcdCertificate, kEtcdKey, kEtcdPasswordFile}) {
+    const std::filesystem::path path = Variable(name);
+    if (!path.empty() && path.is_relative()) SetVariable(name, std::filesystem::absolute(path));
+  }
 }
 
 void SettleToken(const std::string& file) {

@@ -10,6 +10,9 @@ namespace gradwell {
 std::string AgentTokenFile();
 std::string LauncherTokenFile();
 
+// Makes the paths in the credentials' variables absolute, for children that run elsewhere.
+void SettlePaths();
+
 // Puts this process's token in GRADWELL_TOKEN, so that all its children get the same one whatever
 // happens to a file. With none, it takes the one in `file` unless that is empty, and makes that if
 // need be. Only while no other thread is running.

@@ -92,7 +92,9 @@ void RunMaster(Membership& membership, Listener& listener, const MasterOptions& 
   };
   membership.KeepTrying(check_interrupt, [&] {
     Waiter waiter = Waiter(std::nullopt, check_interrupt).Outspoken();
+    membership.CheckToken();
     const Claim claim = membership.AwaitClaim(keys::kMasterSeat, waiter, subject);
+    membership.CheckToken();
     try {
       Lead(LeaderStore(membership, claim), claim, listener, options, check_interrupt);
     } catch (const Deposed&) {

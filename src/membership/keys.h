@@ -31,6 +31,8 @@ constexpr const char* kQueues = "queues/";
 constexpr const char* kOnce = "once/";
 constexpr const char* kModelNotes = "model";
 constexpr const char* kTeams = "teams/";
+// In a job's cluster, the generation in which a trainer last exited.
+constexpr const char* kTrainedIn = "trained-in";
 
 // What agents follow by watch.
 constexpr const char* kFleet = "fleet/";

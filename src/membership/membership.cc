@@ -70,6 +70,21 @@ std::shared_ptr<const Roster> Membership::Await(const std::function<bool(const R
   }
 }
 
+void Membership::CheckToken() const {
+  const std::shared_ptr<const Roster> seen = roster();
+  const Token& token = credentials_.token;
+  for (const auto& [name, seat] : seen->seats) {
+    const std::optional<Member>& holder = seat.holder;
+    if (!holder || holder->http.empty() || holder->IsSignedBy(token)) continue;
+    if (!holder->signature.empty()) {
+      Fail<WrongToken>("cannot join {}: the token is {} (set {})", address(),
+                       token.empty() ? "missing" : "not its daemons'", variables::kToken);
+    }
+    if (!self().http.empty())
+      Fail<WrongToken>("cannot join {}: its daemons have no token, and this one has", address());
+  }
+}
+
 Settings Membership::AwaitSettings(Waiter& waiter) const {
   Waiter outspoken = waiter.Outspoken();
   const auto subject = [this] {
@@ -78,12 +93,7 @@ Settings Membership::AwaitSettings(Waiter& waiter) const {
   };
   const std::shared_ptr<const Roster> seen =
       Await([](const Roster& each) { return each.settings.has_value(); }, outspoken, subject);
-  const std::optional<Member>& master = seen->master();
-  if (master && !master->signature.empty() && !master->IsSignedBy(credentials_.token)) {
-    Fail<PermissionDenied>("cannot join {}: the token is {} (set {})", address(),
-                           credentials_.token.empty() ? "missing" : "not its master's",
-                           variables::kToken);
-  }
+  CheckToken();
   return seen->settings.value();
 }
 
@@ -125,6 +135,8 @@ void Membership::KeepTrying(const std::function<void()>& check_interrupt,
     try {
       step();
     } catch (const StoreWiped&) {
+      throw;
+    } catch (const WrongToken&) {
       throw;
     } catch (const Error& error) {
       Log(LogLevel::kWarning, "{}; trying again", error.what());

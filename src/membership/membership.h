@@ -22,6 +22,12 @@ struct MembershipOptions {
   Credentials credentials;
 };
 
+// The daemons that hold the cluster's seats have another token than this process.
+class WrongToken : public PermissionDenied {
+ public:
+  using PermissionDenied::PermissionDenied;
+};
+
 class Membership;
 
 // A seat, held until this is destroyed or another process claims it.
@@ -72,7 +78,10 @@ class Membership {
                    Seconds longest = Waiter::kCheckInterval) const;
   std::shared_ptr<const Roster> Await(const std::function<bool(const Roster&)>& condition,
                                       Waiter& waiter, const Waiter::Subject& subject) const;
-  // Throws PermissionDenied if the master has a token, and this process has not the same.
+  // Throws WrongToken. A client may have a token that nobody asks for, but daemons also call each
+  // other.
+  void CheckToken() const;
+  // Checks the token too.
   Settings AwaitSettings(Waiter& waiter) const;
 
   // See Presence::TryClaim().
@@ -83,8 +92,8 @@ class Membership {
   std::optional<Claim> ClaimJob(const std::string& job, Waiter& waiter,
                                 const Waiter::Subject& subject);
 
-  // A daemon's life: runs `step` again and again, and logs its errors, until the store is wiped or
-  // `check_interrupt` throws.
+  // A daemon's life: runs `step` again and again, and logs its errors, until the store is wiped,
+  // the token is wrong, or `check_interrupt` throws.
   [[noreturn]] void KeepTrying(const std::function<void()>& check_interrupt,
                                const std::function<void()>& step) const;
 

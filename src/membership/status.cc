@@ -50,7 +50,13 @@ std::vector<DatasetStatus> ReadDatasets(Store& store, Waiter& waiter) {
 ClusterStatus ReadStatus(Store& store, Waiter& waiter) {
   // Members first, so that one who takes a seat between the two reads is not shown as waiting.
   const Listing members = store.List(keys::kMembers, waiter);
-  const Roster roster = ReadRoster(store, waiter);
+  // The roster is read between two equal lists of agents, so no server is shown with another's.
+  Roster roster;
+  std::vector<Entry> agents = store.List(keys::kAgents, waiter).entries;
+  for (std::optional<std::vector<Entry>> before; before != agents;) {
+    roster = ReadRoster(store, waiter);
+    before = std::exchange(agents, store.List(keys::kAgents, waiter).entries);
+  }
   ClusterStatus status = {.settings = roster.settings,
                           .master = roster.master(),
                           .servers = ServersOf(roster),
@@ -59,8 +65,7 @@ ClusterStatus ReadStatus(Store& store, Waiter& waiter) {
                           .restore_error = roster.RestoreError(),
                           .loss = roster.FinalLoss(),
                           .problems = roster.Problems()};
-  for (const Entry& entry : store.List(keys::kAgents, waiter).entries)
-    status.agents.push_back(Decode<Member>(entry));
+  for (const Entry& entry : agents) status.agents.push_back(Decode<Member>(entry));
   for (const Entry& entry : members.entries) {
     const auto member = Decode<Member>(entry);
     const bool seated =

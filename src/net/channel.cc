@@ -1,5 +1,6 @@
 #include "net/channel.h"
 
+#include <boost/asio/post.hpp>
 #include <boost/asio/redirect_error.hpp>
 
 namespace gradwell {
@@ -18,9 +19,13 @@ Task<> Readiness::Writable() {
                                   asio::redirect_error(kAwait, ignored));
 }
 
+Task<> Readiness::Yield() { co_await asio::post(descriptor_.get_executor(), kAwait); }
+
 Task<> Channel::Receive(wire::Message& message, Buffer& payload) {
   if (!stream_->HasBufferedMessage()) {
     co_await readiness_.Readable();
+  } else if (stream_->socket().has_buffered_input()) {
+    co_await readiness_.Yield();
   }
   while (!stream_->ReceiveMessage(message)) {
     co_await readiness_.Readable();

@@ -30,6 +30,8 @@ class Readiness {
 
   Task<> Readable();
   Task<> Writable();
+  // Lets the loop's other work go first.
+  Task<> Yield();
   // Ends a wait early, as though the descriptor were ready.
   void Wake() { descriptor_.cancel(); }
 

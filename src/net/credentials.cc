@@ -34,13 +34,16 @@ std::shared_ptr<const TlsContext> InheritedTls() {
 
 }  // namespace
 
-Credentials Credentials::Inherited() {
+Credentials Credentials::Inherited(const std::string& token) {
   Credentials credentials;
-  credentials.token = Token(SecretOf(variables::kToken, variables::kTokenFile));
+  credentials.token =
+      Token(token.empty() ? SecretOf(variables::kToken, variables::kTokenFile) : token);
   credentials.tls = InheritedTls();
   credentials.insecure = IsOn(variables::kInsecure);
   std::istringstream hosts(Variable(variables::kAllowedHosts));
   for (std::string host; std::getline(hosts, host, ',');) credentials.hosts.push_back(host);
+
+  credentials.hosts.push_back(Variable(variables::kTlsName));
 
   Etcd& etcd = credentials.etcd;
   etcd.tls.authority = Variable(variables::kEtcdAuthority);

@@ -45,8 +45,8 @@ struct Credentials {
   std::vector<std::string> hosts;         // Further names by which HTTP clients may call it.
   Etcd etcd;
 
-  // From the environment. Throws InvalidArgument.
-  static Credentials Inherited();
+  // From the environment, but for the token if one is given. Throws InvalidArgument.
+  static Credentials Inherited(const std::string& token = {});
 
   // Throws InvalidArgument unless the listener may serve with these.
   void CheckListener(const Listener& listener) const;

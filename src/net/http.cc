@@ -94,7 +94,10 @@ unsigned HttpClient::Send(std::string_view method, std::string_view target,
   wire::Pieces unsent;
   unsent.Add(AsBytes(head));
   unsent.Add(AsBytes(body));
-  while (!socket_.Send(unsent)) waiter.Poll(socket_.fd(), POLLOUT, subject);
+  // A refusal may come before the body has gone, and ends the connection.
+  while (!response_->parser->is_header_done() && !socket_.Send(unsent)) {
+    if (!response_->Advance(socket_)) waiter.Poll(socket_.fd(), POLLIN | POLLOUT, subject);
+  }
 
   while (!response_->parser->is_header_done()) ReadMore(waiter, subject);
 
@@ -164,6 +167,7 @@ std::optional<HttpRequest> HttpRequestReader::ReadHead(Socket& socket) {
   const size_t mark = target.find('?');
   HttpRequest request = {std::string(head.method_string()), target.substr(0, mark),
                          mark == std::string::npos ? "" : target.substr(mark + 1)};
+  request.keep_alive = head.keep_alive() && head.version() > 10;
   for (const auto& field : head) {
     std::string& value = request.headers[LowerCase(std::string(field.name_string()))];
     // One that is repeated then matches nothing that is checked for.
@@ -208,11 +212,6 @@ std::string HttpResponse::Head() const {
       "nosniff\r\n{}\r\n",
       status, std::string(http::obsolete_reason(http::int_to_status(status))), content_type,
       body.size(), status == 401 ? "WWW-Authenticate: Bearer\r\n" : "");
-}
-
-std::string JsonResponse(unsigned status, std::string_view body) {
-  const HttpResponse response = {status, std::string(body)};
-  return response.Head() + response.body;
 }
 
 std::string JsonStreamStart() {

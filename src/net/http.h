@@ -48,6 +48,7 @@ struct HttpRequest {
   std::string query;                           // What follows the path's "?".
   std::map<std::string, std::string> headers;  // By their names in lower case.
   std::string body;
+  bool keep_alive = true;
 
   // Both are empty if there is none.
   std::string header(const std::string& name) const;
@@ -95,7 +96,6 @@ struct HttpResponse {
   std::string Head() const;
 };
 
-std::string JsonResponse(unsigned status, std::string_view body);
 // A response that has no end, and one line of its body.
 std::string JsonStreamStart();
 std::string JsonStreamLine(std::string_view line);

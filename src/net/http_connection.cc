@@ -5,6 +5,7 @@
 #include "base/environment.h"
 #include "base/fail.h"
 #include "base/parse.h"
+#include "wire/frame.h"
 
 namespace gradwell {
 
@@ -21,11 +22,21 @@ Task<HttpRequest> HttpConnection::ReadHead() {
   if (std::exchange(is_new_, false)) {
     co_await AcceptTls(socket_, *readiness_, *credentials_);
   }
+  co_await readiness_->Yield();
   std::optional<HttpRequest> request;
-  while (!(request = reader_.ReadHead(socket_))) {
-    co_await readiness_->Readable();
+  std::optional<HttpResponse> refusal;
+  try {
+    while (!(request = reader_.ReadHead(socket_))) {
+      co_await readiness_->Readable();
+    }
+    is_last_ = !request->keep_alive;
+    wants_body_ = request->method != "HEAD";
+    if (!wants_body_) request->method = "GET";
+    refusal = RefusalOf(*request);
+  } catch (const wire::ProtocolError& error) {
+    refusal = HttpResponse::Failure(400, error.what());
   }
-  if (std::optional<HttpResponse> refusal = RefusalOf(*request)) {
+  if (refusal) {
     co_await Refuse(std::move(*refusal));
   }
   co_return std::move(*request);
@@ -34,7 +45,7 @@ Task<HttpRequest> HttpConnection::ReadHead() {
 Task<> HttpConnection::ReadBody(HttpRequest& request, size_t max_bytes) {
   std::string trouble;
   try {
-    bool awaits_word = request.header("expect") == "100-continue";
+    bool awaits_word = LowerCase(request.header("expect")) == "100-continue";
     std::optional<std::string> body;
     while (!(body = reader_.ReadBody(socket_, max_bytes))) {
       if (std::exchange(awaits_word, false)) {
@@ -59,12 +70,19 @@ Task<> HttpConnection::Send(std::string head, std::string body) {
   }
 }
 
-Task<> HttpConnection::Refuse(HttpResponse response) {
+Task<> HttpConnection::Answer(HttpResponse response) {
   std::string head = response.Head();
-  head.insert(head.size() - 2, "Connection: close\r\n");
-  co_await Send(std::move(head), response.body);
+  if (is_last_) head.insert(head.size() - 2, "Connection: close\r\n");
+  if (!wants_body_) response.body.clear();
+  co_await Send(std::move(head), std::move(response.body));
+  if (!is_last_) co_return;
   co_await Linger(*loop_, socket_, *readiness_);
-  Fail<Disconnected>("it was refused with status {}", response.status);
+  Fail<Disconnected>("its last answer had status {}", response.status);
+}
+
+Task<> HttpConnection::Refuse(HttpResponse response) {
+  is_last_ = true;
+  return Answer(std::move(response));
 }
 
 // A web page can have its own name resolve to this machine, but cannot hide that name.
@@ -76,14 +94,17 @@ bool HttpConnection::IsOwnHost(const std::string& header) const {
   if (host.starts_with('[') && host.ends_with(']')) host = host.substr(1, host.size() - 2);
   const auto is_it = [&](const std::string& own) { return !own.empty() && LowerCase(own) == host; };
   const std::string local = socket_.LocalHost();
-  return host == "localhost" || IsLoopback(host) || host == local || "::ffff:" + host == local ||
-         is_it(HostName()) ||
+  return host == "localhost" || IsLoopback(host) || IsWildcard(host) || host == local ||
+         "::ffff:" + host == local || is_it(HostName()) ||
          std::any_of(credentials_->hosts.begin(), credentials_->hosts.end(), is_it);
 }
 
 std::optional<HttpResponse> HttpConnection::RefusalOf(const HttpRequest& request) {
   const std::string host = request.header("host");
-  if (!IsOwnHost(host)) {
+  const bool is_probe =
+      probes_ == Probes::kOpen && (request.path == kHealthPath || request.path == kReadyPath);
+  // A browser always names a host, and some load balancers' checks do not.
+  if (!IsOwnHost(host) && (!is_probe || request.headers.contains("host"))) {
     return HttpResponse::Failure(
         403, fmt::format("this is not the host {} (start it with --allow-hosts)", Quoted(host)));
   }
@@ -91,8 +112,7 @@ std::optional<HttpResponse> HttpConnection::RefusalOf(const HttpRequest& request
   const std::string origin = request.header("origin");
   if (!origin.empty() && origin != "http://" + host && origin != "https://" + host)
     return HttpResponse::Failure(403, "requests from other sites are refused");
-  if (probes_ == Probes::kOpen && (request.path == kHealthPath || request.path == kReadyPath))
-    return std::nullopt;
+  if (is_probe) return std::nullopt;
 
   constexpr std::string_view kScheme = "bearer ";
   const std::string authorization = request.header("authorization");

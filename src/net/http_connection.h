@@ -26,6 +26,8 @@ class HttpConnection {
   Task<HttpRequest> ReadHead();
   Task<> ReadBody(HttpRequest& request, size_t max_bytes);
   Task<> Send(std::string head, std::string body = {});
+  // Answers the last request, and ends the connection if that asked for it.
+  Task<> Answer(HttpResponse response);
   Task<> Refuse(HttpResponse response);
 
   Socket& socket() { return socket_; }
@@ -42,6 +44,8 @@ class HttpConnection {
   Probes probes_;
   HttpRequestReader reader_;
   bool is_new_ = true;
+  bool is_last_ = false;
+  bool wants_body_ = true;
   std::optional<SocketDeadline> deadline_;  // Until a request has shown the token.
 };
 

@@ -75,6 +75,9 @@ class HttpServer::Impl {
     const std::unique_ptr<Service> service = std::move(service_);
     reason_ = "it is stopping";
     lock.unlock();
+    // Requests that are queued get their answers too.
+    service->own_work.join();
+    service->work_with_peers.join();
   }
 
  private:
@@ -114,8 +117,7 @@ class HttpServer::Impl {
       if (route) {
         response = co_await Answer(*route, std::move(request));
       }
-      std::string head = response.Head();
-      co_await connection.Send(std::move(head), std::move(response.body));
+      co_await connection.Answer(std::move(response));
     }
   }
 

@@ -152,7 +152,11 @@ short TlsSession::WaitOrThrow(int result) {
   if (error == SSL_ERROR_WANT_READ) return POLLIN;
   if (error == SSL_ERROR_WANT_WRITE) return POLLOUT;
   if (error == SSL_ERROR_SYSCALL && system_error != 0) throw Disconnected(ErrnoText(system_error));
-  if (error != SSL_ERROR_SSL) throw Disconnected("the connection was closed");
+  if (error != SSL_ERROR_SSL) {
+    throw Disconnected(SSL_is_init_finished(ssl_.get()) == 1
+                           ? "the connection was closed"
+                           : "the connection was closed (does it use TLS?)");
+  }
 
   const int code = ERR_GET_REASON(ERR_peek_error());
   const std::string reason = TakeReason();

@@ -1,12 +1,11 @@
 #include "server/server.h"
 
-#include <sched.h>
-
 #include <algorithm>
 #include <atomic>
 #include <deque>
 #include <thread>
 
+#include "base/environment.h"
 #include "base/fail.h"
 #include "base/log.h"
 #include "base/random.h"
@@ -199,10 +198,7 @@ Task<> Server::Impl::ServeTurn(std::shared_ptr<Connection> connection, wire::Tur
 
 uint32_t DefaultServerThreads(uint32_t server_count) {
   constexpr uint32_t kMostByDefault = 16;
-  cpu_set_t cores;
-  if (sched_getaffinity(0, sizeof cores, &cores) != 0) return kMostByDefault;
-  return std::clamp(static_cast<uint32_t>(CPU_COUNT(&cores)) / (2 * server_count), 1U,
-                    kMostByDefault);
+  return std::clamp(CountCores() / (2 * server_count), 1U, kMostByDefault);
 }
 
 Server::Server(Listener& listener, const ServerOptions& options)

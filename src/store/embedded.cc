@@ -45,9 +45,9 @@ class EmbeddedStore::Impl {
         co_await ServeWatch(connection, gateway::ServedWatch(request));
         co_return;
       }
-      std::string response;
+      HttpResponse response;
       Change([&] { response = gateway::Respond(store_, request); });
-      co_await connection.Send(std::move(response));
+      co_await connection.Answer(std::move(response));
     }
   }
 

@@ -1,5 +1,7 @@
 #include "store/endpoints.h"
 
+#include <set>
+
 #include "base/fail.h"
 #include "wire/frame.h"
 
@@ -59,7 +61,7 @@ void Endpoints::Retry(Waiter& waiter, const Try& action) {
   const Waiter::Subject subject = [&] {
     return fmt::format("the store at {}: {}", addresses_[endpoint].ToString(), trouble);
   };
-  for (;; waiter.BackOff(subject)) {
+  for (std::set<size_t> refusers;; waiter.BackOff(subject)) {
     endpoint = current_;
     try {
       Waiter attempt = waiter.Attempt(request_timeout_);
@@ -69,6 +71,11 @@ void Endpoints::Retry(Waiter& waiter, const Try& action) {
       if (line.http) idle_.push_back(std::move(line));
       return;
     } catch (const Disconnected& error) {
+      trouble = error.what();
+    } catch (const PermissionDenied& error) {
+      // It may be only this member whose certificate has run out.
+      refusers.insert(endpoint);
+      if (refusers.size() == addresses_.size()) throw;
       trouble = error.what();
     } catch (const Timeout&) {
       trouble = "it does not answer";

@@ -8,25 +8,25 @@
 namespace gradwell::gateway {
 namespace {
 
-std::string Success(const Json& reply) { return JsonResponse(200, reply.dump()); }
+HttpResponse Success(const Json& reply) { return {200, reply.dump()}; }
 
-std::string Refusal(Code code, const std::string& message) {
+HttpResponse Refusal(Code code, const std::string& message) {
   const Json reply = WriteFailure({code, message});
-  return JsonResponse(code == Code::kNotFound ? 404 : 400,
-                      reply.dump(-1, ' ', false, Json::error_handler_t::replace));
+  return {code == Code::kNotFound ? 404U : 400U,
+          reply.dump(-1, ' ', false, Json::error_handler_t::replace)};
 }
 
-std::string NoSuchLease() { return Refusal(Code::kNotFound, "the lease has ended"); }
+HttpResponse NoSuchLease() { return Refusal(Code::kNotFound, "the lease has ended"); }
 
 // There are no past revisions to read further pages from, so the first holds everything.
-std::string Range(const MemoryStore& store, const Json& request) {
+HttpResponse Range(const MemoryStore& store, const Json& request) {
   Json reply = ReplyAt(store.revision());
   for (const Entry& entry : store.List(ReadRange(request)).entries)
     reply["kvs"].push_back(WriteEntry(entry));
   return Success(reply);
 }
 
-std::string Commit(MemoryStore& store, const Json& request) {
+HttpResponse Commit(MemoryStore& store, const Json& request) {
   const CommitResult result = store.Commit(ReadTransaction(request));
   if (result.outcome == CommitResult::Outcome::kLeaseLost) return NoSuchLease();
   Json reply = ReplyAt(result.revision);
@@ -41,14 +41,14 @@ Json LeaseReply(const MemoryStore& store, const Lease& lease) {
   return reply;
 }
 
-std::string Grant(MemoryStore& store, const Json& request) {
+HttpResponse Grant(MemoryStore& store, const Json& request) {
   constexpr std::chrono::seconds kLongest = std::chrono::hours(24 * 365);
   const std::chrono::seconds ttl(ReadNumber(request, "TTL"));
   if (ttl > kLongest) Fail("a lease lasts at most {} s", kLongest.count());
   return Success(LeaseReply(store, store.Grant(ttl)));
 }
 
-std::string Route(MemoryStore& store, const std::string& path, const Json& request) {
+HttpResponse Route(MemoryStore& store, const std::string& path, const Json& request) {
   if (path == kRangePath) return Range(store, request);
   if (path == kTransactionPath) return Commit(store, request);
   if (path == kGrantPath) return Grant(store, request);
@@ -63,7 +63,7 @@ std::string Line(const Json& result) { return Json{{"result", result}}.dump(); }
 
 }  // namespace
 
-std::string Respond(MemoryStore& store, const HttpRequest& request) {
+HttpResponse Respond(MemoryStore& store, const HttpRequest& request) {
   try {
     if (request.method != "POST") Fail("the store takes only POST");
     return Route(store, request.path, Json::parse(request.body));

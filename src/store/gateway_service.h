@@ -7,8 +7,8 @@
 
 namespace gradwell::gateway {
 
-// Runs any request but a watch against the store, and returns the whole HTTP response.
-std::string Respond(MemoryStore& store, const HttpRequest& request);
+// Runs any request but a watch against the store.
+HttpResponse Respond(MemoryStore& store, const HttpRequest& request);
 
 // The server's side of one watch. Each method returns a line of the response's body.
 class ServedWatch {

@@ -3,12 +3,13 @@
 import os
 import random
 import signal
+import socket
 import subprocess
 import threading
 import time
 from pathlib import Path
 
-from clusters import Cluster, Etcd, Watched, descendants, free_address, until
+from clusters import PATIENCE, Cluster, Etcd, Watched, descendants, free_address, until
 from test_run import UNRULY
 from web import answers, fetch
 
@@ -44,7 +45,7 @@ def test_a_reader_never_sees_half_a_record_or_a_mixture(gradwell, token, on_etcd
     assert len(parents) == 200
     for status in list(seen):
         assert len(status["agents"]) <= 1
-        assert not status["spares"] or all(spare["agent"] for spare in status["spares"])
+        assert all(spare["agent"] for spare in status["spares"])
         for agent in status["agents"]:
             assert agent["http"] == urls[agent["pid"]] == f"http://{agent['address']}"
             assert all(agent[field] for field in ["id", "host", "cores", "memory_bytes"])
@@ -75,7 +76,9 @@ def test_killing_an_agent_at_any_moment_leaves_no_process(gradwell, token, on_et
     agent = on_etcd.agent("--servers=1")
     flags = ["--id=a", "--trainers=2", "--no-wait"]
     on_etcd.job("submit", *flags, "sh", "-c", UNRULY + "wait").ends()
-    on_etcd.job("logs", "--follow", "a").says("] up")
+    logs = on_etcd.job("logs", "--follow", "a")
+    for index in range(2):
+        logs.says(f"[trainer {index}] up")
     family = Watched(gradwell, descendants(agent.pid))
     agent.kill()
     family.await_end()
@@ -143,3 +146,20 @@ def test_health_does_not_depend_on_the_store_and_readiness_does(gradwell, token)
     await_all("/readyz", 503)
     assert fetch(urls["server"] + "/readyz")[1] == "the store does not answer\n"
     assert {fetch(url + "/healthz")[0] for url in urls.values()} == {200}
+
+
+def test_plain_health_checkers_are_understood(gradwell):
+    address = free_address()
+    gradwell.start("server", "--http", address)
+    until(lambda: answers(f"http://{address}/readyz"))
+    for request, status, end in [
+        ("GET /healthz HTTP/1.0", 200, "\r\n\r\nok\n"),
+        ("HEAD /readyz HTTP/1.1\r\nHost: 0.0.0.0\r\nConnection: close", 200, "\r\n\r\n"),
+        ("GET /a b HTTP/1.1", 400, "}"),
+    ]:
+        with socket.create_connection(tuple(address.split(":")), PATIENCE) as connection:
+            connection.sendall(f"{request}\r\n\r\n".encode())
+            answer = b"".join(iter(lambda: connection.recv(4096), b"")).decode()
+        assert answer.startswith(f"HTTP/1.1 {status}")
+        assert "Connection: close" in answer
+        assert answer.endswith(end)

@@ -1,14 +1,17 @@
 """Jobs, through `gradwell job` and through HTTP."""
 
+import contextlib
 import hashlib
 import io
 import json
 import os
+import signal
 import socket
 import tarfile
+from pathlib import Path
 
 import pytest
-from clusters import Cluster, Etcd, Watched, descendants, until
+from clusters import Cluster, Etcd, Watched, descendants, paused, until
 from networks import HUB
 from test_agents import in_home
 from test_replication import EXACT, JOB
@@ -73,7 +76,7 @@ def test_a_job_runs_in_its_own_copy_of_the_working_directory(gradwell, fleet, mo
     submit = ["job", "submit", "--cluster", fleet.address, "--working-dir=code", "--trainers=2"]
     assert "larger than the limit" in gradwell.refuse(*submit, "./go")
 
-    submit += ["--exclude=*.bin", "--env=A=1,2", "--env", "B", "--", "./go", "[x,y]"]
+    submit += ["--exclude=./*.bin", "--env=A=1,2", "--env", "B", "--", "./go", "[x,y]"]
     first = gradwell.run(*submit)
     assert sorted(first.stdout.splitlines()) == [
         f"[trainer {i}] {i}/2 1,2 mine [x,y] inside" for i in "01"
@@ -130,19 +133,16 @@ def test_a_job_is_pending_with_a_reason_until_it_can_start(fleet):
 
 
 def test_stop_sends_sigterm_and_then_sigkill(gradwell, fleet):
-    script = "trap 'echo warned' TERM; echo up; while :; do sleep 1000 & wait; done"
+    script = "trap 'echo warned' TERM; echo up $$; while :; do sleep 1000 & wait; done"
     job = fleet.job("submit", "--id=a", "--grace=1h", "sh", "-c", script)
-    job.says("] up")
+    shell = Watched(gradwell, [int(job.says("] up").split()[-1])])
     until(lambda: fleet.job_status("a")["state"] == "RUNNING")
     fleet.job("stop", "--no-wait", "a").ends()
     job.says("] warned")
     assert fleet.job_status("a")["ending"]
-    family = Watched(
-        gradwell, [pid for agent in fleet.agents for pid in descendants(agent.pid)][:3]
-    )
     assert "STOPPED" in fleet.job("stop", "--grace=0", "a").ends()
     job.ends(143)
-    family.await_end()
+    shell.await_end()
 
 
 def test_a_stopped_job_leaves_a_checkpoint_that_the_next_resumes(gradwell, fleet):
@@ -153,6 +153,57 @@ def test_a_stopped_job_leaves_a_checkpoint_that_the_next_resumes(gradwell, fleet
     fleet.hurry()
     assert EXACT in fleet.job("submit", "--servers=2", *flags).ends()
     assert fleet.batches() < 2000 + 100
+
+
+def test_a_rewind_after_the_last_trainer_fails_the_job(gradwell, fleet):
+    os.mkfifo(gradwell.directory / "go")
+    script = f"read line < {gradwell.directory}/go"
+    job = fleet.job("submit", "--id=a", "--checkpoint-dir=saved", "sh", "-c", script)
+    job.says("has the cluster")
+    cluster = Cluster(gradwell, fleet.job_status("a")["cluster"])
+    trainer = cluster.trainer(*JOB)
+    cluster.await_batches(10)
+    trainer.kill()
+    status = cluster.status()
+    with paused(status["master"]["pid"]):
+        os.kill(status["servers"][0]["pid"], signal.SIGKILL)
+        gradwell.write("go", "\n")
+        until(lambda: fleet.job_status("a")["ending"])
+    assert "after its trainers had ended" in job.ends(1)
+
+
+def test_a_launcher_that_comes_after_the_end_still_sees_what_was_given_up(gradwell, fleet):
+    counter = f"{fleet.counter} rows=40 batch=10 per_task=1 poison=0"
+    script = (
+        f"cd; test -e done && exit; for i in 1 2 3 4; do {counter}; done; touch done; sleep 1000"
+    )
+    job = fleet.job("submit", f"--env=HOME={gradwell.directory}", "sh", "-c", script)
+    until((gradwell.directory / "done").exists)
+    for pid in [pid for agent in fleet.agents for pid in descendants(agent.pid)]:
+        with contextlib.suppress(FileNotFoundError):
+            if Path(f"/proc/{pid}/cmdline").read_bytes().split(b"\0")[1:2] == [b"run"]:
+                os.kill(pid, signal.SIGKILL)
+    assert "1 task was given up" in job.ends(1).splitlines()[-1]
+
+
+def test_the_last_agent_saves_its_jobs_and_another_token_deletes_nothing(gradwell, token, on_etcd):
+    agent = on_etcd.agent()
+    flags = ["--checkpoint-dir=saved", f"--env=HOME={gradwell.directory}", *in_home(on_etcd), *JOB]
+    on_etcd.job("submit", "--id=a", "--no-wait", *flags).ends()
+    on_etcd.await_batches(100)
+    agent.send(signal.SIGTERM)
+    assert "wrote" in agent.ends(143)
+
+    stranger = on_etcd.agent("--token-file=other")
+    stranger.says("not signed")
+    assert on_etcd.job("submit", "--token-file=other", "true").ends()
+    stranger.kill()
+    assert len(list(gradwell.directory.glob("state/gradwell/*/jobs/*/work"))) == 2
+
+    on_etcd.hurry()
+    on_etcd.agent()
+    assert EXACT in on_etcd.job("logs", "--follow", "a").ends()
+    assert on_etcd.batches() < 2000 + 100
 
 
 def test_a_client_that_leaves_halfway_submits_nothing(fleet, token):

@@ -21,7 +21,7 @@ def model_bytes(gradwell, name="model.safetensors"):
 def test_the_same_line_carries_on_to_the_same_model(gradwell, embedded, shop, number):
     line = [gradwell.write("shop.csv", shop), "--model=fm", "--passes=400", "--shards=4"]
     rows = gradwell.train(*line, "--out=straight")["rows"]
-    line += ["--checkpoint-dir=saved", "--checkpoint-every=20ms"]
+    line += ["--checkpoint-dir=saved", "--checkpoint-every=200ms"]
     run = embedded.launch("train", *line)
     embedded.until(lambda status: status["datasets"] and status["datasets"][0]["pass"] > 0)
     (trainer,) = embedded.pids("trainers")

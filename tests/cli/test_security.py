@@ -83,8 +83,9 @@ def test_the_token_is_in_no_log_command_line_or_key(gradwell, token, etcd, on_et
     stranger = Cluster(gradwell, on_etcd.job_status("a")["cluster"])
     stranger.until(lambda status: status["healthy"])
     for environment in [without("GRADWELL_TOKEN"), {**os.environ, "GRADWELL_TOKEN": "x"}]:
-        server = stranger.command("server", "--cluster", stranger.address, env=environment)
-        assert "the token is" in server.ends(1)
+        for role in ["server", "master"]:
+            daemon = stranger.command(role, "--cluster", stranger.address, env=environment)
+            assert "the token is" in daemon.ends(1)
 
     everything = {"key": "AA==", "range_end": "AA=="}
     keys = fetch(f"http://{etcd.endpoint}/v3/kv/range", "POST", everything)[1]["kvs"]
@@ -93,6 +94,21 @@ def test_the_token_is_in_no_log_command_line_or_key(gradwell, token, etcd, on_et
     texts += [path.read_bytes() for path in gradwell.directory.rglob("*log")]
     assert any(b"sleep 1000" in text for text in texts)
     assert not any(token.encode() in text for text in texts)
+
+
+def test_a_daemon_with_a_token_does_not_join_those_with_none(on_etcd):
+    on_etcd.master().says("leading")
+    environment = {**os.environ, "GRADWELL_TOKEN": "x"}
+    for role in ["server", "master"]:
+        daemon = on_etcd.command(role, "--cluster", on_etcd.address, env=environment)
+        assert "its daemons have no token" in daemon.ends(1)
+
+
+def test_jobs_find_certificates_at_relative_paths(tls, token, on_etcd, monkeypatch):
+    monkeypatch.setenv("GRADWELL_TLS_CA", "secrets/ca.crt")
+    url = on_etcd.agent().url
+    assert COUNTS in on_etcd.job("submit", on_etcd.counter).ends()
+    assert fetch(url + "/api/jobs", token=token, secrets=tls, Host="gradwell:1")[0] == 200
 
 
 def test_an_agent_makes_a_token_for_loopback_too(gradwell, on_etcd):
@@ -222,6 +238,10 @@ def test_etcd_with_tls_and_a_password(gradwell, tls, monkeypatch):
     monkeypatch.setenv("GRADWELL_ETCD_PASSWORD", "trainer's password")
     assert "authentication failed" in refusal("--etcd-password-file", gradwell.write("guess", "x"))
     assert "permission denied" in refusal(name="another")
+
+    # One member that cannot be trusted does not stand in the way of the next.
+    impostor = gradwell.start("server").stdout.readline().strip()
+    gradwell.run("status", f"--cluster=etcds://{impostor},{etcd.endpoint}/test")
 
     cluster = Cluster(gradwell, etcd.address())
     run = cluster.launch("run", "--servers=2", "--", cluster.counter, "rows=20000", "pace=20")

@@ -49,7 +49,10 @@ def admitted_objects(gradwell, network):
     applied = kubectl("apply", "--kustomize=manifests", *strictly, "--output=json")
     assert applied.returncode == 0, applied.stderr
     resized = kubectl(
-        "patch", "--namespace=gradwell", "job/trainer", '--patch={"spec": {"parallelism": 5}}'
+        "patch",
+        "--namespace=gradwell",
+        "job/trainer",
+        '--patch={"spec": {"parallelism": 5, "suspend": false}}',
     )
     assert resized.returncode == 0, resized.stderr
     return {

@@ -128,6 +128,10 @@ TEST(EtcdFaultsTest, ClustersShareAnEtcdAndGetItsShortestLease) {
   EXPECT_EQ(first->GrantLease(1s, waiter).ttl, 2s);
 }
 
+std::string JsonResponse(unsigned status, const std::string& body) {
+  return HttpResponse{status, body}.Head() + body;
+}
+
 TEST(NotAStoreTest, AnEndpointThatIsSomethingElseIsNamed) {
   for (const std::string& answer :
        {std::string("SSH-2.0-OpenSSH_9.2\r\n\r\n"), JsonResponse(404, "<h1>Not Found</h1>"),

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string>
+
+#include "membership/membership.h"
+
+namespace gradwell {
+
+// For an agent that is stopping, between its record's going and its daemons'. Returns once those
+// have started elsewhere, so that its servers have others to hand their shards to. If there is
+// nowhere else, or the store goes with it, it has its jobs take a checkpoint instead. Failures are
+// logged.
+void PartFromJobs(const std::string& cluster, const MembershipOptions& options, uint64_t agent,
+                  bool has_store);
+
+}  // namespace gradwell

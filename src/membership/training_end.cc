@@ -1,0 +1,38 @@
+#include "membership/training_end.h"
+
+#include <algorithm>
+
+#include "base/fail.h"
+#include "membership/keys.h"
+#include "membership/status.h"
+
+namespace gradwell {
+namespace {
+
+// A rewind that has begun counts as one that is yet to come.
+std::string GenerationOf(const Roster& roster) {
+  return roster.IsRestoring() ? "none" : std::to_string(Number(roster.checkpoints.generation));
+}
+
+}  // namespace
+
+void NoteEndOfTraining(const Membership& membership, Waiter& waiter) {
+  const Transaction note = {.puts = {{keys::kTrainedIn, GenerationOf(*membership.roster())}}};
+  while (membership.store().Commit(note, waiter).outcome == CommitResult::Outcome::kUnknown)
+    waiter.BackOff([] { return "the store to answer a write"; });
+}
+
+void CheckNotRewound(const Membership& membership, Waiter& waiter) {
+  const std::optional<Entry> noted = membership.store().Get(keys::kTrainedIn, waiter);
+  const std::shared_ptr<const Roster> roster = membership.roster();
+  if (!noted || noted->value == std::to_string(Number(roster->checkpoints.generation))) return;
+  const std::vector<DatasetStatus> datasets = ReadQueues(membership.store(), waiter);
+  const auto has_ended = [](const DatasetStatus& dataset) { return dataset.queue.ended(); };
+  if (!datasets.empty() && std::all_of(datasets.begin(), datasets.end(), has_ended)) return;
+  Fail<DataLoss>(
+      "the cluster went back to {} after its trainers had ended (submit the job again to go on "
+      "from there)",
+      roster->checkpoints.origin.empty() ? "nothing" : roster->checkpoints.origin);
+}
+
+}  // namespace gradwell
