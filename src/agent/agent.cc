@@ -62,10 +62,11 @@ class Agent {
     EndpointOptions api = options_.endpoint;
     if (options_.cluster.empty()) {
       const Address listen = api.listen.value_or(Address{api.advertise.value_or("127.0.0.1"), 0});
-      if (IsWildcard(listen.host) && !api.advertise)
+      if (IsWildcard(listen.host) && !api.advertise) {
         throw InvalidArgument(
             "--listen becomes the cluster's address, so give one of this machine's own, or "
             "--advertise");
+      }
       Credentials named = credentials;
       named.hosts.push_back(api.advertise.value_or(""));
       options_.cluster =

@@ -146,9 +146,10 @@ class Packer {
 
   std::string Finish() {
     Check(archive_write_close(tar_.get()), tar_.get());
-    if (bytes_.size() > kMaxUploadBytes)
+    if (bytes_.size() > kMaxUploadBytes) {
       Fail("the working directory takes more than {} bytes (--exclude leaves things out)",
            kMaxUploadBytes);
+    }
     return std::move(bytes_);
   }
 

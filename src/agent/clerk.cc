@@ -52,9 +52,10 @@ void Clerk::ForgetLaunches(const StopSignal& stop) {
     for (const auto& [cluster, launch] : exited) {
       Waiter waiter = Waiter(kDefaultStoreTimeout, stop).Silent();
       std::optional<ClusterStore> other;
-      if (cluster != membership.address())
+      if (cluster != membership.address()) {
         other.emplace(cluster, ClusterStore::IfAbsent::kBeEmpty, kDefaultStoreTimeout,
                       membership.credentials(), waiter);
+      }
       ForgetLaunch(other ? other->keys() : membership.store(), launch, waiter);
     }
   } catch (const Timeout& error) {

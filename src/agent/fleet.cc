@@ -21,9 +21,10 @@ FleetView FleetView::From(const Mirror& mirror, const FleetView* before, const T
     try {
       if (key.starts_with(keys::kAgents)) {
         const auto agent = Decode<Member>(entry);
-        if (!agent.IsSignedBy(token))
+        if (!agent.IsSignedBy(token)) {
           Fail<Error>("the agent at {} has another token, so it shares no jobs with this one",
                       agent.http);
+        }
         view.agents.push_back(agent);
       } else if (!is_known) {
         stored.job = std::make_shared<const Job>(Job::Decode(entry, token));
@@ -92,9 +93,10 @@ bool Fleet::Submit(const std::string& id, const JobSpec& spec, Waiter& waiter) c
       throw HttpError(409, fmt::format("another job has the id {} (delete it, or choose a new one)",
                                        Quoted(id)));
     }
-    if (view_.latest()->jobs().size() >= kMaxJobs)
+    if (view_.latest()->jobs().size() >= kMaxJobs) {
       Fail<ResourceExhausted>("the cluster has {} jobs, which is the limit (delete some)",
                               kMaxJobs);
+    }
   }
 }
 
@@ -125,9 +127,10 @@ void Fleet::Delete(const std::string& id, Waiter& waiter) const {
   } catch (const Error& error) {
     Log(LogLevel::kWarning, "deleting it all the same: {}", error.what());
   }
-  if (job && !job->is_over())
+  if (job && !job->is_over()) {
     throw HttpError(409,
                     fmt::format("job {} is {} (stop it first)", Quoted(id), NameOf(job->state)));
+  }
   const auto commit = [&](Store& store, const Transaction& transaction) {
     while (store.Commit(transaction, waiter).outcome == Outcome::kUnknown)
       waiter.BackOff([] { return "the store to answer a write"; });

@@ -31,9 +31,10 @@ JobClient::JobClient(std::string cluster, const std::string& url, Credentials cr
       std::string_view(url).substr(scheme == std::string::npos ? 0 : scheme + 3);
   if (rest.ends_with('/')) rest.remove_suffix(1);
   agents_ = {Address::Parse(rest)};
-  if (scheme != std::string::npos && !url.starts_with(credentials_.tls ? "https://" : "http://"))
+  if (scheme != std::string::npos && !url.starts_with(credentials_.tls ? "https://" : "http://")) {
     Fail(
         "an agent's address starts with https:// if --tls-ca is given, and otherwise with http://");
+  }
 }
 
 Json JobClient::Call(const AgentRequest& request) { return ResultOf(Send(request)); }

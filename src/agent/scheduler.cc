@@ -120,9 +120,10 @@ void Scheduler::AwaitStart(Job& job) const {
     job.state = JobState::kRunning;
     return;
   }
-  if (now_ - since > job.spec.pending_timeout)
+  if (now_ - since > job.spec.pending_timeout) {
     job.End(JobState::kFailed,
             fmt::format("timed out after {:g} s {}", job.spec.pending_timeout, job.reason));
+  }
 }
 
 }  // namespace gradwell

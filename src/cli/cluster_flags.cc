@@ -195,9 +195,10 @@ LocalClusterOptions LauncherFlags::Resolve(const SlurmStep& step) const {
     Fail("task 0 is not on the first node (give --cluster, or --listen)");
   options.listen = store;
   options.store_host = store.host;
-  if (!listen_ && step.nodes.size() > 1)
+  if (!listen_ && step.nodes.size() > 1) {
     options.listen.host =
         options.advertise.value().find(':') == std::string::npos ? "0.0.0.0" : "::";
+  }
   return options;
 }
 

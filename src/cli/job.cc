@@ -76,9 +76,10 @@ Json PrintLogs(JobClient& client, const std::string& id, bool follows) {
     if (!text.empty()) continue;
     if (!follows || page.at("ended")) {
       const std::vector<std::string> missing = page.at("missing");
-      if (!missing.empty())
+      if (!missing.empty()) {
         Log(LogLevel::kWarning, "lines may be missing, since no agent answers for {}",
             ListSome(missing));
+      }
       return page;
     }
     if (page.at("state") == NameOf(JobState::kPending) && Since(start) > kNoteworthy &&

@@ -121,9 +121,10 @@ void PrintText(const ClusterStatus& status) {
   }
   for (const Member& spare : status.spares) line("spare", where(spare));
   for (const Member& trainer : status.trainers) line("trainer", trainer.Describe());
-  for (const Member& agent : status.agents)
+  for (const Member& agent : status.agents) {
     line("agent", fmt::format("{}, {}, {}", agent.http, agent.Describe(),
                               Counted(agent.machine.cores, "core")));
+  }
   for (const auto& [name, queue] : status.datasets) {
     line("dataset", DescribeQueue(name, queue));
     if (!queue.given_up.empty()) line("", queue.DescribeFailure());

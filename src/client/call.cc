@@ -180,9 +180,10 @@ void Call::RunChore() { RunAndClear(true); }
 
 std::vector<uint64_t> Call::AskEveryShard(wire::Action action, ParameterKey key) {
   std::vector<uint64_t> numbers(plan_->shard_count());
-  for (uint32_t shard = 0; shard < numbers.size(); ++shard)
+  for (uint32_t shard = 0; shard < numbers.size(); ++shard) {
     plan_->Add(ShardId{shard},
                {.action = action, .target = {.key = key}, .answer = BytesOf(numbers[shard])});
+  }
   Run();
   return numbers;
 }

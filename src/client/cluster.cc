@@ -12,9 +12,10 @@ FrameStream Greet(const Address& address, const Credentials& credentials, wire::
     hello.set_pass(credentials.token.pass());
     stream.Send(hello, waiter, subject);
     stream.Receive(welcome, waiter, subject);
-    if (!welcome.denial().empty())
+    if (!welcome.denial().empty()) {
       Fail<PermissionDenied>("cannot use the server at {}: {}", address.ToString(),
                              welcome.denial());
+    }
     if (welcome.shard_count() == 0 || welcome.shard_count() > kMaxShardCount ||
         welcome.lane_count() == 0 || welcome.lane_count() > kMaxLaneCount) {
       throw wire::ProtocolError("its welcome is malformed");

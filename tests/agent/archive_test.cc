@@ -59,9 +59,10 @@ TEST(ArchiveTest, OneThatIsCutShortOrTooLargeIsRefused) {
   const std::string tar = Pack(scratch.Path(""), {});
   CheckArchive(tar, 5000);
   EXPECT_TRUE(FailsWith({"file", "past 4999 bytes"}, [&] { CheckArchive(tar, 4999); }));
-  for (const size_t size : {100, 512, 3000})
+  for (const size_t size : {100, 512, 3000}) {
     EXPECT_TRUE(FailsWith({"not a whole"}, [&] { CheckArchive(tar.substr(0, size), 5000); }))
         << size;
+  }
 }
 
 }  // namespace
