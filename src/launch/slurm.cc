@@ -37,6 +37,17 @@ std::vector<std::string> NumbersOf(std::string_view ranges, std::string_view lis
   return numbers;
 }
 
+// Each stem with each ending.
+std::vector<std::string> Extended(const std::vector<std::string>& stems,
+                                  const std::vector<std::string>& endings, std::string_view list) {
+  if (stems.size() * endings.size() > kMaxNodes) FailAsMalformed(list);
+  std::vector<std::string> names;
+  for (const std::string& stem : stems) {
+    for (const std::string& ending : endings) names.push_back(stem + ending);
+  }
+  return names;
+}
+
 uint32_t NumberIn(const char* variable) {
   const std::optional<uint32_t> number = ParseWhole<uint32_t>(Variable(variable));
   if (!number) Fail("Slurm's {} is not a number (--no-slurm takes no notice of Slurm)", variable);
@@ -56,14 +67,10 @@ std::vector<std::string> ExpandHostList(std::string_view list) {
     } else if (list[i] == '[') {
       const size_t end = list.find(']', i);
       if (end == std::string_view::npos) FailAsMalformed(list);
-      const std::vector<std::string> numbers = NumbersOf(list.substr(i + 1, end - i - 1), list);
-      if (stems.size() * numbers.size() > kMaxNodes) FailAsMalformed(list);
-      for (const std::string& stem : std::exchange(stems, {})) {
-        for (const std::string& number : numbers) stems.push_back(stem + number);
-      }
+      stems = Extended(stems, NumbersOf(list.substr(i + 1, end - i - 1), list), list);
       i = end;
     } else {
-      for (std::string& stem : stems) stem += list[i];
+      stems = Extended(stems, {std::string(1, list[i])}, list);
     }
   }
   return hosts;
