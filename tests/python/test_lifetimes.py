@@ -135,21 +135,21 @@ def test_a_forked_child_connects_anew_and_harms_nothing(script):
     assert "total [84]" in process.ends()
 
 
-def test_a_signal_handler_cannot_reenter_a_dataset(script, cluster, client):
-    held = iter(client.dataset("d", 1, passes=2))
-    next(held)
-    process = script(
-        """
+def test_a_signal_handler_cannot_reenter_a_dataset(script, cluster):
+    code = """
         import signal
-        data = gw.connect().dataset("d", 1, passes=2)
-        first, second = data.passes()
-        signal.signal(signal.SIGALRM, lambda *_: next(iter(second)))
+        data = gw.connect().dataset("d", 1)
+        signal.signal(signal.SIGALRM, lambda *_: next(iter(data)))
         signal.setitimer(signal.ITIMER_REAL, 0.05, 0.5)
-        list(second)
-        """,
-        cluster,
-    )
-    assert "inside a call on itself" in process.ends(1)
+        try:
+            list(data)
+        finally:
+            signal.signal(signal.SIGALRM, signal.SIG_IGN)
+        """
+    # The call then waits, however late the signal comes.
+    with paused(cluster.status()["master"]["pid"]):
+        process = script(code, cluster)
+        assert "inside a call on itself" in process.ends(1)
 
 
 def test_a_local_cluster_restarts_scales_and_resumes(tmp_path):
