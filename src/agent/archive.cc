@@ -117,8 +117,10 @@ void Extract(const fs::path& path, archive_entry* entry, archive* tar) {
 
 class Packer {
  public:
-  Packer(fs::path root, const std::vector<std::string>& excluded)
-      : root_(std::move(root)), excluded_(&excluded) {
+  Packer(fs::path root, const std::vector<std::string>& excluded) : root_(std::move(root)) {
+    // "./a" and "a/" are "a".
+    for (const std::string& text : excluded)
+      excluded_.push_back((fs::path(text) / "").lexically_normal().parent_path());
     archive_write_set_format_gnutar(tar_.get());
     archive_write_set_bytes_per_block(tar_.get(), 0);
     const auto append = [](archive* /*tar*/, void* out, const void* data, size_t size) {
@@ -134,13 +136,11 @@ class Packer {
       paths.push_back(directory / each.path().filename());
     std::sort(paths.begin(), paths.end());
     for (const fs::path& path : paths) {
-      const auto matches = [&](const std::string& text) {
-        // "./a" and "a/" are "a".
-        const fs::path pattern = (fs::path(text) / "").lexically_normal().parent_path();
+      const auto matches = [&](const fs::path& pattern) {
         return fnmatch(pattern.c_str(), path.c_str(), 0) == 0 ||
                fnmatch(pattern.c_str(), path.filename().c_str(), 0) == 0;
       };
-      if (std::none_of(excluded_->begin(), excluded_->end(), matches)) Add(path);
+      if (std::none_of(excluded_.begin(), excluded_.end(), matches)) Add(path);
     }
   }
 
@@ -178,7 +178,7 @@ class Packer {
   }
 
   fs::path root_;
-  const std::vector<std::string>* excluded_;
+  std::vector<fs::path> excluded_;
   Layout layout_{kMaxUploadBytes};
   std::string bytes_;
   Archive tar_{archive_write_new(), archive_write_free};

@@ -78,7 +78,9 @@ void Clerk::UpdateJobs(const FleetView& view, Waiter& waiter) {
     Job job = *stored.job;
     for (const auto& [unit, report] : reports[job.run]) ApplyReport(job, unit, self, report);
     if (schedules) scheduler.Advance(job);
-    if (job.Encode() != stored.job->Encode()) fleet_->Replace(job, stored.modified, waiter);
+    // A note that is not UTF-8 differs from what was stored of it, and so the texts decide.
+    if (job != *stored.job && job.Encode() != stored.job->Encode())
+      fleet_->Replace(job, stored.modified, waiter);
   }
 }
 

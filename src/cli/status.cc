@@ -17,8 +17,6 @@
 namespace gradwell {
 namespace {
 
-using Json = nlohmann::ordered_json;
-
 Json DaemonJson(const Member& member) {
   return {{"address", member.address},
           {"host", member.host},
@@ -101,7 +99,7 @@ void PrintJson(const ClusterStatus& status) {
   for (const DatasetStatus& dataset : status.datasets)
     json["datasets"].push_back(DatasetJson(dataset));
   json["checkpoints"] = HasCheckpoints(status) ? CheckpointsJson(status) : Json();
-  Print("{}\n", json.dump(-1, ' ', false, Json::error_handler_t::replace));
+  Print("{}\n", Dump(json));
 }
 
 void PrintText(const ClusterStatus& status) {
