@@ -6,8 +6,8 @@ function(gradwell_layer name)
   target_link_libraries(gradwell_${name} PUBLIC ${LAYER_PUBLIC} PRIVATE ${LAYER_PRIVATE})
 endfunction()
 
-gradwell_layer(base PUBLIC fmt::fmt Threads::Threads PRIVATE Boost::headers spdlog::spdlog
-                                                               PkgConfig::xxHash)
+gradwell_layer(base PUBLIC fmt::fmt nlohmann_json::nlohmann_json Threads::Threads
+                    PRIVATE Boost::headers spdlog::spdlog PkgConfig::xxHash)
 target_compile_features(gradwell_base PUBLIC cxx_std_20)
 target_include_directories(gradwell_base PUBLIC ${PROJECT_SOURCE_DIR}/include .)
 
@@ -16,30 +16,32 @@ gradwell_layer(param PUBLIC gradwell_base PRIVATE PkgConfig::Highway)
 gradwell_layer(wire PUBLIC gradwell_param protobuf::libprotobuf-lite)
 set(generated ${PROJECT_BINARY_DIR}/generated)
 file(MAKE_DIRECTORY ${generated})
-foreach(proto IN ITEMS chain manifest messages tasks)
+foreach(proto IN ITEMS chain manifest messages tasks usage)
   add_custom_command(
     OUTPUT ${generated}/wire/${proto}.pb.cc ${generated}/wire/${proto}.pb.h
     COMMAND protobuf::protoc --proto_path=. --cpp_out=${generated} wire/${proto}.proto
     WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}
-    DEPENDS wire/${proto}.proto wire/messages.proto)
+    DEPENDS wire/${proto}.proto wire/messages.proto wire/usage.proto)
   target_sources(gradwell_wire PRIVATE ${generated}/wire/${proto}.pb.cc)
 endforeach()
 target_include_directories(gradwell_wire SYSTEM PUBLIC ${generated})
 
 gradwell_layer(shard PUBLIC gradwell_wire)
-gradwell_layer(net PUBLIC gradwell_wire Boost::headers PRIVATE nlohmann_json::nlohmann_json OpenSSL::SSL)
-gradwell_layer(store PUBLIC gradwell_net PRIVATE nlohmann_json::nlohmann_json OpenSSL::Crypto)
-gradwell_layer(membership PUBLIC gradwell_shard gradwell_store PRIVATE nlohmann_json::nlohmann_json)
+gradwell_layer(net PUBLIC gradwell_wire Boost::headers PRIVATE OpenSSL::SSL)
+gradwell_layer(store PUBLIC gradwell_net PRIVATE OpenSSL::Crypto)
+gradwell_layer(membership PUBLIC gradwell_shard gradwell_store)
 gradwell_layer(data PUBLIC gradwell_wire PRIVATE FastFloat::fast_float Snappy::snappy ZLIB::ZLIB)
-gradwell_layer(checkpoint PUBLIC gradwell_membership PRIVATE nlohmann_json::nlohmann_json)
+gradwell_layer(checkpoint PUBLIC gradwell_membership)
+gradwell_layer(monitor PUBLIC gradwell_membership)
+embed_files(gradwell_monitor ${PROJECT_SOURCE_DIR}/web ${generated}/web_files.cc)
 gradwell_layer(server PUBLIC gradwell_checkpoint)
-gradwell_layer(master PUBLIC gradwell_checkpoint)
+gradwell_layer(master PUBLIC gradwell_checkpoint gradwell_monitor)
 gradwell_layer(client PUBLIC gradwell_data gradwell_checkpoint)
 gradwell_layer(launch PUBLIC gradwell_server gradwell_master)
-gradwell_layer(agent PUBLIC gradwell_launch nlohmann_json::nlohmann_json PRIVATE ${ARCHIVE_LIBRARY})
+gradwell_layer(agent PUBLIC gradwell_launch PRIVATE ${ARCHIVE_LIBRARY})
 # Drops libarchive's other formats, and with them the need for their libraries.
 target_link_options(gradwell_agent INTERFACE LINKER:--gc-sections)
-gradwell_layer(models PUBLIC gradwell_client PRIVATE nlohmann_json::nlohmann_json)
+gradwell_layer(models PUBLIC gradwell_client)
 gradwell_layer(bench PUBLIC gradwell_client gradwell_launch)
 gradwell_layer(chaos PUBLIC gradwell_client gradwell_launch)
 gradwell_layer(capi PUBLIC gradwell_client)

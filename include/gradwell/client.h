@@ -138,6 +138,7 @@ using Gradients = std::vector<Operand<ArrayView>>;
 using Assignments = std::vector<Operand<ArrayView>>;
 using Outputs = std::vector<Operand<MutableArrayView>>;
 using Rates = std::vector<std::pair<Parameter, Schedule>>;
+using LoggedValues = std::vector<std::pair<std::string, double>>;
 
 // An asynchronous call. The arrays and ids given to it must stay untouched until it is done.
 class [[nodiscard]] Pending {
@@ -249,6 +250,11 @@ class Client {
   void PushPull(const Gradients& gradients, const Outputs& outputs, const Batch& batch) const;
   void Update(const Gradients& gradients, const Assignments& assignments, const Outputs& outputs,
               const Batch& batch) const;
+
+  // Reports values such as {{"loss", 0.3}} to the dashboard, `gradwell status` and the metrics,
+  // which show each name's mean over all trainers, second by second. It never waits, so it can be
+  // called for every batch. With no master, as under static://, the values go nowhere.
+  void Log(const LoggedValues& values) const;
 
   // Push, Pull and PushPull on a background thread, in the order of the calls. Blocking calls do
   // not wait for them. When 64 are unfinished, another waits for room.

@@ -51,6 +51,8 @@ uint64_t gw_hash(const char* value, size_t size, const char* salt);
 
 gw_status gw_connect(const char* address, gw_options options, gw_client** client);
 void gw_client_free(gw_client* client);
+/* Reports a value, such as the loss, to the dashboard. It never waits. */
+gw_status gw_log(const gw_client* client, const char* name, double value);
 
 /* Parameters. */
 

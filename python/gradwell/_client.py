@@ -214,6 +214,17 @@ class Client:
         finally:
             election.abandon()
 
+    def log(self, values: Mapping[str, Any] | None = None, /, **more: Any) -> None:
+        """Reports numbers, as in `log(loss=loss)`, to the dashboard, `status` and the metrics.
+
+        They show each name's mean over all trainers, second by second. It never waits for the
+        cluster, so it can be called for every batch. Arrays and tensors of one element will do.
+        """
+        if not isinstance(values, Mapping | None):
+            _arguments.refuse("log: the values", "a mapping from names to numbers", values)
+        pairs = {**(values or {}), **more}.items()
+        self._handle.log([(_arguments.text("log: a name", k), _logged(k, v)) for k, v in pairs])
+
     def checkpoint(self) -> str:
         """Has the cluster take a checkpoint, while training goes on, and returns its path."""
         return os.fsdecode(self._handle.checkpoint())
@@ -256,3 +267,9 @@ def _reads(given: Reads, out: Sequence[ArrayLike] | None) -> list[Operand]:
         else:
             _arguments.refuse("each pull", "a tensor or (table, ids)", item)
     return operands
+
+
+def _logged(name: str, value: Any) -> float:
+    if hasattr(value, "item") and math.prod(getattr(value, "shape", [0])) == 1:
+        value = value.item()
+    return _arguments.number(f'log: "{name}"', value)

@@ -65,6 +65,14 @@ class LocalCluster:
             self.close()
             raise
 
+    @property
+    def dashboard(self) -> str:
+        """The URL of the master's dashboard."""
+        master = self.status()["master"]
+        if master is None:
+            raise Error("the master is being restarted")
+        return f"{master['http']}/"
+
     def status(self) -> dict[str, Any]:
         """What `gradwell status --json` prints."""
         return dict(json.loads(self._run("status", "--json")))
@@ -87,6 +95,7 @@ class LocalCluster:
         if not self._launcher.is_running():
             raise Error(f"the local cluster at {self.address} has stopped")
         command = [EXECUTABLE, *arguments, f"--cluster={self.address}", "--log-level=error"]
+        command.append("--log-format=text")
         result = subprocess.run(command, capture_output=True, text=True, errors="replace")
         if result.returncode != 0:
             raise _failure(result.returncode, result.stderr)
@@ -95,6 +104,15 @@ class LocalCluster:
 
 def _path_text(name: str, value: object) -> str:
     return os.fsdecode(_arguments.path(name, value))
+
+
+def _as_text(line: str) -> str:
+    """The launcher's own failure as it would read without GRADWELL_LOG_FORMAT=json."""
+    with contextlib.suppress(ValueError, TypeError, KeyError):
+        record = json.loads(line)
+        if record["level"] == "error" and "source" not in record:
+            return f"{_ERROR_PREFIX}{record['message']}\n"
+    return line
 
 
 def _failure(status: int, output: str) -> Error:
@@ -127,8 +145,9 @@ class _Launcher:
         """To sys.stderr, which a notebook shows. A failure to start is raised instead."""
         with log:
             for line in log:
-                if not self._is_ready and (self._last_words or line.startswith(_ERROR_PREFIX)):
-                    self._last_words += line
+                text = line if self._is_ready else _as_text(line)
+                if not self._is_ready and (self._last_words or text.startswith(_ERROR_PREFIX)):
+                    self._last_words += text
                     continue
                 with contextlib.suppress(AttributeError, OSError, ValueError):
                     sys.stderr.write(line)

@@ -6,6 +6,7 @@
 #include "base/environment.h"
 #include "base/interrupt.h"
 #include "base/memory_pool.h"
+#include "base/parse.h"
 #include "membership/keys.h"
 #include "server/registration.h"
 #include "store/embedded.h"
@@ -27,6 +28,15 @@ void ForgetPredecessor(const AgentOptions& options, uint64_t machine, Waiter& wa
   for (const Entry& entry : store.List(keys::kAgents, waiter).entries) {
     if (Decode<Member>(entry).machine.id == machine) store.RevokeLease(entry.lease, waiter);
   }
+}
+
+void Measure(const FleetView& view, Metrics& metrics) {
+  metrics.Gauge("agents", "In the cluster.").Add(view.agents.size());
+  std::map<JobState, size_t> counts;
+  for (const std::shared_ptr<const Job>& job : view.jobs()) ++counts[job->state];
+  metrics.Gauge("jobs", "In the cluster, by their state.");
+  for (const JobState state : {JobState::kPending, JobState::kRunning, JobState::kSucceeded, JobState::kFailed, JobState::kStopped})
+    metrics.Add(counts[state], {{"state", LowerCase(NameOf(state))}});
 }
 
 class Agent {
@@ -67,10 +77,9 @@ class Agent {
             "--listen becomes the cluster's address, so give one of this machine's own, or "
             "--advertise");
       }
-      Credentials named = credentials;
-      named.hosts.push_back(api.advertise.value_or(""));
       options_.cluster =
-          embedded_.emplace(listen, MemoryStore(), named).address(api.advertise.value_or(""));
+          embedded_.emplace(listen, MemoryStore(), credentials, api.advertise.value_or(""))
+              .address();
       api.listen = {listen.host, 0};
     }
     if (api.http) api.listen = api.http;
@@ -100,7 +109,7 @@ class Agent {
     StopSignal stopping;
     const HttpServer::Attachment api(
         *http_, [&] { return membership.WhyNotInContact(); },
-        JobRoutes(fleet, home_, uploads, stopping));
+        [&](Metrics& metrics) { Measure(*fleet.view().latest(), metrics); }, JobRoutes(fleet, home_, uploads, stopping));
     Log(LogLevel::kInfo, "agent {:016x} of {} is taking jobs at {}", self_.id, options_.cluster,
         self_.http);
     try {

@@ -6,6 +6,7 @@
 #include "agent/logs.h"
 #include "base/fail.h"
 #include "base/parse.h"
+#include "monitor/descriptions.h"
 
 namespace gradwell {
 namespace {

@@ -1,32 +1,15 @@
 #include "agent/descriptions.h"
 
-#include <fmt/core.h>
 #include <nlohmann/json.hpp>
+
+#include "monitor/descriptions.h"
 
 namespace gradwell {
 namespace {
 
-// As text, since many readers of JSON round a number of 64 bits.
-std::string IdText(uint64_t id) { return fmt::format("{:016x}", id); }
-
 Json TimeOrNull(double time) { return time == 0 ? Json() : Json(time); }
 
 }  // namespace
-
-Json DescribeAgent(const AgentIdentity& agent) {
-  return {{"id", IdText(agent.id)},
-          {"pid", agent.pid},
-          {"address", agent.address},
-          {"http", agent.http}};
-}
-
-Json DescribeAgent(const Member& agent) {
-  Json json = DescribeAgent(agent.AsAgent());
-  json.update({{"host", agent.host},
-               {"cores", agent.machine.cores},
-               {"memory_bytes", agent.machine.memory_bytes}});
-  return json;
-}
 
 Json DescribeJob(const Job& job, const std::string& cluster) {
   Json json = {{"id", job.id},

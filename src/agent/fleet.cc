@@ -12,7 +12,7 @@ namespace gradwell {
 using Outcome = CommitResult::Outcome;
 
 FleetView FleetView::From(const Mirror& mirror, const FleetView* before, const Token& token) {
-  FleetView view = {mirror.revision()};
+  FleetView view;
   for (const auto& [key, entry] : mirror.entries()) {
     const bool is_known = before != nullptr && before->records.contains(key) &&
                           before->records.at(key).modified == entry.modified;
@@ -131,17 +131,14 @@ void Fleet::Delete(const std::string& id, Waiter& waiter) const {
     throw HttpError(409,
                     fmt::format("job {} is {} (stop it first)", Quoted(id), NameOf(job->state)));
   }
-  const auto commit = [&](Store& store, const Transaction& transaction) {
-    while (store.Commit(transaction, waiter).outcome == Outcome::kUnknown)
-      waiter.BackOff([] { return "the store to answer a write"; });
-  };
   if (job) {
-    commit(*ConnectToStore(StoreAddress::Parse(ClusterOf(job->run)), kDefaultStoreTimeout,
-                           membership_->credentials()),
-           {.deletes = {KeyRange::Under("")}});
+    const std::unique_ptr<Store> cluster = ConnectToStore(
+        StoreAddress::Parse(ClusterOf(job->run)), kDefaultStoreTimeout, membership_->credentials());
+    CommitUntilAnswered(*cluster, {.deletes = {KeyRange::Under("")}}, waiter);
   }
-  commit(membership_->store(),
-         {.guards = {{entry.key, entry.modified}}, .deletes = {KeyRange::Only(entry.key)}});
+  CommitUntilAnswered(
+      membership_->store(),
+      {.guards = {{entry.key, entry.modified}}, .deletes = {KeyRange::Only(entry.key)}}, waiter);
 }
 
 }  // namespace gradwell

@@ -19,7 +19,6 @@ struct FleetView {
     Revision modified{};
   };
 
-  Revision revision{};
   std::vector<Member> agents;
   std::map<std::string, Stored> records;  // By key.
 

@@ -16,7 +16,6 @@ class Home {
   Home(const std::string& root, const std::string& cluster);
 
   uint64_t id() const { return id_; }
-  const std::string& path() const { return path_; }
 
   std::string JobDirectory(uint64_t run) const;
   std::string LogPath(uint64_t run) const { return JobDirectory(run) + "/log"; }

@@ -104,10 +104,6 @@ Job ReadJob(const Json& json) {
 
 }  // namespace
 
-std::string Dump(const Json& json) {
-  return json.dump(-1, ' ', false, Json::error_handler_t::replace);
-}
-
 JobSpec JobSpec::From(const Json& json) {
   JobSpec spec;
   Fields fields(json);
@@ -160,8 +156,11 @@ std::string NewJobId() { return fmt::format("job-{:012x}", UniqueNumber() >> 16)
 
 void CheckJobId(const std::string& id) {
   constexpr size_t kLongest = 128;
+  const auto is_allowed = [](unsigned char c) {
+    return (c < 0x80 && std::isalnum(c) != 0) || c == '_' || c == '-' || c == '.';
+  };
   if (id.empty() || id.size() > kLongest || id[0] == '.' || id[0] == '-' ||
-      id.find('~') != std::string::npos || PercentEncoded(id) != id) {
+      !std::all_of(id.begin(), id.end(), is_allowed)) {
     Fail("{} is not a job's id: up to {} letters, digits, '_', '-' and '.', the last two not first",
          Quoted(id), kLongest);
   }
@@ -255,11 +254,6 @@ Job Job::Decode(const Entry& entry, const Token& token) {
   } catch (const std::exception& error) {
     Fail<Error>("cannot use the store's key {}: {}", Quoted(entry.key), error.what());
   }
-}
-
-double SecondsSince1970() {
-  const auto now = std::chrono::system_clock::now().time_since_epoch();
-  return Seconds(std::chrono::floor<std::chrono::milliseconds>(now)).count();
 }
 
 }  // namespace gradwell

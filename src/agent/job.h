@@ -1,23 +1,17 @@
 // A job, as the store holds it.
 #pragma once
 
-#include <nlohmann/json_fwd.hpp>
-
 #include <cstdint>
 #include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "base/clock.h"
+#include "base/json.h"
+#include "base/wall_clock.h"
 #include "launch/local_cluster.h"
 
 namespace gradwell {
-
-using Json = nlohmann::ordered_json;
-
-// Text that is not UTF-8 gets replacement characters.
-std::string Dump(const Json& json);
 
 // What a user asks for.
 struct JobSpec {
@@ -111,7 +105,5 @@ struct Job {
 
   bool operator==(const Job&) const = default;
 };
-
-double SecondsSince1970();
 
 }  // namespace gradwell

@@ -37,15 +37,15 @@ JobClient::JobClient(std::string cluster, const std::string& url, Credentials cr
   }
 }
 
-Json JobClient::Call(const AgentRequest& request) { return ResultOf(Send(request)); }
+Json JobClient::Call(const DaemonRequest& request) { return ResultOf(Send(request)); }
 
-std::optional<Json> JobClient::CallIfThere(const AgentRequest& request) {
+std::optional<Json> JobClient::CallIfThere(const DaemonRequest& request) {
   const HttpResponse response = Send(request);
   if (response.status == 404) return std::nullopt;
   return ResultOf(response);
 }
 
-HttpResponse JobClient::Send(const AgentRequest& request) {
+HttpResponse JobClient::Send(const DaemonRequest& request) {
   const std::function<void()> check_interrupt = ThrowIfInterrupted;
   Waiter waiter(timeout_, check_interrupt);
   Waiter transfer(std::nullopt, check_interrupt);
@@ -54,7 +54,7 @@ HttpResponse JobClient::Send(const AgentRequest& request) {
     try {
       if (!knows_others_) Discover(waiter);
       if (agents_.empty()) continue;
-      return AskAgent(agents_.front(), request, credentials_, transfer);
+      return AskDaemon(agents_.front(), request, credentials_, transfer);
     } catch (const Disconnected& error) {
       trouble = fmt::format("the agent at {}: {}", agents_.front().ToString(), error.what());
       std::rotate(agents_.begin(), agents_.begin() + 1, agents_.end());
@@ -68,7 +68,7 @@ void JobClient::Discover(Waiter& waiter) {
   std::vector<Address> found;
   if (cluster_.empty()) {
     for (const Json& agent :
-         ResultOf(AskAgent(agents_.front(), {"GET", "/api/agents"}, credentials_, waiter)))
+         ResultOf(AskDaemon(agents_.front(), {"GET", "/api/agents"}, credentials_, waiter)))
       found.push_back(Address::Parse(agent.at("address").get<std::string>()));
   } else {
     const ClusterStore store(cluster_, ClusterStore::IfAbsent::kBeEmpty, kDefaultStoreTimeout,

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "agent/job.h"
-#include "agent/request.h"
+#include "net/daemon_request.h"
 
 namespace gradwell {
 
@@ -17,12 +17,12 @@ class JobClient {
   JobClient(std::string cluster, const std::string& url, Credentials credentials, Seconds timeout);
 
   // The request must do no harm when it is repeated. Throws InvalidArgument if it is at fault.
-  Json Call(const AgentRequest& request);
+  Json Call(const DaemonRequest& request);
   // The same, but returns nothing for what is not there.
-  std::optional<Json> CallIfThere(const AgentRequest& request);
+  std::optional<Json> CallIfThere(const DaemonRequest& request);
 
  private:
-  HttpResponse Send(const AgentRequest& request);
+  HttpResponse Send(const DaemonRequest& request);
   void Discover(Waiter& waiter);
 
   const std::string cluster_;

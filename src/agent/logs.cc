@@ -5,11 +5,11 @@
 #include <algorithm>
 #include <sstream>
 
-#include "agent/request.h"
 #include "base/fail.h"
 #include "base/file.h"
 #include "base/file_system.h"
 #include "base/parse.h"
+#include "net/daemon_request.h"
 
 namespace gradwell {
 namespace {
@@ -71,8 +71,8 @@ LogPage GatherLogs(const Job& job, const std::string& cursor, const Home& home, 
         fmt::format("/api/own/logs/{:x}?offset={}", job.run, offsets[machine]);
     try {
       HttpResponse response =
-          AskAgent(Address::Parse(agent->address), {"GET", target, {}, kPeerTimeout},
-                   fleet.membership().credentials(), waiter);
+          AskDaemon(Address::Parse(agent->address), {"GET", target, {}, kPeerTimeout},
+                    fleet.membership().credentials(), waiter);
       if (response.status == 200) return std::move(response.body);
     } catch (const Error& error) {
       Log(LogLevel::kDebug, "cannot read a log at {}: {}", agent->http, error.what());

@@ -81,6 +81,8 @@ void Runner::Start(Share& share, const Unit& unit, UnitReport& report) {
       if (!progress.is_ready) return;
       program.directory = share.workspace->path();
     }
+    // A job's log is for its user to read, whatever the agent's own is for.
+    program.arguments.insert(program.arguments.begin() + 2, "--log-format=text");
     const auto last_error = std::make_shared<std::string>();
     program.on_error_line = [log = share.log, name = unit.Name(),
                              last_error](std::string_view line) {

@@ -12,8 +12,6 @@ struct UnitReport {
   Unit::Stage stage = Unit::Stage::kPlaced;
   std::string note;
   std::string failure;  // That the job cannot get past.
-
-  bool operator==(const UnitReport&) const = default;
 };
 
 // Takes no notice of a unit that is no longer that agent's.

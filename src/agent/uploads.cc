@@ -4,9 +4,9 @@
 #include <sys/stat.h>
 
 #include "agent/archive.h"
-#include "agent/request.h"
 #include "base/atomic_file.h"
 #include "base/fail.h"
+#include "net/daemon_request.h"
 
 namespace gradwell {
 
@@ -45,9 +45,9 @@ std::optional<std::string> Uploads::AskOthers(std::string_view method, const std
   for (const Member& agent : view->agents) {
     if (agent.id == membership.self().id) continue;
     try {
-      HttpResponse response = AskAgent(Address::Parse(agent.address),
-                                       {method, "/api/own/uploads/" + hash, body, kUploadTimeout},
-                                       membership.credentials(), waiter);
+      HttpResponse response = AskDaemon(Address::Parse(agent.address),
+                                        {method, "/api/own/uploads/" + hash, body, kUploadTimeout},
+                                        membership.credentials(), waiter);
       if (response.status == 200) return std::move(response.body);
     } catch (const Error& error) {
       Log(LogLevel::kWarning, "cannot share an upload with {}: {}", agent.http, error.what());

@@ -7,16 +7,19 @@
 #include <atomic>
 #include <memory>
 
+#include "base/log_format.h"
+
 namespace gradwell {
 namespace {
 
 std::atomic<LogLevel> threshold = LogLevel::kInfo;
 thread_local CallerWarnings* collector = nullptr;
 
-spdlog::logger MakeLogger() {
-  spdlog::logger logger("gradwell", std::make_shared<spdlog::sinks::stderr_sink_mt>());
+// Never destroyed, since a client's threads may outlive main().
+spdlog::logger& MakeLogger(const char* pattern) {
+  auto& logger = *new spdlog::logger("gradwell", std::make_shared<spdlog::sinks::stderr_sink_mt>());
   logger.set_level(spdlog::level::debug);
-  logger.set_pattern("%Y-%m-%d %H:%M:%S.%e %l: %v");
+  logger.set_pattern(pattern);
   return logger;
 }
 
@@ -34,9 +37,10 @@ LogLevel GetLogLevel() { return threshold; }
 void WriteLog(LogLevel level, std::string_view message) {
   constexpr std::array kLevels = {spdlog::level::debug, spdlog::level::info, spdlog::level::warn,
                                   spdlog::level::err};
-  // Never destroyed, since a client's threads may outlive main().
-  static spdlog::logger& logger = *new spdlog::logger(MakeLogger());
-  logger.log(kLevels.at(static_cast<size_t>(level)), message);
+  static spdlog::logger& text = MakeLogger("%Y-%m-%d %H:%M:%S.%e %l: %v");
+  static spdlog::logger& json = MakeLogger("%v");
+  if (GetLogFormat() == LogFormat::kJson) return json.info("{}", JsonLogLine(level, message));
+  text.log(kLevels.at(static_cast<size_t>(level)), message);
 }
 
 CallerWarnings::CallerWarnings() : outer_(std::exchange(collector, this)) {}

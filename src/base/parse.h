@@ -8,20 +8,17 @@
 
 namespace gradwell {
 
-// The text as a decimal number, if all of it is one and T can hold it.
+// The text as a number, if all of it is one and T can hold it.
 template <class T>
-std::optional<T> ParseWhole(std::string_view text) {
+std::optional<T> ParseWhole(std::string_view text, int base = 10) {
   T number = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number, base);
   if (error != std::errc() || end != text.data() + text.size()) return std::nullopt;
   return number;
 }
 
 inline std::optional<uint64_t> ParseHex(std::string_view text) {
-  uint64_t number = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number, 16);
-  if (error != std::errc() || end != text.data() + text.size()) return std::nullopt;
-  return number;
+  return ParseWhole<uint64_t>(text, 16);
 }
 
 // Of ASCII letters only, whatever the locale.

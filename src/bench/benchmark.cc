@@ -1,17 +1,16 @@
 #include "bench/benchmark.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <array>
-#include <fstream>
 #include <numeric>
 
 #include "base/fail.h"
 #include "base/interrupt.h"
+#include "base/process_usage.h"
 #include "base/random.h"
 #include "bench/bare_tcp.h"
 #include "gradwell/client.h"
+#include "launch/local_cluster.h"
 #include "launch/local_servers.h"
 #include "param/sharding.h"
 
@@ -109,20 +108,11 @@ std::array<Seconds, N> Race(const std::array<Iteration, N>& contenders, Seconds 
   return medians;
 }
 
-double ResidentBytes(pid_t pid) {
-  std::ifstream statm(fmt::format("/proc/{}/statm", pid));
-  double mapped_pages = 0;
-  double resident_pages = 0;
-  if (!(statm >> mapped_pages >> resident_pages))
-    throw Error("cannot read the server's memory use");
-  return resident_pages * static_cast<double>(sysconf(_SC_PAGESIZE));
-}
-
 class Bench {
  public:
   explicit Bench(const BenchOptions& options)
       : options_(&options),
-        servers_(StartLocalServers(supervisor_, options.executable, 1, kDefaultShardCount)),
+        servers_(StartServer()),
         unchecked_(Connect(false)),
         checked_(Connect(true)) {}
 
@@ -153,15 +143,24 @@ class Bench {
   const BenchResults& results() const { return results_; }
 
  private:
+  LocalServers StartServer() {
+    if (!options_->with_dashboard) return StartLocalServers(supervisor_, options_->executable, 1, kDefaultShardCount);
+    cluster_.emplace(options_->executable, LocalClusterOptions{.servers = 1, .masters = 1});
+    cluster_->AnnounceDashboard();
+    return {cluster_->address(), cluster_->PidsOf(roles::kServer)};
+  }
+
+  double ServerBytes() const { return static_cast<double>(ResidentBytes(servers_.pids[0])); }
+
   Client Connect(bool check_finite) {
     return Client::Connect(servers_.address,
                            {.check_finite = check_finite, .check_interrupt = [this] {
-                              supervisor_.Poll(std::chrono::milliseconds(0));
+                              cluster_ ? cluster_->Poll(Seconds(0)) : supervisor_.Poll(Seconds(0));
                             }});
   }
 
   void FillTable(std::span<const uint64_t> ids) {
-    const double before = ResidentBytes(servers_.pids[0]);
+    const double before = ServerBytes();
     const Table table = OpenRows(unchecked_);
     const Floats gradients(kSparseBatchRows * kDim, 0);
     for (size_t first = 0; first < ids.size(); first += kSparseBatchRows) {
@@ -170,7 +169,7 @@ class Bench {
       table.Push(ids.subspan(first, count), gradients.span().first(count * kDim));
     }
     results_.bytes_per_row =
-        (ResidentBytes(servers_.pids[0]) - before) / static_cast<double>(table.CountRows());
+        (ServerBytes() - before) / static_cast<double>(table.CountRows());
   }
 
   void Measure(WorkloadResult result, BareTcp& bare,
@@ -188,6 +187,7 @@ class Bench {
 
   const BenchOptions* options_;
   Supervisor supervisor_;
+  std::optional<LocalCluster> cluster_;
   LocalServers servers_;
   Client unchecked_;
   Client checked_;

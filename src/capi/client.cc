@@ -50,6 +50,10 @@ gw_status gw_checkpoint(const gw_client* client, char** path) {
   });
 }
 
+gw_status gw_log(const gw_client* client, const char* name, double value) {
+  return Guarded([&] { ClientOf(client).Log({{TextOf(name, "name"), value}}); });
+}
+
 gw_status gw_save(const gw_client* client, const char* path) {
   return Guarded([&] { ClientOf(client).Save(TextOf(path, "path")); });
 }

@@ -93,7 +93,7 @@ void ChaosCommand(Flags& flags) {
   const bool talks = GetLogLevel() <= LogLevel::kInfo;
   if (GetLogLevel() != LogLevel::kDebug) SetLogLevel(LogLevel::kError);
   options.on_fault = [&](uint32_t number, const std::string& fault) {
-    if (talks) fmt::print(stderr, "fault {} of {}: {}\n", number, options.faults, fault);
+    if (talks) SayAnyway(fmt::format("fault {} of {}: {}\n", number, options.faults, fault));
   };
   const ChaosResult result = RunChaos(options);
   json ? PrintJson(options, result) : PrintText(options, result);

@@ -5,6 +5,7 @@
 
 #include "base/fail.h"
 #include "base/interrupt.h"
+#include "base/log_format.h"
 #include "cli/commands.h"
 #include "cli/dispatch.h"
 #include "cli/output.h"
@@ -47,7 +48,8 @@ void Run(std::span<char*> arguments) {
 
 int Report(const std::exception& error, int status) {
   std::fflush(stdout);
-  std::fputs(fmt::format("{}{}\n", kErrorPrefix, error.what()).c_str(), stderr);
+  const std::string line = GetLogFormat() == LogFormat::kJson ? JsonLogLine(LogLevel::kError, error.what()) : fmt::format("{}{}", kErrorPrefix, error.what());
+  std::fputs((line + "\n").c_str(), stderr);
   return status;
 }
 

@@ -4,6 +4,7 @@
 #include "cli/cluster_flags.h"
 #include "cli/commands.h"
 #include "cli/output.h"
+#include "monitor/dashboard.h"
 
 namespace gradwell {
 
@@ -12,6 +13,7 @@ void MasterCommand(Flags& flags) {
   MasterOptions options;
   flags.Count("--servers N", options.servers, 1, kMaxShardCount,
               "Servers in a new cluster (default: 1)");
+  flags.Count("--prefer-http-port PORT", daemon.endpoint.preferred_http_port, 1, UINT16_MAX, "Without --http, the port to take if it is free");
   AddMasterFlags(flags, options);
   flags.Parse();
   RequireStore(daemon.cluster);
@@ -25,8 +27,10 @@ void MasterCommand(Flags& flags) {
   Endpoint endpoint = OpenEndpoint(daemon.endpoint, daemon.cluster, credentials, waiter);
   PrintNow(endpoint.frames.advertised.ToString());
   Membership membership(daemon.cluster, endpoint.Self(roles::kMaster), daemon.membership, waiter);
-  const HttpServer::Attachment probes(*endpoint.http, [&] { return membership.WhyNotInContact(); });
-  RunMaster(membership, endpoint.frames.listener, options, check_interrupt);
+  Monitor monitor;
+  const HttpServer::Attachment dashboard(*endpoint.http, [&] { return membership.WhyNotInContact(); },
+      [&](Metrics& metrics) { monitor.Measure(*membership.roster(), metrics); }, DashboardRoutes(membership, monitor));
+  RunMaster(membership, endpoint.frames.listener, options, monitor, check_interrupt);
 }
 
 }  // namespace gradwell

@@ -2,9 +2,10 @@
 
 #include <cerrno>
 #include <cstdio>
+#include <sstream>
 
 #include "base/fail.h"
-#include "base/log.h"
+#include "base/log_format.h"
 
 namespace gradwell {
 namespace {
@@ -27,18 +28,16 @@ void PrintNow(std::string_view line) {
 }
 
 void Say(std::string_view lines) {
-  if (GetLogLevel() <= LogLevel::kInfo) std::fwrite(lines.data(), 1, lines.size(), stderr);
+  if (GetLogLevel() <= LogLevel::kInfo) SayAnyway(lines);
 }
 
-std::string WithCommas(uint64_t number) {
-  std::string text = std::to_string(number);
-  for (size_t end = text.size(); end > 3; end -= 3) text.insert(end - 3, 1, ',');
-  return text;
-}
-
-std::string Counted(uint64_t number, std::string_view singular, std::string_view plural) {
-  if (number != 1 && !plural.empty()) return fmt::format("{} {}", WithCommas(number), plural);
-  return fmt::format("{} {}{}", WithCommas(number), singular, number == 1 ? "" : "s");
+void SayAnyway(std::string_view lines) {
+  std::string text(lines);
+  if (GetLogFormat() == LogFormat::kJson) {
+    std::istringstream stream(std::exchange(text, {}));
+    for (std::string line; std::getline(stream, line);) text += JsonLogLine(LogLevel::kInfo, line) + "\n";
+  }
+  std::fwrite(text.data(), 1, text.size(), stderr);
 }
 
 }  // namespace gradwell

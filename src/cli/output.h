@@ -3,10 +3,11 @@
 
 #include <fmt/core.h>
 
-#include <cstdint>
 #include <string>
 #include <string_view>
 #include <utility>
+
+#include "base/wording.h"
 
 namespace gradwell {
 
@@ -24,10 +25,6 @@ void PrintNow(std::string_view line);
 
 // Tells the user what is going on, unless the log level is above info.
 void Say(std::string_view lines);
-
-// "1,234,567".
-std::string WithCommas(uint64_t number);
-// "1 row" or "2,000 rows".
-std::string Counted(uint64_t number, std::string_view singular, std::string_view plural = {});
+void SayAnyway(std::string_view lines);
 
 }  // namespace gradwell

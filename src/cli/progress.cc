@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/log_format.h"
 #include "cli/output.h"
 
 namespace gradwell {
@@ -29,7 +30,7 @@ Progress::Progress(uint64_t rows_per_pass, uint32_t passes, double loss_scale,
     : rows_per_pass_(rows_per_pass),
       passes_(passes),
       loss_scale_(loss_scale),
-      on_terminal_(isatty(STDERR_FILENO) == 1),
+      on_terminal_(isatty(STDERR_FILENO) == 1 && GetLogFormat() == LogFormat::kText),
       rows_at_start_(RowsIn(share_at_start)) {}
 
 Progress::~Progress() {

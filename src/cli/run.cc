@@ -30,7 +30,10 @@ void RunCommand(Flags& flags) {
 
   AllowManyConnections();
   LocalCluster cluster(OwnExecutable(), step ? launcher.Resolve(*step) : launcher.Resolve());
-  if (!step || step->team.is_leader()) Log(LogLevel::kInfo, "the cluster is {}", cluster.address());
+  if (!step || step->team.is_leader()) {
+    Log(LogLevel::kInfo, "the cluster is {}", cluster.address());
+    cluster.AnnounceDashboard();
+  }
   cluster.StartTrainers(trainer, trainers, LocalCluster::Restart::kAfterAnyFailure, places);
   cluster.AwaitTrainers();
   cluster.Finish([&] { cluster.CheckpointUnlessTasksWereRun(); });

@@ -9,6 +9,7 @@
 #include "cli/output.h"
 #include "membership/agent_wait.h"
 #include "membership/cluster_address.h"
+#include "server/meter.h"
 #include "server/registration.h"
 
 namespace gradwell {
@@ -49,10 +50,14 @@ void ServerCommand(Flags& flags) {
   Endpoint endpoint =
       OpenEndpoint(daemon.endpoint, is_fixed ? "" : daemon.cluster, options.credentials, waiter);
   PrintNow(endpoint.frames.advertised.ToString());
+  UsageBoard usage;
+  options.usage = &usage;
+  const HttpServer::Measure measure = [&](Metrics& metrics) { usage.Measure(metrics); };
   if (is_fixed) {
     options.shard_count = shards.value_or(options.shard_count);
     const Server server(endpoint.frames.listener, options);
-    const HttpServer::Attachment probes(*endpoint.http, [] { return ""; });
+    const HttpServer::Attachment probes(
+        *endpoint.http, [] { return ""; }, measure);
     WaitForInterrupt();
   }
   Member self = endpoint.Self(roles::kServer);
@@ -63,7 +68,8 @@ void ServerCommand(Flags& flags) {
     self.agent = AwaitAgent(daemon.cluster, *agent, daemon.membership, limited);
   }
   Membership membership(daemon.cluster, self, daemon.membership, waiter);
-  const HttpServer::Attachment probes(*endpoint.http, [&] { return WhyNotServing(membership); });
+  const HttpServer::Attachment probes(
+      *endpoint.http, [&] { return WhyNotServing(membership); }, measure);
   RunRegisteredServer(membership, endpoint.frames.listener, options, check_interrupt);
 }
 

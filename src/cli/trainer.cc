@@ -30,8 +30,9 @@ void TrainerCommand(Flags& flags) {
     PrintNow(fmt::format("{} {}", std::exchange(rows, 0), std::exchange(loss, 0)));
     last_report = Clock::now();
   };
-  RunTrainer(ClientCore::Connect(setup, {.timeout = std::nullopt}), job,
-             [&](size_t batch_rows, double batch_loss) {
+  const Client client = ClientCore::Connect(setup, {.timeout = std::nullopt});
+  RunTrainer(client, job, [&](size_t batch_rows, double batch_loss) {
+  client.Log({{"loss", job.loss_scale() * batch_loss / static_cast<double>(batch_rows)}});
                rows += batch_rows;
                loss += batch_loss;
                if (Since(last_report) > Seconds(0.05)) report();

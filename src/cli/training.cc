@@ -43,10 +43,7 @@ void SaveTrained(const Client& client, const std::string& path) {
 
 Outcome RunTrainers(LocalCluster& cluster, Program trainer, uint32_t count, const Survey& survey,
                     const TrainingJob& job) {
-  // For regression that shows the mean squared error, in the label's own unit.
-  const double scale = job.schema.label.scale;
-  Progress progress(survey.training_rows, job.recipe.passes,
-                    job.schema.objective == Objective::kRegression ? 2 * scale * scale : 1,
+  Progress progress(survey.training_rows, job.recipe.passes, job.loss_scale(),
                     ShareDone(cluster));
   trainer.on_line = [&](std::string_view line) {
     uint64_t rows = 0;
@@ -90,6 +87,8 @@ Outcome Train(LocalClusterOptions options, uint32_t trainers, const Survey& surv
                   job.recipe.batch_size, job.recipe.lr,
                   pacing.has_rounds() ? ", " + pacing.Describe() : "", Counted(trainers, "trainer"),
                   cluster.address()));
+
+  cluster.AnnounceDashboard();
 
   const uint64_t steps =
       OpenJobDataset(client, job, survey.files, pacing)->steps_per_pass() * job.recipe.passes;

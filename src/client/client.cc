@@ -98,6 +98,8 @@ bool Client::Once(std::string_view name, const std::function<void()>& action) co
   return true;
 }
 
+void Client::Log(const LoggedValues& values) const { core_->reporter().Log(values); }
+
 void Client::Push(const Gradients& gradients) const { Update(gradients, {}, {}); }
 
 void Client::Pull(const Outputs& outputs) const { Update({}, {}, outputs); }

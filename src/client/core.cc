@@ -68,6 +68,11 @@ AsyncQueue& ClientCore::async_queue() {
   return async_queue_;
 }
 
+Reporter& ClientCore::reporter() {
+  CheckProcess();
+  return reporter_;
+}
+
 std::shared_ptr<Turn> ClientCore::current_turn() {
   CheckProcess();
   const std::lock_guard lock(mutex_);

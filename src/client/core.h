@@ -13,6 +13,7 @@
 
 #include "client/async_queue.h"
 #include "client/fixed_cluster.h"
+#include "client/reporter.h"
 #include "client/session.h"
 #include "gradwell/client.h"
 #include "membership/membership.h"
@@ -78,6 +79,7 @@ class ClientCore {
   Ledger& ledger() { return ledger_; }
   RoundBook& rounds() { return rounds_; }
   AsyncQueue& async_queue();
+  Reporter& reporter();
 
   // Whether this is a forked child's copy, which CheckProcess() refuses.
   bool forked() const;
@@ -107,6 +109,7 @@ class ClientCore {
   const std::unique_ptr<Cluster> cluster_;
   Ledger ledger_;
   RoundBook rounds_;
+  Reporter reporter_{membership_.get()};
 
   std::mutex mutex_;
   std::map<std::thread::id, std::shared_ptr<Turn>> turns_;

@@ -106,6 +106,7 @@ void DatasetReader::Push(BatchData& batch, const Operands& operands) {
   CheckPushable(batch);
   feed_->Push(batch, operands);
   batch.state = State::kPushed;
+  core_->reporter().CountRows(batch.was_new ? batch.indices.size() : 0);
   std::erase_if(unpushed_, [&](const auto& each) { return each.get() == &batch; });
 }
 

@@ -25,14 +25,28 @@ wire::TrainerNote DoneNote(uint64_t ordinal) {
 
 }  // namespace
 
+FrameStream GreetMaster(const Membership& membership, const Member& master,
+                        wire::TrainerHello hello, Waiter& waiter, const Waiter::Subject& subject) {
+  hello.set_master(master.id);
+  hello.set_host(membership.self().host);
+  hello.set_pid(membership.self().pid);
+  hello.set_pass(membership.credentials().token.pass());
+  Waiter attempt = waiter.Attempt(kDefaultStoreTimeout);
+  try {
+    FrameStream stream(Socket::Connect(Address::Parse(master.address), attempt, subject,
+                                       membership.credentials().tls.get()));
+    stream.Send(hello, attempt, subject);
+    return stream;
+  } catch (const Timeout&) {
+    throw Disconnected("it does not answer");
+  }
+}
+
 MasterLink::MasterLink(const Membership& membership, const std::string& dataset,
                        const DatasetRecord& record)
     : membership_(&membership) {
   hello_.set_dataset(dataset);
   hello_.set_record(Encode(record));
-  hello_.set_host(membership.self().host);
-  hello_.set_pid(membership.self().pid);
-  hello_.set_pass(membership.credentials().token.pass());
 }
 
 bool MasterLink::IsCurrent() const {
@@ -45,17 +59,9 @@ void MasterLink::Connect(Waiter& waiter, const Waiter::Subject& subject) {
   const Seat seat = membership_->roster()->seat(keys::kMasterSeat);
   if (seat.holder || seat.tenure != master_.tenure) master_ = seat;
   if (!master_.holder) throw Disconnected("none is running");
-  hello_.set_master(master_.holder->id);
-  Waiter attempt = waiter.Attempt(kDefaultStoreTimeout);
-  try {
-    connection_.emplace(Socket::Connect(Address::Parse(master_.holder->address), attempt, subject,
-                                        membership_->credentials().tls.get()),
-                        seat.tenure);
-  } catch (const Timeout&) {
-    throw Disconnected("it does not answer");
-  }
+  connection_.emplace(GreetMaster(*membership_, *master_.holder, hello_, waiter, subject),
+                      seat.tenure);
   FrameStream& stream = connection_->stream;
-  stream.Send(hello_, waiter, subject);
   for (const uint64_t ordinal : unconfirmed_)
     stream.Send(Stamped(DoneNote(ordinal)), waiter, subject);
   for (const auto& [ordinal, held] : held_)

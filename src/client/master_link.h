@@ -13,6 +13,10 @@
 
 namespace gradwell {
 
+// Connects, and sends the hello with all that says who is calling whom. Throws Disconnected.
+FrameStream GreetMaster(const Membership& membership, const Member& master,
+                        wire::TrainerHello hello, Waiter& waiter, const Waiter::Subject& subject);
+
 // A trainer's connection to whichever master is active, for one dataset. After a change of master
 // it says again what it holds and what it has finished.
 //
@@ -45,8 +49,8 @@ class MasterLink {
 
  private:
   struct Connection {
-    Connection(Socket socket, Revision master)
-        : stream(std::move(socket)), farewell(stream.socket().fd()), tenure(master) {}
+    Connection(FrameStream greeted, Revision master)
+        : stream(std::move(greeted)), farewell(stream.socket().fd()), tenure(master) {}
 
     FrameStream stream;
     Farewell farewell;

@@ -15,6 +15,7 @@
 
 #include "base/fail.h"
 #include "base/file_system.h"
+#include "base/log_format.h"
 #include "base/random.h"
 #include "launch/guardian.h"
 #include "membership/records.h"
@@ -96,6 +97,7 @@ Child::Child(const Program& program)
   pid_ = fork();
   if (pid_ == 0) BecomeChild(arguments.data(), environment.data(), parent, streams, program);
   if (pid_ < 0) FailWithErrno(errno, "cannot start a process");
+  started_pid_ = pid_;
   name_ = program.is_daemon ? fmt::format("{} pid={}", program.name, pid_) : program.name;
 }
 
@@ -130,7 +132,6 @@ std::optional<Exit> Child::Attend() {
   waitid(P_PID, pid_, &ended, WEXITED | WNOHANG | WNOWAIT);
   for (Output& output : outputs_) Read(output);
   if (ended.si_pid == 0 && (outputs_[0].pipe || outputs_[1].pipe)) return std::nullopt;
-  const pid_t pid = pid_;
   const int status = Reap();
   for (Output& output : outputs_) {
     while (Read(output)) {
@@ -138,9 +139,7 @@ std::optional<Exit> Child::Attend() {
     if (!output.partial_line.empty()) EndLine(output);
   }
   return Exit{name_,
-              launch_,
-              pid,
-              WIFEXITED(status) ? WEXITSTATUS(status) : 0,
+              launch_, started_pid_, WIFEXITED(status) ? WEXITSTATUS(status) : 0,
               WIFSIGNALED(status) ? WTERMSIG(status) : 0,
               Since(start_)};
 }
@@ -163,7 +162,7 @@ void Child::EndLine(Output& output) {
   const std::string line = std::exchange(output.partial_line, {});
   const bool is_error = &output == &outputs_[1];
   if (const auto& take = is_error ? program_->on_error_line : program_->on_line) return take(line);
-  const std::string prefixed = fmt::format("[{}] {}\n", name_, line);
+  const std::string prefixed = is_error && GetLogFormat() == LogFormat::kJson ? JsonLogLineOf(program_->name, started_pid_, line) + "\n" : fmt::format("[{}] {}\n", name_, line);
   std::FILE* stream = is_error ? stderr : stdout;
   std::fwrite(prefixed.data(), 1, prefixed.size(), stream);
   std::fflush(stream);

@@ -90,7 +90,8 @@ class Child {
   std::string launch_;
   std::string name_;
   Clock::time_point start_ = Clock::now();
-  pid_t pid_ = 0;
+  pid_t pid_ = 0;  // Until it is reaped.
+  pid_t started_pid_ = 0;
   std::array<Output, 2> outputs_;  // Standard output, and standard error.
 };
 

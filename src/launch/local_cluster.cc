@@ -47,17 +47,23 @@ bool HaveEndedInFailure(const std::vector<DatasetStatus>& datasets) {
          !DescribeFailures(datasets).empty();
 }
 
+// A master that is restarted comes back at the same port, so that an open dashboard finds it.
+std::string HttpFlag(const std::optional<Address>& given) {
+  if (given) return "--http=" + given->ToString();
+  return fmt::format("--prefer-http-port={}", Listener({"localhost", 0}).address().port);
+}
+
 }  // namespace
 
 LocalCluster::LocalCluster(std::string executable, LocalClusterOptions options)
     : executable_(std::move(executable)), options_(std::move(options)) {
   if (options_.servers > 0 && !options_.team) options_.master.servers = options_.servers;
   options_.master.ToSettings();
-  Credentials credentials = SettleCredentials();
+  const Credentials credentials = SettleCredentials();
   if (options_.address.empty()) {
-    credentials.hosts.push_back(options_.store_host);
     options_.address =
-        embedded_.emplace(options_.listen, MemoryStore(), credentials).address(options_.store_host);
+        embedded_.emplace(options_.listen, MemoryStore(), credentials, options_.store_host)
+            .address();
   }
   if (!FixedServersOf(address()).empty()) return;
   Waiter waiter(std::nullopt, supervise_);
@@ -93,7 +99,7 @@ Credentials LocalCluster::SettleCredentials() {
       (options_.servers + options_.masters > 0 || options_.team) &&
       (is_outward(options_.address.empty() ? options_.listen.host
                                            : HostToward(address(), waiter)) ||
-       (options_.advertise && is_outward(*options_.advertise)));
+       (options_.advertise && is_outward(*options_.advertise)) || (options_.http && is_outward(options_.http->host)));
   SettlePaths();
   const Credentials given = Credentials::Inherited();
   SettleToken(listens_outward && given.token.empty() && !given.insecure ? LauncherTokenFile() : "");
@@ -156,11 +162,28 @@ void LocalCluster::StartMasters() {
     flags.push_back(fmt::format("--checkpoint-every={}", checkpoints.every->count()));
   if (checkpoints.keep) flags.push_back(fmt::format("--keep-checkpoints={}", *checkpoints.keep));
   if (!checkpoints.restore.empty()) flags.push_back("--restore=" + checkpoints.restore);
-  Program program = Daemon(roles::kMaster, flags);
-  program.environment = {fmt::format("{}={:016x}", kLauncherVariable, membership().self().id)};
   for (uint32_t i = 0; i < options_.masters; ++i) {
+    Program program = Daemon(roles::kMaster, flags);
+    program.environment = {fmt::format("{}={:016x}", kLauncherVariable, membership().self().id)};
+    program.arguments.push_back(HttpFlag(i == 0 ? options_.http : std::nullopt));
     supervisor_.Start(program, Restarter(roles::kMaster, Restart::kAfterAnyFailure));
   }
+}
+
+void LocalCluster::AnnounceDashboard() const {
+  if (!membership_) return;
+  std::optional<Member> master = membership_->roster()->master();
+  // The one that was given --http may be standing by.
+  const auto is_first = [this](const Member& member) {
+    return member.host == membership().self().host && member.pid == PidsOf(roles::kMaster).at(0);
+  };
+  Waiter waiter(std::nullopt, supervise_);
+  for (; options_.http && options_.masters > 0 && !(master && is_first(*master)); waiter.BackOff([] { return "the first master"; })) {
+    for (const Entry& entry : membership_->store().List(keys::kMembers, waiter).entries) {
+      if (auto member = Decode<Member>(entry); is_first(member)) master = std::move(member);
+    }
+  }
+  if (master) Log(LogLevel::kInfo, "the dashboard is at {}/", master->http);
 }
 
 Program LocalCluster::Daemon(const char* role, const std::vector<std::string>& flags) const {

@@ -33,6 +33,7 @@ struct LocalClusterOptions {
   // The host in that store's address, if it listens on all of the machine's.
   std::string store_host;
   std::optional<std::string> advertise;  // For the daemons.
+  std::optional<Address> http;           // For the first master.
   // How many to start. With no masters, it joins a cluster that others have started.
   uint32_t servers = 0;
   uint32_t masters = 0;
@@ -60,6 +61,8 @@ class LocalCluster {
 
   // Not with fixed servers.
   const Membership& membership() const { return membership_.value(); }
+  // Logs where it is, if a master is running.
+  void AnnounceDashboard() const;
   std::vector<pid_t> PidsOf(const char* role) const { return supervisor_.PidsOf(role); }
 
   enum class Restart { kAfterAnyFailure, kOnlyIfKilled };

@@ -199,10 +199,12 @@ class Keeper {
     attempt.draft.Commit(checkpoint);
     record_.latest = checkpoint.path;
     record_.latest_time = checkpoint.time;
+    record_.latest_bytes = checkpoint.own_bytes();
+    record_.latest_seconds = Since(attempt.start).count();
     record_.shards_written = attempt.round.shards_written();
     Save(waiter);
     Log(LogLevel::kInfo, "wrote {}, {:.1f} MB, in {:.1f} s", checkpoint.path,
-        static_cast<double>(checkpoint.own_bytes()) / 1e6, Since(attempt.start).count());
+        static_cast<double>(record_.latest_bytes) / 1e6, record_.latest_seconds);
     // Before anyone hears of the end, and stops the cluster.
     Tidy([&] {
       directory_.Prune(checkpoint, {reign_->settings.keep, restorer_.rejected(),

@@ -4,8 +4,10 @@
 
 #include "base/fail.h"
 #include "base/log.h"
+#include "base/wall_clock.h"
 #include "checkpoint/directory.h"
 #include "master/checkpoint_keeper.h"
+#include "master/observer.h"
 #include "master/placement_keeper.h"
 #include "membership/keys.h"
 
@@ -43,10 +45,11 @@ Settings SettleSettings(const LeaderStore& store, const MasterOptions& options, 
 }
 
 // One period of leadership. Ends by throwing Deposed.
-void Lead(const LeaderStore& store, const Claim& claim, Listener& listener, MasterOptions options,
+void Lead(const LeaderStore& store, const Claim& claim, Listener& listener, MasterOptions options, Monitor& monitor,
           const std::function<void()>& check_interrupt) {
   const Membership& membership = store.membership();
   Waiter waiter(std::nullopt, check_interrupt);
+  const double elected = SecondsSince1970();
   const Settings settings = SettleSettings(store, options, waiter);
   options.queue.ends_with_checkpoint = !settings.checkpoints.directory.empty();
   ServerWatch watch(claim.tenure(), membership.credentials());
@@ -63,6 +66,9 @@ void Lead(const LeaderStore& store, const Claim& claim, Listener& listener, Mast
       KeepCheckpoints({&store, &watch, &queues, &options, settings.checkpoints}, record, stop);
     });
   }
+  const std::optional<Entry> timeline = store.reads().Get(keys::kTimeline, waiter);
+  Monitor::Term term(monitor, Chronicle(timeline ? Timeline::Parse(timeline->value) : Timeline(), membership.self().address, elected));
+  const Worker observer([&](const StopSignal& stop) { Observe(membership, watch, server, term, stop); });
   Log(LogLevel::kInfo, "leading {} from {}", membership.address(), membership.self().address);
 
   const Clock::time_point start = Clock::now();
@@ -74,6 +80,7 @@ void Lead(const LeaderStore& store, const Claim& claim, Listener& listener, Mast
     if (!server.AwaitUrgentNews(Waiter::kCheckInterval) && Since(last_write) < interval) continue;
     waiter = Waiter(std::nullopt, check_interrupt);
     if (!queues.StoreNews(waiter)) waiter.Pause(Waiter::kCheckInterval, {});
+    if (const std::optional<std::string> news = term.TakeNews()) store.Put(keys::kTimeline, *news, waiter);
     last_write = Clock::now();
   }
   throw Deposed();
@@ -81,8 +88,7 @@ void Lead(const LeaderStore& store, const Claim& claim, Listener& listener, Mast
 
 }  // namespace
 
-void RunMaster(Membership& membership, Listener& listener, const MasterOptions& options,
-               const std::function<void()>& check_interrupt) {
+void RunMaster(Membership& membership, Listener& listener, const MasterOptions& options, Monitor& monitor, const std::function<void()>& check_interrupt) {
   // Later on, what --restore names may well be gone.
   if (!membership.roster()->settings) options.CheckCanStart();
   const Waiter::Subject subject = [&] {
@@ -96,7 +102,7 @@ void RunMaster(Membership& membership, Listener& listener, const MasterOptions& 
     const Claim claim = membership.AwaitClaim(keys::kMasterSeat, waiter, subject);
     membership.CheckToken();
     try {
-      Lead(LeaderStore(membership, claim), claim, listener, options, check_interrupt);
+      Lead(LeaderStore(membership, claim), claim, listener, options, monitor, check_interrupt);
     } catch (const Deposed&) {
       Log(LogLevel::kWarning, "another master has taken over");
     }

@@ -8,11 +8,13 @@
 
 namespace gradwell {
 
+class Monitor;
+
 // Stands by, leads when it is elected, and stands by again if it is replaced. Ends only by
 // throwing: what `check_interrupt` throws, StoreWiped, or InvalidArgument if the cluster is new and
 // cannot start with these options.
 [[noreturn]] void RunMaster(Membership& membership, Listener& listener,
-                            const MasterOptions& options,
+                            const MasterOptions& options, Monitor& monitor,
                             const std::function<void()>& check_interrupt);
 
 }  // namespace gradwell

@@ -1,10 +1,12 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "base/clock.h"
 #include "membership/records.h"
@@ -53,6 +55,11 @@ class Queue {
 
   // Changes whenever an ask that had to wait may now have an answer, the passing of time aside.
   virtual std::pair<uint64_t, uint64_t> openings() const = 0;
+
+  // The ordinals that each trainer has been granted, and that are not done.
+  virtual std::map<TrainerId, std::vector<uint64_t>> Holdings() const = 0;
+  // Whether what was granted once is not done, and no trainer is at work on it.
+  virtual bool IsUnattended(uint64_t ordinal) const = 0;
 
   // What to write to the store, and then that it was written.
   virtual QueueRecord Record() const = 0;

@@ -6,6 +6,8 @@
 #include <thread>
 
 #include "base/fail.h"
+#include "base/wall_clock.h"
+#include "master/attendance.h"
 #include "membership/keys.h"
 #include "net/admission.h"
 
@@ -107,11 +109,21 @@ class QueueServer::Impl {
     return restored;
   }
 
+ std::vector<Desertion> TakeDesertions() {
+    const std::lock_guard lock(mutex_);
+    return attendance_.TakeDesertions(SecondsSince1970());
+  }
+
+  Reading TakeReading() {
+    const std::lock_guard lock(mutex_);
+    return attendance_.TakeReading();
+  }
+
  private:
   struct Trainer {
     TrainerId id;
     ProcessName name;
-    const std::unique_ptr<Queue>* entry;
+    const std::unique_ptr<Queue>* entry;  // Null for one that has come to report.
   };
 
   Task<wire::TrainerHello> Admit(Socket& socket, Channel& channel) {
@@ -130,9 +142,35 @@ class QueueServer::Impl {
   Task<> Serve(FrameStream stream) {
     Channel channel(loop_, stream);
     const wire::TrainerHello hello = co_await Admit(stream.socket(), channel);
-    const std::unique_ptr<Queue>& entry = QueueFor(hello);
-    const ProcessName name = {hello.host().substr(0, HOST_NAME_MAX), hello.pid()};
-    const Trainer trainer = {TrainerId{++connections_}, name, &entry};
+    if (hello.master() != id_) throw Disconnected("it wants a master that had this port before");
+    const Trainer trainer = {TrainerId{++connections_}, {hello.host().substr(0, HOST_NAME_MAX), hello.pid()}, hello.reports() ? nullptr : &QueueFor(hello)};
+    Note([&] { attendance_.Arrive(trainer.id, trainer.name, hello.reports() ? "" : hello.dataset()); });
+    try {
+      if (hello.reports()) {
+        co_await TakeReports(trainer.id, channel);
+      } else {
+        co_await ServeQueue(trainer, stream, channel);
+      }
+    } catch (const std::exception&) {
+      Note([&] { attendance_.Depart(trainer.id); });
+      throw;
+    }
+  }
+
+  Task<> TakeReports(TrainerId trainer, Channel& channel) {
+    for (wire::TrainerReport report;;) {
+      co_await channel.Receive(report);
+      Note([&] { attendance_.Hear(trainer, report); });
+    }
+  }
+
+  void Note(const std::function<void()>& action) {
+    const std::lock_guard lock(mutex_);
+    action();
+  }
+
+  Task<> ServeQueue(const Trainer& trainer, FrameStream& stream, Channel& channel) {
+    const ProcessName& name = trainer.name;
     try {
       Buffer no_payload;
       for (wire::TrainerNote note;;) {
@@ -148,6 +186,7 @@ class QueueServer::Impl {
       throw;
     } catch (const std::exception&) {
       Change(trainer, [&](Queue& queue) {
+        attendance_.NoteDeath(trainer.id, SecondsSince1970());
         queue.Leave(trainer.id, fmt::format("its trainer ({}) died", name.Describe()));
       });
       throw;
@@ -155,7 +194,6 @@ class QueueServer::Impl {
   }
 
   const std::unique_ptr<Queue>& QueueFor(const wire::TrainerHello& hello) {
-    if (hello.master() != id_) throw Disconnected("it wants a master that had this port before");
     const std::string& name = hello.dataset();
     keys::CheckName("a dataset", name);
     const auto wanted = Decode<DatasetRecord>({keys::kDatasets + name, hello.record()});
@@ -218,7 +256,8 @@ class QueueServer::Impl {
   std::mutex mutex_;
   std::condition_variable urgent_;
   Generation generation_;
-  std::map<std::string, std::unique_ptr<Queue>> queues_;
+  Attendance::Queues queues_;
+  Attendance attendance_{queues_};
   uint64_t connections_ = 0;
   Sleepers askers_;
   Loop loop_{1};
@@ -256,5 +295,9 @@ std::vector<DatasetStatus> QueueServer::Rewind(Generation generation,
                                                std::vector<DatasetStatus> restored) {
   return impl_->Rewind(generation, std::move(restored));
 }
+
+std::vector<Desertion> QueueServer::TakeDesertions() { return impl_->TakeDesertions(); }
+
+Reading QueueServer::TakeReading() { return impl_->TakeReading(); }
 
 }  // namespace gradwell

@@ -5,6 +5,7 @@
 
 #include "master/queue.h"
 #include "membership/status.h"
+#include "monitor/sighting.h"
 #include "net/credentials.h"
 
 namespace gradwell {
@@ -37,6 +38,10 @@ class QueueServer {
   // Voids every grant, and puts the queues where they were: at their start, unless they are listed.
   // Returns them all, and takes them for stored.
   std::vector<DatasetStatus> Rewind(Generation generation, std::vector<DatasetStatus> restored);
+
+  // As Attendance's.
+  std::vector<Desertion> TakeDesertions();
+  Reading TakeReading();
 
  private:
   class Impl;

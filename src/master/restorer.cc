@@ -198,6 +198,8 @@ void Restorer::Prepare(const Roster& roster, Waiter& waiter) {
   record_->prepared = true;
   record_->origin = record_->latest = origin.path;
   record_->latest_time = origin.time;
+  record_->latest_bytes = 0;
+  record_->latest_seconds = 0;
   if (roster.IsDown()) record_->start = options.DescribeStart();
   if (!options.checkpoints.restore.empty()) record_->restore_asked = options.DescribeRestore();
   Save(waiter);

@@ -222,6 +222,14 @@ void RoundQueue::Tick(Clock::time_point now) {
   PassWholeRounds(now);
 }
 
+std::map<TrainerId, std::vector<uint64_t>> RoundQueue::Holdings() const {
+  std::map<TrainerId, std::vector<uint64_t>> holdings;
+  for (const auto& [id, trainer] : trainers_) {
+    if (!trainer.held.empty()) holdings[id].assign(trainer.held.begin(), trainer.held.end());
+  }
+  return holdings;
+}
+
 // Rounds that are partly done are left out. The next master finds those batches on the shards.
 QueueRecord RoundQueue::Record() const {
   QueueRecord record = RecordAt(is_applied_ ? floor_ : std::min(floor_, total() - 1));

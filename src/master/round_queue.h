@@ -30,6 +30,10 @@ class RoundQueue final : public Queue {
   void HoldRounds(Clock::time_point until, Clock::time_point now) override;
 
   std::pair<uint64_t, uint64_t> openings() const override { return {floor_, returns_}; }
+  std::map<TrainerId, std::vector<uint64_t>> Holdings() const override;
+  bool IsUnattended(uint64_t ordinal) const override {
+    return IsPending(ordinal) && !attended_.contains(ordinal);
+  }
   QueueRecord Record() const override;
 
  private:

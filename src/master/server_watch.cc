@@ -5,6 +5,7 @@
 #include <mutex>
 #include <thread>
 
+#include "master/vitals.h"
 #include "net/lane_link.h"
 
 #include <boost/asio/executor_work_guard.hpp>
@@ -50,6 +51,24 @@ class ServerWatch::Impl {
       census.facts.insert(census.facts.end(), facts.facts().begin(), facts.facts().end());
   }
 
+ std::map<Incarnation, Pulse> TakePulses(const Roster& roster) {
+    const std::lock_guard lock(mutex_);
+    std::map<Incarnation, Pulse> pulses = vitals_.Pulses(Clock::now());
+    vitals_.Keep([&](Incarnation server) {
+      return watched_.contains(server) || (roster.placement && roster.placement->Find(server) != nullptr);
+    });
+    return pulses;
+  }
+
+  std::map<Incarnation, wire::Usage> TakeUsage() {
+    asio::post(loop_, [this] {
+      ++usage_asks_;
+      bell_.Ring();
+    });
+    const std::lock_guard lock(mutex_);
+    return vitals_.Usages();
+  }
+
  private:
   void Relink(const std::vector<Node>& nodes) {
     const Placement listed = {nodes};
@@ -61,6 +80,11 @@ class ServerWatch::Impl {
     const std::lock_guard lock(mutex_);
     std::erase_if(facts_, [&](const auto& each) { return !links_.contains(each.first); });
     std::erase_if(dead_, [&](Incarnation server) { return listed.Find(server) == nullptr; });
+    watched_.clear();
+    for (const auto& [lane, link] : links_) {
+      watched_.insert(lane.server);
+      vitals_.Expect(lane, Clock::now());
+    }
   }
 
   void Link(const Node& node, Copy lane) {
@@ -73,8 +97,10 @@ class ServerWatch::Impl {
     };
     const auto on_break = [this, lane](bool is_gone) {
       bell_.Ring();
-      Change(
-          [&] { return facts_.erase(lane) != 0 || (is_gone && dead_.insert(lane.server).second); });
+      Change([&] {
+        vitals_.NoteBreak(lane, is_gone, Clock::now());
+        return facts_.erase(lane) != 0 || (is_gone && dead_.insert(lane.server).second);
+      });
     };
     links_.try_emplace(lane, loop_, Address::Parse(node.address), hello, credentials_,
                        LaneLink::Handlers{listen, on_break});
@@ -87,6 +113,10 @@ class ServerWatch::Impl {
     for (wire::Facts facts;;) {
       co_await connection->channel.Receive(facts);
       Change([&] {
+        if (facts.has_usage()) {
+          vitals_.Hear(lane, facts.usage(), Clock::now());
+          return false;
+        }
         facts_[lane] = facts;
         return true;
       });
@@ -95,15 +125,20 @@ class ServerWatch::Impl {
 
   // The first orders on a connection void any that an earlier master left.
   Task<> Tell(Copy lane, std::shared_ptr<Duplex> connection) {
+    uint64_t asked = 0;
     for (std::string told; connection->open;) {
       wire::Orders orders = orders_.contains(lane) ? orders_.at(lane) : wire::Orders();
       orders.set_tenure(static_cast<int64_t>(tenure_));
-      if (std::exchange(told, orders.SerializeAsString()) == orders.SerializeAsString()) {
-        co_await bell_.Wait();
-      } else {
+      if (std::exchange(told, orders.SerializeAsString()) != orders.SerializeAsString()) {
         orders.set_sequence(++orders_sent_);
-        co_await connection->channel.Send(orders);
+      } else if (std::exchange(asked, usage_asks_) != usage_asks_) {
+        orders.Clear();
+        orders.set_asks_usage(true);
+      } else {
+        co_await bell_.Wait();
+        continue;
       }
+      co_await connection->channel.Send(orders);
     }
   }
 
@@ -121,11 +156,14 @@ class ServerWatch::Impl {
   uint64_t news_ = 0;
   std::set<Incarnation> dead_;
   std::map<Copy, wire::Facts> facts_;
+  std::set<Incarnation> watched_;
+  Vitals vitals_;
 
   Loop loop_{1};
   Bell bell_{loop_};
   std::map<Copy, wire::Orders> orders_;
   uint64_t orders_sent_ = 0;
+  uint64_t usage_asks_ = 1;
   std::map<Copy, LaneLink> links_;
   std::jthread thread_{[this] {
     const auto keep_running = asio::make_work_guard(loop_);
@@ -149,5 +187,9 @@ bool ServerWatch::AwaitNews(uint64_t& seen, Seconds longest) {
 std::vector<wire::Report> ServerWatch::Reports() const { return impl_->Reports(); }
 
 void ServerWatch::Report(Census& census) const { impl_->Report(census); }
+
+std::map<Incarnation, Pulse> ServerWatch::TakePulses(const Roster& roster) { return impl_->TakePulses(roster); }
+
+std::map<Incarnation, wire::Usage> ServerWatch::TakeUsage() { return impl_->TakeUsage(); }
 
 }  // namespace gradwell

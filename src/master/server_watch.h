@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "master/placer.h"
+#include "monitor/sighting.h"
 #include "net/credentials.h"
 #include "store/store.h"
 
@@ -28,6 +29,11 @@ class ServerWatch {
   std::vector<wire::Report> Reports() const;
   // Sets the census's `dead` and `facts`.
   void Report(Census& census) const;
+
+  // Of those that are watched or that the roster places shards on, and one last time of the rest.
+  std::map<Incarnation, Pulse> TakePulses(const Roster& roster);
+  // What the servers last said. It asks them again.
+  std::map<Incarnation, wire::Usage> TakeUsage();
 
  private:
   class Impl;

@@ -218,6 +218,14 @@ std::string TaskQueue::Name(const Open::value_type& task) const {
                      task.first / stored().tasks, rows.empty() ? "" : " (" + rows + ")");
 }
 
+std::map<TrainerId, std::vector<uint64_t>> TaskQueue::Holdings() const {
+  std::map<TrainerId, std::vector<uint64_t>> holdings;
+  for (const auto& [ordinal, task] : open_) {
+    for (const Holder& holder : task.holders) holdings[holder.trainer].push_back(ordinal);
+  }
+  return holdings;
+}
+
 // Tasks that are settled beyond the window are left out. The next master finds them done.
 QueueRecord TaskQueue::Record() const {
   QueueRecord record = RecordAt(floor_);

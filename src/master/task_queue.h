@@ -35,6 +35,9 @@ class TaskQueue final : public Queue {
 
   std::pair<uint64_t, uint64_t> openings() const override { return {floor_, returned_.size()}; }
 
+  std::map<TrainerId, std::vector<uint64_t>> Holdings() const override;
+  bool IsUnattended(uint64_t ordinal) const override { return returned_.contains(ordinal); }
+
   QueueRecord Record() const override;
   void Stored(const QueueRecord& record) override;
   bool has_urgent_news() const override;

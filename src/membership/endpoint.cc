@@ -19,6 +19,15 @@ Listener Listen(const EndpointOptions& options, std::string_view cluster, Waiter
   return Listener({HostToward(cluster, waiter), 0});
 }
 
+Listener ListenPreferably(const Address& preferred) {
+  try {
+    return Listener(preferred);
+  } catch (const Error& error) {
+    Log(LogLevel::kDebug, "taking another port: {}", error.what());
+    return Listener({preferred.host, 0});
+  }
+}
+
 }  // namespace
 
 // A route that leaves the machine is preferred, since one of the members may be on it.
@@ -71,7 +80,11 @@ Endpoint OpenEndpoint(const EndpointOptions& options, std::string_view cluster,
   if (options.http) http = ServeHttp(Listener(*options.http), options, credentials);
   Port frames = OpenPort(options, cluster, waiter);
   credentials.CheckListener(frames.listener);
-  if (!http) http = ServeHttp(Listener({frames.listener.address().host, 0}), options, credentials);
+  if (!http) {
+    http =
+        ServeHttp(ListenPreferably({frames.listener.address().host, options.preferred_http_port}),
+                  options, credentials);
+  }
   Address told = http->listener().address();
   if (!options.http || http->listener().is_wildcard()) told.host = frames.advertised.host;
   return {std::move(frames), std::move(http), credentials.UrlOf(told)};

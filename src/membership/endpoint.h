@@ -15,6 +15,7 @@ struct EndpointOptions {
   std::optional<Address> listen;
   std::optional<std::string> advertise;  // A host.
   std::optional<Address> http;           // By default, beside the other port.
+  uint16_t preferred_http_port = 0;      // For that default, if it is free.
 };
 
 // A port, and the address at which others are told to reach it.

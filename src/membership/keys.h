@@ -31,6 +31,7 @@ constexpr const char* kQueues = "queues/";
 constexpr const char* kOnce = "once/";
 constexpr const char* kModelNotes = "model";
 constexpr const char* kTeams = "teams/";
+constexpr const char* kTimeline = "timeline";
 // In a job's cluster, the generation in which a trainer last exited.
 constexpr const char* kTrainedIn = "trained-in";
 

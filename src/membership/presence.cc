@@ -174,9 +174,7 @@ void Presence::RewriteSeats(Waiter& waiter) {
     if (held.written_under == lease && (seen.holder || seen.tenure != tenure)) continue;
     const Transaction rewrite = {.guards = {{keys::kTenures + held.seat, tenure}},
                                  .puts = {{keys::kSeats + held.seat, Encode(self_), lease}}};
-    while (store_->keys().Commit(rewrite, waiter).outcome == Outcome::kUnknown) {
-      waiter.BackOff([] { return "the store to answer a write"; });
-    }
+    CommitUntilAnswered(store_->keys(), rewrite, waiter);
     lock.lock();
     if (const auto still = held_.find(tenure); still != held_.end()) {
       still->second.written_under = lease;

@@ -21,10 +21,11 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(CheckpointSettings, directory, e
                                                 owner)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Settings, servers, shards, replicas, lease_seconds,
                                                 checkpoints)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(CheckpointRecord, latest, latest_time, writing,
-                                                shards_written, error, succeeded, failed,
-                                                generation, origin, prepared, start, restore_asked,
-                                                restore_error, hopeless, tenure)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(CheckpointRecord, latest, latest_time, latest_bytes,
+                                                latest_seconds, writing, shards_written, error,
+                                                succeeded, failed, generation, origin, prepared,
+                                                start, restore_asked, restore_error, hopeless,
+                                                tenure)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ModelNotes, metadata, omitted)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ProcessName, host, pid)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(QueueRecord::GivenUp, ordinal, account)

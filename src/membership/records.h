@@ -2,7 +2,9 @@
 // etcdctl.
 #pragma once
 
+#include <algorithm>
 #include <chrono>
+#include <compare>
 #include <cstdint>
 #include <map>
 #include <optional>
@@ -44,7 +46,7 @@ struct ProcessName {
   // "pid 4711 on node3".
   std::string Describe() const;
 
-  bool operator==(const ProcessName&) const = default;
+  std::strong_ordering operator<=>(const ProcessName&) const = default;
 };
 
 // One life of an agent.
@@ -107,6 +109,8 @@ struct Settings {
   uint32_t lease_seconds = kDefaultLease.count();
   CheckpointSettings checkpoints;
 
+  uint32_t copies() const { return std::min(replicas, servers); }
+
   bool operator==(const Settings&) const = default;
 };
 
@@ -114,6 +118,9 @@ struct Settings {
 struct CheckpointRecord {
   std::string latest;       // The path of the last that was taken or restored.
   int64_t latest_time = 0;  // In seconds since 1970.
+  // What writing it took. Zero if it was restored.
+  uint64_t latest_bytes = 0;
+  double latest_seconds = 0;
   bool writing = false;
   uint32_t shards_written = 0;
   std::string error;  // Unless the last attempt succeeded.

@@ -8,6 +8,19 @@
 #include "membership/keys.h"
 
 namespace gradwell {
+namespace {
+
+// Those that hold one of the desired indexes.
+std::set<Incarnation> Serving(const Roster& roster) {
+  std::set<Incarnation> serving;
+  for (uint32_t index = 0; index < roster.settings.value().servers; ++index) {
+    if (const std::optional<Member>& member = roster.server(index))
+      serving.insert(member->incarnation);
+  }
+  return serving;
+}
+
+}  // namespace
 
 Roster Roster::From(const Mirror& mirror, const Roster* before) {
   Roster roster = {mirror.revision()};
@@ -65,6 +78,33 @@ uint32_t Roster::CountServers() const {
   return count;
 }
 
+ShardCounts Roster::CountShards() const {
+  if (!settings || !placement) return {};
+  const std::set<Incarnation> serving = Serving(*this);
+  std::set<Incarnation> listed;  // With those that are handing their shards over.
+  for (const auto& [name, seat] : seats) {
+    if (seat.holder) listed.insert(seat.holder->incarnation);
+  }
+  const uint32_t wanted = settings->copies();
+  ShardCounts counts;
+  for (const Chain& chain : placement->chains) {
+    const auto copies_on = [&](const std::set<Incarnation>& servers) {
+      return static_cast<uint32_t>(
+          std::count_if(chain.members.begin(), chain.members.end(),
+                        [&](const Copy& copy) { return servers.contains(copy.server); }));
+    };
+    counts.missing_copies += wanted - std::min(wanted, copies_on(listed));
+    if (chain.lost()) {
+      ++counts.lost;
+    } else if (chain.moving()) {
+      ++counts.moving;
+    } else if (copies_on(serving) < std::max<size_t>(wanted, chain.members.size())) {
+      ++counts.short_of_copies;
+    }
+  }
+  return counts;
+}
+
 std::vector<std::string> Roster::Problems() const {
   if (!settings) return {"no master has started"};
   std::vector<std::string> problems;
@@ -74,26 +114,14 @@ std::vector<std::string> Roster::Problems() const {
   if (IsRestoring()) problems.emplace_back("a checkpoint is being restored");
   if (!placement)
     return problems.empty() ? std::vector<std::string>{"the shards are not placed yet"} : problems;
-  std::set<Incarnation> serving;
-  for (uint32_t index = 0; index < settings->servers; ++index) {
-    if (const std::optional<Member>& member = server(index)) serving.insert(member->incarnation);
+  const ShardCounts shards = CountShards();
+  for (const auto& [count, state] : {std::pair(shards.lost, "lost"),
+                                     {shards.moving, "moving"},
+                                     {shards.short_of_copies, "short of copies"}}) {
+    if (count > 0)
+      problems.push_back(fmt::format("{} of {} shards are {}", count, settings->shards, state));
   }
-  const auto is_serving = [&](const Copy& copy) { return serving.contains(copy.server); };
-  std::map<std::string, size_t> shards;
-  for (const Chain& chain : placement->chains) {
-    const size_t copies = std::count_if(chain.members.begin(), chain.members.end(), is_serving);
-    if (chain.lost()) {
-      ++shards["lost"];
-    } else if (chain.moving()) {
-      ++shards["moving"];
-    } else if (copies < std::max<size_t>(std::min(settings->replicas, settings->servers),
-                                         chain.members.size())) {
-      ++shards["short of copies"];
-    }
-  }
-  for (const auto& [state, count] : shards) {
-    problems.push_back(fmt::format("{} of {} shards are {}", count, settings->shards, state));
-  }
+  const std::set<Incarnation> serving = Serving(*this);
   const auto is_empty = [&](Incarnation server) { return placement->Find(server) == nullptr; };
   if (problems.empty() && std::any_of(serving.begin(), serving.end(), is_empty))
     problems.emplace_back("a server has no shards yet");

@@ -21,6 +21,14 @@ struct Seat {
   LeaseId lease{};  // The holder's.
 };
 
+// How many shards are in each state that is not as it should be.
+struct ShardCounts {
+  uint32_t lost = 0;
+  uint32_t moving = 0;
+  uint32_t short_of_copies = 0;  // And neither of those.
+  uint32_t missing_copies = 0;   // Of all shards, whatever their state.
+};
+
 // Who holds what in a cluster, at one revision.
 struct Roster {
   Revision revision{};
@@ -42,6 +50,8 @@ struct Roster {
   // Both among the desired indexes.
   std::optional<uint32_t> IndexOf(Incarnation server) const;
   uint32_t CountServers() const;
+  // All zero until the shards are placed.
+  ShardCounts CountShards() const;
   // What keeps the cluster from being healthy.
   std::vector<std::string> Problems() const;
   // Whether a checkpoint is to be restored, or is being.

@@ -4,7 +4,6 @@
 #include <cstring>
 
 #include "membership/keys.h"
-#include "membership/roster.h"
 
 namespace gradwell {
 namespace {
@@ -61,6 +60,9 @@ ClusterStatus ReadStatus(Store& store, Waiter& waiter) {
                           .master = roster.master(),
                           .servers = ServersOf(roster),
                           .datasets = ReadDatasets(store, waiter),
+                          .placement = roster.placement,
+                          .shards = roster.CountShards(),
+                          .is_restoring = roster.IsRestoring(),
                           .checkpoints = roster.checkpoints,
                           .restore_error = roster.RestoreError(),
                           .loss = roster.FinalLoss(),

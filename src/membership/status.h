@@ -1,10 +1,11 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "membership/records.h"
+#include "membership/roster.h"
 
 namespace gradwell {
 
@@ -30,6 +31,10 @@ struct ClusterStatus {
   std::vector<Member> trainers;
   std::vector<Member> agents;
   std::vector<DatasetStatus> datasets;
+  std::shared_ptr<const Placement> placement;  // May be null.
+  ShardCounts shards;
+  bool is_restoring = false;
+  bool is_stale = false;  // The store has not answered since.
 
   CheckpointRecord checkpoints;
   std::string restore_error;

@@ -18,8 +18,7 @@ std::string GenerationOf(const Roster& roster) {
 
 void NoteEndOfTraining(const Membership& membership, Waiter& waiter) {
   const Transaction note = {.puts = {{keys::kTrainedIn, GenerationOf(*membership.roster())}}};
-  while (membership.store().Commit(note, waiter).outcome == CommitResult::Outcome::kUnknown)
-    waiter.BackOff([] { return "the store to answer a write"; });
+  CommitUntilAnswered(membership.store(), note, waiter);
 }
 
 void CheckNotRewound(const Membership& membership, Waiter& waiter) {

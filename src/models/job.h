@@ -43,6 +43,13 @@ struct TrainingJob {
 
   Holdout holdout;
   uint64_t seed = 0;
+
+  // What a loss is multiplied by to be shown. For regression, that gives the mean squared error in
+  // the label's own unit.
+  double loss_scale() const {
+    const double scale = schema.label.scale;
+    return schema.objective == Objective::kRegression ? 2 * scale * scale : 1;
+  }
 };
 
 }  // namespace gradwell

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cctype>
 #include <charconv>
 #include <utility>
 
@@ -12,6 +11,7 @@
 #include <boost/beast/http/string_body.hpp>
 
 #include "base/fail.h"
+#include "base/json.h"
 #include "base/parse.h"
 #include "wire/frame.h"
 
@@ -192,26 +192,16 @@ std::string BearerHeader(const Token& token) {
   return token.empty() ? "" : fmt::format("Authorization: Bearer {}\r\n", token.text());
 }
 
-std::string PercentEncoded(std::string_view text) {
-  std::string encoded;
-  for (const unsigned char c : text) {
-    const bool is_plain = std::isalnum(c) != 0 || c == '-' || c == '.' || c == '_' || c == '~';
-    encoded += is_plain ? std::string(1, static_cast<char>(c)) : fmt::format("%{:02X}", c);
-  }
-  return encoded;
-}
-
 HttpResponse HttpResponse::Failure(unsigned status, std::string_view message) {
-  using Json = nlohmann::json;
-  return {status, Json{{"error", message}}.dump(-1, ' ', false, Json::error_handler_t::replace)};
+  return {status, Dump({{"error", message}})};
 }
 
 std::string HttpResponse::Head() const {
   return fmt::format(
       "HTTP/1.1 {} {}\r\nContent-Type: {}\r\nContent-Length: {}\r\nX-Content-Type-Options: "
-      "nosniff\r\n{}\r\n",
+      "nosniff\r\n{}{}\r\n",
       status, std::string(http::obsolete_reason(http::int_to_status(status))), content_type,
-      body.size(), status == 401 ? "WWW-Authenticate: Bearer\r\n" : "");
+      body.size(), headers, status == 401 ? "WWW-Authenticate: Bearer\r\n" : "");
 }
 
 std::string JsonStreamStart() {

@@ -49,6 +49,7 @@ struct HttpRequest {
   std::map<std::string, std::string> headers;  // By their names in lower case.
   std::string body;
   bool keep_alive = true;
+  bool is_trusted = false;  // It has shown the token, or none is asked for.
 
   // Both are empty if there is none.
   std::string header(const std::string& name) const;
@@ -82,13 +83,11 @@ class HttpRequestReader {
 // The header line that carries a token, or nothing for none.
 std::string BearerHeader(const Token& token);
 
-// The text with all but letters, digits and "-._~" written as %XX.
-std::string PercentEncoded(std::string_view text);
-
 struct HttpResponse {
   unsigned status = 200;
   std::string body;
   std::string content_type = "application/json";
+  std::string headers;  // Further ones, as whole lines.
 
   // {"error": MESSAGE}.
   static HttpResponse Failure(unsigned status, std::string_view message);

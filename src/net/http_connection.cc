@@ -10,12 +10,12 @@
 namespace gradwell {
 
 HttpConnection::HttpConnection(Loop& loop, Socket socket, const Credentials& credentials,
-                               Probes probes)
+                               IsOpen is_open)
     : loop_(&loop),
       socket_(std::move(socket)),
       readiness_(std::make_shared<Readiness>(loop, socket_.fd())),
       credentials_(&credentials),
-      probes_(probes),
+      is_open_(std::move(is_open)),
       deadline_(std::in_place, loop, socket_, kHandshakeTimeout) {}
 
 Task<HttpRequest> HttpConnection::ReadHead() {
@@ -99,10 +99,9 @@ bool HttpConnection::IsOwnHost(const std::string& header) const {
          std::any_of(credentials_->hosts.begin(), credentials_->hosts.end(), is_it);
 }
 
-std::optional<HttpResponse> HttpConnection::RefusalOf(const HttpRequest& request) {
+std::optional<HttpResponse> HttpConnection::RefusalOf(HttpRequest& request) {
   const std::string host = request.header("host");
-  const bool is_probe =
-      probes_ == Probes::kOpen && (request.path == kHealthPath || request.path == kReadyPath);
+  const bool is_probe = is_open_ && (request.path == kHealthPath || request.path == kReadyPath);
   // A browser always names a host, and some load balancers' checks do not.
   if (!IsOwnHost(host) && (!is_probe || request.headers.contains("host"))) {
     return HttpResponse::Failure(
@@ -118,15 +117,17 @@ std::optional<HttpResponse> HttpConnection::RefusalOf(const HttpRequest& request
   const std::string authorization = request.header("authorization");
   const bool has_token = LowerCase(authorization.substr(0, kScheme.size())) == kScheme;
   const Token& token = credentials_->token;
-  if (!token.empty() &&
-      !(has_token && IsSameSecret(authorization.substr(kScheme.size()), token.text()))) {
+  request.is_trusted =
+      token.empty() ||
+      (has_token && IsSameSecret(authorization.substr(kScheme.size()), token.text()));
+  if (!request.is_trusted && !(is_open_ && is_open_(request.path))) {
     return HttpResponse::Failure(
         401, fmt::format("the token is {} (set {})", has_token ? "wrong" : "missing",
                          variables::kToken));
   }
   if (credentials_->tls && !socket_.has_tls())
     return HttpResponse::Failure(403, DenialOf(socket_, "", *credentials_));
-  deadline_.reset();
+  if (request.is_trusted) deadline_.reset();
   return std::nullopt;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -17,10 +18,11 @@ constexpr const char* kReadyPath = "/readyz";
 // throws once the connection is of no more use, and a request that is refused has had its answer.
 class HttpConnection {
  public:
-  enum class Probes { kNone, kOpen };
+  // Says whether a path may be asked for without the token.
+  using IsOpen = std::function<bool(const std::string& path)>;
 
-  // The credentials must outlive this.
-  HttpConnection(Loop& loop, Socket socket, const Credentials& credentials, Probes probes);
+  // The credentials must outlive this. With `is_open`, the probes are open too.
+  HttpConnection(Loop& loop, Socket socket, const Credentials& credentials, IsOpen is_open = {});
 
   // The next request, but for its body, if its Host, Origin and token are in order.
   Task<HttpRequest> ReadHead();
@@ -35,13 +37,14 @@ class HttpConnection {
 
  private:
   bool IsOwnHost(const std::string& header) const;
-  std::optional<HttpResponse> RefusalOf(const HttpRequest& request);
+  // Also sets `is_trusted`.
+  std::optional<HttpResponse> RefusalOf(HttpRequest& request);
 
   Loop* loop_;
   Socket socket_;
   std::shared_ptr<Readiness> readiness_;
   const Credentials* credentials_;
-  Probes probes_;
+  IsOpen is_open_;
   HttpRequestReader reader_;
   bool is_new_ = true;
   bool is_last_ = false;

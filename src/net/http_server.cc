@@ -1,10 +1,14 @@
 #include "net/http_server.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <mutex>
 #include <thread>
 
 #include "base/fail.h"
+#include "base/process_usage.h"
+#include "base/wall_clock.h"
 #include "net/http_connection.h"
 
 #include <boost/asio/post.hpp>
@@ -14,6 +18,7 @@ namespace gradwell {
 namespace {
 
 constexpr size_t kThreadsPerPool = 8;
+constexpr const char* kMetricsPath = "/metrics";
 
 // What stands for the pattern's "*", which may be nothing if it has none.
 std::optional<std::string> Match(const std::string& pattern, const std::string& path) {
@@ -64,8 +69,9 @@ class HttpServer::Impl {
 
   const Listener& listener() const { return listener_; }
 
-  void Attach(Check check, std::vector<HttpRoute> routes) {
-    auto service = std::make_unique<Service>(std::move(check), std::move(routes));
+  void Attach(Check check, Measure measure, std::vector<HttpRoute> routes) {
+    auto service =
+        std::make_unique<Service>(std::move(check), std::move(measure), std::move(routes));
     const std::lock_guard lock(mutex_);
     service_ = std::move(service);
   }
@@ -82,13 +88,15 @@ class HttpServer::Impl {
 
  private:
   struct Service {
-    Service(Check readiness, std::vector<HttpRoute> all)
+    Service(Check readiness, Measure metrics, std::vector<HttpRoute> all)
         : check(std::move(readiness)),
+          measure(std::move(metrics)),
           routes(std::move(all)),
           own_work(routes.empty() ? 0 : kThreadsPerPool),
           work_with_peers(routes.empty() ? 0 : kThreadsPerPool) {}
 
     Check check;
+    Measure measure;
     std::vector<HttpRoute> routes;
     asio::thread_pool own_work;
     asio::thread_pool work_with_peers;
@@ -105,7 +113,7 @@ class HttpServer::Impl {
 
   Task<> Serve(Socket socket) {
     HttpConnection connection(loop_, std::move(socket), credentials_,
-                              HttpConnection::Probes::kOpen);
+                              [this](const std::string& path) { return IsOpen(path); });
     for (;;) {
       HttpRequest request = co_await connection.ReadHead();
       HttpResponse response;
@@ -121,19 +129,48 @@ class HttpServer::Impl {
     }
   }
 
+  bool IsOpen(const std::string& path) {
+    const std::lock_guard lock(mutex_);
+    return service_ && std::any_of(service_->routes.begin(), service_->routes.end(),
+                                   [&](const HttpRoute& route) {
+                                     return route.is_open && Match(route.path, path);
+                                   });
+  }
+
+  // These two need the lock.
+  std::string WhyNotReady() const {
+    try {
+      return service_ ? service_->check() : reason_;
+    } catch (const Error& error) {
+      return error.what();
+    }
+  }
+
+  HttpResponse AnswerOwn(const std::string& path) const {
+    const std::string trouble = path == kHealthPath ? "" : WhyNotReady();
+    if (path != kMetricsPath)
+      return {trouble.empty() ? 200U : 503U, (trouble.empty() ? "ok" : trouble) + "\n",
+              "text/plain"};
+    Metrics metrics;
+    metrics.Gauge("ready", "Whether /readyz says that the daemon is ready.").Add(trouble.empty());
+    metrics.Gauge("process_start_time_seconds", "When it started, since 1970.").Add(started_at_);
+    metrics.Counter("process_cpu_seconds", "Its processor time.").Add(ProcessTime().count());
+    metrics.Gauge("process_resident_memory_bytes", "All its memory.").Add(ResidentBytes(getpid()));
+    try {
+      if (service_) service_->measure(metrics);
+    } catch (const Error& error) {
+      return HttpResponse::Failure(503, error.what());
+    }
+    return {200, metrics.text(), "text/plain; version=0.0.4; charset=utf-8"};
+  }
+
   // Returns the route, or else sets the response.
   std::optional<HttpRoute> Find(const HttpRequest& request, HttpResponse& response) {
     const std::lock_guard lock(mutex_);
-    bool is_known = request.path == kHealthPath || request.path == kReadyPath;
+    bool is_known =
+        request.path == kHealthPath || request.path == kReadyPath || request.path == kMetricsPath;
     if (is_known && request.method == "GET") {
-      std::string trouble;
-      try {
-        if (request.path == kReadyPath) trouble = service_ ? service_->check() : reason_;
-      } catch (const Error& error) {
-        trouble = error.what();
-      }
-      response = {trouble.empty() ? 200U : 503U, (trouble.empty() ? "ok" : trouble) + "\n",
-                  "text/plain"};
+      response = AnswerOwn(request.path);
       return std::nullopt;
     }
     if (!service_) {
@@ -165,6 +202,7 @@ class HttpServer::Impl {
     co_return std::move(errand->response);
   }
 
+  const double started_at_ = SecondsSince1970();
   Listener listener_;
   Credentials credentials_;
   std::mutex mutex_;
@@ -174,9 +212,10 @@ class HttpServer::Impl {
   std::jthread thread_;
 };
 
-HttpServer::Attachment::Attachment(HttpServer& server, Check check, std::vector<HttpRoute> routes)
+HttpServer::Attachment::Attachment(HttpServer& server, Check check, Measure measure,
+                                   std::vector<HttpRoute> routes)
     : server_(&server) {
-  server.impl_->Attach(std::move(check), std::move(routes));
+  server.impl_->Attach(std::move(check), std::move(measure), std::move(routes));
 }
 
 HttpServer::Attachment::~Attachment() { server_->impl_->Detach(); }

@@ -7,6 +7,7 @@
 
 #include "net/credentials.h"
 #include "net/http.h"
+#include "net/metrics.h"
 
 namespace gradwell {
 
@@ -30,19 +31,24 @@ struct HttpRoute {
   // It may ask another server like this one. Such routes have threads apart from the rest, so that
   // two busy servers never wait for each other.
   bool asks_peers = false;
+  // It needs no token, and so must tell nothing of the cluster.
+  bool is_open = false;
 };
 
 // A daemon's HTTP port, served on threads of its own from construction until destruction. It
-// answers the two probes itself, whatever the routes are doing. Thread-safe.
+// answers the two probes and /metrics itself, whatever the routes are doing. Thread-safe.
 class HttpServer {
  public:
   // Returns why the daemon is not ready, or nothing if it is. It must not wait.
   using Check = std::function<std::string()>;
+  // Adds the daemon's metrics to those of every process. It must not wait either.
+  using Measure = std::function<void(Metrics&)>;
 
-  // Has the server use a check, and routes, for as long as this lives.
+  // Has the server use these for as long as it lives.
   class Attachment {
    public:
-    Attachment(HttpServer& server, Check check, std::vector<HttpRoute> routes = {});
+    Attachment(HttpServer& server, Check check, Measure measure,
+               std::vector<HttpRoute> routes = {});
     Attachment(const Attachment&) = delete;
     Attachment& operator=(const Attachment&) = delete;
     // Waits for the handlers that are running.

@@ -83,6 +83,8 @@ void BindClient(nb::module_& module) {
       .def("initialize", Initialize)
       .def("is_initializing", IsInitializing)
       .def("once", Once)
+      .def("log",
+           [](const ClientHandle& client, const LoggedValues& values) { client->Log(values); })
       .def("checkpoint", TakeCheckpoint)
       .def("save", Save)
       .def("load", Load);

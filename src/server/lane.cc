@@ -6,6 +6,7 @@ namespace gradwell {
 namespace {
 
 constexpr Seconds kTickInterval{0.05};
+constexpr Seconds kPostInterval{0.25};
 
 // Buffers for one connection's frames. One is free again once no log refers to it.
 class Payloads {
@@ -29,8 +30,10 @@ Lane::Lane(uint32_t shard_count, Copy self, MemoryPool& pool, const ChainOptions
            Services services)
     : services_(std::move(services)),
       shards_(shard_count, self, pool, options),
+      meter_(pool, services_.memory_limit_bytes),
       files_(loop_, bell_, shards_, pool, services_.write, services_.load) {
   Spawn(loop_, "the server's clock", Tick());
+  Spawn(loop_, "the server's meter", PostUsage(self.lane));
 }
 
 void Lane::Follow(const Placement& placement) {
@@ -73,6 +76,13 @@ Task<> Lane::Tick() {
   }
 }
 
+Task<> Lane::PostUsage(uint32_t lane) {
+  for (;;) {
+    services_.post_usage(lane, meter_.Read(shards_));
+    co_await Sleep(loop_, kPostInterval);
+  }
+}
+
 Task<> Lane::Serve(wire::Hello::Peer peer, FrameStream stream,
                    [[maybe_unused]] std::shared_ptr<void> hold) {
   const auto connection = std::make_shared<Duplex>(loop_, std::move(stream));
@@ -85,6 +95,7 @@ Task<> Lane::Serve(wire::Hello::Peer peer, FrameStream stream,
       co_await ServeClient(*connection);
     }
   } catch (const std::exception&) {
+    if (peer == wire::Hello::MASTER) heard_from_master_ = Clock::now();
     connection->Close();
     throw;
   }
@@ -98,13 +109,18 @@ Task<> Lane::ServeClient(Duplex& client) {
   for (ShardSet::Receipts receipts;;) {
     const std::shared_ptr<Buffer>& payload = payloads.Next();
     co_await client.channel.Receive(request, *payload);
-    while (!shards_.HasRoomFor(request)) {
+    Moment moment = Now();
+    const Clock::time_point arrival = moment.now;
+    for (; !shards_.HasRoomFor(request); moment = Now()) {
       co_await bell_.Wait();
     }
-    shards_.Execute(request, payload, answers_, Now(), receipts);
+    shards_.Execute(request, payload, answers_, moment, receipts);
+    const LaneMeter::Ticket ticket =
+        meter_.Count(request, payload->bytes().size(), answers_, arrival);
     if (!links_.empty()) bell_.Ring();
     if (receipts.empty()) {
       co_await client.channel.Send(answers_.reply(), answers_.payload());
+      meter_.Finish(ticket);
       continue;
     }
     client.stream.Queue(answers_.reply(), answers_.payload());
@@ -115,6 +131,7 @@ Task<> Lane::ServeClient(Duplex& client) {
     if (shards_.Check(receipts) == Replica::Verdict::kVoid)
       throw Disconnected("its shard has another head now");
     co_await client.channel.Flush();
+    meter_.Finish(ticket);
   }
 }
 
@@ -161,18 +178,30 @@ Task<> Lane::ServeSuccessor(Copy successor, Connection connection) {
 }
 
 Task<> Lane::ServeMaster(Connection master) {
-  auto queue_facts = [this, told = std::string()](FrameStream& stream) mutable {
-    const wire::Facts facts = shards_.Facts();
-    if (facts.SerializeAsString() == told) return false;
-    told = facts.SerializeAsString();
+  const auto is_asked = std::make_shared<bool>(false);
+  const Seconds masterless = heard_from_master_ ? Since(*heard_from_master_) : Seconds(0);
+  auto queue_news = [this, is_asked, masterless,
+                     told = std::string()](FrameStream& stream) mutable {
+    wire::Facts facts = shards_.Facts();
+    if (std::exchange(told, facts.SerializeAsString()) == facts.SerializeAsString()) {
+      if (!std::exchange(*is_asked, false)) return false;
+      facts.Clear();
+      *facts.mutable_usage() = meter_.Read(shards_);
+      facts.mutable_usage()->set_masterless_seconds(masterless.count());
+    }
     stream.Queue(facts);
     return true;
   };
-  Spawn(loop_, "the master", KeepSending(master, std::move(queue_facts)));
+  Spawn(loop_, "the master", KeepSending(master, std::move(queue_news)));
   for (wire::Orders orders;;) {
     co_await master->channel.Receive(orders);
-    shards_.cuts().Obey(orders);
-    files_.StartWrites();
+    heard_from_master_ = Clock::now();
+    if (orders.asks_usage()) {
+      *is_asked = true;
+    } else {
+      shards_.cuts().Obey(orders);
+      files_.StartWrites();
+    }
     bell_.Ring();
   }
 }

@@ -6,6 +6,7 @@
 
 #include "net/lane_link.h"
 #include "server/lane_files.h"
+#include "server/meter.h"
 #include "shard/shard_set.h"
 
 namespace gradwell {
@@ -20,6 +21,8 @@ class Lane {
     Offload write;
     Offload load;
     Credentials credentials;
+    size_t memory_limit_bytes;
+    std::function<void(uint32_t lane, const wire::Usage&)> post_usage;
   };
 
   Lane(uint32_t shard_count, Copy self, MemoryPool& pool, const ChainOptions& options,
@@ -47,12 +50,15 @@ class Lane {
   // Runs `queue`, which returns whether it had a frame, whenever the shards may have more to say.
   Task<> KeepSending(Connection connection, std::function<bool(FrameStream&)> queue);
   Task<> Tick();
+  Task<> PostUsage(uint32_t lane);
   void FreeRetired();
   Moment Now() const { return {Clock::now(), leased_until_}; }
 
   const Services services_;
   ShardSet shards_;
   Answers answers_;
+  LaneMeter meter_;
+  std::optional<Clock::time_point> heard_from_master_;
   StepFrame frame_;
   Clock::time_point leased_until_;
   uint64_t predecessors_ = 0;

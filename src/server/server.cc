@@ -76,11 +76,16 @@ Server::Impl::Impl(Listener& listener, const ServerOptions& options)
   const Offload to_disk = [this](std::function<void()> job) { asio::post(disk_, std::move(job)); };
   const Lane::Services services = {
       registered.leased_until,
-      [this](Retired shards) { asio::post(undertaker_, [freed = std::move(shards)] {}); }, to_disk,
+      [this](Retired shards) { asio::post(undertaker_, [freed = std::move(shards)] {}); },
+      to_disk,
       [this, to_disk](std::function<void()> job) {
         asio::post(undertaker_, [to_disk, job = std::move(job)] { to_disk(job); });
       },
-      options.credentials};
+      options.credentials,
+      options.memory_limit_bytes,
+      [board = options.usage](uint32_t lane, const wire::Usage& usage) {
+        if (board != nullptr) board->Post(lane, usage);
+      }};
   for (uint32_t lane = 0; lane < options.threads; ++lane) {
     lanes_.emplace_back(options.shard_count, Copy{incarnation_, lane}, pool_,
                         ChainOptions{registered.lease}, services);

@@ -14,6 +14,8 @@
 
 namespace gradwell {
 
+class UsageBoard;
+
 // Half of the cores that `server_count` servers on this machine may use, leaving the rest to
 // trainers and the network stack.
 uint32_t DefaultServerThreads(uint32_t server_count = 1);
@@ -34,6 +36,7 @@ struct ServerOptions {
   size_t max_connections = 16384;
   Seconds handshake_timeout = kHandshakeTimeout;
   Credentials credentials;
+  UsageBoard* usage = nullptr;  // If there is one, it must outlive the server.
 };
 
 // Serves shards on threads of its own, from construction until destruction.

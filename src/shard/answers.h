@@ -29,6 +29,10 @@ class Answers {
     return padded.first(size);
   }
 
+  // Counts the parts that a mark covered, in all requests so far.
+  void NoteDuplicate() { ++duplicates_; }
+  uint64_t duplicates() const { return duplicates_; }
+
   wire::Reply& reply() { return reply_; }
   const wire::Pieces& payload() const { return payload_; }
 
@@ -37,6 +41,7 @@ class Answers {
   wire::Pieces payload_;
   Buffer scratch_;
   MutableBytes unused_;
+  uint64_t duplicates_ = 0;
 };
 
 }  // namespace gradwell

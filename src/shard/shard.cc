@@ -58,6 +58,8 @@ void Shard::Execute(const wire::Request& request, const wire::Section& section, 
       if (!mark->Covers(position) || !heeds_marks_) {
         Write(request.task(), part, input);
         answers.reply().set_applied(true);
+      } else {
+        answers.NoteDuplicate();
       }
       from = position.AfterPart();
       mark->AdvanceTo(from);

@@ -27,6 +27,7 @@ class Shard {
   void Execute(const wire::Request& request, const wire::Section& section, Bytes& payload,
                Answers& answers, int& parts_run);
 
+  const HeldParameters& parameters() const { return parameters_; }
   const Rounds& rounds() const { return rounds_; }
   // See wire::Round. Throws wire::Refused.
   void Open(const wire::Round& round);

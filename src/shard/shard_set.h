@@ -52,6 +52,7 @@ class ShardSet {
   // To be called several times in a lease.
   void Tick(const Moment& moment);
   wire::Facts Facts() const;
+  const std::vector<Replica*>& held() const { return held_; }
 
  private:
   const ChainOptions options_;

@@ -36,8 +36,7 @@ class EmbeddedStore::Impl {
 
  private:
   Task<> Serve(Socket socket) {
-    HttpConnection connection(loop_, std::move(socket), credentials_,
-                              HttpConnection::Probes::kNone);
+    HttpConnection connection(loop_, std::move(socket), credentials_);
     for (;;) {
       HttpRequest request = co_await connection.ReadHead();
       co_await connection.ReadBody(request, kMaxRequestBytes);
@@ -91,14 +90,14 @@ class EmbeddedStore::Impl {
   std::jthread thread_;
 };
 
-EmbeddedStore::EmbeddedStore(const Address& listen, MemoryStore contents, Credentials credentials)
-    : impl_(std::make_unique<Impl>(listen, std::move(contents), std::move(credentials))) {}
+EmbeddedStore::EmbeddedStore(const Address& listen, MemoryStore contents, Credentials credentials,
+                             const std::string& host) {
+  credentials.hosts.push_back(host);
+  impl_ = std::make_unique<Impl>(listen, std::move(contents), std::move(credentials));
+  const Address& own = impl_->address();
+  address_ = StoreAddress::OfEmbedded(host.empty() ? own : Address{host, own.port});
+}
 
 EmbeddedStore::~EmbeddedStore() = default;
-
-std::string EmbeddedStore::address(const std::string& host) const {
-  const Address& own = impl_->address();
-  return StoreAddress::OfEmbedded(host.empty() ? own : Address{host, own.port});
-}
 
 }  // namespace gradwell

@@ -13,17 +13,20 @@ namespace gradwell {
 // way of handling failures. Its contents end with it.
 class EmbeddedStore {
  public:
-  // Throws InvalidArgument if the credentials do not allow listening there.
+  // `host` goes into its address, in place of the one that it listens on. Throws InvalidArgument if
+  // the credentials do not allow listening there.
   explicit EmbeddedStore(const Address& listen = {"127.0.0.1", 0},
-                         MemoryStore contents = MemoryStore(), Credentials credentials = {});
+                         MemoryStore contents = MemoryStore(), Credentials credentials = {},
+                         const std::string& host = {});
   ~EmbeddedStore();
 
-  // "gradwell://host:port", with the host that it listens on unless another is given.
-  std::string address(const std::string& host = {}) const;
+  // "gradwell://host:port".
+  const std::string& address() const { return address_; }
 
  private:
   class Impl;
   std::unique_ptr<Impl> impl_;
+  std::string address_;
 };
 
 }  // namespace gradwell

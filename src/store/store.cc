@@ -52,4 +52,11 @@ CommitResult CommitAndConfirm(Store& store, const Transaction& transaction, Wait
   return ours ? CommitResult{Outcome::kApplied, stored->modified} : result;
 }
 
+CommitResult CommitUntilAnswered(Store& store, const Transaction& transaction, Waiter& waiter) {
+  for (;; waiter.BackOff([] { return "the store to answer a write"; })) {
+    const CommitResult result = store.Commit(transaction, waiter);
+    if (result.outcome != CommitResult::Outcome::kUnknown) return result;
+  }
+}
+
 }  // namespace gradwell

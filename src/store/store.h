@@ -136,4 +136,7 @@ class Store {
 // answer, neither proves that it was never applied.
 CommitResult CommitAndConfirm(Store& store, const Transaction& transaction, Waiter& waiter);
 
+// The same for a transaction that does no harm if it is applied twice, and so needs no such guard.
+CommitResult CommitUntilAnswered(Store& store, const Transaction& transaction, Waiter& waiter);
+
 }  // namespace gradwell

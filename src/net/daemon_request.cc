@@ -1,4 +1,4 @@
-#include "agent/request.h"
+#include "net/daemon_request.h"
 
 #include <nlohmann/json.hpp>
 
@@ -6,14 +6,14 @@
 
 namespace gradwell {
 
-HttpResponse AskAgent(const Address& agent, const AgentRequest& request,
-                      const Credentials& credentials, Waiter& waiter) {
+HttpResponse AskDaemon(const Address& daemon, const DaemonRequest& request,
+                       const Credentials& credentials, Waiter& waiter) {
   constexpr Seconds kConnectTimeout{2};
   const Waiter::Subject subject = [] { return "an answer"; };
   HttpResponse response;
   try {
     Waiter attempt = waiter.Attempt(kConnectTimeout);
-    HttpClient http(agent, attempt, subject, credentials.tls.get());
+    HttpClient http(daemon, attempt, subject, credentials.tls.get());
     attempt = waiter.Attempt(request.timeout);
     response.status = http.Send(request.method, request.target, BearerHeader(credentials.token),
                                 request.body, attempt, subject);
@@ -22,7 +22,7 @@ HttpResponse AskAgent(const Address& agent, const AgentRequest& request,
     throw Disconnected("it does not answer");
   }
   if (response.status == 401 || response.status == 403)
-    Fail<PermissionDenied>("the agent at {} refused: {}", agent.ToString(), FailureIn(response));
+    Fail<PermissionDenied>("{} refused: {}", daemon.ToString(), FailureIn(response));
   if (response.status == 503) throw Disconnected(FailureIn(response));
   return response;
 }

@@ -1,3 +1,4 @@
+// Asking a daemon something over HTTP.
 #pragma once
 
 #include <string_view>
@@ -7,17 +8,17 @@
 
 namespace gradwell {
 
-struct AgentRequest {
+struct DaemonRequest {
   std::string_view method;
   std::string target;
   std::string_view body;
   Seconds timeout{30};
 };
 
-// One attempt. Throws Disconnected if another may succeed, and PermissionDenied if the agent does
+// One attempt. Throws Disconnected if another may succeed, and PermissionDenied if the daemon does
 // not trust this process.
-HttpResponse AskAgent(const Address& agent, const AgentRequest& request,
-                      const Credentials& credentials, Waiter& waiter);
+HttpResponse AskDaemon(const Address& daemon, const DaemonRequest& request,
+                       const Credentials& credentials, Waiter& waiter);
 
 // The message of a response that is a failure.
 std::string FailureIn(const HttpResponse& response);

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "master/queue.h"
+#include "monitor/sighting.h"
+
+namespace gradwell {
+
+// Which trainers are connected to the master, what they report, and what the dead ones left. No
+// decision rests on it: it is for people to see.
+class Attendance {
+ public:
+  using Queues = std::map<std::string, std::unique_ptr<Queue>>;
+
+  // The queues must outlive this.
+  explicit Attendance(const Queues& queues) : queues_(&queues) {}
+
+  // With no dataset, it has come to report.
+  void Arrive(TrainerId trainer, ProcessName name, std::string dataset);
+  void Hear(TrainerId trainer, const wire::TrainerReport& report);
+  // Before its queue takes its work back.
+  void NoteDeath(TrainerId trainer, double time);
+  void Depart(TrainerId trainer) { visits_.erase(trainer); }
+
+  // Those that have been made good are listed one last time.
+  std::vector<Desertion> TakeDesertions(double time);
+  // All of it but the servers.
+  Reading TakeReading();
+
+ private:
+  struct Visit {
+    ProcessName name;
+    std::string dataset;
+  };
+  struct Orphans {
+    Desertion desertion;
+    std::vector<uint64_t> ordinals;
+  };
+
+  const Queues* queues_;
+  std::map<TrainerId, Visit> visits_;
+  std::vector<std::pair<ProcessName, wire::TrainerReport>> reports_;
+  std::vector<Orphans> orphans_;
+};
+
+}  // namespace gradwell

@@ -1,0 +1,70 @@
+#include "monitor/activity.h"
+
+#include <nlohmann/json.hpp>
+
+namespace gradwell {
+namespace {
+
+Json OrNull(const std::optional<double>& number) { return number ? Json(*number) : Json(); }
+
+Json Describe(const Activity::Value& value) { return {{"name", value.name}, {"value", value.value}, {"time", value.time}}; }
+
+Json Describe(const Activity::Server& server) {
+  return {{"address", server.address}, {"load", server.load}, {"requests_per_second", server.requests_per_second},
+          {"bytes_per_second", server.bytes_per_second}, {"latency_seconds", OrNull(server.latency_seconds)},
+          {"memory_bytes", server.memory_bytes}, {"memory_limit_bytes", server.memory_limit_bytes}};
+}
+
+Json Describe(const Activity::Trainer& trainer) {
+  return {{"host", trainer.name.host}, {"pid", trainer.name.pid}, {"state", NameOf(trainer.state)},
+          {"rows_per_second", trainer.rows_per_second}, {"rows", trainer.rows}, {"holds", trainer.holds}};
+}
+
+Json Describe(const Activity::Dataset& dataset) {
+  return {{"name", dataset.name}, {"done", dataset.done}, {"in_progress", dataset.in_progress}, {"waiting", dataset.waiting},
+          {"given_up", dataset.given_up}, {"seconds_left", OrNull(dataset.seconds_left)}};
+}
+
+Json Describe(const Activity::Table& table) {
+  return {{"name", table.name}, {"dim", table.dim}, {"rows", table.rows}, {"bytes", table.bytes}, {"rows_per_second", table.rows_per_second}};
+}
+
+Json Describe(const Activity::Checkpoint& checkpoint) {
+  return {{"path", checkpoint.path}, {"time", checkpoint.time}, {"bytes", checkpoint.bytes}, {"seconds", checkpoint.seconds}};
+}
+
+template <class Item>
+Json DescribeAll(const std::vector<Item>& items) {
+  Json json = Json::array();
+  for (const Item& item : items) json.push_back(Describe(item));
+  return json;
+}
+
+}  // namespace
+
+const char* NameOf(Activity::Trainer::State state) {
+  using State = Activity::Trainer::State;
+  switch (state) {
+    case State::kTraining: return "training";
+    case State::kIdle: return "idle";
+    case State::kSlow: return "slow";
+    case State::kStalled: return "stalled";
+    default: return "silent";
+  }
+}
+
+Json Describe(const Activity& activity) {
+  return {{"time", activity.time},
+          {"warnings", activity.warnings},
+          {"rows_per_second", activity.rows_per_second},
+          {"rows", activity.rows},
+          {"values", DescribeAll(activity.values)},
+          {"servers", DescribeAll(activity.servers)},
+          {"trainers", DescribeAll(activity.trainers)},
+          {"datasets", DescribeAll(activity.datasets)},
+          {"tables", DescribeAll(activity.tables)},
+          {"tensors", {{"count", activity.tensors}, {"bytes", activity.tensor_bytes}}},
+          {"checkpoints", DescribeAll(activity.checkpoints)}};
+}
+
+}  // namespace gradwell

@@ -1,0 +1,154 @@
+#include "monitor/gauges.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/fail.h"
+#include "base/wording.h"
+
+namespace gradwell {
+namespace {
+
+constexpr double kMemory = 60;  // For the time left, and the growth of tables.
+constexpr size_t kMaxCheckpoints = 10;
+
+void Draw(std::map<std::string, Series>& all, const std::string& name, double time, double value) {
+  if (all.contains(name) || all.size() < History::kMaxSeries || name == "loss") all[name].Add(time, value);
+}
+
+Activity::Server RatesBetween(const wire::Usage& before, const wire::Usage& latest, const Node& node) {
+  Activity::Server server = {.address = node.address, .memory_bytes = latest.memory_bytes(), .memory_limit_bytes = latest.memory_limit_bytes()};
+  const auto rise = [&](const auto& of) { return static_cast<double>(of(latest)) - static_cast<double>(of(before)); };
+  const double lane_seconds = latest.age_seconds() - before.age_seconds();
+  if (lane_seconds <= 0) return server;
+  const double seconds = lane_seconds / node.lanes;
+  const double requests = rise([](const wire::Usage& usage) { return CountOf(usage.pulls()) + CountOf(usage.pushes()); });
+  server.load = std::clamp((latest.busy_seconds() - before.busy_seconds()) / lane_seconds, 0.0, 1.0);
+  server.requests_per_second = requests / seconds;
+  server.bytes_per_second = rise([](const wire::Usage& usage) { return usage.received_bytes() + usage.sent_bytes(); }) / seconds;
+  if (requests > 0) {
+    server.latency_seconds = rise([](const wire::Usage& usage) { return usage.pulls().seconds() + usage.pushes().seconds(); }) / requests;
+  }
+  return server;
+}
+
+}  // namespace
+
+void Gauges::Read(const Glance& glance, const Reading& reading) {
+  activity_ = {.time = glance.time, .values = std::move(activity_.values), .tables = std::move(activity_.tables),
+               .tensors = activity_.tensors, .tensor_bytes = activity_.tensor_bytes, .checkpoints = std::move(activity_.checkpoints)};
+  if (!glance.store_answers) activity_.warnings.emplace_back("the store does not answer, so no failure can be repaired");
+  ReadServers(glance, reading);
+  ReadValues(reading);
+  trainers_.Read(reading, activity_);
+  if (activity_.rows > 0) history_.rows_per_second.Add(glance.time, activity_.rows_per_second);
+  ReadTables(*glance.roster, reading);
+  ReadDatasets(reading);
+  ReadCheckpoints(glance.roster->checkpoints);
+}
+
+void Gauges::ReadValues(const Reading& reading) {
+  struct Mean {
+    double value = 0;
+    double count = 0;
+  };
+  std::map<std::string, Mean> means;
+  for (const auto& [trainer, report] : reading.reports) {
+    for (const wire::TrainerReport::Value& value : report.values()) {
+      if (value.count() == 0) continue;
+      Mean& mean = means[value.name().substr(0, wire::kMaxValueNameBytes)];
+      const auto count = static_cast<double>(value.count());
+      const double all = mean.count + count;
+      mean = {mean.value * (mean.count / all) + value.mean() * (count / all), all};
+    }
+  }
+  std::vector<Activity::Value>& values = activity_.values;
+  for (const auto& each : means) {
+    const Activity::Value latest = {each.first, each.second.value, activity_.time};
+    const auto known = std::find_if(values.begin(), values.end(), [&](const Activity::Value& value) { return value.name == latest.name; });
+    if (known != values.end()) {
+      *known = latest;
+    } else if (values.size() < wire::kMaxLoggedValues) {
+      values.insert(latest.name == "loss" ? values.begin() : values.end(), latest);
+    }
+    Draw(history_.values, latest.name, latest.time, latest.value);
+  }
+  for (const Activity::Value& value : values) {
+    if (!std::isfinite(value.value)) activity_.warnings.push_back(fmt::format("{} is {}", Quoted(value.name), std::isnan(value.value) ? "NaN" : "infinite"));
+  }
+}
+
+void Gauges::ReadServers(const Glance& glance, const Reading& reading) {
+  constexpr double kNearlyFull = 0.9;
+  std::erase_if(servers_, [&](const auto& each) { return !reading.servers.contains(each.first); });
+  if (!glance.roster->placement) return;
+  for (const Node& node : glance.roster->placement->nodes) {
+    const auto pulse = glance.servers.find(node.incarnation);
+    if (pulse != glance.servers.end() && pulse->second.silence > kLongestSilence) {
+      activity_.warnings.push_back(fmt::format("the server at {} has not answered for {}", node.address, DurationText(pulse->second.silence)));
+      continue;
+    }
+    const auto usage = reading.servers.find(node.incarnation);
+    if (usage == reading.servers.end()) continue;
+    Usages& usages = servers_.try_emplace(node.incarnation, Usages{usage->second, usage->second}).first->second;
+    if (usage->second.age_seconds() > usages.latest.age_seconds()) usages.before = std::exchange(usages.latest, usage->second);
+    const Activity::Server& server = activity_.servers.emplace_back(RatesBetween(usages.before, usages.latest, node));
+    const auto limit = static_cast<double>(server.memory_limit_bytes);
+    if (limit > 0 && static_cast<double>(server.memory_bytes) > kNearlyFull * limit) {
+      activity_.warnings.push_back(fmt::format("the server at {} has used {} of its {}", node.address,
+          SizeText(static_cast<double>(server.memory_bytes)), SizeText(limit)));
+    }
+  }
+}
+
+// Heads count the rows. While those change, a shard could be counted twice or not at all.
+void Gauges::ReadTables(const Roster& roster, const Reading& reading) {
+  constexpr int kReadingsToSettle = 2;
+  const bool has_moved = std::exchange(placed_at_, roster.placed_at) != roster.placed_at;
+  readings_since_placed_ = has_moved ? 0 : std::min(readings_since_placed_ + 1, kReadingsToSettle);
+  if (!roster.placement || readings_since_placed_ < kReadingsToSettle) return;
+  wire::Usage sum;
+  for (const Node& node : roster.placement->nodes) {
+    if (!reading.servers.contains(node.incarnation)) return;
+    AddUsage(reading.servers.at(node.incarnation), sum);
+  }
+  activity_.tensors = sum.tensors();
+  activity_.tensor_bytes = sum.tensor_bytes();
+  activity_.tables.clear();
+  std::sort(sum.mutable_tables()->begin(), sum.mutable_tables()->end(), [](const wire::Usage::Table& a, const wire::Usage::Table& b) {
+    return std::pair(b.bytes(), a.name()) < std::pair(a.bytes(), b.name());
+  });
+  for (const wire::Usage::Table& table : sum.tables()) {
+    Pace& growth = tables_.try_emplace(table.name(), kMemory).first->second;
+    growth.Note(activity_.time, table.rows());
+    activity_.tables.push_back({table.name(), table.dim(), table.rows(), table.bytes(), growth.IsRising() ? growth.PerSecond() : 0});
+    Draw(history_.table_rows, table.name(), activity_.time, static_cast<double>(table.rows()));
+  }
+}
+
+void Gauges::ReadDatasets(const Reading& reading) {
+  for (const auto& [name, record, in_progress] : reading.datasets) {
+    const uint64_t total = record.tasks * record.passes;
+    Activity::Dataset dataset = {name, record.DoneAmong(0, total), in_progress, 0, record.given_up.size()};
+    const uint64_t left = total - std::min(total, dataset.done + dataset.given_up);
+    dataset.in_progress = std::min(left, in_progress);
+    dataset.waiting = left - dataset.in_progress;
+    Pace& pace = datasets_.try_emplace(name, kMemory).first->second;
+    pace.Note(activity_.time, dataset.done);
+    if (record.finished()) {
+      dataset.seconds_left = 0;
+    } else if (pace.PerSecond() > 0 && !reading.holdings.empty()) {
+      dataset.seconds_left = static_cast<double>(left) / pace.PerSecond();
+    }
+    activity_.datasets.push_back(std::move(dataset));
+  }
+}
+
+void Gauges::ReadCheckpoints(const CheckpointRecord& record) {
+  std::vector<Activity::Checkpoint>& recent = activity_.checkpoints;
+  if (record.latest_seconds == 0 || (!recent.empty() && recent.front().path == record.latest)) return;
+  recent.insert(recent.begin(), {record.latest, record.latest_time, record.latest_bytes, record.latest_seconds});
+  recent.resize(std::min(recent.size(), kMaxCheckpoints));
+}
+
+}  // namespace gradwell

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "membership/roster.h"
+#include "monitor/activity.h"
+#include "net/metrics.h"
+
+namespace gradwell {
+
+// The active master's metrics. docs/monitoring.md lists them.
+void MeasureCluster(const Roster& roster, const Activity& activity, Metrics& metrics);
+
+}  // namespace gradwell

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <nlohmann/json.hpp>
+
+#include <string>
+
+#include "base/json.h"
+#include "membership/status.h"
+#include "net/daemon_request.h"
+
+namespace gradwell {
+
+constexpr const char* kActivityPath = "/api/activity";
+
+// What the active master said of training.
+struct MastersWord {
+  Json activity;        // Null if it has not said.
+  std::string trouble;  // Why not, if that bodes ill for the cluster.
+};
+
+// Briefly, and only if the master has this process's token, which would otherwise go to whoever
+// can write to the store. Throws Disconnected or PermissionDenied.
+HttpResponse AskMaster(const Member& master, const std::string& target, const Credentials& credentials, Waiter& waiter);
+
+MastersWord AskActivity(const ClusterStatus& status, const Credentials& credentials, Waiter& waiter);
+
+}  // namespace gradwell
