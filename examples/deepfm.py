@@ -63,8 +63,10 @@ def main() -> None:
             ids, numbers, labels = batch.data
             optimizer.zero_grad()
             optimizer.prefetch({model.weights: ids, model.factors: ids})
-            nn.functional.binary_cross_entropy_with_logits(model(ids, numbers), labels).backward()
+            loss = nn.functional.binary_cross_entropy_with_logits(model(ids, numbers), labels)
+            loss.backward()
             optimizer.step(batch=batch)
+            client.log(loss=loss)
 
         with client.once(f"validate-{one_pass.index}") as mine, torch.no_grad():
             if mine:
@@ -72,7 +74,9 @@ def main() -> None:
                 valid = map(transform, gw.read(options.valid, batch_size=4096, columns=types))
                 results = [(model(ids, numbers), labels) for ids, numbers, labels in valid]
                 scores, labels = map(torch.cat, zip(*results, strict=True))
-                print(f"pass {one_pass.index}: validation AUC {area_under_roc(scores, labels):.4f}")
+                auc = area_under_roc(scores, labels)
+                client.log(auc=auc)
+                print(f"pass {one_pass.index}: validation AUC {auc:.4f}")
 
 
 if __name__ == "__main__":

@@ -52,8 +52,10 @@ def main() -> None:
     for batch in data:
         optimizer.zero_grad()
         logits = model(images[batch.indices] / 255)
-        nn.functional.cross_entropy(logits, labels[batch.indices]).backward()
+        loss = nn.functional.cross_entropy(logits, labels[batch.indices])
+        loss.backward()
         optimizer.step(batch=batch)
+        client.log(loss=loss)
 
     with client.once("test") as mine, torch.no_grad():
         if mine:

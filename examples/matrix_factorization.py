@@ -53,8 +53,10 @@ def main() -> None:
         users, items, ratings = tensors_of(batch)
         optimizer.zero_grad()
         optimizer.prefetch({model.users: users, model.items: items})
-        ((model(users, items) - ratings).square().sum() / 2).backward()
+        squares = (model(users, items) - ratings).square()
+        (squares.sum() / 2).backward()
         optimizer.step(batch=batch)
+        client.log(loss=squares.mean())
 
     with client.once("validate") as mine, torch.no_grad():
         if mine:

@@ -11,23 +11,46 @@ build_packages=(
 
 say() { echo "==> $*" >&2; }
 
+is_debian() { command -v dpkg-query >/dev/null; }
+
+as_root() {
+  if ((EUID == 0)); then "$@"; else sudo "$@"; fi
+}
+
 # Installs those of the Debian packages that are missing.
 install_packages() {
-  if ! command -v dpkg-query >/dev/null; then
+  if ! is_debian; then
     say "this is not Debian, so make sure that you have the equivalents of: $*"
     return
   fi
-  local package missing=() sudo=()
+  local package missing=()
   for package in "$@"; do
     [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
       missing+=("$package")
   done
   ((${#missing[@]} > 0)) || return 0
-  ((EUID == 0)) || sudo=(sudo)
-  say "installing with ${sudo[*]:+sudo }apt-get: ${missing[*]}"
-  "${sudo[@]}" apt-get update -qq >&2
-  "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive \
+  say "installing with apt-get, as root: ${missing[*]}"
+  as_root apt-get update -qq >&2
+  as_root env DEBIAN_FRONTEND=noninteractive \
     apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2
+}
+
+# Puts prometheus and promtool on PATH. Installing Debian's package would start a service that
+# listens on every address, so it is only unpacked.
+use_prometheus() {
+  local directory=$cache/prometheus
+  if ! is_debian; then
+    install_packages prometheus
+    return
+  fi
+  if [[ ! -e $directory/complete ]]; then
+    say "unpacking Debian's prometheus into $directory"
+    rm -rf "$directory" && mkdir -p "$directory"
+    as_root apt-get update -qq >&2
+    (cd "$directory" && apt-get download -qq prometheus >&2 && dpkg-deb --extract ./*.deb .)
+    touch "$directory/complete"
+  fi
+  PATH=$directory/usr/bin:$PATH
 }
 
 # Builds a preset into build/PRESET. Compiled files are cached by ccache.

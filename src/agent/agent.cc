@@ -35,7 +35,8 @@ void Measure(const FleetView& view, Metrics& metrics) {
   std::map<JobState, size_t> counts;
   for (const std::shared_ptr<const Job>& job : view.jobs()) ++counts[job->state];
   metrics.Gauge("jobs", "In the cluster, by their state.");
-  for (const JobState state : {JobState::kPending, JobState::kRunning, JobState::kSucceeded, JobState::kFailed, JobState::kStopped})
+  for (const JobState state : {JobState::kPending, JobState::kRunning, JobState::kSucceeded,
+                               JobState::kFailed, JobState::kStopped})
     metrics.Add(counts[state], {{"state", LowerCase(NameOf(state))}});
 }
 
@@ -109,7 +110,8 @@ class Agent {
     StopSignal stopping;
     const HttpServer::Attachment api(
         *http_, [&] { return membership.WhyNotInContact(); },
-        [&](Metrics& metrics) { Measure(*fleet.view().latest(), metrics); }, JobRoutes(fleet, home_, uploads, stopping));
+        [&](Metrics& metrics) { Measure(*fleet.view().latest(), metrics); },
+        JobRoutes(fleet, home_, uploads, stopping));
     Log(LogLevel::kInfo, "agent {:016x} of {} is taking jobs at {}", self_.id, options_.cluster,
         self_.http);
     try {

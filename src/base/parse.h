@@ -8,11 +8,12 @@
 
 namespace gradwell {
 
-// The text as a number, if all of it is one and T can hold it.
-template <class T>
-std::optional<T> ParseWhole(std::string_view text, int base = 10) {
+// The text as a number, if all of it is one and T can hold it. An integer may be given a base.
+template <class T, class... Base>
+std::optional<T> ParseWhole(std::string_view text, Base... base) {
   T number = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number, base);
+  const auto [end, error] =
+      std::from_chars(text.data(), text.data() + text.size(), number, base...);
   if (error != std::errc() || end != text.data() + text.size()) return std::nullopt;
   return number;
 }

@@ -19,7 +19,7 @@ std::string Counted(uint64_t number, std::string_view singular, std::string_view
 }
 
 std::string DurationText(Seconds time) {
-  if (time < Seconds(1)) return fmt::format("{:.0f} ms", std::max(time.count(), 0.0) * 1000);
+  if (time < Seconds(0.9995)) return fmt::format("{:.0f} ms", std::max(time.count(), 0.0) * 1000);
   if (time < Seconds(10)) return fmt::format("{:.1f} s", time.count());
   const int64_t seconds = std::llround(time.count());
   if (seconds < 60) return fmt::format("{} s", seconds);
@@ -30,7 +30,7 @@ std::string DurationText(Seconds time) {
 std::string SizeText(double bytes) {
   constexpr std::array kUnits = {"B", "kB", "MB", "GB", "TB"};
   size_t unit = 0;
-  for (; bytes >= 1000 && unit + 1 < kUnits.size(); ++unit) bytes /= 1000;
+  for (; bytes >= 999.5 && unit + 1 < kUnits.size(); ++unit) bytes /= 1000;
   return fmt::format("{:.{}f} {}", bytes, unit == 0 ? 0 : 1, kUnits.at(unit));
 }
 

@@ -144,7 +144,8 @@ class Bench {
 
  private:
   LocalServers StartServer() {
-    if (!options_->with_dashboard) return StartLocalServers(supervisor_, options_->executable, 1, kDefaultShardCount);
+    if (!options_->with_dashboard)
+      return StartLocalServers(supervisor_, options_->executable, 1, kDefaultShardCount);
     cluster_.emplace(options_->executable, LocalClusterOptions{.servers = 1, .masters = 1});
     cluster_->AnnounceDashboard();
     return {cluster_->address(), cluster_->PidsOf(roles::kServer)};
@@ -168,8 +169,7 @@ class Bench {
       const size_t count = std::min(kSparseBatchRows, ids.size() - first);
       table.Push(ids.subspan(first, count), gradients.span().first(count * kDim));
     }
-    results_.bytes_per_row =
-        (ServerBytes() - before) / static_cast<double>(table.CountRows());
+    results_.bytes_per_row = (ServerBytes() - before) / static_cast<double>(table.CountRows());
   }
 
   void Measure(WorkloadResult result, BareTcp& bare,

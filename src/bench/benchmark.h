@@ -15,7 +15,7 @@ struct BenchOptions {
   Seconds time_per_workload{4};
   size_t table_rows = 2'000'000;
   std::vector<std::string> only;  // Names of workloads; all of them if empty.
-  bool with_dashboard = false;  // The server has a store and a master.
+  bool with_dashboard = false;    // The server has a store and a master.
 };
 
 struct WorkloadResult {

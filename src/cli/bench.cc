@@ -65,7 +65,8 @@ void BenchCommand(Flags& flags) {
              fmt::format("Time for each workload (default: {})", seconds));
   flags.Count("--rows N", options.table_rows, kSparseBatchRows, 2'000'000'000,
               fmt::format("Rows in the sparse workload's table (default: {})", options.table_rows));
-  flags.Switch("--dashboard", options.with_dashboard, "Run the server under a master, whose dashboard and metrics can be watched");
+  flags.Switch("--dashboard", options.with_dashboard,
+               "Run the server under a master, whose dashboard and metrics can be watched");
   flags.Switch("--json", json, "Print the results as one JSON object");
   flags.Parse();
   options.time_per_workload = Seconds(seconds);

@@ -49,7 +49,8 @@ void AddListenFlag(Flags& flags, std::optional<Address>& listen, const std::stri
 }
 
 void AddHttpFlag(Flags& flags, std::optional<Address>& http, const std::string& help) {
-  flags.Value("--http HOST:PORT", [&](const std::string& text) { http = Address::Parse(text); }, help);
+  flags.Value(
+      "--http HOST:PORT", [&](const std::string& text) { http = Address::Parse(text); }, help);
 }
 
 void AddAdvertiseFlag(Flags& flags, std::optional<std::string>& advertise) {
@@ -89,7 +90,8 @@ DaemonFlags::DaemonFlags(Flags& flags) {
                 "Where to listen (default: the address that reaches the store, or else loopback, "
                 "on a port that the system chooses)");
   AddAdvertiseFlag(flags, endpoint.advertise);
-  AddHttpFlag(flags, endpoint.http, "Where to serve HTTP (default: beside --listen, on a port that the system chooses)");
+  AddHttpFlag(flags, endpoint.http,
+              "Where to serve HTTP (default: beside --listen, on a port that the system chooses)");
   AddMembershipFlags(flags, membership);
 }
 
@@ -124,7 +126,8 @@ LauncherFlags::LauncherFlags(Flags& flags) {
       flags, listen_,
       "Where a new cluster's store listens (default: loopback, on a port that the system chooses)");
   AddAdvertiseFlag(flags, options_.advertise);
-  AddHttpFlag(flags, options_.http, "Where the master serves the dashboard (default: beside its other port)");
+  AddHttpFlag(flags, options_.http,
+              "Where the master serves the dashboard (default: beside its other port)");
   AddMasterFlags(flags, options_.master);
   AddMembershipFlags(flags, membership_);
   flags.Count("--max-restarts N", options_.max_restarts, 0, UINT32_MAX,
@@ -154,13 +157,15 @@ LocalClusterOptions LauncherFlags::Resolve() const {
   if (!options.address.empty()) {
     if (!FixedServersOf(options.address).empty() && starts_daemons()) {
       Fail(
-          "--servers, --masters, --shards, --listen, --http and checkpoints are for a cluster that this command starts, so they do not go with static://");
+          "--servers, --masters, --shards, --listen, --http and checkpoints are for a cluster that "
+          "this command starts, so they do not go with static://");
     }
     if (listen_) Fail("--listen is for a new embedded store, so it does not go with --cluster");
     if (!starts_daemons()) return options;
     if (!servers_) {
       Fail(
-          "with --cluster, --masters, --http, --shards, --replicas, --checkpoint-dir and --restore need --servers");
+          "with --cluster, --masters, --http, --shards, --replicas, --checkpoint-dir and --restore "
+          "need --servers");
     }
   }
   options.listen = listen_.value_or(options.listen);

@@ -150,9 +150,12 @@ void Flags::Parse() {
          {LogLevel::kDebug, LogLevel::kInfo, LogLevel::kWarning, LogLevel::kError}, LogLevelName,
          "How much to say on standard error (default: info)");
   const std::array formats = {LogFormat::kText, LogFormat::kJson};
-  ChoiceOf("--log-format", {std::string(LogFormatName(formats[0])), std::string(LogFormatName(formats[1]))},
+  ChoiceOf(
+      "--log-format",
+      {std::string(LogFormatName(formats[0])), std::string(LogFormatName(formats[1]))},
       [&](size_t index) { SetLogFormat(formats.at(index)); },
-      fmt::format("Lines for people, or one JSON object each (default: {}, or text)", kLogFormatVariable));
+      fmt::format("Lines for people, or one JSON object each (default: {}, or text)",
+                  kLogFormatVariable));
   // At once, so that a mistake in another flag is reported in that format.
   app_->get_option("--log-format")->trigger_on_parse();
   try {

@@ -92,8 +92,8 @@ class Flags {
   // For a command that has commands of its own, in place of parsing. The first is its name.
   std::span<char*> arguments() const { return arguments_; }
 
-  // Adds and applies --log-level and --log-format too. Throws InvalidArgument for bad usage, and EarlyExit after
-  // printing help.
+  // Adds and applies --log-level and --log-format too. Throws InvalidArgument for bad usage, and
+  // EarlyExit after printing help.
   void Parse();
 
  private:

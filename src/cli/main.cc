@@ -48,7 +48,9 @@ void Run(std::span<char*> arguments) {
 
 int Report(const std::exception& error, int status) {
   std::fflush(stdout);
-  const std::string line = GetLogFormat() == LogFormat::kJson ? JsonLogLine(LogLevel::kError, error.what()) : fmt::format("{}{}", kErrorPrefix, error.what());
+  const std::string line = GetLogFormat() == LogFormat::kJson
+                               ? JsonLogLine(LogLevel::kError, error.what())
+                               : fmt::format("{}{}", kErrorPrefix, error.what());
   std::fputs((line + "\n").c_str(), stderr);
   return status;
 }

@@ -13,7 +13,8 @@ void MasterCommand(Flags& flags) {
   MasterOptions options;
   flags.Count("--servers N", options.servers, 1, kMaxShardCount,
               "Servers in a new cluster (default: 1)");
-  flags.Count("--prefer-http-port PORT", daemon.endpoint.preferred_http_port, 1, UINT16_MAX, "Without --http, the port to take if it is free");
+  flags.Count("--prefer-http-port PORT", daemon.endpoint.preferred_http_port, 1, UINT16_MAX,
+              "Without --http, the port to take if it is free");
   AddMasterFlags(flags, options);
   flags.Parse();
   RequireStore(daemon.cluster);
@@ -28,8 +29,10 @@ void MasterCommand(Flags& flags) {
   PrintNow(endpoint.frames.advertised.ToString());
   Membership membership(daemon.cluster, endpoint.Self(roles::kMaster), daemon.membership, waiter);
   Monitor monitor;
-  const HttpServer::Attachment dashboard(*endpoint.http, [&] { return membership.WhyNotInContact(); },
-      [&](Metrics& metrics) { monitor.Measure(*membership.roster(), metrics); }, DashboardRoutes(membership, monitor));
+  const HttpServer::Attachment dashboard(
+      *endpoint.http, [&] { return membership.WhyNotInContact(); },
+      [&](Metrics& metrics) { monitor.Measure(*membership.roster(), metrics); },
+      DashboardRoutes(membership, monitor));
   RunMaster(membership, endpoint.frames.listener, options, monitor, check_interrupt);
 }
 

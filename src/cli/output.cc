@@ -35,7 +35,8 @@ void SayAnyway(std::string_view lines) {
   std::string text(lines);
   if (GetLogFormat() == LogFormat::kJson) {
     std::istringstream stream(std::exchange(text, {}));
-    for (std::string line; std::getline(stream, line);) text += JsonLogLine(LogLevel::kInfo, line) + "\n";
+    for (std::string line; std::getline(stream, line);)
+      text += JsonLogLine(LogLevel::kInfo, line) + "\n";
   }
   std::fwrite(text.data(), 1, text.size(), stderr);
 }

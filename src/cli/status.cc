@@ -39,22 +39,28 @@ std::string Look(const ClusterStore& store, bool json, Waiter& waiter) {
 // In place of what is on the terminal. The terminal cuts lines that are too long.
 void Redraw(const std::string& text) {
   winsize size{};
-  const size_t rows = ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_row > 0 ? size.ws_row : SIZE_MAX;
+  const size_t rows =
+      ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_row > 0 ? size.ws_row : SIZE_MAX;
   std::string screen = "\x1b[H\x1b[?7l";
   std::istringstream lines(text);
   std::string line;
-  for (size_t row = 1; row < rows && std::getline(lines, line); ++row) screen += "\x1b[K" + line + "\n";
+  for (size_t row = 1; row < rows && std::getline(lines, line); ++row)
+    screen += "\x1b[K" + line + "\n";
   WriteResult(screen + "\x1b[?7h\x1b[J");
 }
 
-std::string LostContactText(const Error& error, bool json, const std::string& last_picture, double seen_at) {
-  if (json) return Dump({{"healthy", false}, {"time", SecondsSince1970()}, {"error", error.what()}}) + "\n";
-  return fmt::format("{:<10} Lost contact: {}\n{:<10} as it was at {:%T}:\n{}", "health", error.what(), "",
-                     fmt::localtime(static_cast<std::time_t>(seen_at)), last_picture.substr(last_picture.find('\n') + 1));
+std::string LostContactText(const Error& error, bool json, const std::string& last_picture,
+                            double seen_at) {
+  if (json)
+    return Dump({{"healthy", false}, {"time", SecondsSince1970()}, {"error", error.what()}}) + "\n";
+  return fmt::format("{:<10} Lost contact: {}\n{:<10} as it was at {:%T}:\n{}", "health",
+                     error.what(), "", fmt::localtime(static_cast<std::time_t>(seen_at)),
+                     last_picture.substr(last_picture.find('\n') + 1));
 }
 
 // Each look joins the cluster anew, since another may have been started at the address.
-[[noreturn]] void Watch(const std::string& address, bool json, std::string picture, const std::function<void()>& check_interrupt) {
+[[noreturn]] void KeepShowing(const std::string& address, bool json, std::string picture,
+                              const std::function<void()>& check_interrupt) {
   constexpr Seconds kInterval{1};
   constexpr Seconds kPatience{2};
   const bool redraws = !json && isatty(STDOUT_FILENO) == 1;
@@ -98,7 +104,7 @@ void StatusCommand(Flags& flags) {
   if (verify) Verify(address, {timeout, true, check_interrupt});
   waiter.Renew();
   const std::string picture = Look(store, json, waiter);
-  if (watch) Watch(address, json, picture, check_interrupt);
+  if (watch) KeepShowing(address, json, picture, check_interrupt);
   WriteResult(picture);
 }
 

@@ -24,7 +24,8 @@ std::string WithoutControls(std::string_view text) {
   std::string plain;
   for (size_t i = 0; i < text.size(); ++i) {
     const auto byte = static_cast<unsigned char>(text[i]);
-    const bool is_c1 = byte == 0xc2 && i + 1 < text.size() && static_cast<unsigned char>(text[i + 1]) < 0xa0;
+    const bool is_c1 =
+        byte == 0xc2 && i + 1 < text.size() && static_cast<unsigned char>(text[i + 1]) < 0xa0;
     i += is_c1 ? 1 : 0;
     plain += byte < 0x20 || byte == 0x7f || is_c1 ? '?' : text[i];
   }
@@ -33,7 +34,8 @@ std::string WithoutControls(std::string_view text) {
 
 class Page {
  public:
-  Page(const ClusterStatus& status, const MastersWord& word) : status_(&status), activity_(&word.activity) {
+  Page(const ClusterStatus& status, const MastersWord& word)
+      : status_(&status), activity_(&word.activity) {
     const Verdict verdict = Judge(status, word);
     Add("health", verdict.headline);
     for (const std::string& reason : verdict.reasons) Add("", "- " + reason);
@@ -48,7 +50,9 @@ class Page {
   const std::string& text() const { return text_; }
 
  private:
-  void Add(std::string_view title, std::string_view text) { text_ += fmt::format("{:<10} {}\n", title, WithoutControls(text)); }
+  void Add(std::string_view title, std::string_view text) {
+    text_ += fmt::format("{:<10} {}\n", title, WithoutControls(text));
+  }
 
   const Json& ListOf(const char* name) const {
     static const Json none = Json::array();
@@ -59,27 +63,37 @@ class Page {
   const Json* Find(const char* list, const Json& fields) const {
     const auto items = fields.items();
     for (const Json& item : ListOf(list)) {
-      if (std::all_of(items.begin(), items.end(), [&](const auto& field) { return item.at(field.key()) == field.value(); })) return &item;
+      if (std::all_of(items.begin(), items.end(),
+                      [&](const auto& field) { return item.at(field.key()) == field.value(); }))
+        return &item;
     }
     return nullptr;
   }
 
-  static std::string Where(const Member& member) { return fmt::format("{}, {}", member.address, member.Describe()); }
+  static std::string Where(const Member& member) {
+    return fmt::format("{}, {}", member.address, member.Describe());
+  }
 
   void AddTraining() {
     for (const auto& [name, queue] : status_->datasets) {
       const Json* dataset = Find("datasets", {{"name", name}});
-      const bool has_estimate = dataset != nullptr && !queue.finished() && !dataset->at("seconds_left").is_null();
-      Add("dataset", DescribeQueue(name, queue) + (has_estimate ? "; " + TimeText(dataset->at("seconds_left")) + " left" : ""));
+      const bool has_estimate =
+          dataset != nullptr && !queue.finished() && !dataset->at("seconds_left").is_null();
+      Add("dataset",
+          DescribeQueue(name, queue) +
+              (has_estimate ? "; " + TimeText(dataset->at("seconds_left")) + " left" : ""));
       for (const QueueRecord::GivenUp& task : queue.given_up) Add("", "given up: " + task.account);
     }
     if (activity_->is_null()) return;
-    if (activity_->at("rows") != 0) Add("speed", RateText(activity_->at("rows_per_second")) + " rows/s");
+    if (activity_->at("rows") != 0)
+      Add("speed", RateText(activity_->at("rows_per_second")) + " rows/s");
     const char* title = "values";
     for (const Json& value : ListOf("values")) {
       const Json& number = value.at("value");
-      Add(std::exchange(title, ""), fmt::format("{} {}", value.at("name").get<std::string>(),
-          number.is_null() ? "is not finite" : fmt::format("{:.5g}", number.get<double>())));
+      Add(std::exchange(title, ""),
+          fmt::format(
+              "{} {}", value.at("name").get<std::string>(),
+              number.is_null() ? "is not finite" : fmt::format("{:.5g}", number.get<double>())));
     }
   }
 
@@ -88,41 +102,55 @@ class Page {
     if (status_->master) Add("dashboard", status_->master->http + "/");
     for (const Member& standby : status_->standbys) Add("standby", Where(standby));
     for (const auto& [index, member, shards, heads] : status_->servers) {
-      Add(fmt::format("server {}", index), fmt::format("{}, {}, the head of {}", Where(member), Counted(shards, "shard"), heads));
+      Add(fmt::format("server {}", index),
+          fmt::format("{}, {}, the head of {}", Where(member), Counted(shards, "shard"), heads));
       const Json* server = Find("servers", {{"address", member.address}});
       if (server == nullptr) continue;
-      Add("", fmt::format("{:.0f}% busy, {} requests/s, {}/s, {} of {} in use", 100 * server->at("load").get<double>(),
-          RateText(server->at("requests_per_second")), SizeText(server->at("bytes_per_second")),
-          SizeText(server->at("memory_bytes")), SizeText(server->at("memory_limit_bytes"))));
+      Add("", fmt::format("{:.0f}% busy, {} requests/s, {}/s, {} of {} in use",
+                          100 * server->at("load").get<double>(),
+                          RateText(server->at("requests_per_second")),
+                          SizeText(server->at("bytes_per_second")),
+                          SizeText(server->at("memory_bytes")),
+                          SizeText(server->at("memory_limit_bytes"))));
     }
     for (const Member& spare : status_->spares) Add("spare", Where(spare));
     for (const Member& agent : status_->agents)
-      Add("agent", fmt::format("{}, {}, {}", agent.http, agent.Describe(), Counted(agent.machine.cores, "core")));
+      Add("agent", fmt::format("{}, {}, {}", agent.http, agent.Describe(),
+                               Counted(agent.machine.cores, "core")));
   }
 
   void AddTrainers() {
     for (const Member& member : status_->trainers) {
       const Json* trainer = Find("trainers", {{"pid", member.pid}, {"host", member.host}});
-      Add("trainer", trainer == nullptr ? member.Describe() : fmt::format("{}, {}, {} rows/s", member.Describe(),
-          trainer->at("state").get<std::string>(), RateText(trainer->at("rows_per_second"))));
+      Add("trainer", trainer == nullptr ? member.Describe()
+                                        : fmt::format("{}, {}, {} rows/s", member.Describe(),
+                                                      trainer->at("state").get<std::string>(),
+                                                      RateText(trainer->at("rows_per_second"))));
     }
   }
 
   void AddParameters() {
     for (const Json& table : ListOf("tables")) {
-      Add("table", fmt::format("{}: {} of dim {}, {}, {} new rows/s", Quoted(table.at("name").get<std::string>()), Counted(table.at("rows"), "row"),
-          table.at("dim").get<uint64_t>(), SizeText(table.at("bytes")), RateText(table.at("rows_per_second"))));
+      Add("table", fmt::format("{}: {} of dim {}, {}, {} new rows/s",
+                               Quoted(table.at("name").get<std::string>()),
+                               Counted(table.at("rows"), "row"), table.at("dim").get<uint64_t>(),
+                               SizeText(table.at("bytes")), RateText(table.at("rows_per_second"))));
     }
     if (activity_->is_null()) return;
     const Json& tensors = activity_->at("tensors");
-    if (tensors.at("count") != 0) Add("tensors", fmt::format("{}, {}", WithCommas(tensors.at("count")), SizeText(tensors.at("bytes"))));
+    if (tensors.at("count") != 0)
+      Add("tensors",
+          fmt::format("{}, {}", WithCommas(tensors.at("count")), SizeText(tensors.at("bytes"))));
   }
 
   void AddCheckpoints() {
     const CheckpointRecord& record = status_->checkpoints;
     const Seconds age(SecondsSince1970() - static_cast<double>(record.latest_time));
-    Add("checkpoint", record.latest.empty() ? "none yet" : fmt::format("{}, from {} ago", record.latest, DurationText(age)));
-    if (record.writing) Add("", "writing another: " + Counted(record.shards_written, "shard") + " so far");
+    Add("checkpoint", record.latest.empty()
+                          ? "none yet"
+                          : fmt::format("{}, from {} ago", record.latest, DurationText(age)));
+    if (record.writing)
+      Add("", "writing another: " + Counted(record.shards_written, "shard") + " so far");
     if (!record.origin.empty()) Add("", "the cluster was restored from " + record.origin);
   }
 
@@ -131,7 +159,9 @@ class Page {
     for (size_t i = 0; i < std::min(events.size(), kMostEvents); ++i) {
       const Json& event = events.at(i);
       const std::string outcome = event.at("outcome");
-      std::string text = fmt::format("{:%T} {}", fmt::localtime(event.at("time").get<std::time_t>()), event.at("text").get<std::string>());
+      std::string text =
+          fmt::format("{:%T} {}", fmt::localtime(event.at("time").get<std::time_t>()),
+                      event.at("text").get<std::string>());
       if (event.at("seconds").is_null()) {
         text += "; not over yet";
       } else if (!outcome.empty()) {
@@ -148,6 +178,8 @@ class Page {
 
 }  // namespace
 
-std::string StatusText(const ClusterStatus& status, const MastersWord& word) { return Page(status, word).text(); }
+std::string StatusText(const ClusterStatus& status, const MastersWord& word) {
+  return Page(status, word).text();
+}
 
 }  // namespace gradwell

@@ -32,11 +32,11 @@ void TrainerCommand(Flags& flags) {
   };
   const Client client = ClientCore::Connect(setup, {.timeout = std::nullopt});
   RunTrainer(client, job, [&](size_t batch_rows, double batch_loss) {
-  client.Log({{"loss", job.loss_scale() * batch_loss / static_cast<double>(batch_rows)}});
-               rows += batch_rows;
-               loss += batch_loss;
-               if (Since(last_report) > Seconds(0.05)) report();
-             });
+    client.Log({{"loss", job.loss_scale() * batch_loss / static_cast<double>(batch_rows)}});
+    rows += batch_rows;
+    loss += batch_loss;
+    if (Since(last_report) > Seconds(0.05)) report();
+  });
   report();
 }
 

@@ -43,8 +43,7 @@ void SaveTrained(const Client& client, const std::string& path) {
 
 Outcome RunTrainers(LocalCluster& cluster, Program trainer, uint32_t count, const Survey& survey,
                     const TrainingJob& job) {
-  Progress progress(survey.training_rows, job.recipe.passes, job.loss_scale(),
-                    ShareDone(cluster));
+  Progress progress(survey.training_rows, job.recipe.passes, job.loss_scale(), ShareDone(cluster));
   trainer.on_line = [&](std::string_view line) {
     uint64_t rows = 0;
     double loss = 0;

@@ -74,7 +74,7 @@ bool Client::Initialize(bool selected, const std::function<void()>& create,
       election.Finish();
       return true;
     } catch (const Superseded& error) {
-      Log(LogLevel::kWarning, "initialising {}: {}", Quoted(group), error.what());
+      gradwell::Log(LogLevel::kWarning, "initialising {}: {}", Quoted(group), error.what());
     }
   }
 }

@@ -139,7 +139,9 @@ std::optional<Exit> Child::Attend() {
     if (!output.partial_line.empty()) EndLine(output);
   }
   return Exit{name_,
-              launch_, started_pid_, WIFEXITED(status) ? WEXITSTATUS(status) : 0,
+              launch_,
+              started_pid_,
+              WIFEXITED(status) ? WEXITSTATUS(status) : 0,
               WIFSIGNALED(status) ? WTERMSIG(status) : 0,
               Since(start_)};
 }
@@ -162,7 +164,9 @@ void Child::EndLine(Output& output) {
   const std::string line = std::exchange(output.partial_line, {});
   const bool is_error = &output == &outputs_[1];
   if (const auto& take = is_error ? program_->on_error_line : program_->on_line) return take(line);
-  const std::string prefixed = is_error && GetLogFormat() == LogFormat::kJson ? JsonLogLineOf(program_->name, started_pid_, line) + "\n" : fmt::format("[{}] {}\n", name_, line);
+  const std::string prefixed = is_error && GetLogFormat() == LogFormat::kJson
+                                   ? JsonLogLineOf(program_->name, started_pid_, line) + "\n"
+                                   : fmt::format("[{}] {}\n", name_, line);
   std::FILE* stream = is_error ? stderr : stdout;
   std::fwrite(prefixed.data(), 1, prefixed.size(), stream);
   std::fflush(stream);

@@ -99,7 +99,8 @@ Credentials LocalCluster::SettleCredentials() {
       (options_.servers + options_.masters > 0 || options_.team) &&
       (is_outward(options_.address.empty() ? options_.listen.host
                                            : HostToward(address(), waiter)) ||
-       (options_.advertise && is_outward(*options_.advertise)) || (options_.http && is_outward(options_.http->host)));
+       (options_.advertise && is_outward(*options_.advertise)) ||
+       (options_.http && is_outward(options_.http->host)));
   SettlePaths();
   const Credentials given = Credentials::Inherited();
   SettleToken(listens_outward && given.token.empty() && !given.insecure ? LauncherTokenFile() : "");
@@ -178,7 +179,8 @@ void LocalCluster::AnnounceDashboard() const {
     return member.host == membership().self().host && member.pid == PidsOf(roles::kMaster).at(0);
   };
   Waiter waiter(std::nullopt, supervise_);
-  for (; options_.http && options_.masters > 0 && !(master && is_first(*master)); waiter.BackOff([] { return "the first master"; })) {
+  for (; options_.http && options_.masters > 0 && !(master && is_first(*master));
+       waiter.BackOff([] { return "the first master"; })) {
     for (const Entry& entry : membership_->store().List(keys::kMembers, waiter).entries) {
       if (auto member = Decode<Member>(entry); is_first(member)) master = std::move(member);
     }

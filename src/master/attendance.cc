@@ -20,7 +20,8 @@ void Attendance::NoteDeath(TrainerId trainer, double time) {
   const Queue& queue = *queues_->at(dataset);
   std::vector<uint64_t> held = queue.Holdings()[trainer];
   if (held.empty() || orphans_.size() >= Timeline::kMaxEvents) return;
-  const Desertion desertion = {static_cast<uint64_t>(trainer), name, dataset, queue.dataset().pacing.has_rounds(), held.size(), time};
+  const Desertion desertion = {static_cast<uint64_t>(trainer),      name,        dataset,
+                               queue.dataset().pacing.has_rounds(), held.size(), time};
   orphans_.push_back({desertion, std::move(held)});
 }
 
@@ -50,7 +51,8 @@ Reading Attendance::TakeReading() {
     std::set<uint64_t> in_progress;
     for (const auto& [trainer, ordinals] : queue->Holdings()) {
       if (visits_.contains(trainer)) reading.holdings[visits_.at(trainer).name] += ordinals.size();
-      for (const uint64_t ordinal : ordinals) in_progress.insert(dataset.pacing.has_rounds() ? dataset.grid().RoundOf(ordinal) : ordinal);
+      for (const uint64_t ordinal : ordinals)
+        in_progress.insert(dataset.pacing.has_rounds() ? dataset.grid().RoundOf(ordinal) : ordinal);
     }
     reading.datasets.push_back({name, queue->Record(), in_progress.size()});
   }

@@ -45,8 +45,8 @@ Settings SettleSettings(const LeaderStore& store, const MasterOptions& options, 
 }
 
 // One period of leadership. Ends by throwing Deposed.
-void Lead(const LeaderStore& store, const Claim& claim, Listener& listener, MasterOptions options, Monitor& monitor,
-          const std::function<void()>& check_interrupt) {
+void Lead(const LeaderStore& store, const Claim& claim, Listener& listener, MasterOptions options,
+          Monitor& monitor, const std::function<void()>& check_interrupt) {
   const Membership& membership = store.membership();
   Waiter waiter(std::nullopt, check_interrupt);
   const double elected = SecondsSince1970();
@@ -67,8 +67,10 @@ void Lead(const LeaderStore& store, const Claim& claim, Listener& listener, Mast
     });
   }
   const std::optional<Entry> timeline = store.reads().Get(keys::kTimeline, waiter);
-  Monitor::Term term(monitor, Chronicle(timeline ? Timeline::Parse(timeline->value) : Timeline(), membership.self().address, elected));
-  const Worker observer([&](const StopSignal& stop) { Observe(membership, watch, server, term, stop); });
+  Monitor::Term term(monitor, Chronicle(timeline ? Timeline::Parse(timeline->value) : Timeline(),
+                                        membership.self().address, elected));
+  const Worker observer(
+      [&](const StopSignal& stop) { Observe(membership, watch, server, term, stop); });
   Log(LogLevel::kInfo, "leading {} from {}", membership.address(), membership.self().address);
 
   const Clock::time_point start = Clock::now();
@@ -80,7 +82,8 @@ void Lead(const LeaderStore& store, const Claim& claim, Listener& listener, Mast
     if (!server.AwaitUrgentNews(Waiter::kCheckInterval) && Since(last_write) < interval) continue;
     waiter = Waiter(std::nullopt, check_interrupt);
     if (!queues.StoreNews(waiter)) waiter.Pause(Waiter::kCheckInterval, {});
-    if (const std::optional<std::string> news = term.TakeNews()) store.Put(keys::kTimeline, *news, waiter);
+    if (const std::optional<std::string> news = term.TakeNews())
+      store.Put(keys::kTimeline, *news, waiter);
     last_write = Clock::now();
   }
   throw Deposed();
@@ -88,7 +91,8 @@ void Lead(const LeaderStore& store, const Claim& claim, Listener& listener, Mast
 
 }  // namespace
 
-void RunMaster(Membership& membership, Listener& listener, const MasterOptions& options, Monitor& monitor, const std::function<void()>& check_interrupt) {
+void RunMaster(Membership& membership, Listener& listener, const MasterOptions& options,
+               Monitor& monitor, const std::function<void()>& check_interrupt) {
   // Later on, what --restore names may well be gone.
   if (!membership.roster()->settings) options.CheckCanStart();
   const Waiter::Subject subject = [&] {

@@ -10,6 +10,7 @@ namespace gradwell {
 
 // Shows the monitor what the active master sees, until it is stopped. Nothing in training waits for
 // it.
-void Observe(const Membership& membership, ServerWatch& watch, QueueServer& queues, const Monitor::Term& term, const StopSignal& stop);
+void Observe(const Membership& membership, ServerWatch& watch, QueueServer& queues,
+             const Monitor::Term& term, const StopSignal& stop);
 
 }  // namespace gradwell

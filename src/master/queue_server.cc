@@ -109,7 +109,7 @@ class QueueServer::Impl {
     return restored;
   }
 
- std::vector<Desertion> TakeDesertions() {
+  std::vector<Desertion> TakeDesertions() {
     const std::lock_guard lock(mutex_);
     return attendance_.TakeDesertions(SecondsSince1970());
   }
@@ -143,8 +143,12 @@ class QueueServer::Impl {
     Channel channel(loop_, stream);
     const wire::TrainerHello hello = co_await Admit(stream.socket(), channel);
     if (hello.master() != id_) throw Disconnected("it wants a master that had this port before");
-    const Trainer trainer = {TrainerId{++connections_}, {hello.host().substr(0, HOST_NAME_MAX), hello.pid()}, hello.reports() ? nullptr : &QueueFor(hello)};
-    Note([&] { attendance_.Arrive(trainer.id, trainer.name, hello.reports() ? "" : hello.dataset()); });
+    const Trainer trainer = {TrainerId{++connections_},
+                             {hello.host().substr(0, HOST_NAME_MAX), hello.pid()},
+                             hello.reports() ? nullptr : &QueueFor(hello)};
+    Note([&] {
+      attendance_.Arrive(trainer.id, trainer.name, hello.reports() ? "" : hello.dataset());
+    });
     try {
       if (hello.reports()) {
         co_await TakeReports(trainer.id, channel);

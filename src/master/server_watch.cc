@@ -51,11 +51,12 @@ class ServerWatch::Impl {
       census.facts.insert(census.facts.end(), facts.facts().begin(), facts.facts().end());
   }
 
- std::map<Incarnation, Pulse> TakePulses(const Roster& roster) {
+  std::map<Incarnation, Pulse> TakePulses(const Roster& roster) {
     const std::lock_guard lock(mutex_);
     std::map<Incarnation, Pulse> pulses = vitals_.Pulses(Clock::now());
     vitals_.Keep([&](Incarnation server) {
-      return watched_.contains(server) || (roster.placement && roster.placement->Find(server) != nullptr);
+      return watched_.contains(server) ||
+             (roster.placement && roster.placement->Find(server) != nullptr);
     });
     return pulses;
   }
@@ -188,7 +189,9 @@ std::vector<wire::Report> ServerWatch::Reports() const { return impl_->Reports()
 
 void ServerWatch::Report(Census& census) const { impl_->Report(census); }
 
-std::map<Incarnation, Pulse> ServerWatch::TakePulses(const Roster& roster) { return impl_->TakePulses(roster); }
+std::map<Incarnation, Pulse> ServerWatch::TakePulses(const Roster& roster) {
+  return impl_->TakePulses(roster);
+}
 
 std::map<Incarnation, wire::Usage> ServerWatch::TakeUsage() { return impl_->TakeUsage(); }
 

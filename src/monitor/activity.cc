@@ -7,30 +7,48 @@ namespace {
 
 Json OrNull(const std::optional<double>& number) { return number ? Json(*number) : Json(); }
 
-Json Describe(const Activity::Value& value) { return {{"name", value.name}, {"value", value.value}, {"time", value.time}}; }
+Json Describe(const Activity::Value& value) {
+  return {{"name", value.name}, {"value", value.value}, {"time", value.time}};
+}
 
 Json Describe(const Activity::Server& server) {
-  return {{"address", server.address}, {"load", server.load}, {"requests_per_second", server.requests_per_second},
-          {"bytes_per_second", server.bytes_per_second}, {"latency_seconds", OrNull(server.latency_seconds)},
-          {"memory_bytes", server.memory_bytes}, {"memory_limit_bytes", server.memory_limit_bytes}};
+  return {{"address", server.address},
+          {"load", server.load},
+          {"requests_per_second", server.requests_per_second},
+          {"bytes_per_second", server.bytes_per_second},
+          {"latency_seconds", OrNull(server.latency_seconds)},
+          {"memory_bytes", server.memory_bytes},
+          {"memory_limit_bytes", server.memory_limit_bytes}};
 }
 
 Json Describe(const Activity::Trainer& trainer) {
-  return {{"host", trainer.name.host}, {"pid", trainer.name.pid}, {"state", NameOf(trainer.state)},
-          {"rows_per_second", trainer.rows_per_second}, {"rows", trainer.rows}, {"holds", trainer.holds}};
+  return {{"host", trainer.name.host},      {"pid", trainer.name.pid},
+          {"state", NameOf(trainer.state)}, {"rows_per_second", trainer.rows_per_second},
+          {"rows", trainer.rows},           {"holds", trainer.holds}};
 }
 
 Json Describe(const Activity::Dataset& dataset) {
-  return {{"name", dataset.name}, {"done", dataset.done}, {"in_progress", dataset.in_progress}, {"waiting", dataset.waiting},
-          {"given_up", dataset.given_up}, {"seconds_left", OrNull(dataset.seconds_left)}};
+  return {{"name", dataset.name},
+          {"done", dataset.done},
+          {"in_progress", dataset.in_progress},
+          {"waiting", dataset.waiting},
+          {"given_up", dataset.given_up},
+          {"seconds_left", OrNull(dataset.seconds_left)}};
 }
 
 Json Describe(const Activity::Table& table) {
-  return {{"name", table.name}, {"dim", table.dim}, {"rows", table.rows}, {"bytes", table.bytes}, {"rows_per_second", table.rows_per_second}};
+  return {{"name", table.name},
+          {"dim", table.dim},
+          {"rows", table.rows},
+          {"bytes", table.bytes},
+          {"rows_per_second", table.rows_per_second}};
 }
 
 Json Describe(const Activity::Checkpoint& checkpoint) {
-  return {{"path", checkpoint.path}, {"time", checkpoint.time}, {"bytes", checkpoint.bytes}, {"seconds", checkpoint.seconds}};
+  return {{"path", checkpoint.path},
+          {"time", checkpoint.time},
+          {"bytes", checkpoint.bytes},
+          {"seconds", checkpoint.seconds}};
 }
 
 template <class Item>

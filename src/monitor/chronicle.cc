@@ -24,14 +24,19 @@ bool Holds(const Roster& roster, Incarnation server) {
 }  // namespace
 
 Chronicle::Chronicle(Timeline earlier, std::string master, double time)
-    : timeline_(std::move(earlier)), master_(std::move(master)), is_first_master_(timeline_.events().empty()), elected_(time) {
+    : timeline_(std::move(earlier)),
+      master_(std::move(master)),
+      is_first_master_(timeline_.events().empty()),
+      elected_(time) {
   for (const std::string& subject : timeline_.Lasting(kTrainer))
     timeline_.End(kTrainer, subject, time, "the next master hands its work out");
 }
 
 void Chronicle::See(const Glance& glance) {
   SeeMaster(glance);
-  While(!glance.store_answers, {Severity::kWarning, "store", "the store stopped answering", glance.time}, "it answers again");
+  While(!glance.store_answers,
+        {Severity::kWarning, "store", "the store stopped answering", glance.time},
+        "it answers again");
   SeeTrainers(glance);
   const bool is_new = glance.roster != roster_ && glance.roster->settings;
   if (is_new) SeeHolders(*glance.roster);
@@ -46,12 +51,15 @@ void Chronicle::See(const Glance& glance) {
 void Chronicle::SeeMaster(const Glance& glance) {
   if (!elected_) return;
   std::optional<Seconds> masterless;
-  for (const auto& [server, pulse] : glance.servers) masterless = std::max(masterless, pulse.masterless);
+  for (const auto& [server, pulse] : glance.servers)
+    masterless = std::max(masterless, pulse.masterless);
   if (!masterless && Seconds(glance.time - *elected_) < wire::kUsageInterval) return;
   const double end = *std::exchange(elected_, std::nullopt);
   const double gap = masterless.value_or(Seconds(0)).count();
-  if (is_first_master_ && gap == 0) return timeline_.Add({Severity::kInfo, "start", "the cluster started", end, end});
-  timeline_.Add({Severity::kWarning, "master", "the master was lost", end - gap, end, fmt::format("the one at {} took over", master_)});
+  if (is_first_master_ && gap == 0)
+    return timeline_.Add({Severity::kInfo, "start", "the cluster started", end, end});
+  timeline_.Add({Severity::kWarning, "master", "the master was lost", end - gap, end,
+                 fmt::format("the one at {} took over", master_)});
 }
 
 void Chronicle::SeeHolders(const Roster& roster) {
@@ -67,7 +75,8 @@ void Chronicle::SeeHolders(const Roster& roster) {
   }
   for (const auto& [name, seat] : roster.seats) {
     if (seat.holder && holders_.contains(seat.holder->incarnation))
-      holders_.at(seat.holder->incarnation).is_leaving = !staying.contains(seat.holder->incarnation);
+      holders_.at(seat.holder->incarnation).is_leaving =
+          !staying.contains(seat.holder->incarnation);
   }
 }
 
@@ -76,14 +85,21 @@ void Chronicle::SeeServer(Incarnation server, const Holder& holder, const Glance
   const auto found = glance.servers.find(server);
   const Pulse pulse = found == glance.servers.end() ? Pulse() : found->second;
   const auto add = [&](Severity severity, const char* kind, const char* what, Seconds ago) {
-    timeline_.Add({severity, kind, fmt::format("{} {}", holder.name, what), glance.time - ago.count(), {}, {}, subject});
+    timeline_.Add({severity,
+                   kind,
+                   fmt::format("{} {}", holder.name, what),
+                   glance.time - ago.count(),
+                   {},
+                   {},
+                   subject});
   };
   if (holder.is_leaving) return add(Severity::kInfo, kHandover, "is leaving", {});
   timeline_.End(kHandover, subject, glance.time, "it stays after all");
   if (pulse.since_death) return add(Severity::kWarning, kServer, "died", *pulse.since_death);
   if (pulse.silence > kLongestSilence || !Holds(*glance.roster, server)) {
     // A new generation places all shards anew, and need not use every server.
-    const bool is_replaced = roster_ && roster_->checkpoints.generation != glance.roster->checkpoints.generation;
+    const bool is_replaced =
+        roster_ && roster_->checkpoints.generation != glance.roster->checkpoints.generation;
     if (!is_replaced) add(Severity::kWarning, kServer, "stopped answering", pulse.silence);
   } else if (pulse.masterless) {
     timeline_.End(kServer, subject, glance.time, "it answers again");
@@ -95,12 +111,15 @@ void Chronicle::SeeServersGone(const Glance& glance) {
   std::erase_if(holders_, [&](const auto& each) { return !Holds(roster, each.first); });
   std::set<std::string> present;
   for (const auto& [server, holder] : holders_) present.insert(SubjectOf(server));
-  const bool is_served = roster.placement && !roster.placement->FirstLost() && !roster.IsRestoring();
+  const bool is_served =
+      roster.placement && !roster.placement->FirstLost() && !roster.IsRestoring();
   for (const char* kind : {kServer, kHandover}) {
-    const char* outcome = kind == kServer ? "the other copies took over" : "its shards are on the other servers";
+    const char* outcome =
+        kind == kServer ? "the other copies took over" : "its shards are on the other servers";
     for (const std::string& subject : timeline_.Lasting(kind)) {
       if (!present.contains(subject))
-        timeline_.End(kind, subject, glance.time, is_served ? outcome : "it is out, and some shards have no copy left");
+        timeline_.End(kind, subject, glance.time,
+                      is_served ? outcome : "it is out, and some shards have no copy left");
     }
   }
 }
@@ -109,26 +128,42 @@ void Chronicle::SeeShards(const Roster& roster, double time) {
   const Settings& settings = roster.settings.value();
   if (roster_ && roster_->settings.value().servers != settings.servers) {
     timeline_.End(kScale, {}, time, "another number was asked for");
-    timeline_.Add({Severity::kInfo, kScale, "scaling to " + Counted(settings.servers, "server"), time});
+    timeline_.Add(
+        {Severity::kInfo, kScale, "scaling to " + Counted(settings.servers, "server"), time});
   }
   if (roster.Problems().empty()) timeline_.End(kScale, {}, time, "all shards are in place");
 
   const uint32_t missing = roster.CountShards().missing_copies;
-  While(missing > 0, {Severity::kWarning, "copies", Counted(missing, "copy", "copies") + " of shards went missing", time}, "every shard has all its copies");
+  While(missing > 0,
+        {Severity::kWarning, "copies",
+         Counted(missing, "copy", "copies") + " of shards went missing", time},
+        "every shard has all its copies");
   const std::string loss = roster.FinalLoss();
   While(!loss.empty(), {Severity::kCritical, "loss", loss, time}, "a restore has begun");
   const CheckpointRecord& checkpoints = roster.checkpoints;
   const std::string origin = checkpoints.origin.empty() ? "the start" : checkpoints.origin;
-  While(roster.IsRestoring(), {Severity::kWarning, "restore", "going back to a checkpoint", time}, loss.empty() ? "training goes on from " + origin : "it failed");
-  While(!checkpoints.error.empty(), {Severity::kWarning, "checkpoint", "a checkpoint failed: " + checkpoints.error, time}, "wrote " + checkpoints.latest);
+  While(roster.IsRestoring(), {Severity::kWarning, "restore", "going back to a checkpoint", time},
+        loss.empty() ? "training goes on from " + origin : "it failed");
+  While(!checkpoints.error.empty(),
+        {Severity::kWarning, "checkpoint", "a checkpoint failed: " + checkpoints.error, time},
+        "wrote " + checkpoints.latest);
 }
 
 void Chronicle::SeeTrainers(const Glance& glance) {
   for (const Desertion& each : glance.desertions) {
     const std::string subject = std::to_string(each.id);
-    const std::string work = each.has_rounds ? Counted(each.held, "batch", "batches") : Counted(each.held, "task");
-    timeline_.Add({Severity::kWarning, kTrainer, fmt::format("a trainer ({}) died with {} of {}", each.trainer.Describe(), work, Quoted(each.dataset)), each.time, {}, {}, subject});
-    if (each.made_good) timeline_.End(kTrainer, subject, *each.made_good, "another took its work over");
+    const std::string work =
+        each.has_rounds ? Counted(each.held, "batch", "batches") : Counted(each.held, "task");
+    timeline_.Add({Severity::kWarning,
+                   kTrainer,
+                   fmt::format("a trainer ({}) died with {} of {}", each.trainer.Describe(), work,
+                               Quoted(each.dataset)),
+                   each.time,
+                   {},
+                   {},
+                   subject});
+    if (each.made_good)
+      timeline_.End(kTrainer, subject, *each.made_good, "another took its work over");
   }
 }
 
@@ -140,14 +175,17 @@ void Chronicle::See(const std::vector<QueueReading>& datasets, double time) {
     if (!datasets_) continue;
     const Milestones& before = (*datasets_)[name];
     for (size_t i = before.given_up; i < record.given_up.size(); ++i) {
-      timeline_.Add({Severity::kCritical, "task", fmt::format("{} gave a task up: {}", Quoted(name), record.given_up[i].account), time, time});
+      timeline_.Add({Severity::kCritical, "task",
+                     fmt::format("{} gave a task up: {}", Quoted(name), record.given_up[i].account),
+                     time, time});
     }
-    if (record.ended() && !before.has_ended) timeline_.Add({Severity::kInfo, "end", Quoted(name) + " has ended", time, time});
+    if (record.ended() && !before.has_ended)
+      timeline_.Add({Severity::kInfo, "end", Quoted(name) + " has ended", time, time});
   }
   datasets_ = std::move(reached);
 }
 
-void Chronicle::While(bool condition, Event event, const std::string& outcome) {
+void Chronicle::While(bool condition, Incident event, const std::string& outcome) {
   if (condition) return timeline_.Add(std::move(event));
   timeline_.End(event.kind, event.subject, event.start, outcome);
 }

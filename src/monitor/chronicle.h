@@ -38,7 +38,7 @@ class Chronicle {
   void SeeShards(const Roster& roster, double time);
   void SeeTrainers(const Glance& glance);
   // Keeps an event of its kind going for as long as the condition holds.
-  void While(bool condition, Event event, const std::string& outcome);
+  void While(bool condition, Incident event, const std::string& outcome);
 
   Timeline timeline_;
   const std::string master_;

@@ -12,11 +12,15 @@ namespace {
 
 // Nothing but the master's own files may run or load, whatever a name or a message holds.
 constexpr const char* kFileHeaders =
-    "Content-Security-Policy: default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'\r\n"
+    "Content-Security-Policy: default-src 'self'; base-uri 'none'; form-action 'none'; "
+    "frame-ancestors 'none'\r\n"
     "Referrer-Policy: no-referrer\r\nCache-Control: no-cache\r\n";
 
 HttpResponse FileResponse(const std::string& name) {
-  static const std::map<std::string, std::string> types = {{"html", "text/html"}, {"css", "text/css"}, {"js", "text/javascript"}, {"svg", "image/svg+xml"}};
+  static const std::map<std::string, std::string> types = {{"html", "text/html"},
+                                                           {"css", "text/css"},
+                                                           {"js", "text/javascript"},
+                                                           {"svg", "image/svg+xml"}};
   const std::string_view file = WebFile(name);
   const auto type = types.find(name.substr(name.rfind('.') + 1));
   if (file.empty() || type == types.end()) throw HttpError(404, "there is no file " + Quoted(name));
@@ -29,7 +33,8 @@ HttpResponse DataResponse(const Json& json) {
 
 class Dashboard {
  public:
-  Dashboard(const Membership& membership, const Monitor& monitor) : membership_(&membership), monitor_(&monitor) {}
+  Dashboard(const Membership& membership, const Monitor& monitor)
+      : membership_(&membership), monitor_(&monitor) {}
 
   HttpResponse Status() {
     const ClusterStatus status = RecentStatus();
@@ -45,14 +50,18 @@ class Dashboard {
 
   HttpResponse History(const HttpRequest& request) const {
     const std::string span = request.parameter("span");
-    if (!span.empty() && span != "recent" && span != "whole") Fail("span is recent or whole, not {}", Quoted(span));
-    const Json history = monitor_->DescribeHistory(span == "whole" ? Monitor::Span::kWhole : Monitor::Span::kRecent);
+    if (!span.empty() && span != "recent" && span != "whole")
+      Fail("span is recent or whole, not {}", Quoted(span));
+    const Json history =
+        monitor_->DescribeHistory(span == "whole" ? Monitor::Span::kWhole : Monitor::Span::kRecent);
     const std::optional<Member> active = membership_->roster()->master();
     // Two masters could each take the other for the active one.
-    if (!history.is_null() || !IsAnother(active) || !request.parameter("own").empty()) return IfActive(history);
+    if (!history.is_null() || !IsAnother(active) || !request.parameter("own").empty())
+      return IfActive(history);
     try {
       Waiter waiter(std::nullopt);
-      return AskMaster(active.value(), "/api/history?own=1&span=" + span, membership_->credentials(), waiter);
+      return AskMaster(active.value(), "/api/history?own=1&span=" + span,
+                       membership_->credentials(), waiter);
     } catch (const Error& error) {
       throw HttpError(503, fmt::format("the active master cannot be asked: {}", error.what()));
     }
@@ -69,9 +78,11 @@ class Dashboard {
     Json targets = Json::array();
     for (const Member& daemon : daemons) {
       const size_t scheme_end = daemon.http.find("://");
-      if (scheme_end == std::string::npos || !daemon.IsSignedBy(membership_->credentials().token)) continue;
-      targets.push_back({{"targets", Json::array({daemon.http.substr(scheme_end + 3)})},
-                         {"labels", {{"role", daemon.role}, {"__scheme__", daemon.http.substr(0, scheme_end)}}}});
+      if (scheme_end == std::string::npos || !daemon.IsSignedBy(membership_->credentials().token))
+        continue;
+      targets.push_back(
+          {{"targets", Json::array({daemon.http.substr(scheme_end + 3)})},
+           {"labels", {{"role", daemon.role}, {"__scheme__", daemon.http.substr(0, scheme_end)}}}});
     }
     return DataResponse(targets);
   }
@@ -82,7 +93,9 @@ class Dashboard {
     return DataResponse(json);
   }
 
-  bool IsAnother(const std::optional<Member>& master) const { return master && master->id != membership_->self().id; }
+  bool IsAnother(const std::optional<Member>& master) const {
+    return master && master->id != membership_->self().id;
+  }
 
   // However many people are watching, the store is read no more often.
   ClusterStatus RecentStatus() {
@@ -120,13 +133,27 @@ std::vector<HttpRoute> DashboardRoutes(const Membership& membership, const Monit
     if (!request.is_trusted) response.status = 401;
     return response;
   };
-  return {
-      {.method = "GET", .path = "/", .handle = page, .is_open = true},
-      {.method = "GET", .path = "/assets/*", .handle = [](const HttpRequest&, Name name) { return FileResponse(name); }, .is_open = true},
-      {.method = "GET", .path = "/api/status", .handle = [dashboard](const HttpRequest&, Name) { return dashboard->Status(); }, .asks_peers = true},
-      {.method = "GET", .path = kActivityPath, .handle = [dashboard](const HttpRequest&, Name) { return dashboard->OwnActivity(); }},
-      {.method = "GET", .path = "/api/history", .handle = [dashboard](const HttpRequest& request, Name) { return dashboard->History(request); }, .asks_peers = true},
-      {.method = "GET", .path = "/api/targets", .handle = [dashboard](const HttpRequest&, Name) { return dashboard->Targets(); }, .asks_peers = true}};
+  return {{.method = "GET", .path = "/", .handle = page, .is_open = true},
+          {.method = "GET",
+           .path = "/assets/*",
+           .handle = [](const HttpRequest&, Name name) { return FileResponse(name); },
+           .is_open = true},
+          {.method = "GET",
+           .path = "/api/status",
+           .handle = [dashboard](const HttpRequest&, Name) { return dashboard->Status(); },
+           .asks_peers = true},
+          {.method = "GET",
+           .path = kActivityPath,
+           .handle = [dashboard](const HttpRequest&, Name) { return dashboard->OwnActivity(); }},
+          {.method = "GET",
+           .path = "/api/history",
+           .handle = [dashboard](const HttpRequest& request,
+                                 Name) { return dashboard->History(request); },
+           .asks_peers = true},
+          {.method = "GET",
+           .path = "/api/targets",
+           .handle = [dashboard](const HttpRequest&, Name) { return dashboard->Targets(); },
+           .asks_peers = true}};
 }
 
 }  // namespace gradwell

@@ -69,17 +69,29 @@ Json ShardsJson(const ClusterStatus& status, const Settings& settings) {
     for (const Copy& copy : chain.members) members.push_back(places.at(copy.server));
     joiners.push_back(chain.joiner ? Json(places.at(chain.joiner->server)) : Json());
   }
-  return {{"count", settings.shards}, {"copies", settings.copies()}, {"desired_servers", settings.servers},
-          {"missing_copies", status.shards.missing_copies}, {"lost", status.shards.lost}, {"moving", status.shards.moving},
-          {"holders", std::move(holders)}, {"chains", std::move(chains)}, {"joiners", std::move(joiners)}};
+  return {{"count", settings.shards},
+          {"copies", settings.copies()},
+          {"desired_servers", settings.servers},
+          {"missing_copies", status.shards.missing_copies},
+          {"lost", status.shards.lost},
+          {"moving", status.shards.moving},
+          {"holders", std::move(holders)},
+          {"chains", std::move(chains)},
+          {"joiners", std::move(joiners)}};
 }
 
 }  // namespace
 
 Json DescribeStatus(const ClusterStatus& status, const MastersWord& word) {
   const Verdict verdict = Judge(status, word);
-  Json json = {
-      {"healthy", status.problems.empty()}, {"problems", status.problems}, {"verdict", {{"level", NameOf(verdict.level)}, {"headline", verdict.headline}, {"reasons", verdict.reasons}}}, {"time", SecondsSince1970()}, {"master", nullptr}};
+  Json json = {{"healthy", status.problems.empty()},
+               {"problems", status.problems},
+               {"verdict",
+                {{"level", NameOf(verdict.level)},
+                 {"headline", verdict.headline},
+                 {"reasons", verdict.reasons}}},
+               {"time", SecondsSince1970()},
+               {"master", nullptr}};
   if (status.master) json["master"] = DaemonJson(*status.master);
   for (const char* list : {"standbys", "servers", "spares", "trainers", "agents", "datasets"})
     json[list] = Json::array();

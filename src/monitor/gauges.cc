@@ -13,21 +13,34 @@ constexpr double kMemory = 60;  // For the time left, and the growth of tables.
 constexpr size_t kMaxCheckpoints = 10;
 
 void Draw(std::map<std::string, Series>& all, const std::string& name, double time, double value) {
-  if (all.contains(name) || all.size() < History::kMaxSeries || name == "loss") all[name].Add(time, value);
+  if (all.contains(name) || all.size() < History::kMaxSeries || name == "loss")
+    all[name].Add(time, value);
 }
 
-Activity::Server RatesBetween(const wire::Usage& before, const wire::Usage& latest, const Node& node) {
-  Activity::Server server = {.address = node.address, .memory_bytes = latest.memory_bytes(), .memory_limit_bytes = latest.memory_limit_bytes()};
-  const auto rise = [&](const auto& of) { return static_cast<double>(of(latest)) - static_cast<double>(of(before)); };
+Activity::Server RatesBetween(const wire::Usage& before, const wire::Usage& latest,
+                              const Node& node) {
+  Activity::Server server = {.address = node.address,
+                             .memory_bytes = latest.memory_bytes(),
+                             .memory_limit_bytes = latest.memory_limit_bytes()};
+  const auto rise = [&](const auto& of) {
+    return static_cast<double>(of(latest)) - static_cast<double>(of(before));
+  };
   const double lane_seconds = latest.age_seconds() - before.age_seconds();
   if (lane_seconds <= 0) return server;
   const double seconds = lane_seconds / node.lanes;
-  const double requests = rise([](const wire::Usage& usage) { return CountOf(usage.pulls()) + CountOf(usage.pushes()); });
-  server.load = std::clamp((latest.busy_seconds() - before.busy_seconds()) / lane_seconds, 0.0, 1.0);
+  const double requests = rise(
+      [](const wire::Usage& usage) { return CountOf(usage.pulls()) + CountOf(usage.pushes()); });
+  server.load =
+      std::clamp((latest.busy_seconds() - before.busy_seconds()) / lane_seconds, 0.0, 1.0);
   server.requests_per_second = requests / seconds;
-  server.bytes_per_second = rise([](const wire::Usage& usage) { return usage.received_bytes() + usage.sent_bytes(); }) / seconds;
+  server.bytes_per_second =
+      rise([](const wire::Usage& usage) { return usage.received_bytes() + usage.sent_bytes(); }) /
+      seconds;
   if (requests > 0) {
-    server.latency_seconds = rise([](const wire::Usage& usage) { return usage.pulls().seconds() + usage.pushes().seconds(); }) / requests;
+    server.latency_seconds = rise([](const wire::Usage& usage) {
+                               return usage.pulls().seconds() + usage.pushes().seconds();
+                             }) /
+                             requests;
   }
   return server;
 }
@@ -35,9 +48,14 @@ Activity::Server RatesBetween(const wire::Usage& before, const wire::Usage& late
 }  // namespace
 
 void Gauges::Read(const Glance& glance, const Reading& reading) {
-  activity_ = {.time = glance.time, .values = std::move(activity_.values), .tables = std::move(activity_.tables),
-               .tensors = activity_.tensors, .tensor_bytes = activity_.tensor_bytes, .checkpoints = std::move(activity_.checkpoints)};
-  if (!glance.store_answers) activity_.warnings.emplace_back("the store does not answer, so no failure can be repaired");
+  activity_ = {.time = glance.time,
+               .values = std::move(activity_.values),
+               .tables = std::move(activity_.tables),
+               .tensors = activity_.tensors,
+               .tensor_bytes = activity_.tensor_bytes,
+               .checkpoints = std::move(activity_.checkpoints)};
+  if (!glance.store_answers)
+    activity_.warnings.emplace_back("the store does not answer, so no failure can be repaired");
   ReadServers(glance, reading);
   ReadValues(reading);
   trainers_.Read(reading, activity_);
@@ -65,7 +83,9 @@ void Gauges::ReadValues(const Reading& reading) {
   std::vector<Activity::Value>& values = activity_.values;
   for (const auto& each : means) {
     const Activity::Value latest = {each.first, each.second.value, activity_.time};
-    const auto known = std::find_if(values.begin(), values.end(), [&](const Activity::Value& value) { return value.name == latest.name; });
+    const auto known =
+        std::find_if(values.begin(), values.end(),
+                     [&](const Activity::Value& value) { return value.name == latest.name; });
     if (known != values.end()) {
       *known = latest;
     } else if (values.size() < wire::kMaxLoggedValues) {
@@ -74,7 +94,9 @@ void Gauges::ReadValues(const Reading& reading) {
     Draw(history_.values, latest.name, latest.time, latest.value);
   }
   for (const Activity::Value& value : values) {
-    if (!std::isfinite(value.value)) activity_.warnings.push_back(fmt::format("{} is {}", Quoted(value.name), std::isnan(value.value) ? "NaN" : "infinite"));
+    if (!std::isfinite(value.value))
+      activity_.warnings.push_back(fmt::format("{} is {}", Quoted(value.name),
+                                               std::isnan(value.value) ? "NaN" : "infinite"));
   }
 }
 
@@ -85,18 +107,23 @@ void Gauges::ReadServers(const Glance& glance, const Reading& reading) {
   for (const Node& node : glance.roster->placement->nodes) {
     const auto pulse = glance.servers.find(node.incarnation);
     if (pulse != glance.servers.end() && pulse->second.silence > kLongestSilence) {
-      activity_.warnings.push_back(fmt::format("the server at {} has not answered for {}", node.address, DurationText(pulse->second.silence)));
+      activity_.warnings.push_back(fmt::format("the server at {} has not answered for {}",
+                                               node.address, DurationText(pulse->second.silence)));
       continue;
     }
     const auto usage = reading.servers.find(node.incarnation);
     if (usage == reading.servers.end()) continue;
-    Usages& usages = servers_.try_emplace(node.incarnation, Usages{usage->second, usage->second}).first->second;
-    if (usage->second.age_seconds() > usages.latest.age_seconds()) usages.before = std::exchange(usages.latest, usage->second);
-    const Activity::Server& server = activity_.servers.emplace_back(RatesBetween(usages.before, usages.latest, node));
+    Usages& usages =
+        servers_.try_emplace(node.incarnation, Usages{usage->second, usage->second}).first->second;
+    if (usage->second.age_seconds() > usages.latest.age_seconds())
+      usages.before = std::exchange(usages.latest, usage->second);
+    const Activity::Server& server =
+        activity_.servers.emplace_back(RatesBetween(usages.before, usages.latest, node));
     const auto limit = static_cast<double>(server.memory_limit_bytes);
     if (limit > 0 && static_cast<double>(server.memory_bytes) > kNearlyFull * limit) {
-      activity_.warnings.push_back(fmt::format("the server at {} has used {} of its {}", node.address,
-          SizeText(static_cast<double>(server.memory_bytes)), SizeText(limit)));
+      activity_.warnings.push_back(
+          fmt::format("the server at {} has used {} of its {}", node.address,
+                      SizeText(static_cast<double>(server.memory_bytes)), SizeText(limit)));
     }
   }
 }
@@ -115,13 +142,15 @@ void Gauges::ReadTables(const Roster& roster, const Reading& reading) {
   activity_.tensors = sum.tensors();
   activity_.tensor_bytes = sum.tensor_bytes();
   activity_.tables.clear();
-  std::sort(sum.mutable_tables()->begin(), sum.mutable_tables()->end(), [](const wire::Usage::Table& a, const wire::Usage::Table& b) {
-    return std::pair(b.bytes(), a.name()) < std::pair(a.bytes(), b.name());
-  });
+  std::sort(sum.mutable_tables()->begin(), sum.mutable_tables()->end(),
+            [](const wire::Usage::Table& a, const wire::Usage::Table& b) {
+              return std::pair(b.bytes(), a.name()) < std::pair(a.bytes(), b.name());
+            });
   for (const wire::Usage::Table& table : sum.tables()) {
     Pace& growth = tables_.try_emplace(table.name(), kMemory).first->second;
     growth.Note(activity_.time, table.rows());
-    activity_.tables.push_back({table.name(), table.dim(), table.rows(), table.bytes(), growth.IsRising() ? growth.PerSecond() : 0});
+    activity_.tables.push_back({table.name(), table.dim(), table.rows(), table.bytes(),
+                                growth.IsRising() ? growth.PerSecond() : 0});
     Draw(history_.table_rows, table.name(), activity_.time, static_cast<double>(table.rows()));
   }
 }
@@ -129,7 +158,8 @@ void Gauges::ReadTables(const Roster& roster, const Reading& reading) {
 void Gauges::ReadDatasets(const Reading& reading) {
   for (const auto& [name, record, in_progress] : reading.datasets) {
     const uint64_t total = record.tasks * record.passes;
-    Activity::Dataset dataset = {name, record.DoneAmong(0, total), in_progress, 0, record.given_up.size()};
+    Activity::Dataset dataset = {name, record.DoneAmong(0, total), in_progress, 0,
+                                 record.given_up.size()};
     const uint64_t left = total - std::min(total, dataset.done + dataset.given_up);
     dataset.in_progress = std::min(left, in_progress);
     dataset.waiting = left - dataset.in_progress;
@@ -146,8 +176,10 @@ void Gauges::ReadDatasets(const Reading& reading) {
 
 void Gauges::ReadCheckpoints(const CheckpointRecord& record) {
   std::vector<Activity::Checkpoint>& recent = activity_.checkpoints;
-  if (record.latest_seconds == 0 || (!recent.empty() && recent.front().path == record.latest)) return;
-  recent.insert(recent.begin(), {record.latest, record.latest_time, record.latest_bytes, record.latest_seconds});
+  if (record.latest_seconds == 0 || (!recent.empty() && recent.front().path == record.latest))
+    return;
+  recent.insert(recent.begin(),
+                {record.latest, record.latest_time, record.latest_bytes, record.latest_seconds});
   recent.resize(std::min(recent.size(), kMaxCheckpoints));
 }
 

@@ -9,19 +9,26 @@ namespace {
 
 void MeasureShards(const Roster& roster, const Settings& settings, Metrics& metrics) {
   const ShardCounts shards = roster.CountShards();
-  metrics.Gauge("healthy", "Whether all servers are up, and all shards in place with all copies.").Add(roster.Problems().empty());
-  metrics.Gauge("servers_desired", "As set by --servers or `gradwell scale`.").Add(settings.servers);
+  metrics.Gauge("healthy", "Whether all servers are up, and all shards in place with all copies.")
+      .Add(roster.Problems().empty());
+  metrics.Gauge("servers_desired", "As set by --servers or `gradwell scale`.")
+      .Add(settings.servers);
   metrics.Gauge("servers_up", "Of those.").Add(roster.CountServers());
-  metrics.Gauge("missing_copies", "Copies of shards that should be in sync, and are not.").Add(shards.missing_copies);
+  metrics.Gauge("missing_copies", "Copies of shards that should be in sync, and are not.")
+      .Add(shards.missing_copies);
   metrics.Gauge("lost_shards", "Shards that have no copy.").Add(shards.lost);
   metrics.Gauge("moving_shards", "Shards that are being copied or handed over.").Add(shards.moving);
-  metrics.Gauge("generation", "Rises each time that the cluster goes back to a checkpoint.").Add(Number(roster.checkpoints.generation));
+  metrics.Gauge("generation", "Rises each time that the cluster goes back to a checkpoint.")
+      .Add(Number(roster.checkpoints.generation));
 }
 
-void MeasureCheckpoints(const CheckpointRecord& record, const CheckpointSettings& settings, Metrics& metrics) {
+void MeasureCheckpoints(const CheckpointRecord& record, const CheckpointSettings& settings,
+                        Metrics& metrics) {
   if (settings.directory.empty()) return;
-  metrics.Gauge("checkpoint_interval_seconds", "As set by --checkpoint-every.").Add(settings.every_seconds);
-  metrics.Gauge("checkpoint_failing", "Whether the last attempt failed.").Add(!record.error.empty());
+  metrics.Gauge("checkpoint_interval_seconds", "As set by --checkpoint-every.")
+      .Add(settings.every_seconds);
+  metrics.Gauge("checkpoint_failing", "Whether the last attempt failed.")
+      .Add(!record.error.empty());
   if (record.latest.empty()) return;
   metrics.Gauge("checkpoint_age_seconds", "Since the latest checkpoint began.")
       .Add(std::max(SecondsSince1970() - static_cast<double>(record.latest_time), 0.0));
@@ -30,23 +37,32 @@ void MeasureCheckpoints(const CheckpointRecord& record, const CheckpointSettings
 
 void MeasureTraining(const Activity& activity, Metrics& metrics) {
   using State = Activity::Trainer::State;
-  metrics.Counter("trained_rows", "Of the batches that the shards have applied.").Add(activity.rows);
+  metrics.Counter("trained_rows", "Of the batches that the shards have applied.")
+      .Add(activity.rows);
   metrics.Gauge("trainers", "By their state.");
-  for (const State state : {State::kTraining, State::kIdle, State::kSlow, State::kStalled, State::kSilent}) {
+  for (const State state :
+       {State::kTraining, State::kIdle, State::kSlow, State::kStalled, State::kSilent}) {
     const auto is_in_it = [state](const Activity::Trainer& each) { return each.state == state; };
-    metrics.Add(std::count_if(activity.trainers.begin(), activity.trainers.end(), is_in_it), {{"state", NameOf(state)}});
+    metrics.Add(std::count_if(activity.trainers.begin(), activity.trainers.end(), is_in_it),
+                {{"state", NameOf(state)}});
   }
   metrics.Gauge("tasks", "Of all passes, by their state. Under ssp and sync they are rounds.");
   for (const Activity::Dataset& each : activity.datasets) {
-    for (const auto& [state, count] : {std::pair("waiting", each.waiting), {"in_progress", each.in_progress}, {"done", each.done}, {"given_up", each.given_up}})
+    for (const auto& [state, count] : {std::pair("waiting", each.waiting),
+                                       {"in_progress", each.in_progress},
+                                       {"done", each.done},
+                                       {"given_up", each.given_up}})
       metrics.Add(count, {{"dataset", each.name}, {"state", state}});
   }
   metrics.Gauge("logged_value", "The latest mean of what trainers log.");
-  for (const Activity::Value& each : activity.values) metrics.Add(each.value, {{"name", each.name}});
+  for (const Activity::Value& each : activity.values)
+    metrics.Add(each.value, {{"name", each.name}});
   metrics.Gauge("table_rows", "In one copy.");
-  for (const Activity::Table& each : activity.tables) metrics.Add(each.rows, {{"table", each.name}});
+  for (const Activity::Table& each : activity.tables)
+    metrics.Add(each.rows, {{"table", each.name}});
   metrics.Gauge("table_bytes", "Of one copy's values and optimizer state.");
-  for (const Activity::Table& each : activity.tables) metrics.Add(each.bytes, {{"table", each.name}});
+  for (const Activity::Table& each : activity.tables)
+    metrics.Add(each.bytes, {{"table", each.name}});
 }
 
 }  // namespace

@@ -5,22 +5,27 @@
 
 namespace gradwell {
 
-HttpResponse AskMaster(const Member& master, const std::string& target, const Credentials& credentials, Waiter& waiter) {
+HttpResponse AskMaster(const Member& master, const std::string& target,
+                       const Credentials& credentials, Waiter& waiter) {
   constexpr Seconds kPatience{1};
-  if (!master.IsSignedBy(credentials.token)) Fail<PermissionDenied>("the master has another token (set {})", variables::kToken);
+  if (!master.IsSignedBy(credentials.token))
+    Fail<PermissionDenied>("the master has another token (set {})", variables::kToken);
   const Address address = Address::Parse(master.http.substr(master.http.rfind('/') + 1));
   Waiter attempt = waiter.Attempt(kPatience);
   return AskDaemon(address, {"GET", target, {}, kPatience}, credentials, attempt);
 }
 
-MastersWord AskActivity(const ClusterStatus& status, const Credentials& credentials, Waiter& waiter) {
+MastersWord AskActivity(const ClusterStatus& status, const Credentials& credentials,
+                        Waiter& waiter) {
   if (!status.master || status.master->http.empty()) return {};
   try {
     const HttpResponse response = AskMaster(*status.master, kActivityPath, credentials, waiter);
     Json activity = Json::parse(response.body, nullptr, /*allow_exceptions=*/false);
     if (response.status == 200 && activity.contains("warnings")) return {std::move(activity)};
   } catch (const Disconnected& error) {
-    return {{}, fmt::format("the master at {} cannot be reached: {}", status.master->http, error.what())};
+    return {
+        {},
+        fmt::format("the master at {} cannot be reached: {}", status.master->http, error.what())};
   } catch (const Error& error) {
     Log(LogLevel::kDebug, "the master does not say how training goes: {}", error.what());
   }

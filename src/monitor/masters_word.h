@@ -20,8 +20,10 @@ struct MastersWord {
 
 // Briefly, and only if the master has this process's token, which would otherwise go to whoever
 // can write to the store. Throws Disconnected or PermissionDenied.
-HttpResponse AskMaster(const Member& master, const std::string& target, const Credentials& credentials, Waiter& waiter);
+HttpResponse AskMaster(const Member& master, const std::string& target,
+                       const Credentials& credentials, Waiter& waiter);
 
-MastersWord AskActivity(const ClusterStatus& status, const Credentials& credentials, Waiter& waiter);
+MastersWord AskActivity(const ClusterStatus& status, const Credentials& credentials,
+                        Waiter& waiter);
 
 }  // namespace gradwell

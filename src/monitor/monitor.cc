@@ -11,14 +11,16 @@ namespace {
 
 Json DescribeSeries(const Series& series, Monitor::Span span) {
   Json json = Json::array();
-  for (const auto& [time, value] : span == Monitor::Span::kRecent ? series.Recent() : series.Whole())
+  for (const auto& [time, value] :
+       span == Monitor::Span::kRecent ? series.Recent() : series.Whole())
     json.push_back({std::round(time * 10) / 10, value});
   return json;
 }
 
 Json DescribeEach(const std::map<std::string, Series>& all, Monitor::Span span) {
   Json json = Json::array();
-  for (const auto& [name, series] : all) json.push_back({{"name", name}, {"points", DescribeSeries(series, span)}});
+  for (const auto& [name, series] : all)
+    json.push_back({{"name", name}, {"points", DescribeSeries(series, span)}});
   return json;
 }
 
@@ -69,7 +71,9 @@ Json Monitor::DescribeHistory(Span span) const {
 
 void Monitor::Measure(const Roster& roster, Metrics& metrics) const {
   const std::lock_guard lock(mutex_);
-  metrics.Gauge("master_active", "Whether this master leads. Only then has it the cluster's metrics.").Add(seen_.has_value());
+  metrics
+      .Gauge("master_active", "Whether this master leads. Only then has it the cluster's metrics.")
+      .Add(seen_.has_value());
   if (seen_) MeasureCluster(roster, seen_->gauges.activity(), metrics);
 }
 

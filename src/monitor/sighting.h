@@ -16,9 +16,9 @@ namespace gradwell {
 constexpr Seconds kLongestSilence = 3 * wire::kUsageInterval;
 
 struct Pulse {
-  Seconds silence{0};                   // Of the lane that has been silent for longest.
-  std::optional<Seconds> since_death;   // If there is proof that its process has ended.
-  std::optional<Seconds> masterless;  // See wire::Usage. None until it has answered.
+  Seconds silence{0};                  // Of the lane that has been silent for longest.
+  std::optional<Seconds> since_death;  // If there is proof that its process has ended.
+  std::optional<Seconds> masterless;   // See wire::Usage. None until it has answered.
 };
 
 // A trainer has died with work in hand.

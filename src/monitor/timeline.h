@@ -13,7 +13,7 @@ enum class Severity { kInfo, kWarning, kCritical };
 const char* NameOf(Severity severity);
 
 // Times are in seconds since 1970.
-struct Event {
+struct Incident {
   Severity severity = Severity::kInfo;
   std::string kind;  // Such as "server". docs/http.md lists them.
   std::string text;
@@ -31,14 +31,15 @@ class Timeline {
   static constexpr size_t kMaxTextBytes = 400;
 
   // Does nothing if one of that kind and subject lasts. Those that have ended make room first.
-  void Add(Event event);
+  void Add(Incident event);
   // Does nothing unless one lasts.
-  void End(const std::string& kind, const std::string& subject, double time, const std::string& outcome);
+  void End(const std::string& kind, const std::string& subject, double time,
+           const std::string& outcome);
   // The subjects of those of a kind that last.
   std::vector<std::string> Lasting(const std::string& kind) const;
 
   // By their start.
-  const std::vector<Event>& events() const { return events_; }
+  const std::vector<Incident>& events() const { return events_; }
   // Rises with every change.
   uint64_t version() const { return version_; }
 
@@ -48,9 +49,9 @@ class Timeline {
   static Timeline Parse(const std::string& text);
 
  private:
-  Event* FindLasting(const std::string& kind, const std::string& subject);
+  Incident* FindLasting(const std::string& kind, const std::string& subject);
 
-  std::vector<Event> events_;
+  std::vector<Incident> events_;
   uint64_t version_ = 0;
 };
 

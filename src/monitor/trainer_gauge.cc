@@ -18,7 +18,8 @@ void WarnOf(State state, const char* what, Activity& activity) {
     if (trainer.state == state && ++count <= kMostNamed) names.push_back(trainer.name.Describe());
   }
   if (count == 0) return;
-  activity.warnings.push_back(fmt::format("{} {}: {}{}", count == 1 ? "a trainer is" : fmt::format("{} trainers are", count), what,
+  activity.warnings.push_back(fmt::format(
+      "{} {}: {}{}", count == 1 ? "a trainer is" : fmt::format("{} trainers are", count), what,
       ListSome(names), count > kMostNamed ? ", and others" : ""));
 }
 
@@ -29,7 +30,8 @@ void TrainerGauge::Read(const Reading& reading, Activity& activity) {
   std::set<ProcessName> present(reading.reporting.begin(), reading.reporting.end());
   for (auto& [name, trainer] : trainers_) trainer.is_reporting = present.contains(name);
   for (const auto& [name, held] : reading.holdings) present.insert(name);
-  for (const ProcessName& name : present) trainers_.try_emplace(name, Trainer{.heard = time, .pushed = time});
+  for (const ProcessName& name : present)
+    trainers_.try_emplace(name, Trainer{.heard = time, .pushed = time});
 
   // A process reports once for each of its clients, and a late report comes with the next.
   std::map<ProcessName, std::pair<double, double>> rows_and_seconds;
@@ -51,8 +53,10 @@ void TrainerGauge::Read(const Reading& reading, Activity& activity) {
     if (trainer.first_pushed) trainer.pace.Note(time, trainer.rows);
     const State state = StateOf(trainer, holds, time);
     if (state == State::kIdle) trainer.pushed = time;
-    if (Seconds(time - trainer.heard) < 2 * wire::kUsageInterval) activity.rows_per_second += trainer.last_rate;
-    activity.trainers.push_back({name, state, state == State::kIdle ? 0 : trainer.pace.PerSecond(), trainer.rows, holds});
+    if (Seconds(time - trainer.heard) < 2 * wire::kUsageInterval)
+      activity.rows_per_second += trainer.last_rate;
+    activity.trainers.push_back(
+        {name, state, state == State::kIdle ? 0 : trainer.pace.PerSecond(), trainer.rows, holds});
   }
   FindSlow(activity.trainers, time);
   WarnOf(State::kSilent, "silent, as if paused or cut off", activity);
@@ -67,26 +71,31 @@ void TrainerGauge::Take(const ProcessName& name, const wire::TrainerReport& repo
   trainer.last_rate = 0;
   trainer.rows = std::max(trainer.rows + report.rows(), report.total_rows());
   if (report.rows() == 0) return;
-  if (trainer.first_pushed) trainer.longest_gap = std::max(kKept * trainer.longest_gap, time - trainer.pushed);
+  if (trainer.first_pushed)
+    trainer.longest_gap = std::max(kKept * trainer.longest_gap, time - trainer.pushed);
   trainer.first_pushed = trainer.first_pushed.value_or(time);
   trainer.pushed = time;
 }
 
 State TrainerGauge::StateOf(const Trainer& trainer, size_t holds, double time) {
-  if (trainer.is_reporting && Seconds(time - trainer.heard) > kLongestSilence) return State::kSilent;
+  if (trainer.is_reporting && Seconds(time - trainer.heard) > kLongestSilence)
+    return State::kSilent;
   if (holds == 0 && trainer.last_rate == 0) return State::kIdle;
-  const double patience = trainer.first_pushed ? std::max(kPatience, 3 * trainer.longest_gap) : kFirstPatience;
+  const double patience =
+      trainer.first_pushed ? std::max(kPatience, 3 * trainer.longest_gap) : kFirstPatience;
   return time - trainer.pushed > patience ? State::kStalled : State::kTraining;
 }
 
 void TrainerGauge::FindSlow(std::vector<Activity::Trainer>& trainers, double time) const {
   std::vector<Activity::Trainer*> compared;
   for (Activity::Trainer& trainer : trainers) {
-    if (trainer.state == State::kTraining && time - trainers_.at(trainer.name).first_pushed.value_or(time) >= kMemory / 2)
+    if (trainer.state == State::kTraining &&
+        time - trainers_.at(trainer.name).first_pushed.value_or(time) >= kMemory / 2)
       compared.push_back(&trainer);
   }
   if (compared.size() < 2) return;
-  std::sort(compared.begin(), compared.end(), [](const auto* a, const auto* b) { return a->rows_per_second < b->rows_per_second; });
+  std::sort(compared.begin(), compared.end(),
+            [](const auto* a, const auto* b) { return a->rows_per_second < b->rows_per_second; });
   const double median = compared[compared.size() / 2]->rows_per_second;
   for (Activity::Trainer* trainer : compared) {
     if (trainer->rows_per_second < median / 2) trainer->state = State::kSlow;

@@ -29,7 +29,7 @@ class TrainerGauge {
     uint64_t rows = 0;
     Pace pace{kMemory};
     std::optional<double> first_pushed;
-    double pushed = 0;      // Or last held nothing.
+    double pushed = 0;       // Or last held nothing.
     double longest_gap = 0;  // Between two pushes, forgotten little by little.
     bool is_reporting = false;
   };

@@ -16,26 +16,33 @@ void Find(Verdict& verdict, Level level, const char* headline, const std::string
     verdict.level = level;
     verdict.headline = headline;
   }
-  if (std::count(verdict.reasons.begin(), verdict.reasons.end(), reason) == 0) verdict.reasons.push_back(reason);
+  if (std::count(verdict.reasons.begin(), verdict.reasons.end(), reason) == 0)
+    verdict.reasons.push_back(reason);
 }
 
 void JudgeShards(const ClusterStatus& status, Verdict& verdict) {
   if (!status.loss.empty()) Find(verdict, Level::kCritical, "Parameters are lost", status.loss);
-  if (!status.restore_error.empty()) Find(verdict, Level::kCritical, "No checkpoint can be restored", status.restore_error);
-  if (status.is_restoring) Find(verdict, Level::kCritical, "Going back to a checkpoint", "a checkpoint is being restored");
+  if (!status.restore_error.empty())
+    Find(verdict, Level::kCritical, "No checkpoint can be restored", status.restore_error);
+  if (status.is_restoring)
+    Find(verdict, Level::kCritical, "Going back to a checkpoint", "a checkpoint is being restored");
   if (status.settings && status.shards.missing_copies > 0) {
-    Find(verdict, Level::kWarning, "Copies are missing", fmt::format("{} of {} copies of shards are missing", status.shards.missing_copies,
+    Find(verdict, Level::kWarning, "Copies are missing",
+         fmt::format("{} of {} copies of shards are missing", status.shards.missing_copies,
                      status.settings->shards * status.settings->copies()));
   }
   const bool lacks_servers = status.settings && status.servers.size() < status.settings->servers;
   const char* headline = lacks_servers ? "Servers are missing" : "Shards are moving";
-  for (const std::string& problem : status.problems) Find(verdict, Level::kWarning, status.placement ? headline : "Starting", problem);
+  for (const std::string& problem : status.problems)
+    Find(verdict, Level::kWarning, status.placement ? headline : "Starting", problem);
 }
 
 const char* HeadlineWhenWell(const ClusterStatus& status) {
   const auto has_ended = [](const DatasetStatus& dataset) { return dataset.queue.ended(); };
   if (status.datasets.empty()) return "Healthy";
-  return std::all_of(status.datasets.begin(), status.datasets.end(), has_ended) ? "Healthy, and training has ended" : "Training is healthy";
+  return std::all_of(status.datasets.begin(), status.datasets.end(), has_ended)
+             ? "Healthy, and training has ended"
+             : "Training is healthy";
 }
 
 }  // namespace
@@ -50,22 +57,30 @@ const char* NameOf(Verdict::Level level) {
 
 Verdict Judge(const ClusterStatus& status, const MastersWord& word) {
   Verdict verdict = {Level::kOk, HeadlineWhenWell(status)};
-  if (status.is_stale) Find(verdict, Level::kWarning, "The store does not answer", "what it holds is shown as it last was");
+  if (status.is_stale)
+    Find(verdict, Level::kWarning, "The store does not answer",
+         "what it holds is shown as it last was");
   JudgeShards(status, verdict);
   if (status.settings && !status.master)
-    Find(verdict, Level::kCritical, "No master is running", "no master is handing out tasks or repairing failures");
-  if (!word.trouble.empty()) Find(verdict, Level::kWarning, "No word from the master", word.trouble);
+    Find(verdict, Level::kCritical, "No master is running",
+         "no master is handing out tasks or repairing failures");
+  if (!word.trouble.empty())
+    Find(verdict, Level::kWarning, "No word from the master", word.trouble);
   for (const auto& [name, queue] : status.datasets) {
     if (!queue.given_up.empty()) {
-      Find(verdict, Level::kCritical, "Data was left out", fmt::format("{} gave up {}", Quoted(name), Counted(queue.given_up.size(), "task")));
+      Find(verdict, Level::kCritical, "Data was left out",
+           fmt::format("{} gave up {}", Quoted(name), Counted(queue.given_up.size(), "task")));
     }
     if (!queue.finished() && status.trainers.empty())
-      Find(verdict, Level::kWarning, "No trainer is running", fmt::format("{} is waiting for trainers", Quoted(name)));
+      Find(verdict, Level::kWarning, "No trainer is running",
+           fmt::format("{} is waiting for trainers", Quoted(name)));
   }
   if (!status.checkpoints.error.empty())
-    Find(verdict, Level::kWarning, "Checkpoints are failing", "the last checkpoint failed: " + status.checkpoints.error);
+    Find(verdict, Level::kWarning, "Checkpoints are failing",
+         "the last checkpoint failed: " + status.checkpoints.error);
   if (word.activity.is_null()) return verdict;
-  for (const Json& warning : word.activity.at("warnings")) Find(verdict, Level::kWarning, "Training needs a look", warning);
+  for (const Json& warning : word.activity.at("warnings"))
+    Find(verdict, Level::kWarning, "Training needs a look", warning);
   return verdict;
 }
 

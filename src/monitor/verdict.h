@@ -9,7 +9,8 @@ namespace gradwell {
 
 // Whether training is healthy, and if not, why.
 struct Verdict {
-  // Under a warning training goes on. When it is critical, some or all of it has stopped or is lost.
+  // Under a warning training goes on. When it is critical, some or all of it has stopped or is
+  // lost.
   enum class Level { kOk, kWarning, kCritical };
 
   Level level = Level::kOk;

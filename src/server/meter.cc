@@ -20,8 +20,9 @@ void UsageBoard::Measure(Metrics& metrics) const {
   lock.unlock();
 
   const auto add_latency = [&](const char* kind, const wire::Usage::Requests& requests) {
-    metrics.AddBuckets(wire::kLatencyBounds, requests.counts(), requests.seconds(),
-                       {{"kind", kind}});
+    metrics.AddBuckets(wire::kLatencyBounds,
+                       std::span(requests.counts().data(), requests.counts().size()),
+                       requests.seconds(), {{"kind", kind}});
   };
   metrics.Histogram(
       "server_request_duration_seconds",

@@ -13,8 +13,8 @@ namespace gradwell::wire {
 constexpr Seconds kUsageInterval{1};
 
 // In seconds.
-constexpr std::array kLatencyBounds = {1e-5, 3e-5, 1e-4, 3e-4, 1e-3, 3e-3, 0.01,
-                                       0.03, 0.1,  0.3,  1.0,  3.0,  10.0};
+inline constexpr std::array kLatencyBounds = {1e-5, 3e-5, 1e-4, 3e-4, 1e-3, 3e-3, 0.01,
+                                              0.03, 0.1,  0.3,  1.0,  3.0,  10.0};
 
 // These keep both messages within a frame.
 constexpr size_t kMaxReportedTables = 256;

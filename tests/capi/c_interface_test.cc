@@ -155,5 +155,11 @@ TEST_F(CInterfaceTest, ABatchOutlivesItsDataset) {
   gw_batch_free(batch);
 }
 
+TEST_F(CInterfaceTest, LogChecksItsName) {
+  EXPECT_EQ(gw_log(client_, "loss", 0.5), GW_OK);
+  EXPECT_EQ(gw_log(client_, "", 0.5), GW_INVALID_ARGUMENT);
+  EXPECT_EQ(gw_log(client_, nullptr, 0.5), GW_INVALID_ARGUMENT);
+}
+
 }  // namespace
 }  // namespace gradwell

@@ -34,6 +34,12 @@ def other(cluster):
 
 
 @pytest.fixture
+def reporting():
+    """The command of tests/support/reporting_trainer.py, which still needs a name."""
+    return [sys.executable, Path(__file__).parents[1] / "support/reporting_trainer.py"]
+
+
+@pytest.fixture
 def script(gradwell):
     """Starts Python on some code, which has `gw`, `np`, `os` and `sys`."""
 

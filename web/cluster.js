@@ -1,0 +1,88 @@
+// The panels about the cluster: servers, the timeline and checkpoints.
+
+import { html, show } from "./dom.js";
+import * as format from "./format.js";
+import { showShardMap } from "./shard_map.js";
+import { badge, bar, faint, note, table } from "./widgets.js";
+
+const NEARLY_FULL = 0.9;
+
+const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+
+function serverRow(name, server, activity) {
+  const usage = activity?.servers.find(({ address }) => address === server.address) ?? {};
+  const memory = usage.memory_bytes / usage.memory_limit_bytes;
+  return [
+    html("span", { title: `pid ${server.pid} on ${server.host}` }, name, " ", faint(server.address)),
+    [format.percent(usage.load), bar([usage.load, "full"])],
+    [
+      html("span", { title: `of ${format.size(usage.memory_limit_bytes)}` }, format.size(usage.memory_bytes)),
+      bar([memory, memory > NEARLY_FULL ? "warning" : "full"]),
+    ],
+    format.brief(usage.requests_per_second),
+    format.duration(usage.latency_seconds),
+    usage.bytes_per_second == null ? format.UNKNOWN : `${format.size(usage.bytes_per_second)}/s`,
+  ];
+}
+
+function showServers({ servers, spares, shards, activity }) {
+  const byIndex = new Map(servers.map((server) => [server.index, server]));
+  const length = Math.max(shards?.desired_servers ?? 0, ...servers.map(({ index }) => index + 1));
+  const rows = Array.from({ length }, (_, index) =>
+    byIndex.has(index)
+      ? serverRow(`Server ${index}`, byIndex.get(index), activity)
+      : [[`Server ${index} `, badge("missing", "warning")], ...Array(5).fill(format.UNKNOWN)],
+  );
+  rows.push(...spares.map((spare) => serverRow("Spare", spare, activity)));
+  const titles = ["Server", "Load", "Memory", "Requests/s", "Latency", "Traffic"];
+  show("servers", rows.length > 0 ? table(titles, rows) : note("No server has joined."));
+}
+
+function eventItem({ time, seconds, severity, text, outcome }, now) {
+  const lasts = seconds == null;
+  return html(
+    "li",
+    { class: lasts ? `${severity} lasting` : severity },
+    html("time", { class: "faint" }, format.moment(time, now)),
+    html("div", {}, sentence(text), (lasts || outcome) && html("div", { class: "faint" }, lasts ? "Not over yet" : sentence(outcome))),
+    lasts && badge(`${format.duration(now - time)} so far`, severity),
+    outcome !== "" && badge(format.duration(seconds), "info"),
+  );
+}
+
+function showTimeline({ activity, time }) {
+  const items = activity?.timeline.map((event) => eventItem(event, time));
+  show("timeline", items ? html("ol", { class: "scrolling" }, items) : note("The master has not said."));
+}
+
+function showCheckpoints({ checkpoints, activity, time }) {
+  if (!checkpoints) {
+    return show("checkpoints", note("None are taken. Without ", html("code", {}, "--checkpoint-dir"), ", the model is gone when every copy of a shard is."));
+  }
+  const { directory, latest, latest_time, shards_written, error, restored_from } = checkpoints;
+  let recent = activity?.checkpoints ?? [];
+  if (recent.length === 0 && latest) recent = [{ path: latest, time: latest_time }];
+  const rows = recent.map((each) => [
+    each.path.split("/").at(-1),
+    format.moment(each.time, time),
+    format.size(each.bytes),
+    format.duration(each.seconds),
+  ]);
+  show(
+    "checkpoints",
+    error && html("p", { class: "note critical" }, sentence(error)),
+    rows.length > 0 ? table(["Checkpoint", "Begun", "Written", "Took"], rows) : note("None is written yet."),
+    note(
+      directory && `In ${directory}. `,
+      restored_from && `The cluster was restored from ${restored_from}. `,
+      shards_written != null && `Writing another: ${format.counted(shards_written, "shard")} so far.`,
+    ),
+  );
+}
+
+export function showCluster(status) {
+  showServers(status);
+  showShardMap(status);
+  showTimeline(status);
+  showCheckpoints(status);
+}
