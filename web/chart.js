@@ -5,8 +5,9 @@ import * as format from "./format.js";
 
 // Round numbers that enclose the values, and how many digits tell them apart.
 function ticksFor(low, high) {
-  if (high - low <= 1e-9 * Math.abs(high)) {
-    const margin = Math.abs(high) / 10 || 1;
+  const least = 1e-300;
+  if (high - low <= 1e-9 * Math.abs(high) + least) {
+    const margin = Math.abs(high) > least ? Math.abs(high) / 10 : 1;
     [low, high] = [low && low - margin, high + margin];
   }
   const rough = high / 3 - low / 3;

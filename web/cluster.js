@@ -7,8 +7,6 @@ import { badge, bar, faint, note, table } from "./widgets.js";
 
 const NEARLY_FULL = 0.9;
 
-const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1);
-
 function serverRow(name, server, activity) {
   const usage = activity?.servers.find(({ address }) => address === server.address) ?? {};
   const memory = usage.memory_bytes / usage.memory_limit_bytes;
@@ -44,7 +42,7 @@ function eventItem({ time, seconds, severity, text, outcome }, now) {
     "li",
     { class: lasts ? `${severity} lasting` : severity },
     html("time", { class: "faint" }, format.moment(time, now)),
-    html("div", {}, sentence(text), (lasts || outcome) && html("div", { class: "faint" }, lasts ? "Not over yet" : sentence(outcome))),
+    html("div", {}, format.sentence(text), (lasts || outcome) && html("div", { class: "faint" }, lasts ? "Not over yet" : format.sentence(outcome))),
     lasts && badge(`${format.duration(now - time)} so far`, severity),
     outcome !== "" && badge(format.duration(seconds), "info"),
   );
@@ -70,7 +68,7 @@ function showCheckpoints({ checkpoints, activity, time }) {
   ]);
   show(
     "checkpoints",
-    error && html("p", { class: "note critical" }, sentence(error)),
+    error && html("p", { class: "note critical" }, format.sentence(error)),
     rows.length > 0 ? table(["Checkpoint", "Begun", "Written", "Took"], rows) : note("None is written yet."),
     note(
       directory && `In ${directory}. `,

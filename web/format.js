@@ -13,6 +13,7 @@ export const count = orUnknown((number) => whole.format(number));
 export const brief = orUnknown((number) => compact.format(number));
 export const percent = orUnknown((share) => `${Math.floor(100 * share)}%`);
 export const clock = (seconds) => timeOfDay.format(1000 * seconds);
+export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 
 export function counted(number, one, many = `${one}s`) {
   return `${count(number)} ${number === 1 ? one : many}`;

@@ -19,9 +19,9 @@ function showBanner(level, headline, reasons) {
 }
 
 export function showVerdict({ verdict, master, standbys }) {
-  showBanner(verdict.level, verdict.headline, verdict.reasons);
-  const standing = format.counted(standbys.length, "standby");
-  show("source", master ? `master at ${master.address} on ${master.host}, ${standing}` : "no master");
+  showBanner(verdict.level, verdict.headline, verdict.reasons.map(format.sentence));
+  const standing = standbys.length > 0 ? `, and ${standbys.length} standing by` : "";
+  show("source", master ? `master at ${master.address} on ${master.host}${standing}` : "no master");
 }
 
 // `status` is the last that was heard, if any was.
@@ -30,8 +30,8 @@ export function showLostContact(cause, status) {
     .map((master) => master?.http)
     .filter((url) => /^https?:\/\//.test(url) && url !== location.origin);
   showBanner("critical", "Lost contact", [
-    `${cause}, so training may or may not be going on`,
-    ...(status ? [`what is below is as it was at ${format.clock(status.time)}`] : []),
-    ...others.map((url) => ["another master was at ", html("a", { href: url }, url)]),
+    `${format.sentence(cause)}, so training may or may not be going on`,
+    ...(status ? [`What is below is as it was at ${format.clock(status.time)}`] : []),
+    ...others.map((url) => ["Another master was at ", html("a", { href: url }, url)]),
   ]);
 }

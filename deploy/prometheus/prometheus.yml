@@ -9,8 +9,8 @@ rule_files: [alerts.yml]
 
 scrape_configs:
   - job_name: gradwell
-    authorization: {credentials_file: token}
+    authorization: {type: Bearer, credentials_file: token}
     http_sd_configs:
       - url: http://127.0.0.1:7080/api/targets
         refresh_interval: 15s
-        authorization: {credentials_file: token}
+        authorization: {type: Bearer, credentials_file: token}

@@ -53,6 +53,10 @@ std::string HttpFlag(const std::optional<Address>& given) {
   return fmt::format("--prefer-http-port={}", Listener({"localhost", 0}).address().port);
 }
 
+void Announce(const Member& master) {
+  Log(LogLevel::kInfo, "the dashboard is at {}/", master.http);
+}
+
 }  // namespace
 
 LocalCluster::LocalCluster(std::string executable, LocalClusterOptions options)
@@ -171,21 +175,23 @@ void LocalCluster::StartMasters() {
   }
 }
 
-void LocalCluster::AnnounceDashboard() const {
+void LocalCluster::AnnounceDashboard() {
   if (!membership_) return;
-  std::optional<Member> master = membership_->roster()->master();
-  // The one that was given --http may be standing by.
-  const auto is_first = [this](const Member& member) {
-    return member.host == membership().self().host && member.pid == PidsOf(roles::kMaster).at(0);
-  };
-  Waiter waiter(std::nullopt, supervise_);
-  for (; options_.http && options_.masters > 0 && !(master && is_first(*master));
+  owes_announcement_ = !options_.http || options_.masters == 0;
+  if (owes_announcement_) return Poll(Seconds(0));
+  // The master that was given --http may be standing by.
+  for (Waiter waiter(std::nullopt, supervise_);;
        waiter.BackOff([] { return "the first master"; })) {
     for (const Entry& entry : membership_->store().List(keys::kMembers, waiter).entries) {
-      if (auto member = Decode<Member>(entry); is_first(member)) master = std::move(member);
+      const auto member = Decode<Member>(entry);
+      if (member.role == roles::kMaster && member.host == membership().self().host &&
+          std::ranges::count(PidsOf(roles::kMaster), member.pid) > 0 &&
+          (options_.http->port == 0 ||
+           member.http.ends_with(fmt::format(":{}", options_.http->port)))) {
+        return Announce(member);
+      }
     }
   }
-  if (master) Log(LogLevel::kInfo, "the dashboard is at {}/", master->http);
 }
 
 Program LocalCluster::Daemon(const char* role, const std::vector<std::string>& flags) const {
@@ -335,6 +341,7 @@ void LocalCluster::Poll(Seconds longest) {
   if (!membership_) return;
   if (team_) team_->CheckLeader();
   const std::shared_ptr<const Roster> roster = membership_->roster();
+  if (roster->master() && std::exchange(owes_announcement_, false)) Announce(*roster->master());
   if (!others_servers_ || !roster->settings) return;
   if (const std::string loss = roster->FinalLoss(); !loss.empty()) throw DataLoss(loss);
   MatchDesiredServers(*roster);

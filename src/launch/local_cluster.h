@@ -61,8 +61,8 @@ class LocalCluster {
 
   // Not with fixed servers.
   const Membership& membership() const { return membership_.value(); }
-  // Logs where it is, if a master is running.
-  void AnnounceDashboard() const;
+  // Logs where it is, now or once a master is running.
+  void AnnounceDashboard();
   std::vector<pid_t> PidsOf(const char* role) const { return supervisor_.PidsOf(role); }
 
   enum class Restart { kAfterAnyFailure, kOnlyIfKilled };
@@ -115,6 +115,7 @@ class LocalCluster {
   std::set<std::string> ended_before_;
   std::optional<uint32_t> others_servers_;  // Of the desired ones, once the cluster is ready.
   std::set<pid_t> retiring_;
+  bool owes_announcement_ = false;
   Supervisor supervisor_;
 };
 

@@ -46,9 +46,7 @@ def test_status_tells_of_training_and_of_a_death(gradwell, embedded, shop):
 
 
 def test_watch_goes_on_through_lost_contact(embedded):
-    launcher = embedded.launch(
-        "run", "--lease=60", "--", embedded.counter, "rows=100000", "pace=20"
-    )
+    launcher = embedded.launch("run", "--", embedded.counter, "rows=100000", "pace=20", lease=60)
     embedded.until(lambda s: s["datasets"])
     text = embedded.command("status", "--watch", "--cluster", embedded.address)
     objects = embedded.command("status", "--watch", "--json", "--cluster", embedded.address)

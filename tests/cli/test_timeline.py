@@ -31,7 +31,7 @@ def await_headline(cluster, headline):
 
 
 def test_a_pause_is_timed_from_the_servers_last_word(embedded):
-    embedded.launch("run", "--servers=2", "--lease=60", "--", embedded.counter, *ENDLESS)
+    embedded.launch("run", "--servers=2", "--", embedded.counter, *ENDLESS, lease=60)
     await_headline(embedded, "Training is healthy")
     with paused(embedded.pids("servers")[1]):
         await_event(embedded, "server 1")
@@ -41,7 +41,7 @@ def test_a_pause_is_timed_from_the_servers_last_word(embedded):
 
 
 def test_planned_changes_are_no_failures(gradwell, embedded):
-    embedded.launch("run", "--servers=3", "--lease=60", "--", embedded.counter, *ENDLESS)
+    embedded.launch("run", "--servers=3", "--", embedded.counter, *ENDLESS, lease=60)
     await_headline(embedded, "Training is healthy")
     gradwell.run("scale", "--servers=2", "--cluster", embedded.address)
     await_event(embedded, "scaling to 2 servers", "all shards are in place")
@@ -80,7 +80,7 @@ def test_the_verdict_follows_a_cluster_from_its_start_to_its_loss(on_etcd):
 
 
 def test_a_dead_trainers_work_is_seen_to_be_taken_over(embedded):
-    launcher = embedded.launch("run", "--", embedded.counter, *ENDLESS, "stop=0")
+    launcher = embedded.launch("run", "--", embedded.counter, "passes=1000", "pace=20", "stop=0")
     os.kill(int(launcher.says("stopping").split()[-1]), signal.SIGKILL)
     await_event(embedded, 'died with 1 task of "numbers"', "another took its work over")
 

@@ -87,7 +87,7 @@ def test_it_follows_training_through_a_servers_death(gradwell, on_etcd, reportin
 
 
 def test_it_says_when_it_has_lost_contact_and_finds_the_next_master(embedded, reporting, page):
-    page.goto(announced(embedded.launch("run", "--lease=60", "--", *reporting, "items")))
+    page.goto(announced(embedded.launch("run", "--", *reporting, "items", lease=60)))
     expect(headline(page)).to_have_text("Training is healthy")
     master = embedded.status()["master"]["pid"]
     with paused(master):

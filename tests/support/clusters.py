@@ -179,11 +179,11 @@ class Cluster:
         environment = {**os.environ, "GRADWELL_CLUSTER": self.address}
         return Logged(self.gradwell, *self.enter, self.counter, *settings, env=environment)
 
-    def launch(self, name, *arguments, **options):
+    def launch(self, name, *arguments, lease=LEASE, **options):
         """Runs `run` or `train` so that it starts this cluster."""
         scheme, rest = self.address.split("://")
         store = ["--listen", rest] if scheme == "gradwell" else ["--cluster", self.address]
-        return self.command(name, *store, f"--lease={LEASE}", *arguments, **options)
+        return self.command(name, *store, f"--lease={lease}", *arguments, **options)
 
     def status(self):
         flags = ["--cluster", self.address, f"--timeout={PATIENCE}", "--json"]
