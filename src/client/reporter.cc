@@ -32,11 +32,7 @@ void Reporter::Log(const LoggedValues& values) {
            Quoted(name), wire::kMaxLoggedValues);
     }
   }
-  for (const auto& [name, value] : values) {
-    Mean& mean = values_[name];
-    const auto count = static_cast<double>(++mean.count);
-    mean.value = mean.value * ((count - 1) / count) + value / count;
-  }
+  for (const auto& [name, value] : values) values_[name].Add(value);
   Start();
 }
 
@@ -85,11 +81,11 @@ wire::TrainerReport Reporter::TakeReport() {
   report.set_rows(total_rows_ - std::exchange(reported_rows_, total_rows_));
   report.set_total_rows(total_rows_);
   for (auto& [name, mean] : values_) {
-    if (mean.count == 0) continue;
+    if (mean.count() == 0) continue;
     wire::TrainerReport::Value& value = *report.add_values();
     value.set_name(name);
-    value.set_mean(mean.value);
-    value.set_count(mean.count);
+    value.set_mean(mean.value());
+    value.set_count(mean.count());
     mean = {};
   }
   return report;

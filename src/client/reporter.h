@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 
+#include "base/running_mean.h"
 #include "base/worker.h"
 #include "gradwell/client.h"
 #include "membership/membership.h"
@@ -28,18 +29,13 @@ class Reporter {
   void CountRows(uint64_t rows);
 
  private:
-  struct Mean {
-    double value = 0;
-    uint64_t count = 0;
-  };
-
   void Start();
   void Report(Waiter waiter);
   wire::TrainerReport TakeReport();
 
   const Membership* membership_;
   std::mutex mutex_;
-  std::map<std::string, Mean> values_;
+  std::map<std::string, RunningMean> values_;
   uint64_t total_rows_ = 0;
   uint64_t reported_rows_ = 0;
   Clock::time_point reported_at_ = Clock::now();

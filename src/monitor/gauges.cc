@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/fail.h"
+#include "base/running_mean.h"
 #include "base/wording.h"
 
 namespace gradwell {
@@ -66,23 +67,16 @@ void Gauges::Read(const Glance& glance, const Reading& reading) {
 }
 
 void Gauges::ReadValues(const Reading& reading) {
-  struct Mean {
-    double value = 0;
-    double count = 0;
-  };
-  std::map<std::string, Mean> means;
+  std::map<std::string, RunningMean> means;
   for (const auto& [trainer, report] : reading.reports) {
     for (const wire::TrainerReport::Value& value : report.values()) {
-      if (value.count() == 0) continue;
-      Mean& mean = means[value.name().substr(0, wire::kMaxValueNameBytes)];
-      const auto count = static_cast<double>(value.count());
-      const double all = mean.count + count;
-      mean = {mean.value * (mean.count / all) + value.mean() * (count / all), all};
+      if (value.count() > 0)
+        means[value.name().substr(0, wire::kMaxValueNameBytes)].Add(value.mean(), value.count());
     }
   }
   std::vector<Activity::Value>& values = activity_.values;
   for (const auto& each : means) {
-    const Activity::Value latest = {each.first, each.second.value, activity_.time};
+    const Activity::Value latest = {each.first, each.second.value(), activity_.time};
     const auto known =
         std::find_if(values.begin(), values.end(),
                      [&](const Activity::Value& value) { return value.name == latest.name; });

@@ -22,6 +22,13 @@ def test_numbers_arrays_and_tensors_are_taken(cluster, client):
     until(lambda: logged(cluster) == expected)
 
 
+def test_the_mean_of_equal_values_is_exact(cluster, client, other):
+    for _ in range(1000):
+        client.log(rate=0.1, large=1.7e308)
+        other.log(rate=0.1, large=1.7e308)
+    assert until(lambda: logged(cluster)) == {"rate": 0.1, "large": 1.7e308}
+
+
 def test_the_last_values_of_a_trainer_that_exits_arrive(cluster, script):
     until(lambda: cluster.status()["activity"])
     script("client = gw.connect(); client.log(last=1)", cluster).ends()
