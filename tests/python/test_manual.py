@@ -1,0 +1,105 @@
+"""Runs the code of the README and the tutorial as it stands there, and follows every link."""
+
+import os
+import re
+import signal
+import sys
+from pathlib import Path
+
+import pytest
+from clusters import Logged, tasks_done
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+# These build or install, which tests/packaging does, or need Slurm, as tests/deploy has.
+NOT_RUN_HERE = re.compile(r"^(scripts/|.*pip install |srun ).*\n", re.M)
+
+
+@pytest.fixture
+def shell(gradwell, monkeypatch):
+    """Starts a block of commands, with this build and this Python first on the path."""
+    directories = [Path(gradwell.executable).parent, Path(sys.executable).parent]
+    monkeypatch.setenv("PATH", os.pathsep.join([*map(str, directories), os.environ["PATH"]]))
+    return lambda block: Logged(gradwell, "bash", "-euc", block)
+
+
+def blocks_of(gradwell, page):
+    """Saves each Python block under the name in its first line, and returns the shell blocks."""
+    commands = []
+    for language, code in re.findall(
+        r"^```(\w*)\n(.*?)^```", (ROOT / page).read_text(), re.M | re.S
+    ):
+        if language == "python":
+            gradwell.write(re.match(r"# (\w+\.py)\n", code)[1], code)
+        elif runnable := NOT_RUN_HERE.sub("", code):
+            commands.append(runnable)
+    return commands
+
+
+def figure(name, text):
+    return float(re.search(rf"{name} ([\d.]+)", text)[1])
+
+
+def test_the_tutorial(gradwell, embedded, shell):
+    address = embedded.address.removeprefix("gradwell://")
+    blocks = blocks_of(gradwell, "docs/getting-started.md")
+    no_code, run, kill, score = (block.replace("localhost:7700", address) for block in blocks)
+    assert figure("AUC", shell(no_code).ends()) > 0.9
+    assert len((gradwell.directory / "predictions.csv").read_text().splitlines()) == 5000
+
+    first = shell(f"exec {run}")
+    first.says("the dashboard is at")
+    status = embedded.until(lambda s: s["activity"] and s["activity"]["values"] and tasks_done(s))
+    victim = status["servers"][0]["pid"]
+    assert f"pid {victim} " in shell(kill.replace("PID", str(victim))).ends()
+    embedded.until(lambda s: "every shard has all its copies" in str(s["activity"]))
+    first.send(signal.SIGINT)
+    first.ends(130)
+
+    second = shell(f"exec {run}")
+    assert embedded.until(lambda s: s["healthy"])["checkpoints"]["restored_from"]
+    second.ends()
+    assert figure("accuracy", shell(score).ends()) > 0.8
+
+
+def test_the_readme(gradwell, on_etcd, shell, monkeypatch):
+    blocks_of(gradwell, "docs/getting-started.md")
+    shell("python make_data.py").ends()
+    no_code, run, submit = blocks_of(gradwell, "README.md")
+    assert re.search(r"^4999,0\.\d+$", shell(no_code).ends(), re.M)
+    assert "the dashboard is at" in shell(run).ends()
+
+    # The job gets the directory as it is, so etcd's files and the agent's must be elsewhere.
+    project = gradwell.directory / "project"
+    project.mkdir()
+    for name in ["train.py", "clicks.csv"]:
+        (gradwell.directory / name).rename(project / name)
+    on_etcd.agent()
+    monkeypatch.setenv("GRADWELL_CLUSTER", on_etcd.address)
+    shell(f"cd project; exec {submit}").ends()
+
+
+def anchors_of(page):
+    titles = re.findall(r"^#+ (.*)", re.sub(r"```.*?```", "", page.read_text(), flags=re.S), re.M)
+    return {re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles}
+
+
+def test_every_link_leads_somewhere_and_the_readme_to_every_page():
+    for page in PAGES:
+        for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+            path = page.parent / target if target else page
+            assert path.exists(), f"{page.name} links to {target}"
+            assert not anchor or anchor in anchors_of(path), f"{page.name}: {target}#{anchor}"
+        assert page == PAGES[0] or f"(docs/{page.name})" in PAGES[0].read_text()
+
+
+def test_every_flag_in_the_manual_exists(gradwell):
+    def helps(*command):
+        text = gradwell.run(*command, "--help").stdout
+        names = [] if command not in [(), ("job",)] else re.findall(r"^  ([a-z]+) +[A-Z]", text, re.M)
+        return text + "".join(helps(*command, name) for name in names)
+
+    ours = set(re.findall(r"--[a-z][a-z-]+", helps()))
+    for page in PAGES:
+        lines = re.findall(r"(?:^|`)gradwell [^`\n]*|(?<=^\| )`--[^|]*", page.read_text(), re.M)
+        assert set(re.findall(r"--[a-z][a-z-]+", " ".join(lines))) <= ours, page.name
