@@ -66,6 +66,11 @@ struct DatasetOptions {
   Consistency consistency = Consistency::kAsync;
   uint32_t round_size = 4;
   uint32_t staleness = 2;
+
+  // As `format`. The encodings are "utf-8", "utf-16le", "utf-16be" and "windows-1252", and the
+  // decimal marks "." and ",".
+  std::optional<std::string> encoding;
+  std::optional<std::string> decimal;
 };
 
 // A cheap handle. Its rows stay readable for as long as it lives.

@@ -4,7 +4,7 @@ import importlib.util
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from gradwell import _arguments, _core
 from gradwell._arguments import Path
@@ -23,9 +23,11 @@ class FileOptions:
     format: str | None
     separator: str | None
     header: bool | None
+    encoding: str | None
+    decimal: str | None
 
     def __post_init__(self) -> None:
-        for name in ("format", "separator"):
+        for name in ("format", "separator", "encoding", "decimal"):
             if (value := getattr(self, name)) is not None:
                 _arguments.text(name, value)
         if self.header is not None:
@@ -34,7 +36,13 @@ class FileOptions:
     def settings(self) -> list[str]:
         kind = None if self.format == "parquet" else self.format
         header = None if self.header is None else bool(self.header)
-        return _arguments.settings(format=kind, separator=self.separator, header=header)
+        return _arguments.settings(
+            format=kind,
+            separator=self.separator,
+            header=header,
+            encoding=self.encoding,
+            decimal=self.decimal,
+        )
 
     def row_groups(self, patterns: list[bytes]) -> list[tuple[bytes, int]] | None:
         """As the ranges of a dataset, or None if the files are not Parquet."""
@@ -81,15 +89,17 @@ def read(
     format: str | None = None,
     separator: str | None = None,
     header: bool | None = None,
+    encoding: str | None = None,
+    decimal: Literal[".", ","] | None = None,
 ) -> Iterator[Rows]:
     """Reads the files that some shell patterns name, in order, with no cluster.
 
-    `columns` chooses some by name, or is a dict that gives their types too. The last three say how
+    `columns` chooses some by name, or is a dict that gives their types too. The last five say how
     to read the files where detection is not enough.
     """
     patterns = _arguments.paths("source", source)
     batch_size = _arguments.whole("batch_size", batch_size, least=1)
-    options = FileOptions(columns, format, separator, header)
+    options = FileOptions(columns, format, separator, header, encoding, decimal)
     files: ParquetFiles | RecordFiles
     if ranges := options.row_groups(patterns):
         files = options.parquet_files(ranges)

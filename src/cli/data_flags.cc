@@ -16,6 +16,12 @@ void AddLayoutFlags(Flags& flags, LayoutHints& hints) {
         hints.separator = text == "tab" || text == "\\t" ? "\t" : text;
       },
       "What separates fields, or \"tab\" (default: detected)");
+  flags.Choice("--encoding", hints.encoding,
+               {Encoding::kUtf8, Encoding::kUtf16Le, Encoding::kUtf16Be, Encoding::kWindows1252},
+               EncodingName, "The files' encoding (default: detected)");
+  flags.Value(
+      "--decimal MARK", [&hints](const std::string& mark) { hints.decimal = DecimalNamed(mark); },
+      "What comes before a fraction, . or , (default: detected)");
   flags.Switch(
       "--header", [&hints] { hints.has_header = true; },
       "The first row names the columns (default: detected)");

@@ -28,7 +28,7 @@ class JsonLine {
 };
 
 void PrintRows(const Layout& layout) {
-  if (layout.title_lines > 0) Say(fmt::format("{}: {}\n", layout.path, layout.Describe()));
+  if (layout.is_unusual()) Say(fmt::format("{}: {}\n", layout.path, layout.Describe()));
   RecordReader reader(layout);
   CsvSplitter splitter;
   SparseRow row;

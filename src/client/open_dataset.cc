@@ -16,8 +16,10 @@ void CheckHints(const StoredDataset& dataset, const LayoutHints& hints) {
   for (const IndexedFile& file : dataset.manifest.files) {
     const Layout& layout = file.layout;
     const bool is_same_csv = hints.separator.value_or(layout.separator) == layout.separator &&
+                             hints.decimal.value_or(layout.decimal) == layout.decimal &&
                              hints.has_header.value_or(layout.has_header) == layout.has_header;
     if (file.rows() == 0 || (hints.format.value_or(layout.format) == layout.format &&
+                             hints.encoding.value_or(layout.encoding) == layout.encoding &&
                              (layout.format != Format::kCsv || is_same_csv))) {
       continue;
     }
@@ -31,6 +33,8 @@ void CheckHints(const StoredDataset& dataset, const LayoutHints& hints) {
 LayoutHints HintsOf(const DatasetOptions& options) {
   LayoutHints hints = {.separator = options.separator, .has_header = options.header};
   if (options.separator) CheckSeparator(*options.separator);
+  if (options.encoding) hints.encoding = EncodingNamed(*options.encoding);
+  if (options.decimal) hints.decimal = DecimalNamed(*options.decimal);
   if (options.format) {
     hints.format = FormatNamed(*options.format);
     if (!hints.format) Fail("there is no format {}", Quoted(*options.format));

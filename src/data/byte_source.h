@@ -20,6 +20,7 @@ class ByteSource {
   size_t Read(MutableBytes out);
 
   bool compressed() const { return gzip_ != nullptr; }
+  uint64_t stored_bytes() const { return file_.Size(); }
 
  private:
   struct CloseGzip {

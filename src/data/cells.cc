@@ -100,8 +100,25 @@ std::vector<std::string_view> Cells::Texts(std::string_view column) const {
   return texts;
 }
 
+std::vector<std::string_view> Cells::PlainTexts(std::string_view column,
+                                                std::deque<std::string>& storage) const {
+  std::vector<std::string_view> texts = Texts(column);
+  for (size_t row = 0; row < texts.size(); ++row) {
+    const Decimal decimal = rows_[row].layout->decimal;
+    std::string_view& text = texts[row];
+    if (decimal == Decimal::kUnknown || (decimal == Decimal::kPoint && ParseNumber(text))) continue;
+    if (std::optional<std::string> plain = PlainNumber(text, decimal)) {
+      text = storage.emplace_back(std::move(*plain));
+    } else if (text.find('.') != std::string_view::npos && decimal == Decimal::kComma) {
+      text = "no number";
+    }
+  }
+  return texts;
+}
+
 CellType Cells::Detect(std::string_view column) const {
-  const std::vector<std::string_view> texts = Texts(column);
+  std::deque<std::string> storage;
+  const std::vector<std::string_view> texts = PlainTexts(column, storage);
   const auto any = [&](auto test) { return std::any_of(texts.begin(), texts.end(), test); };
   const auto fits = [&](CellType type) { return SizeOf(ParseAs(texts, type)) == texts.size(); };
   if (any(IsZeroPadded) || !any(std::not_fn(IsMissing))) return CellType::kText;
@@ -111,7 +128,8 @@ CellType Cells::Detect(std::string_view column) const {
 }
 
 Numbers Cells::Parse(std::string_view column, CellType type, bool strict) const {
-  const std::vector<std::string_view> texts = Texts(column);
+  std::deque<std::string> storage;
+  const std::vector<std::string_view> texts = PlainTexts(column, storage);
   Numbers numbers = ParseAs(texts, type);
   const size_t misfit = SizeOf(numbers);
   const size_t rounded = std::find_if(texts.begin(), texts.end(), NeedsAllItsBits) - texts.begin();

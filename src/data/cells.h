@@ -8,6 +8,7 @@
 #include <variant>
 #include <vector>
 
+#include <deque>
 #include "data/layout.h"
 
 namespace gradwell {
@@ -48,6 +49,9 @@ class Cells {
   };
 
   void AddCell(std::string_view text);
+  // As Texts(), with every number spelt plainly. `storage` keeps those that were not.
+  std::vector<std::string_view> PlainTexts(std::string_view column,
+                                           std::deque<std::string>& storage) const;
   [[noreturn]] void Reject(size_t row, std::string_view column, std::string_view problem) const;
 
   std::vector<Row> rows_;

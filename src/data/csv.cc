@@ -92,18 +92,24 @@ std::span<const std::string_view> CsvSplitter::Split(const Layout& layout, const
 }
 
 std::string CsvField(std::string_view text) {
-  if (text.find_first_of(",\"\r\n") == kNowhere && Trim(text) == text) return std::string(text);
+  if (text.find_first_of(",;\t\"\r\n") == kNowhere && Trim(text) == text) return std::string(text);
   std::string field = "\"";
   for (const char c : text) field.append(c == '"' ? 2 : 1, c);
   return field + '"';
 }
 
+bool LooksLikeFormula(std::string_view text) {
+  const size_t start = text.find_first_not_of(" \t\r\n");
+  if (start == kNowhere || start + 1 == text.size()) return false;
+  return std::string_view("=+-@").find(text[start]) != kNowhere &&
+         !ParseNumber(Trim(text), Decimal::kPoint) && !ParseNumber(Trim(text), Decimal::kComma);
+}
+
 std::optional<size_t> FindColumnNamed(std::span<const std::string> columns, std::string_view name) {
   auto found = std::find(columns.begin(), columns.end(), name);
   if (found == columns.end()) {
-    found = std::find_if(columns.begin(), columns.end(), [&](const std::string& column) {
-      return EqualIgnoringCase(column, name);
-    });
+    found = std::find_if(columns.begin(), columns.end(),
+                         [&](const std::string& column) { return IsSameName(column, name); });
   }
   if (found == columns.end()) return std::nullopt;
   return static_cast<size_t>(found - columns.begin());

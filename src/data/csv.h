@@ -33,8 +33,10 @@ class CsvSplitter {
   std::string unescaped_;
 };
 
-// The text as one comma-separated field.
+// The text as one comma-separated field, which stays one where ';' or a tab separates.
 std::string CsvField(std::string_view text);
+// Whether a spreadsheet would try to compute it, quoted or not.
+bool LooksLikeFormula(std::string_view text);
 
 // Finds a column by its exact name, or else by its name in another letter case.
 std::optional<size_t> FindColumnNamed(std::span<const std::string> columns, std::string_view name);

@@ -20,11 +20,13 @@ std::optional<Format> FormatNamed(std::string_view name) {
 
 std::string Layout::Describe() const {
   std::string text = fmt::format("{}{}", FormatName(format), compressed ? ", gzip" : "");
+  if (encoding != Encoding::kUtf8) text += fmt::format(", {}", EncodingName(encoding));
   if (format == Format::kIdx) {
     text += fmt::format(", {} pixels an image, labels from {}", image_bytes, labels_path);
   } else if (format == Format::kCsv) {
     text += fmt::format(", separated by {}, {} columns, {}", Quoted(separator), columns.size(),
                         has_header ? "with a header" : "no header");
+    if (decimal == Decimal::kComma) text += ", decimal commas";
     if (title_lines > 0)
       text += fmt::format(", skipping a title that ends on line {}", title_lines);
   }

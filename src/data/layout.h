@@ -8,6 +8,8 @@
 #include <vector>
 
 #include "base/fail.h"
+#include "data/encoding.h"
+#include "data/text.h"
 
 namespace gradwell {
 
@@ -38,11 +40,13 @@ struct Layout {
   std::string path;
   Format format = Format::kCsv;
   bool compressed = false;
+  Encoding encoding = Encoding::kUtf8;
   char newline = '\n';
   Slice body;  // All that follows the byte-order mark, title and header.
 
   // For CSV.
   std::string separator = ",";
+  Decimal decimal = Decimal::kUnknown;
   uint64_t title_lines = 0;
   bool has_header = false;
   std::vector<std::string> columns;     // A column with no name goes by its number, from 1.
@@ -55,6 +59,10 @@ struct Layout {
 
   // "CSV, gzip, separated by ';', with a header, 15 columns".
   std::string Describe() const;
+  // Whether a user should be told how it is read, even by a command that is quiet.
+  bool is_unusual() const {
+    return title_lines > 0 || encoding == Encoding::kWindows1252 || decimal == Decimal::kComma;
+  }
 };
 
 // One row as it is in the file, without its line ending. An IDX record is a label byte and an

@@ -20,6 +20,8 @@ void EncodeFile(const IndexedFile& file, const Layout* previous, wire::ManifestF
   out.set_compressed(layout.compressed);
   out.set_newline(static_cast<uint8_t>(layout.newline));
   out.set_separator(layout.separator);
+  out.set_encoding(static_cast<uint32_t>(layout.encoding));
+  out.set_decimal(static_cast<uint32_t>(layout.decimal));
   out.set_has_header(layout.has_header);
   out.set_same_columns(previous != nullptr && previous->columns == layout.columns);
   if (!out.same_columns()) out.mutable_columns()->Add(layout.columns.begin(), layout.columns.end());
@@ -40,15 +42,19 @@ void EncodeFile(const IndexedFile& file, const Layout* previous, wire::ManifestF
 IndexedFile DecodeFile(const wire::ManifestFile& in, const Layout* previous) {
   const int blocks = in.block_rows_size();
   if (in.format() > static_cast<uint32_t>(Format::kRecordIo) || in.block_bytes_size() != blocks ||
-      in.block_lines_size() != blocks || in.block_checksums_size() != blocks) {
+      in.block_lines_size() != blocks || in.block_checksums_size() != blocks ||
+      in.encoding() > static_cast<uint32_t>(Encoding::kWindows1252) ||
+      in.decimal() > static_cast<uint32_t>(Decimal::kComma)) {
     FailAsDamaged();
   }
   IndexedFile file = {{.path = in.path(),
                        .format = static_cast<Format>(in.format()),
                        .compressed = in.compressed(),
+                       .encoding = static_cast<Encoding>(in.encoding()),
                        .newline = static_cast<char>(in.newline()),
                        .body = {.offset = in.body_offset(), .line = in.body_line()},
                        .separator = in.separator(),
+                       .decimal = static_cast<Decimal>(in.decimal()),
                        .has_header = in.has_header(),
                        .columns = {in.columns().begin(), in.columns().end()},
                        .labels_path = in.labels_path(),

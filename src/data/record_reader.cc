@@ -11,7 +11,8 @@
 namespace gradwell {
 
 RecordReader::RecordReader(const Layout& layout, const Slice& slice)
-    : layout_(&layout), rest_(slice), source_(layout.path, slice.offset) {
+    : layout_(&layout), rest_(slice), source_(layout.path, slice.offset), read_to_(slice.offset) {
+  if (layout.encoding != Encoding::kUtf8) decoder_.emplace(layout.encoding);
   if (layout.format == Format::kIdx)
     labels_.emplace(layout.labels_path, kIdxLabelsOffset + slice.row);
 }
@@ -25,17 +26,25 @@ std::optional<Record> RecordReader::Next() {
 }
 
 bool RecordReader::ReadMore() {
-  constexpr size_t kChunkBytes = 256 * kKiB;
+  constexpr size_t kLargestChunkBytes = 256 * kKiB;
   buffer_.erase(0, std::exchange(consumed_, 0));
   const size_t kept = buffer_.size();
-  buffer_.resize(kept + std::min<uint64_t>(kChunkBytes, rest_.end - rest_.offset - kept));
-  buffer_.resize(kept + source_.Read(std::as_writable_bytes(std::span(buffer_).subspan(kept))));
-  return buffer_.size() > kept;
+  buffer_.resize(kept + std::min<uint64_t>(chunk_bytes_, rest_.end - read_to_));
+  chunk_bytes_ = std::min(2 * chunk_bytes_, kLargestChunkBytes);
+  const size_t size = source_.Read(std::as_writable_bytes(std::span(buffer_).subspan(kept)));
+  buffer_.resize(kept + size);
+  read_to_ += size;
+  if (decoder_) {
+    const std::string encoded = buffer_.substr(kept);
+    buffer_.resize(kept);
+    decoder_->Append(encoded, buffer_);
+  }
+  return size > 0 || buffer_.size() > kept;
 }
 
 void RecordReader::Consume(size_t size) {
+  rest_.offset += EncodedBytes(Unread().substr(0, size), layout_->encoding);
   consumed_ += size;
-  rest_.offset += size;
 }
 
 size_t RecordReader::FindLineEnd(size_t from, bool in_quotes) {
@@ -75,8 +84,10 @@ std::optional<Record> RecordReader::NextLines() {
     if ((content.empty() && !has_empty_cells) || (has_comments && content.starts_with('#')))
       continue;
     if (!IsUtf8Text(record.text)) {
-      FailAt(*layout_, record.line,
-             "this is not UTF-8 text (convert the file, as with iconv -t UTF-8)");
+      FailAt(
+          *layout_, record.line,
+          "this is not {} text (name the encoding with --encoding, or convert the file with iconv)",
+          EncodingName(layout_->encoding));
     }
     return record;
   }

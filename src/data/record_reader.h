@@ -19,7 +19,7 @@ class RecordReader {
   RecordReader(const Layout& layout, const Slice& slice);
 
   // The record is valid until the next call. Throws InvalidArgument, naming the line, for an
-  // unclosed quote, an overlong record, text that is not UTF-8, or a damaged chunk.
+  // unclosed quote, an overlong record, bytes that are not text, or a damaged chunk.
   std::optional<Record> Next();
 
   // What has not been read yet. Another reader can start there, except inside a RecordIO chunk.
@@ -40,10 +40,13 @@ class RecordReader {
   const Layout* layout_;
   Slice rest_;
   ByteSource source_;
+  uint64_t read_to_;  // In the file. The buffer holds what came before, decoded.
+  std::optional<Decoder> decoder_;
   std::optional<ByteSource> labels_;
   RecordIoChunk chunk_;
   std::string buffer_;
   size_t consumed_ = 0;
+  size_t chunk_bytes_ = 4 * kKiB;  // Of the next read. It grows, since most readers want few rows.
 };
 
 }  // namespace gradwell

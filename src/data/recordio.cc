@@ -73,6 +73,7 @@ void UnpackSnappy(std::string_view stored, std::string& out) {
   constexpr uint32_t kCompressed = 0;
   constexpr uint32_t kPlain = 1;
   constexpr uint32_t kFirstSkippable = 0x80;
+  constexpr size_t kMaxFrameBytes = 64 * kKiB;  // Unpacked. It is the format's own limit.
   constexpr const char* kDamaged = "holds damaged Snappy data";
   while (!stored.empty()) {
     if (stored.size() < kWordBytes) throw InvalidArgument(kDamaged);
@@ -89,6 +90,7 @@ void UnpackSnappy(std::string_view stored, std::string& out) {
     if (type == kPlain) {
       frame.copy(Grow(out, frame.size()), frame.size());
     } else if (!snappy::GetUncompressedLength(frame.data(), frame.size(), &length) ||
+               length > kMaxFrameBytes ||
                !snappy::RawUncompress(frame.data(), frame.size(), Grow(out, length))) {
       throw InvalidArgument(kDamaged);
     }
@@ -120,8 +122,7 @@ bool LooksLikeRecordIo(std::string_view start) {
 }
 
 size_t RecordIoChunk::Load(const Peek& peek) {
-  records_.clear();
-  next_ = 0;
+  untaken_ = {};
   payload_.clear();
   const Header header = FindHeader(peek);
   const std::string_view stored = peek(kHeaderBytes + header.size).substr(kHeaderBytes);
@@ -130,21 +131,25 @@ size_t RecordIoChunk::Load(const Peek& peek) {
     case Compressor::kSnappy: UnpackSnappy(stored, payload_); break;
     case Compressor::kGzip: UnpackGzip(stored, payload_); break;
   }
-  Split(header.count);
+  CheckCount(header.count);
+  untaken_ = payload_;
   return kHeaderBytes + header.size;
 }
 
 // The checksum does not cover the count, so the records must fill the payload exactly.
-void RecordIoChunk::Split(size_t count) {
+void RecordIoChunk::CheckCount(size_t count) const {
   std::string_view rest = payload_;
-  while (rest.size() >= kWordBytes && WordAt(rest, 0) <= rest.size() - kWordBytes) {
-    records_.push_back(rest.substr(kWordBytes, WordAt(rest, 0)));
-    rest.remove_prefix(kWordBytes + records_.back().size());
-  }
-  if (!rest.empty() || records_.size() != count) {
-    records_.clear();
+  size_t found = 0;
+  for (; rest.size() >= kWordBytes && WordAt(rest, 0) <= rest.size() - kWordBytes; ++found)
+    rest.remove_prefix(kWordBytes + WordAt(rest, 0));
+  if (!rest.empty() || found != count)
     Fail("does not hold the {} records that its header promises", count);
-  }
+}
+
+std::string_view RecordIoChunk::Take() {
+  const std::string_view record = untaken_.substr(kWordBytes, WordAt(untaken_, 0));
+  untaken_.remove_prefix(kWordBytes + record.size());
+  return record;
 }
 
 }  // namespace gradwell

@@ -6,11 +6,10 @@
 #include <optional>
 #include <string>
 #include <string_view>
-#include <vector>
 
 namespace gradwell {
 
-constexpr size_t kMaxChunkBytes = size_t{1} << 30;
+constexpr size_t kMaxChunkBytes = size_t{256} << 20;
 
 bool LooksLikeRecordIo(std::string_view start);
 
@@ -24,16 +23,15 @@ class RecordIoChunk {
   // InvalidArgument, which says what is wrong with it.
   size_t Load(const Peek& peek);
 
-  bool empty() const { return next_ == records_.size(); }
+  bool empty() const { return untaken_.empty(); }
   // Valid until the next Load().
-  std::string_view Take() { return records_.at(next_++); }
+  std::string_view Take();
 
  private:
-  void Split(size_t count);
+  void CheckCount(size_t count) const;
 
   std::string payload_;
-  std::vector<std::string_view> records_;
-  size_t next_ = 0;
+  std::string_view untaken_;  // Of the payload.
 };
 
 }  // namespace gradwell

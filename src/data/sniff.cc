@@ -10,6 +10,7 @@
 #include "data/idx.h"
 #include "data/record_reader.h"
 #include "data/recordio.h"
+#include "data/sample.h"
 #include "data/sparse.h"
 #include "data/text.h"
 
@@ -19,19 +20,14 @@ namespace {
 constexpr size_t kSampleRecords = 500;
 constexpr size_t kSampleBytes = kMiB;
 
-struct SampleRow {
-  std::vector<std::string> cells;  // None if it cannot be split.
-  uint64_t line;
-  Slice after;
-};
 using Sample = std::vector<SampleRow>;
 
 void RefuseOtherFormats(const std::string& path, std::string_view start) {
   constexpr std::string_view kUnpack = "unpack it, or compress it with gzip";
-  constexpr std::string_view kConvert = "convert it, as with iconv -f UTF-16 -t UTF-8";
+  constexpr std::string_view kConvert = "convert it, as with iconv -f UTF-32 -t UTF-8";
   constexpr std::array<std::array<std::string_view, 3>, 8> kKnown = {{
-      {"\xff\xfe", "UTF-16 text", kConvert},
-      {"\xfe\xff", "UTF-16 text", kConvert},
+      {std::string_view("\xff\xfe\0\0", 4), "UTF-32 text", kConvert},
+      {std::string_view("\0\0\xfe\xff", 4), "UTF-32 text", kConvert},
       {"PK\x03\x04", "a ZIP archive or a spreadsheet", "unpack it, or save it as CSV"},
       {"PAR1\x15", "Parquet", "convert it to CSV, or read it from Python"},
       {"BZh91AY", "compressed with bzip2", kUnpack},
@@ -98,6 +94,17 @@ size_t CountAgreeingRows(const Sample& sample) {
   return 3 * most >= sample.size() ? most : 0;
 }
 
+// "1,5;2,5" splits evenly at either, and only one way leaves numbers.
+bool HasCommasOnlyInNumbers(Layout layout, const std::string& separator) {
+  layout.separator = separator;
+  for (const SampleRow& row : TakeSample(layout)) {
+    for (const std::string& cell : row.cells) {
+      if (cell.find(',') != std::string::npos && !ParseNumber(cell, Decimal::kComma)) return false;
+    }
+  }
+  return true;
+}
+
 std::string DetectSeparator(Layout layout) {
   std::string best = ",";
   std::string rival;
@@ -118,6 +125,7 @@ std::string DetectSeparator(Layout layout) {
       rival = candidate;
     }
   }
+  if (best == "," && !rival.empty() && HasCommasOnlyInNumbers(layout, rival)) return rival;
   if (!rival.empty()) {
     Fail("{}: both {} and {} split the rows evenly; choose one with --separator", layout.path,
          Quoted(best), Quoted(rival));
@@ -137,65 +145,6 @@ size_t CountTitleRows(const Sample& sample) {
   const auto count = static_cast<size_t>(body - sample.begin());
   if (body == sample.end() || body->cells.size() < 2 || count > kMaxTitleRows) return 0;
   return count;
-}
-
-// What one column says of its first cell.
-struct ColumnEvidence {
-  bool numbers_below = false;
-  bool repeats_below = false;
-};
-
-ColumnEvidence Weigh(std::span<const SampleRow> rows, size_t column) {
-  size_t numbers = 0;
-  size_t texts = 0;
-  ColumnEvidence evidence;
-  for (const SampleRow& row : rows.subspan(1)) {
-    if (column >= row.cells.size() || IsMissing(row.cells[column])) continue;
-    ++(ParseNumber(row.cells[column]) ? numbers : texts);
-    evidence.repeats_below |= row.cells[column] == rows[0].cells[column];
-  }
-  evidence.numbers_below = numbers > 0 && numbers >= 9 * texts;
-  return evidence;
-}
-
-// Whether its numbers are three or more years in a row, or 0, 1, 2, 3 and on, which is how pandas
-// names columns that have no names.
-bool HasNumberedNames(const SampleRow& row) {
-  std::vector<double> numbers;
-  for (const std::string& cell : row.cells) {
-    const std::optional<double> number = ParseNumber(cell);
-    if (!number) continue;
-    if (!numbers.empty() && *number != numbers.back() + 1) return false;
-    numbers.push_back(*number);
-  }
-  if (numbers.size() < 3) return false;
-  return numbers[0] == 0 ? row.cells.size() > 3 : numbers[0] >= 1900 && numbers[0] <= 2100;
-}
-
-bool StartsWithHeader(std::span<const SampleRow> rows, const LayoutHints& hints) {
-  const std::vector<std::string>& first = rows[0].cells;
-  const auto is_named = [&](const std::string& name) {
-    return !ParseNumber(name) && FindColumnNamed(first, name);
-  };
-  if (std::any_of(hints.column_names.begin(), hints.column_names.end(), is_named)) return true;
-
-  size_t names_over_numbers = 0;
-  size_t numbers = 0;
-  bool text_repeats = false;
-  for (size_t column = 0; column < first.size(); ++column) {
-    const ColumnEvidence evidence = Weigh(rows, column);
-    if (ParseNumber(first[column])) {
-      ++numbers;
-    } else if (!IsMissing(first[column])) {
-      names_over_numbers += evidence.numbers_below ? 1 : 0;
-      text_repeats |= evidence.repeats_below;
-    }
-  }
-  if (std::count_if(rows.begin(), rows.end(), HasNumberedNames) == 1 && HasNumberedNames(rows[0]))
-    return true;
-  if (names_over_numbers > 0) return names_over_numbers > numbers;
-  const auto missing = std::count_if(first.begin() + 1, first.end(), IsMissing);
-  return hints.guess_text_header && numbers == 0 && missing == 0 && !text_repeats;
 }
 
 void NameColumns(const SampleRow& first, Layout& layout) {
@@ -220,11 +169,15 @@ void SniffCsv(const LayoutHints& hints, Layout& layout) {
   layout.separator = hints.separator ? *hints.separator : DetectSeparator(layout);
   const Sample sample = TakeSample(layout);
   if (sample.empty()) Fail("{} has no rows", layout.path);
+  size_t title_rows = hints.has_header == false ? 0 : CountTitleRows(sample);
+  layout.decimal = hints.decimal
+                       ? *hints.decimal
+                       : DetectDecimal(std::span(sample).subspan(title_rows), layout, hints);
   const auto starts_with_header = [&](size_t row) {
     if (hints.has_header) return *hints.has_header;
-    return !sample[row].cells.empty() && StartsWithHeader(std::span(sample).subspan(row), hints);
+    return !sample[row].cells.empty() &&
+           StartsWithHeader(std::span(sample).subspan(row), layout.decimal, hints);
   };
-  size_t title_rows = hints.has_header == false ? 0 : CountTitleRows(sample);
   // With no header below it, a row as wide as the table is data that is mostly missing.
   if (!starts_with_header(title_rows)) {
     while (title_rows > 0 && sample[title_rows - 1].cells.size() > 1) --title_rows;
@@ -246,12 +199,15 @@ LayoutHints LayoutHints::After(const Layout& first) const {
   LayoutHints later = *this;
   later.column_names = first.columns;
   later.guess_text_header = false;
+  later.suspect_decimal_commas = first.decimal == Decimal::kComma;
   return later;
 }
 
 Layout Sniff(const std::string& path, const LayoutHints& hints) {
   ByteSource source(path);
-  std::string start(kSampleBytes, '\0');
+  std::string start(
+      source.compressed() ? kSampleBytes : std::min<uint64_t>(kSampleBytes, source.stored_bytes()),
+      '\0');
   start.resize(source.Read(std::as_writable_bytes(std::span(start))));
   if (start.empty()) Fail("{} is empty", path);
   RefuseOtherFormats(path, start);
@@ -266,8 +222,10 @@ Layout Sniff(const std::string& path, const LayoutHints& hints) {
     layout.format = Format::kRecordIo;
     return layout;
   }
-  constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
-  if (start.starts_with(kByteOrderMark)) layout.body.offset = kByteOrderMark.size();
+  layout.encoding = hints.encoding.value_or(DetectEncoding(start, start.size() < kSampleBytes));
+  layout.body.offset = ByteOrderMarkBytes(start, layout.encoding);
+  if (layout.encoding != Encoding::kUtf8)
+    Decoder(layout.encoding).Append(std::exchange(start, {}), start);
   if (start.find('\n') == std::string::npos && start.find('\r') != std::string::npos) {
     layout.newline = '\r';
   }

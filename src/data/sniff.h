@@ -13,10 +13,15 @@ struct LayoutHints {
   std::optional<Format> format;
   std::optional<std::string> separator;
   std::optional<bool> has_header;
+  std::optional<Encoding> encoding;
+  std::optional<Decimal> decimal;
   // Names that, found in the first row, make it a header.
   std::vector<std::string> column_names;
   // Whether a first row of text over columns of text may be taken for a header without those names.
   bool guess_text_header = true;
+  // Whether data that goes with this has decimal commas, so that "1.234" cannot pass for a
+  // fraction.
+  bool suspect_decimal_commas = false;
 
   // For the later files of a list.
   LayoutHints After(const Layout& first) const;

@@ -52,6 +52,7 @@ std::vector<size_t> BindByPosition(const Schema& schema, const Layout& layout, L
 LayoutHints HintsFor(const Schema& schema, LayoutHints hints) {
   for (const Column& column : schema.columns) hints.column_names.push_back(column.name);
   hints.guess_text_header = false;
+  hints.suspect_decimal_commas = schema.decimal_commas;
   return hints;
 }
 

@@ -27,6 +27,19 @@ std::string_view WithoutPointZero(std::string_view cell) {
   return is_integer && ParseNumber(whole) ? whole : cell;
 }
 
+std::string_view AdviceOnNumber(std::string_view cell) {
+  const bool could_be = ParseNumber(cell, Decimal::kPoint) || ParseNumber(cell, Decimal::kComma);
+  return could_be ? " (pass --decimal . or --decimal , to say how numbers are written)" : "";
+}
+
+// "2,5" is "2.5" whatever the file's decimal mark, since a few rows may not show which that is.
+uint64_t CategoryId(std::string_view cell, const Column& column) {
+  const bool may_differ = cell.find(',') != std::string_view::npos;
+  const std::optional<std::string> plain =
+      may_differ ? PlainNumber(cell, Decimal::kComma) : std::nullopt;
+  return Hash(WithoutPointZero(plain ? *plain : cell), column.name);
+}
+
 }  // namespace
 
 Encoder::Encoder(const Schema& schema, std::vector<Layout> files, Labels labels)
@@ -59,7 +72,7 @@ std::string_view Encoder::EncodeCells(size_t file, const Record& record, Feature
     if (column.role == Role::kIgnored || places_[file][i] == kNoColumn) continue;
     const std::string_view cell = cells[places_[file][i]];
     const std::optional<double> number =
-        column.role == Role::kNumeric ? ParseNumber(cell) : std::nullopt;
+        column.role == Role::kNumeric ? ParseNumber(cell, files_[file].decimal) : std::nullopt;
     if (number) {
       batch.AddFeature(numeric_ids_[i], Scaled(*number, column.scaling));
     } else if (column.role == Role::kLabel) {
@@ -67,10 +80,10 @@ std::string_view Encoder::EncodeCells(size_t file, const Record& record, Feature
     } else if (IsMissing(cell)) {
       batch.AddFeature(Hash(kMissingText, column.name), 1);
     } else if (column.role == Role::kCategorical) {
-      batch.AddFeature(Hash(WithoutPointZero(cell), column.name), 1);
+      batch.AddFeature(CategoryId(cell, column), 1);
     } else {
-      FailAt(files_[file], record.line, "column {} is {}, but the model takes it for a number",
-             Quoted(column.name), Quoted(cell));
+      FailAt(files_[file], record.line, "column {} is {}, but the model takes it for a number{}",
+             Quoted(column.name), Quoted(cell), AdviceOnNumber(cell));
     }
   }
   return label;
@@ -99,11 +112,13 @@ std::string_view Encoder::EncodeSparse(const Layout& layout, const Record& recor
 double Encoder::EncodeLabel(std::string_view text, const Layout& layout, uint64_t line) const {
   RequireLabel(text, layout, line);
   if (schema_->objective == Objective::kRegression) {
-    const std::optional<double> value = ParseNumber(text);
-    if (!value) FailAt(layout, line, "the label {} is not a number", Quoted(text));
+    const std::optional<double> value = ParseNumber(text, layout.decimal);
+    if (!value)
+      FailAt(layout, line, "the label {} is not a number{}", Quoted(text), AdviceOnNumber(text));
     return schema_->label.Apply(*value);
   }
-  const auto found = class_of_key_.find(ClassKey(text));
+  const auto found =
+      class_of_key_.find(ClassKey(PlainNumber(text, layout.decimal).value_or(std::string(text))));
   if (found == class_of_key_.end()) {
     FailAt(layout, line, "the label {} was never seen in training, where the labels are {}",
            Quoted(text), ListSome(schema_->classes));

@@ -56,6 +56,7 @@ struct Schema {
   Format format = Format::kCsv;
   // For CSV.
   bool has_header = false;
+  bool decimal_commas = false;
   std::vector<Column> columns;
   // For the sparse formats: the features that have a scaling of their own, and the others' scale.
   std::vector<FeatureScaling> features;

@@ -69,11 +69,20 @@ bool IsConsistent(const Schema& schema) {
 
 }  // namespace
 
-std::string SchemaToJson(const Schema& schema) { return Json(schema).dump(); }
+// Only `predict` reads this key, and a model that lacks it had none.
+constexpr const char* kDecimalCommasKey = "decimal_commas";
+
+std::string SchemaToJson(const Schema& schema) {
+  Json json = schema;
+  if (schema.decimal_commas) json[kDecimalCommasKey] = true;
+  return json.dump();
+}
 
 Schema SchemaFromJson(std::string_view text) {
   try {
-    auto schema = Json::parse(text).get<Schema>();
+    const Json json = Json::parse(text);
+    auto schema = json.get<Schema>();
+    schema.decimal_commas = json.value(kDecimalCommasKey, false);
     if (!IsConsistent(schema)) Fail("it contradicts itself");
     return schema;
   } catch (const Json::exception& error) {

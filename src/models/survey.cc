@@ -42,6 +42,7 @@ class ColumnSurvey : public FeatureSurvey {
     for (ValueTally& tally : tallies_)
       tally.sample_limit = std::min(tally.sample_limit, kMostSampledValues / tallies_.size());
     draft_.has_header = first.has_header;
+    draft_.decimal_commas = first.decimal == Decimal::kComma;
     for (const std::string& name : first.columns) draft_.columns.push_back({name, Role::kNumeric});
     if (first.columns.size() < 2) {
       Fail("{} has only one column (if it has more, name what separates them with --separator)",
@@ -85,6 +86,7 @@ class ColumnSurvey : public FeatureSurvey {
     if (features == 0)
       Fail("every column is ignored or is the label, so there is nothing to learn from");
     schema.has_header = draft_.has_header;
+    schema.decimal_commas = draft_.decimal_commas;
     schema.columns = draft_.columns;
     return features;
   }
@@ -107,7 +109,7 @@ class ColumnSurvey : public FeatureSurvey {
     if (must_be_numeric && tally.texts > 0)
       tally.FailAtText(subject, "--numeric names this column");
     const bool holds_ids = tally.all_whole && (tally.zero_padded || IsNameOfId(column.name));
-    if ((tally.HasStrayText() || tally.HasCommaNumbers()) && !holds_ids) {
+    if ((tally.HasStrayText() || tally.HasOtherNumbers()) && !holds_ids) {
       tally.FailAtText(subject, "correct it, or name the column in --categorical or --ignore");
     }
     if (!must_be_numeric && (tally.texts > 0 || tally.numbers == 0 || holds_ids)) {

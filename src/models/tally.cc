@@ -11,11 +11,11 @@ namespace {
 
 double PositiveOrOne(double scale) { return scale > 0 ? scale : 1; }
 
-// "12,5", "1,234.5" or "-1.234,5".
-bool IsCommaNumber(std::string_view text) {
-  if (text.starts_with('-')) text.remove_prefix(1);
-  return text.find(',') != std::string_view::npos && text.front() != ',' && text.back() != ',' &&
-         text.find_first_not_of("0123456789,.") == std::string_view::npos;
+// Whether it is a number under a decimal mark that the file is not known to have.
+bool IsOtherNumber(std::string_view text, Decimal decimal) {
+  const bool has_comma = text.find(',') != std::string_view::npos;
+  if (decimal == Decimal::kComma) return ParseNumber(text).has_value();
+  return (has_comma && ParseNumber(text, Decimal::kComma)) || ParseNumber(text, Decimal::kPoint);
 }
 
 }  // namespace
@@ -28,7 +28,7 @@ Scaling Moments::Uncentered() const {
 
 std::optional<double> ValueTally::Add(std::string_view text, const Layout& layout, uint64_t line,
                                       bool held_out) {
-  const std::optional<double> number = ParseNumber(text);
+  const std::optional<double> number = ParseNumber(text, layout.decimal);
   if (number) {
     ++numbers;
     all_whole &= *number == std::floor(*number);
@@ -43,7 +43,7 @@ std::optional<double> ValueTally::Add(std::string_view text, const Layout& layou
     }
     return number;
   }
-  if (IsCommaNumber(text)) ++comma_numbers;
+  if (IsOtherNumber(text, layout.decimal)) ++other_numbers;
   if (texts++ == 0) {
     first_text = Quoted(text);
     first_text_place = Where(layout, line);
@@ -69,10 +69,14 @@ std::optional<Scaling> ValueTally::TailScaling() const {
 }
 
 void ValueTally::FailAtText(std::string_view subject, std::string_view advice) const {
-  const std::string reason =
-      HasCommaNumbers() ? "but numbers must be written without commas"
-                        : fmt::format("which is not a number, though {} of its {} values are",
-                                      numbers, numbers + texts);
+  if (HasOtherNumbers()) {
+    Fail(
+        "{}: {} is {}, but the file's first rows do not show that numbers are written so (pass "
+        "--decimal . or --decimal , if all are; otherwise {})",
+        first_text_place, subject, first_text, advice);
+  }
+  const std::string reason = fmt::format("which is not a number, though {} of its {} values are",
+                                         numbers, numbers + texts);
   Fail("{}: {} is {}, {} ({})", first_text_place, subject, first_text, reason,
        text_in_first_row && texts == 1 ? "if this row is a header, pass --header" : advice);
 }
@@ -90,13 +94,14 @@ void LabelTally::Add(std::string_view label, const Layout& layout, uint64_t line
     FailAt(layout, line, "the row has several labels, {}, but a model predicts one", Quoted(label));
   }
   if (classes_.size() > kMaxClasses) return;
-  Class& seen = classes_[ClassKey(label)];
-  if (seen.rows++ == 0) seen.spelling = label;
+  const std::string plain = PlainNumber(label, layout.decimal).value_or(std::string(label));
+  Class& seen = classes_[ClassKey(plain)];
+  if (seen.rows++ == 0) seen.spelling = plain;
 }
 
 bool LabelTally::LooksLikeClasses() const {
   constexpr size_t kMostNumberedClasses = 20;
-  if (values_.HasStrayText() || values_.HasCommaNumbers()) {
+  if (values_.HasStrayText() || values_.HasOtherNumbers()) {
     values_.FailAtText("the label", "correct it, or pass --task classify if it is a class");
   }
   return values_.texts > 0 || classes_.size() <= 2 ||

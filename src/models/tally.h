@@ -48,8 +48,8 @@ struct ValueTally {
   bool HasStrayText() const {
     return texts > 0 && (texts * 20 <= numbers + texts || (!all_whole && texts < numbers));
   }
-  // Whether every text is a number but for its commas.
-  bool HasCommaNumbers() const { return texts > 0 && comma_numbers == texts; }
+  // Whether every text would be a number under another decimal mark.
+  bool HasOtherNumbers() const { return texts > 0 && other_numbers == texts; }
   // A logarithmic scaling, if a few huge values would squeeze all the others together.
   std::optional<Scaling> TailScaling() const;
   // Throws InvalidArgument at the first text. `subject` names the column.
@@ -57,7 +57,7 @@ struct ValueTally {
 
   uint64_t numbers = 0;
   uint64_t texts = 0;
-  uint64_t comma_numbers = 0;
+  uint64_t other_numbers = 0;
   bool all_whole = true;
   bool zero_padded = false;
   Moments moments;
