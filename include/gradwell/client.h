@@ -31,12 +31,19 @@
 #include "gradwell/hash.h"
 #include "gradwell/initializer.h"
 #include "gradwell/optimizer.h"
+#include "gradwell/retention.h"
 
 namespace gradwell {
 
 class ClientCore;
 class OpenParameter;
 struct AsyncCall;
+
+// kAuto uses shared memory for a server on the same host, and TCP for any other.
+enum class Transport { kAuto, kTcp };
+
+// How float32 gradients and pulled weights travel. Servers keep and compute float32 either way.
+enum class WireType { kFloat32, kBFloat16 };
 
 struct ClientOptions {
   // How long one call may take, waiting for the store, servers and the master included. With
@@ -48,6 +55,11 @@ struct ClientOptions {
   std::function<void()> check_interrupt;
   // The cluster's token, in place of GRADWELL_TOKEN's. TLS is set up by the environment.
   std::string token;
+  // GRADWELL_TRANSPORT=tcp has the same effect as kTcp.
+  Transport transport = Transport::kAuto;
+  // kBFloat16 halves the bytes, and rounds to 8 significant bits. Assigned and saved values stay
+  // exact, as do parameters with no optimizer. GRADWELL_WIRE=bfloat16 has the same effect.
+  WireType wire = WireType::kFloat32;
 };
 
 // What tensors and tables have in common.
@@ -103,6 +115,7 @@ class Table : public Parameter {
  public:
   size_t dim() const;
   Initializer initializer() const;
+  Retention retention() const;
 
   // Sums the gradients of each id in input order, then takes one optimizer step on those rows.
   void Push(IdView ids, const ArrayView& gradients) const;
@@ -111,6 +124,8 @@ class Table : public Parameter {
   std::vector<float> Pull(IdView ids) const;
   // The last row given for an id wins.
   void Assign(IdView ids, const ArrayView& rows) const;
+  // Drops these rows with their optimizer state. Ids that have none are passed over.
+  void Erase(IdView ids) const;
 
   // The number of rows. Asks the servers.
   uint64_t CountRows() const;
@@ -173,7 +188,7 @@ class Client {
   Tensor OpenTensor(std::string_view name, const ArrayView& initial,
                     const Optimizer& optimizer = {}) const;
   Table OpenTable(std::string_view name, size_t dim, const Optimizer& optimizer = {},
-                  const Initializer& init = {}) const;
+                  const Initializer& init = {}, const Retention& retention = {}) const;
 
   // Each opens a parameter that must exist.
   Tensor GetTensor(std::string_view name) const;

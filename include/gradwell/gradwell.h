@@ -62,6 +62,10 @@ gw_status gw_open_tensor(const gw_client* client, const char* name, gw_dtype dty
                          gw_options optimizer, gw_parameter** tensor);
 gw_status gw_open_table(const gw_client* client, const char* name, size_t dim, gw_options optimizer,
                         gw_options initializer, gw_parameter** table);
+/* The same for a table that does not keep every row. The options are those of retention.h. */
+gw_status gw_open_bounded_table(const gw_client* client, const char* name, size_t dim,
+                                gw_options optimizer, gw_options initializer, gw_options retention,
+                                gw_parameter** table);
 /* Each opens a parameter that must exist. */
 gw_status gw_get_tensor(const gw_client* client, const char* name, gw_parameter** tensor);
 gw_status gw_get_table(const gw_client* client, const char* name, gw_parameter** table);
@@ -71,6 +75,7 @@ void gw_parameter_free(gw_parameter* parameter);
 gw_status gw_describe(const gw_parameter* parameter, gw_dtype* dtype, const int64_t** shape,
                       size_t* rank);
 gw_status gw_count_rows(const gw_parameter* table, uint64_t* rows);
+gw_status gw_erase(const gw_parameter* table, const uint64_t* ids, size_t id_count);
 gw_status gw_set_lr(const gw_parameter* parameter, double lr);
 
 /* `count` elements of the parameter's own type. A table has a row of them for each id. */

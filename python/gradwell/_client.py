@@ -21,7 +21,7 @@ from gradwell._optimizers import (
     initializer_settings,
     optimizer_settings,
 )
-from gradwell._parameters import Operand, Table, Tensor, update
+from gradwell._parameters import Operand, Table, Tensor, retention_settings, update
 from gradwell._sources import FileOptions
 
 # {tensor: values, table: (ids, rows)}, or a list of those pairs.
@@ -41,21 +41,27 @@ def connect(
     check_finite: bool = True,
     transport: Literal["auto", "tcp"] = "auto",
     token: str | None = None,
+    wire: Literal["float32", "bfloat16"] = "float32",
 ) -> "Client":
     """Waits until the cluster's servers have come. With no address, reads GRADWELL_CLUSTER.
 
     `timeout` is how many seconds any one call may wait, and None is for ever. `check_finite`
-    refuses a push that holds a NaN or an infinity. Either `transport` uses TCP. `token` takes
-    the place of GRADWELL_TOKEN.
+    refuses a push that holds a NaN or an infinity. The "auto" `transport` shares memory with
+    servers on this host. `token` takes the place of GRADWELL_TOKEN. With the `wire` "bfloat16",
+    gradients and pulled weights are rounded to half their size on the way.
     """
     if _arguments.text("transport", transport) not in ("auto", "tcp"):
         _arguments.refuse("transport", '"auto" or "tcp"', transport)
+    if _arguments.text("wire", wire) not in ("float32", "bfloat16"):
+        _arguments.refuse("wire", '"float32" or "bfloat16"', wire)
     if not isinstance(token, str | None):
         raise InvalidArgument(f"token must be a str, not {type(token).__name__}")
     settings = _arguments.settings(
         timeout=math.inf if timeout is None else _arguments.number("timeout", timeout),
         check_finite=_arguments.flag("check_finite", check_finite),
         token=token,
+        transport=transport,
+        wire=wire,
     )
     address = "" if address is None else _arguments.text("address", address)
     return Client(Connection(_core.connect(address, settings)))
@@ -84,13 +90,26 @@ class Client:
         return Tensor(self._handle, handle)
 
     def table(
-        self, name: str, dim: int, optimizer: Optimizer | None = None, init: Initializer = Zeros()
+        self,
+        name: str,
+        dim: int,
+        optimizer: Optimizer | None = None,
+        init: Initializer = Zeros(),
+        *,
+        min_count: int | None = None,
+        expire_after: int | None = None,
+        max_rows: int | None = None,
     ) -> Table:
-        """Creates it, or opens it if it exists, as `tensor` does."""
+        """Creates it, or opens it if it exists, as `tensor` does.
+
+        An id gets a row with its `min_count`-th push. A row goes after `expire_after` steps with no
+        update, and past `max_rows` the least recently updated go first.
+        """
         name = _arguments.text("name", name)
         dim = _arguments.whole(f'open "{name}": dim', dim, least=1, bits=32)
         settings = optimizer_settings(optimizer), initializer_settings(init)
-        return Table(self._handle, _core.open_table(self._handle, name, dim, *settings))
+        retention = retention_settings(min_count, expire_after, max_rows)
+        return Table(self._handle, _core.open_table(self._handle, name, dim, *settings, retention))
 
     def get_tensor(self, name: str) -> Tensor:
         """Opens a tensor that must exist."""
@@ -147,6 +166,8 @@ class Client:
         format: str | None = None,
         separator: str | None = None,
         header: bool | None = None,
+        encoding: str | None = None,
+        decimal: Literal[".", ","] | None = None,
     ) -> Dataset:
         """Creates it, or opens it if it exists. All trainers may call this at once.
 
@@ -155,7 +176,7 @@ class Client:
         With "ssp" no batch starts more than `staleness` (2) rounds of `round_size` (4) batches
         after the oldest unfinished one. With "sync" each round is averaged and applied as one step,
         and the result depends on neither the cluster's size nor its failures.
-        `columns` and the last three are as for `gradwell.read`.
+        `columns` and the last five are as for `gradwell.read`.
         """
         if batches_per_task is not None:
             batches_per_task = _arguments.whole("batches_per_task", batches_per_task, least=1)
@@ -175,7 +196,7 @@ class Client:
             round_size=round_size,
             staleness=staleness,
         )
-        options = FileOptions(columns, format, separator, header)
+        options = FileOptions(columns, format, separator, header, encoding, decimal)
         name = _arguments.text("name", name)
         if isinstance(source, numbers.Integral):
             rows = _arguments.whole("the number of rows", source, least=1)

@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from gradwell import _arrays, _core
+from gradwell import _arguments, _arrays, _core
 from gradwell._arrays import Array, ArrayLike
 from gradwell._errors import InvalidArgument
 from gradwell._optimizers import Schedule, rate_text
@@ -124,6 +124,10 @@ class Table(Parameter):
         """The last row given for an id wins."""
         update(self._client, assignments=[(self, ids, rows)])
 
+    def erase(self, ids: ArrayLike) -> None:
+        """Drops these rows with their optimizer state. Ids that have none are passed over."""
+        self._handle.erase(self._checked_ids(ids, "erase from"))
+
     def ids(self) -> Array:
         """Those of all rows, as ascending int64."""
         return self._handle.list_ids()
@@ -150,6 +154,19 @@ class Table(Parameter):
                 f'{verb} "{self._name}": {noun} have shape {values.shape}, but the table\'s dim is '
                 f"{self.dim}, so ids of shape {ids.shape} need {self._shape_for(ids)}"
             )
+
+
+def retention_settings(
+    min_count: int | None, expire_after: int | None, max_rows: int | None
+) -> list[str]:
+    def checked(name: str, value: int | None, bits: int) -> int | None:
+        return None if value is None else _arguments.whole(name, value, least=1, bits=bits)
+
+    return _arguments.settings(
+        min_count=checked("min_count", min_count, 32),
+        expire_after=checked("expire_after", expire_after, 31),
+        max_rows=checked("max_rows", max_rows, 64),
+    )
 
 
 def update(

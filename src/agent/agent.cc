@@ -5,7 +5,7 @@
 #include "agent/runner.h"
 #include "base/environment.h"
 #include "base/interrupt.h"
-#include "base/memory_pool.h"
+#include "base/machine_memory.h"
 #include "base/parse.h"
 #include "membership/keys.h"
 #include "server/registration.h"
@@ -87,7 +87,7 @@ class Agent {
     Port port = OpenPort(api, options_.cluster, waiter);
     self_.address = port.advertised.ToString();
     self_.http = credentials.UrlOf(port.advertised);
-    self_.machine = {home_.id(), CountCores(), MemoryPool::PhysicalMemoryBytes()};
+    self_.machine = {home_.id(), CountCores(), UsableMemoryBytes()};
     http_ = ServeHttp(std::move(port.listener), api, credentials);
   }
 

@@ -82,8 +82,4 @@ size_t MemoryPool::used_bytes() const {
   return used_bytes_;
 }
 
-size_t MemoryPool::PhysicalMemoryBytes() {
-  return static_cast<size_t>(sysconf(_SC_PHYS_PAGES)) * PageBytes();
-}
-
 }  // namespace gradwell

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/bytes.h"
+#include "base/machine_memory.h"
 
 namespace gradwell {
 
@@ -31,8 +32,6 @@ class MemoryPool {
   Slab Allocate(size_t size);
 
   size_t used_bytes() const;
-
-  static size_t PhysicalMemoryBytes();
 
  private:
   void Free(std::byte* data, size_t size);

@@ -4,6 +4,7 @@
 #include <array>
 #include <numeric>
 
+#include <cmath>
 #include "base/fail.h"
 #include "base/interrupt.h"
 #include "base/process_usage.h"
@@ -78,6 +79,15 @@ Iteration SparseIteration(const Variant& variant, std::span<const uint64_t> ids,
   };
 }
 
+// As many draws as there are ids, in which the one of rank r comes about 1/r as often as the first.
+std::vector<uint64_t> DrawByZipf(const std::vector<uint64_t>& ids) {
+  Random random(2);
+  std::vector<uint64_t> drawn(ids.size());
+  for (uint64_t& id : drawn)
+    id = ids[static_cast<size_t>(std::pow(static_cast<double>(ids.size()), random.Unit())) - 1];
+  return drawn;
+}
+
 // The contenders take short turns in a changing order, so that a change in the machine's speed, or
 // what one leaves in the cache, falls on all alike.
 template <size_t N>
@@ -112,9 +122,12 @@ class Bench {
  public:
   explicit Bench(const BenchOptions& options)
       : options_(&options),
-        servers_(StartServer()),
-        unchecked_(Connect(false)),
-        checked_(Connect(true)) {}
+        servers_(StartServers()),
+        unchecked_(Connect({.check_finite = false, .transport = Transport::kTcp})),
+        checked_(Connect({.transport = Transport::kTcp})),
+        narrow_(Connect(
+            {.check_finite = false, .transport = Transport::kTcp, .wire = WireType::kBFloat16})),
+        shared_(Connect({.check_finite = false})) {}
 
   void Tensors(const std::string& name, size_t count, size_t bytes) {
     // A large tensor streams in pieces; anything less is one buffer out and one back.
@@ -125,42 +138,44 @@ class Bench {
             [&](const Variant& variant) { return TensorIteration(variant, name, count, bytes); });
   }
 
-  void Sparse() {
-    std::vector<uint64_t> ids(options_->table_rows);
-    Random random(1);
-    for (uint64_t& id : ids) id = random.Next();
-    FillTable(ids);
-    random.Shuffle(ids);  // So that a batch's rows are not neighbours in memory.
-
+  void Sparse(const std::string& name) {
+    if (ids_.empty()) FillTable();
+    const std::vector<uint64_t> ids = name == "zipf" ? DrawByZipf(ids_) : ids_;
     constexpr size_t kIdBytes = kSparseBatchRows * sizeof(uint64_t);
     constexpr size_t kRowBytes = kSparseBatchRows * kDim * sizeof(float);
     BareTcp bare({{kIdBytes, kRowBytes}, {kIdBytes + kRowBytes, 0}}, BareTcp::Flow::kInTurn);
     size_t next = 0;
-    Measure({"sparse", "M rows", 2e-6 * kSparseBatchRows}, bare,
+    Measure({name, "M rows", 2e-6 * kSparseBatchRows}, bare,
             [&](const Variant& variant) { return SparseIteration(variant, ids, next); });
   }
 
   const BenchResults& results() const { return results_; }
 
  private:
-  LocalServers StartServer() {
-    if (!options_->with_dashboard)
+  LocalServers StartServers() {
+    if (!options_->with_dashboard && options_->replicas == 1)
       return StartLocalServers(supervisor_, options_->executable, 1, kDefaultShardCount);
-    cluster_.emplace(options_->executable, LocalClusterOptions{.servers = 1, .masters = 1});
-    cluster_->AnnounceDashboard();
+    LocalClusterOptions cluster = {.servers = options_->replicas, .masters = 1};
+    cluster.master.replicas = options_->replicas;
+    cluster_.emplace(options_->executable, cluster);
+    if (options_->with_dashboard) cluster_->AnnounceDashboard();
     return {cluster_->address(), cluster_->PidsOf(roles::kServer)};
   }
 
   double ServerBytes() const { return static_cast<double>(ResidentBytes(servers_.pids[0])); }
 
-  Client Connect(bool check_finite) {
-    return Client::Connect(servers_.address,
-                           {.check_finite = check_finite, .check_interrupt = [this] {
-                              cluster_ ? cluster_->Poll(Seconds(0)) : supervisor_.Poll(Seconds(0));
-                            }});
+  Client Connect(ClientOptions options) {
+    options.check_interrupt = [this] {
+      cluster_ ? cluster_->Poll(Seconds(0)) : supervisor_.Poll(Seconds(0));
+    };
+    return Client::Connect(servers_.address, options);
   }
 
-  void FillTable(std::span<const uint64_t> ids) {
+  void FillTable() {
+    ids_.resize(options_->table_rows);
+    Random random(1);
+    for (uint64_t& id : ids_) id = random.Next();
+    const std::span<const uint64_t> ids = ids_;
     const double before = ServerBytes();
     const Table table = OpenRows(unchecked_);
     const Floats gradients(kSparseBatchRows * kDim, 0);
@@ -170,18 +185,22 @@ class Bench {
       table.Push(ids.subspan(first, count), gradients.span().first(count * kDim));
     }
     results_.bytes_per_row = (ServerBytes() - before) / static_cast<double>(table.CountRows());
+    random.Shuffle(ids_);  // So that a batch's rows are not neighbours in memory.
   }
 
   void Measure(WorkloadResult result, BareTcp& bare,
                const std::function<Iteration(const Variant&)>& make) {
     constexpr size_t kMallocOffset = 16;
-    const auto medians = Race<4>({[&] { bare.Run(); }, make({unchecked_, 0}), make({checked_, 0}),
-                                  make({unchecked_, kMallocOffset})},
-                                 options_->time_per_workload);
+    const auto medians =
+        Race<6>({[&] { bare.Run(); }, make({unchecked_, 0}), make({checked_, 0}),
+                 make({unchecked_, kMallocOffset}), make({narrow_, 0}), make({shared_, 0})},
+                options_->time_per_workload);
     result.bare = medians[0];
     result.gradwell = medians[1];
     result.checked = medians[2];
     result.unaligned = medians[3];
+    result.bfloat16 = medians[4];
+    result.shared = medians[5];
     results_.workloads.push_back(std::move(result));
   }
 
@@ -191,13 +210,16 @@ class Bench {
   LocalServers servers_;
   Client unchecked_;
   Client checked_;
+  Client narrow_;
+  Client shared_;
+  std::vector<uint64_t> ids_;  // Of the table's rows.
   BenchResults results_;
 };
 
 }  // namespace
 
 BenchResults RunBenchmarks(const BenchOptions& options) {
-  const std::vector<std::string> all = {"dense", "many", "small", "sparse"};
+  const std::vector<std::string> all = {"dense", "many", "small", "sparse", "zipf"};
   for (const std::string& name : options.only) {
     if (std::find(all.begin(), all.end(), name) == all.end()) {
       Fail("there is no workload {}; there are {}", Quoted(name), ListSome(all));
@@ -208,7 +230,7 @@ BenchResults RunBenchmarks(const BenchOptions& options) {
     if (name == "dense") bench.Tensors(name, 1, 64 * kMiB);
     if (name == "many") bench.Tensors(name, 200, 16 * kKiB);
     if (name == "small") bench.Tensors(name, 1, kKiB);
-    if (name == "sparse") bench.Sparse();
+    if (name == "sparse" || name == "zipf") bench.Sparse(name);
   }
   return bench.results();
 }

@@ -16,6 +16,7 @@ struct BenchOptions {
   size_t table_rows = 2'000'000;
   std::vector<std::string> only;  // Names of workloads; all of them if empty.
   bool with_dashboard = false;    // The server has a store and a master.
+  uint32_t replicas = 1;          // As many servers, which each hold every shard.
 };
 
 struct WorkloadResult {
@@ -26,14 +27,16 @@ struct WorkloadResult {
   double amount = 0;
   // The median time of one iteration.
   Seconds bare{};
-  Seconds gradwell{};   // With no check for finite values, and arrays aligned to 64 bytes.
+  Seconds gradwell{};   // Over TCP, with no check for finite values, and aligned arrays.
   Seconds checked{};    // With the check.
   Seconds unaligned{};  // With no check, and arrays where malloc puts large ones: 16 bytes past.
+  Seconds bfloat16{};
+  Seconds shared{};  // Over shared memory.
 };
 
 struct BenchResults {
   std::vector<WorkloadResult> workloads;
-  // Growth of the server's resident memory, for rows of 128 bytes. Zero without "sparse".
+  // Growth of the server's resident memory, for rows of 128 bytes. Zero with no table.
   double bytes_per_row = 0;
 };
 

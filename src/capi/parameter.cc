@@ -66,11 +66,17 @@ gw_status gw_open_tensor(const gw_client* client, const char* name, gw_dtype dty
 
 gw_status gw_open_table(const gw_client* client, const char* name, size_t dim, gw_options optimizer,
                         gw_options initializer, gw_parameter** table) {
+  return gw_open_bounded_table(client, name, dim, optimizer, initializer, nullptr, table);
+}
+
+gw_status gw_open_bounded_table(const gw_client* client, const char* name, size_t dim,
+                                gw_options optimizer, gw_options initializer, gw_options retention,
+                                gw_parameter** table) {
   return Guarded([&] {
     gw_parameter*& result = ResultAt(table, "table");
-    result = new gw_parameter{ClientOf(client).OpenTable(TextOf(name, "name"), dim,
-                                                         ReadOptimizer(ListOf(optimizer)),
-                                                         ReadInitializer(ListOf(initializer)))};
+    result = new gw_parameter{ClientOf(client).OpenTable(
+        TextOf(name, "name"), dim, ReadOptimizer(ListOf(optimizer)),
+        ReadInitializer(ListOf(initializer)), ReadRetention(ListOf(retention)))};
   });
 }
 
@@ -105,6 +111,14 @@ gw_status gw_count_rows(const gw_parameter* table, uint64_t* rows) {
     const Spec& spec = SpecOf(table);
     if (!spec.is_table) Fail("{} is a tensor, and has no rows to count", Quoted(spec.name));
     Required(rows, "rows") = std::get<Table>(table->parameter).CountRows();
+  });
+}
+
+gw_status gw_erase(const gw_parameter* table, const uint64_t* ids, size_t id_count) {
+  return Guarded([&] {
+    const Spec& spec = SpecOf(table);
+    if (!spec.is_table) Fail("{} is a tensor, and has no rows to erase", Quoted(spec.name));
+    std::get<Table>(table->parameter).Erase(SpanOf(ids, id_count, "ids"));
   });
 }
 

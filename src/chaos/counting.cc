@@ -13,6 +13,8 @@ namespace {
 
 constexpr uint64_t kDatasetRows = 50'000;
 constexpr size_t kDatasetDim = 64;  // Enough state that repairs take a while, and can be hit.
+// Ever-new ids go through a table with this, so that every fault finds rows being evicted.
+constexpr Retention kChurn = {.min_count = 2, .expire_after = 400, .max_rows = 8192};
 constexpr uint64_t kPusherRows = 20'000;
 constexpr size_t kPusherBatchRows = 256;
 constexpr size_t kTensorElements = 40'000;  // More than one block.
@@ -26,6 +28,7 @@ class Counter {
   explicit Counter(const Client& client)
       : client_(&client),
         table_(client.OpenTable("batches", kDatasetDim, SGD{.lr = 1.0})),
+        churn_(client.OpenTable("churn", kDatasetDim, Adam{}, Normal{}, kChurn)),
         clock_(client.OpenTensor("clock", std::vector<double>(kTensorElements), SGD{.lr = 1.0})),
         out_of_step_(client.OpenTensor("out of step", std::vector<int64_t>(1))),
         data_(OpenAsItIs(client)) {}
@@ -41,6 +44,7 @@ class Counter {
   }
 
   const Table& table() const { return table_; }
+  const Table& churn() const { return churn_; }
   uint64_t batches() const { return data_.batches(); }
   uint64_t out_of_step() const { return out_of_step_.Pull<int64_t>()[0]; }
 
@@ -57,16 +61,24 @@ class Counter {
   void Count(const Batch& batch) const {
     const uint32_t slots = DatasetReader::DataOf(batch).averaged_over();
     const std::vector<float> rows(batch.size() * kDatasetDim, -static_cast<float>(slots));
+    std::vector<uint64_t> passing;
+    for (const uint64_t row : batch.indices())
+      passing.push_back(batch.pass_index() * kDatasetRows + row / 4);
     if (!DatasetReader::Of(data_)->dataset().record.pacing.is_sync())
-      return client_->Push({{table_, batch.indices(), rows}}, batch);
+      return client_->Push({{table_, batch.indices(), rows}, {churn_, passing, rows}}, batch);
     const std::vector<double> expected(kTensorElements, static_cast<double>(batch.round().value()));
     const std::vector<int64_t> wrong = {clock_.Pull<double>() == expected ? 0 : 1};
     const std::vector<double> tick(kTensorElements, -1);
-    client_->Push({{table_, batch.indices(), rows}, {clock_, tick}, {out_of_step_, wrong}}, batch);
+    client_->Push({{table_, batch.indices(), rows},
+                   {churn_, passing, rows},
+                   {clock_, tick},
+                   {out_of_step_, wrong}},
+                  batch);
   }
 
   const Client* client_;
   Table table_;
+  Table churn_;
   Tensor clock_;
   Tensor out_of_step_;
   Dataset data_;
@@ -107,6 +119,8 @@ Audit FinishCounting(const Client& client) {
   uint32_t passes = 0;
   while (!counter.CountPass(passes++)) {
   }
+  if (const uint64_t rows = counter.churn().CountRows(); rows == 0 || rows > kChurn.max_rows)
+    Fail<Error>("a table with max_rows {} has {} rows", kChurn.max_rows, rows);
   Audit audit = {.updates = passes * counter.batches(), .out_of_step = counter.out_of_step()};
   for (const float count : PullAll(counter.table(), kDatasetRows)) Compare(count, passes, audit);
   return audit;

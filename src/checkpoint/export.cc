@@ -68,8 +68,8 @@ class Exporter {
   }
 
   void TakeRows(const ShardFileReader& reader, Gathered& table) {
-    const size_t dim = table.entry.spec.elements();
-    const size_t record_size = dim + table.entry.spec.rule.StateSize(dim, dim);
+    if (reader.chunk().candidates()) return;
+    const size_t record_size = table.entry.spec.record_size();
     const RowChunk rows(reader.chunk(), reader.bytes(), record_size);
     held_bytes_ -= table.rows.held_bytes();
     for (size_t i = 0; i < rows.ids.size(); ++i)

@@ -9,6 +9,10 @@
 #include "base/fail.h"
 
 namespace gradwell {
+
+// These member names are keys in saved models: keep them.
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Retention, min_count, expire_after, max_rows)
+
 namespace {
 
 using Json = nlohmann::json;
@@ -66,6 +70,7 @@ void AddModelMetadata(const std::vector<Spec>& specs, Metadata& metadata) {
     tables[spec.name] = {{"init", spec.init.std == 0 ? "zeros" : "normal"},
                          {"std", spec.init.std},
                          {"seed", spec.init.seed}};
+    if (spec.has_ages()) tables[spec.name]["retention"] = spec.retention;
   }
   metadata[kVersionKey] = std::to_string(kModelFormatVersion);
   metadata[kTablesKey] = tables.dump();
@@ -133,9 +138,14 @@ void ModelFile::ReadSpecs() {
   for (const auto& table : tables.items()) {
     const std::string& name = table.key();
     const RowInit init = {table.value().at("std"), table.value().at("seed")};
+    const Retention retention = table.value().value("retention", Retention());
     const auto dim =
         static_cast<int64_t>(tables_.emplace(name, OpenTable(name, init)).first->second.dim());
-    specs_[name] = {.name = name, .is_table = true, .shape = {dim}, .init = init};
+    specs_[name] = {.name = name,
+                    .is_table = true,
+                    .shape = {dim},
+                    .init = init,
+                    .retention = retention};
   }
   const Json optimizers =
       Json::parse(metadata.contains(kOptimizersKey) ? metadata.at(kOptimizersKey) : "{}");

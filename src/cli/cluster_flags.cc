@@ -1,7 +1,5 @@
 #include "cli/cluster_flags.h"
 
-#include <sys/resource.h>
-
 #include "base/fail.h"
 #include "checkpoint/choice.h"
 #include "cli/security_flags.h"
@@ -206,13 +204,6 @@ LocalClusterOptions LauncherFlags::Resolve(const SlurmStep& step) const {
         options.advertise.value().find(':') == std::string::npos ? "0.0.0.0" : "::";
   }
   return options;
-}
-
-void AllowManyConnections() {
-  rlimit limit{};
-  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
-  limit.rlim_cur = limit.rlim_max;
-  setrlimit(RLIMIT_NOFILE, &limit);
 }
 
 }  // namespace gradwell

@@ -51,7 +51,4 @@ class LauncherFlags {
   LocalClusterOptions options_;
 };
 
-// Each client thread takes a descriptor for each server thread, and the usual soft limit is 1024.
-void AllowManyConnections();
-
 }  // namespace gradwell

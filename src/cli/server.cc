@@ -25,8 +25,9 @@ void ServerCommand(Flags& flags) {
           options.shard_count));
   flags.Count("--threads N", options.threads, 1, kMaxLaneCount,
               "Threads that serve shards (default: half of the cores)");
-  flags.ByteSize("--memory-limit SIZE", options.memory_limit_bytes,
-                 "Most memory for parameters, such as 16G (default: the machine's)");
+  flags.ByteSize(
+      "--memory-limit SIZE", options.memory_limit_bytes,
+      "Most memory for parameters, such as 16G (default: 80% of the cgroup's or the machine's)");
   std::optional<uint64_t> agent;
   Seconds agent_timeout = kDefaultAgentTimeout;
   flags.Value(

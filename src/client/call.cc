@@ -21,6 +21,7 @@ struct Wording {
 Wording WordingOf(wire::Action action) {
   if (action == wire::PUSH) return {"push to", "gradients"};
   if (action == wire::ASSIGN) return {"assign to", "values"};
+  if (action == wire::ERASE) return {"erase from", "ids"};
   return {"pull from", "outputs"};
 }
 
@@ -29,6 +30,12 @@ template <class... Args>
                          Args&&... args) {
   Fail("{} {}: {}", WordingOf(action).verb, Quoted(spec.name),
        fmt::format(format, std::forward<Args>(args)...));
+}
+
+void CheckIdCount(wire::Action action, const Spec& spec, size_t id_count) {
+  if (id_count > RowBatch::kMaxIds) {
+    Reject(action, spec, "{} ids are more than the {} of one call", id_count, RowBatch::kMaxIds);
+  }
 }
 
 template <class View>
@@ -66,9 +73,7 @@ void CheckArray(wire::Action action, const Spec& spec, size_t id_count, const Vi
     Reject(action, spec, "{} have {} elements, but {} ids at dim {} need {}", array, count,
            id_count, spec.elements(), id_count * spec.elements());
   }
-  if (id_count > RowBatch::kMaxIds) {
-    Reject(action, spec, "{} ids are more than the {} of one call", id_count, RowBatch::kMaxIds);
-  }
+  CheckIdCount(action, spec, id_count);
 }
 
 bool IsFinite(const ArrayView& values) {
@@ -94,6 +99,7 @@ Call::Call(ClientCore& core, Audit audit)
       waiter_(core.NewWaiter()),
       session_(core.TakeSession()),
       plan_(&session_->NewPlan()) {
+  plan_->set_bfloat16(core.options().wire == WireType::kBFloat16);
   if (audit == Audit::kFirst) errand_.audit = [this] { AuditAfterRewind(*core_, waiter_); };
 }
 
@@ -158,6 +164,13 @@ void Call::Add(const Gradients& gradients, const Assignments& assignments, const
     Write(ClientCore::Of(parameter), wire::ASSIGN, ids, values);
   }
   for (const auto& [parameter, ids, out] : outputs) Read(ClientCore::Of(parameter), ids, out);
+}
+
+void Call::Erase(const OpenParameter& table, IdView ids) {
+  CheckOwner(table);
+  CheckIdCount(wire::ERASE, table.spec(), ids.span().size());
+  written_.push_back(table.target());
+  plan_->WriteRows(table.target(), wire::ERASE, ids.span(), {});
 }
 
 void Call::SetRate(const OpenParameter& parameter, const Schedule& lr) {

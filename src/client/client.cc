@@ -46,12 +46,13 @@ Tensor Client::OpenTensor(std::string_view name, const ArrayView& initial,
 }
 
 Table Client::OpenTable(std::string_view name, size_t dim, const Optimizer& optimizer,
-                        const Initializer& init) const {
+                        const Initializer& init, const Retention& retention) const {
   const Spec spec = {.name = std::string(name),
                      .is_table = true,
                      .shape = {static_cast<int64_t>(dim)},
                      .rule = Rule::From(optimizer),
-                     .init = RowInit::From(init)};
+                     .init = RowInit::From(init),
+                     .retention = retention};
   return Table(OpenOrCreate(core_, spec, {}));
 }
 

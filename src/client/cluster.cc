@@ -1,15 +1,19 @@
 #include "client/cluster.h"
 
 #include "base/fail.h"
+#include "net/rendezvous.h"
 #include "param/sharding.h"
 
 namespace gradwell {
 
 FrameStream Greet(const Address& address, const Credentials& credentials, wire::Hello hello,
-                  wire::Welcome& welcome, Waiter& waiter, const Waiter::Subject& subject) {
+                  Transport transport, wire::Welcome& welcome, Waiter& waiter,
+                  const Waiter::Subject& subject) {
   try {
     FrameStream stream(Socket::Connect(address, waiter, subject, credentials.tls.get()));
     hello.set_pass(credentials.token.pass());
+    std::optional<Rendezvous> rendezvous;
+    if (transport == Transport::kAuto) hello.set_rendezvous(rendezvous.emplace().name());
     stream.Send(hello, waiter, subject);
     stream.Receive(welcome, waiter, subject);
     if (!welcome.denial().empty()) {
@@ -21,6 +25,11 @@ FrameStream Greet(const Address& address, const Credentials& credentials, wire::
       throw wire::ProtocolError("its welcome is malformed");
     }
     if (welcome.full()) throw Disconnected("it has reached its limit of connections");
+    if (!welcome.shares_memory()) return stream;
+    stream.socket().Share(rendezvous ? rendezvous->TakeRings() : nullptr);
+    if (stream.socket().rings() == nullptr)
+      throw Disconnected(
+          "its shared memory cannot be had (set GRADWELL_TRANSPORT=tcp to do without)");
     return stream;
   } catch (const wire::ProtocolError& error) {
     Fail<Error>("cannot use the server at {}: {}", address.ToString(), error.what());

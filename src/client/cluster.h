@@ -4,6 +4,7 @@
 #include <string>
 
 #include "client/routing.h"
+#include "gradwell/client.h"
 #include "net/credentials.h"
 #include "net/frame_stream.h"
 #include "wire/messages.pb.h"
@@ -25,7 +26,8 @@ class Cluster {
   // "server 2 (127.0.0.1:40113)".
   virtual std::string Describe(const Route& route) const = 0;
   // One attempt. Throws Disconnected if another may succeed.
-  virtual FrameStream Dial(const Route& route, Waiter& waiter, const Waiter::Subject& subject) = 0;
+  virtual FrameStream Dial(const Route& route, Transport transport, Waiter& waiter,
+                           const Waiter::Subject& subject) = 0;
 
   // From now on the client depends on the shards' state, so an empty shard is a loss.
   virtual void RelyOnState(Waiter& waiter) = 0;
@@ -36,6 +38,7 @@ class Cluster {
 // Connects, and exchanges the first messages. Throws Disconnected, PermissionDenied, or an Error
 // if the peer is no server.
 FrameStream Greet(const Address& address, const Credentials& credentials, wire::Hello hello,
-                  wire::Welcome& welcome, Waiter& waiter, const Waiter::Subject& subject);
+                  Transport transport, wire::Welcome& welcome, Waiter& waiter,
+                  const Waiter::Subject& subject);
 
 }  // namespace gradwell

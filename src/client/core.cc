@@ -4,6 +4,7 @@
 
 #include "base/fail.h"
 #include "client/placed_cluster.h"
+#include "client/settings.h"
 #include "membership/cluster_address.h"
 
 namespace gradwell {
@@ -32,7 +33,7 @@ Client ClientCore::Connect(const ClientSetup& setup, ClientOptions options) {
 
 ClientCore::ClientCore(const ClientSetup& setup, ClientOptions options, Waiter& waiter)
     : process_(getpid()),
-      options_(std::move(options)),
+      options_(WithEnvironment(std::move(options))),
       credentials_(Credentials::Inherited(options_.token)),
       membership_(setup.store.empty()
                       ? nullptr
@@ -102,7 +103,8 @@ void ClientCore::set_actor(const std::string& job, std::thread::id thread) {
 std::unique_ptr<Session> ClientCore::TakeSession() {
   CheckProcess();
   const std::lock_guard lock(mutex_);
-  if (idle_sessions_.empty()) return std::make_unique<Session>(*cluster_, ledger_);
+  if (idle_sessions_.empty())
+    return std::make_unique<Session>(*cluster_, ledger_, options_.transport);
   std::unique_ptr<Session> session = std::move(idle_sessions_.back());
   idle_sessions_.pop_back();
   return session;

@@ -32,6 +32,7 @@ void Encode(const PlannedPart& planned, wire::Part& part, wire::Pieces& payload)
   part.set_sent_bytes(static_cast<uint32_t>(planned.ids.size() + planned.values.size()));
   part.set_reply_bytes(static_cast<uint32_t>(planned.answer.size()));
   part.set_term(Number(planned.target.term));
+  part.set_bfloat16(planned.bfloat16);
   if (planned.action == wire::DECLARE) wire::Encode(*planned.target.spec, *part.mutable_spec());
   if (planned.action == wire::SET_RATE) wire::Encode(*planned.rate, *part.mutable_rate());
   payload.Add(planned.ids);

@@ -40,10 +40,11 @@ void FixedCluster::AwaitChange(const Routing& /*seen*/, Seconds longest, Waiter&
   waiter.Pause(longest, subject);
 }
 
-FrameStream FixedCluster::Dial(const Route& route, Waiter& waiter, const Waiter::Subject& subject) {
+FrameStream FixedCluster::Dial(const Route& route, Transport transport, Waiter& waiter,
+                               const Waiter::Subject& subject) {
   wire::Hello hello;
   hello.set_lane(route.lane.lane);
-  return DialOnce(IndexOf(route), hello, waiter, subject);
+  return DialOnce(IndexOf(route), hello, transport, waiter, subject);
 }
 
 void FixedCluster::RelyOnState(Waiter& waiter) {
@@ -75,19 +76,20 @@ FrameStream FixedCluster::KeepDialling(uint32_t server, const wire::Hello& hello
   const Waiter::Subject subject = [&] { return Describe(server) + ": " + trouble; };
   for (;; waiter.BackOff(subject)) {
     try {
-      return DialOnce(server, hello, waiter, subject);
+      return DialOnce(server, hello, Transport::kTcp, waiter, subject);
     } catch (const Disconnected& error) {
       trouble = error.what();
     }
   }
 }
 
-FrameStream FixedCluster::DialOnce(uint32_t server, wire::Hello hello, Waiter& waiter,
-                                   const Waiter::Subject& subject) {
+FrameStream FixedCluster::DialOnce(uint32_t server, wire::Hello hello, Transport transport,
+                                   Waiter& waiter, const Waiter::Subject& subject) {
   hello.set_server_index(server);
   hello.set_server_count(static_cast<uint32_t>(servers_.size()));
   wire::Welcome welcome;
-  FrameStream stream = Greet(servers_[server], credentials_, hello, welcome, waiter, subject);
+  FrameStream stream =
+      Greet(servers_[server], credentials_, hello, transport, welcome, waiter, subject);
   const std::lock_guard lock(mutex_);
   wire::Welcome& known = welcomes_[server];
   if (welcome.incarnation() != known.incarnation() && relied_on_) lost_server_ = server;

@@ -18,7 +18,8 @@ class FixedCluster : public Cluster {
   void AwaitChange(const Routing& seen, Seconds longest, Waiter& waiter,
                    const Waiter::Subject& subject) override;
   std::string Describe(const Route& route) const override { return Describe(IndexOf(route)); }
-  FrameStream Dial(const Route& route, Waiter& waiter, const Waiter::Subject& subject) override;
+  FrameStream Dial(const Route& route, Transport transport, Waiter& waiter,
+                   const Waiter::Subject& subject) override;
   void RelyOnState(Waiter& waiter) override;
   void NoteLoss(ShardId shard) override;
 
@@ -35,7 +36,7 @@ class FixedCluster : public Cluster {
 
   std::string Describe(uint32_t server) const;
   FrameStream KeepDialling(uint32_t server, const wire::Hello& hello, Waiter& waiter);
-  FrameStream DialOnce(uint32_t server, wire::Hello hello, Waiter& waiter,
+  FrameStream DialOnce(uint32_t server, wire::Hello hello, Transport transport, Waiter& waiter,
                        const Waiter::Subject& subject);
   void ThrowIfLost() const;
 

@@ -22,22 +22,21 @@ void Assign(const OpenParameter& parameter, IdView ids, Bytes values) {
 
 void LoadTable(const OpenParameter& table, const SavedTable& saved) {
   const size_t rows_at_once = kAssignBytes / (table.spec().bytes() + sizeof(int64_t));
-  // Rows cannot be deleted, so those that the model lacks are put back to their initial values.
   std::vector<uint64_t> others;
-  std::vector<float> rows;
-  const auto reset_others = [&] {
-    rows.resize(others.size() * saved.dim());
-    saved.Read(others, rows);
-    Assign(table, std::exchange(others, {}), std::as_bytes(std::span(rows)));
+  const auto erase_others = [&] {
+    Call call(table.core());
+    call.Erase(table, others);
+    call.Run();
+    others.clear();
   };
   VisitIds(table, [&](std::span<const uint64_t> ids) {
     for (const uint64_t id : ids) {
       if (!std::binary_search(saved.ids().begin(), saved.ids().end(), static_cast<int64_t>(id)))
         others.push_back(id);
-      if (others.size() == rows_at_once) reset_others();
+      if (others.size() == rows_at_once) erase_others();
     }
   });
-  reset_others();
+  erase_others();
   for (size_t first = 0; first < saved.size(); first += rows_at_once) {
     const size_t count = std::min(rows_at_once, saved.size() - first);
     Assign(table, saved.ids().subspan(first, count),
@@ -57,6 +56,11 @@ Spec SpecToLoadInto(ClientCore& core, const ModelFile& model, const Spec& saved)
   if (live.init != saved.init) {
     WarnCaller("{} has another initializer than in {}, so ids that have no row read differently",
                Quoted(saved.name), model.path());
+  }
+  if (const uint64_t most = live.retention.max_rows;
+      most != 0 && model.tables().at(live.name).size() > most) {
+    WarnCaller("{} has more rows in {} than its max_rows of {}, so some are not kept",
+               Quoted(saved.name), model.path(), most);
   }
   return live;
 }

@@ -48,6 +48,7 @@ std::shared_ptr<OpenParameter> OpenOrCreate(const std::shared_ptr<ClientCore>& c
                                             const Spec& spec, Bytes initial) {
   try {
     spec.Validate();
+    spec.CheckFits(core->cluster().routing()->shard_count());
   } catch (const InvalidArgument& error) {
     Fail("open {}: {}", Quoted(spec.name), error.what());
   }
@@ -65,9 +66,10 @@ std::shared_ptr<OpenParameter> OpenOrCreate(const std::shared_ptr<ClientCore>& c
   }
   if (known->spec != spec) {
     WarnCaller("{} exists with another {}; keeping the stored one", Quoted(spec.name),
-               known->spec.rule.lr != spec.rule.lr ? "learning rate"
-               : known->spec.init != spec.init     ? "initializer"
-                                                   : "optimizer setting");
+               known->spec.rule.lr != spec.rule.lr       ? "learning rate"
+               : known->spec.init != spec.init           ? "initializer"
+               : known->spec.retention != spec.retention ? "min_count, expire_after or max_rows"
+                                                         : "optimizer setting");
   }
   return std::make_shared<OpenParameter>(core, std::move(known));
 }

@@ -59,6 +59,8 @@ Initializer Table::initializer() const {
   return Normal{init.std, init.seed};
 }
 
+Retention Table::retention() const { return open().spec().retention; }
+
 void Table::Push(IdView ids, const ArrayView& gradients) const {
   Write(open(), wire::PUSH, ids, gradients);
 }
@@ -73,6 +75,12 @@ std::vector<float> Table::Pull(IdView ids) const {
 
 void Table::Assign(IdView ids, const ArrayView& rows) const {
   Write(open(), wire::ASSIGN, ids, rows);
+}
+
+void Table::Erase(IdView ids) const {
+  Call call(open().core());
+  call.Erase(open(), ids);
+  call.Run();
 }
 
 uint64_t Table::CountRows() const {

@@ -64,7 +64,7 @@ std::string PlacedCluster::Describe(const Route& route) const {
                : "the server at " + route.address;
 }
 
-FrameStream PlacedCluster::Dial(const Route& route, Waiter& waiter,
+FrameStream PlacedCluster::Dial(const Route& route, Transport transport, Waiter& waiter,
                                 const Waiter::Subject& subject) {
   if (route.address.empty()) throw Disconnected("none holds it yet");
   wire::Hello hello;
@@ -72,7 +72,7 @@ FrameStream PlacedCluster::Dial(const Route& route, Waiter& waiter,
   hello.set_lane(route.lane.lane);
   wire::Welcome welcome;
   FrameStream stream = Greet(Address::Parse(route.address), membership_->credentials(), hello,
-                             welcome, waiter, subject);
+                             transport, welcome, waiter, subject);
   if (!welcome.refusal().empty()) throw Disconnected(welcome.refusal());
   return stream;
 }

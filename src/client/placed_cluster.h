@@ -19,7 +19,8 @@ class PlacedCluster : public Cluster {
   void AwaitChange(const Routing& seen, Seconds longest, Waiter& waiter,
                    const Waiter::Subject& subject) override;
   std::string Describe(const Route& route) const override;
-  FrameStream Dial(const Route& route, Waiter& waiter, const Waiter::Subject& subject) override;
+  FrameStream Dial(const Route& route, Transport transport, Waiter& waiter,
+                   const Waiter::Subject& subject) override;
   void RelyOnState(Waiter& waiter) override;
   void NoteLoss(ShardId shard) override;
 

@@ -4,6 +4,8 @@
 #include <set>
 #include <tuple>
 
+#include <utility>
+#include "param/bfloat16.h"
 #include "param/sharding.h"
 #include "wire/frame.h"
 #include "wire/parts.h"
@@ -48,7 +50,9 @@ Plan::RowOperation& Plan::AddRows(const Target& table, wire::Action action,
   RowOperation& operation = operations_[operation_count_++];
   operation.table = table;
   operation.action = action;
-  operation.batch.GroupByShard(ids, table.spec->elements(), shard_count());
+  operation.bfloat16 = IsNarrow(table, action);
+  operation.batch.GroupByShard(ids, action == wire::ERASE ? 0 : table.spec->elements(),
+                               shard_count());
   return operation;
 }
 
@@ -65,14 +69,14 @@ void Plan::CutRows(ShardId shard) {
 }
 
 void Plan::CutRows(ShardId shard, RowOperation& operation) {
-  auto& [table, action, values, out, batch] = operation;
+  auto& [table, action, values, out, batch, bfloat16] = operation;
   batch.MergeDuplicates(shard);
   if (action == wire::PUSH) batch.Gather(shard, values, RowBatch::Duplicates::kSum);
   if (action == wire::ASSIGN) batch.Gather(shard, values, RowBatch::Duplicates::kKeepLast);
 
   const std::span<const uint64_t> ids = batch.ids(shard);
   if (ids.empty() && action == wire::PUSH) Add(shard, {action, table});
-  const size_t dim = table.spec->elements();
+  const size_t dim = batch.dim();
   const size_t rows_per_part = RowsPerPart(dim * sizeof(float));
   for (size_t first = 0; first < ids.size(); first += rows_per_part) {
     const size_t count = std::min(rows_per_part, ids.size() - first);
@@ -85,23 +89,30 @@ void Plan::CutRows(ShardId shard, RowOperation& operation) {
                 .ids = {reinterpret_cast<const std::byte*>(&ids[first]),
                         wire::Padded(count * sizeof(uint64_t))},
                 .values = action == wire::PULL ? MutableBytes() : rows,
-                .answer = action == wire::PULL ? rows : MutableBytes()});
+                .answer = action == wire::PULL ? rows : MutableBytes(),
+                .bfloat16 = bfloat16});
   }
 }
 
 void Plan::WriteBlocks(const Target& tensor, wire::Action action, Bytes values) {
   const BlockLayout layout(*tensor.spec, shard_count());
   for (uint32_t block = 0; block < layout.block_count(); ++block) {
-    Add(layout.ShardOf(block),
-        {.action = action, .target = tensor, .block = block, .values = layout.Cut(values, block)});
+    Add(layout.ShardOf(block), {.action = action,
+                                .target = tensor,
+                                .block = block,
+                                .values = layout.Cut(values, block),
+                                .bfloat16 = IsNarrow(tensor, action)});
   }
 }
 
 void Plan::ReadBlocks(const Target& tensor, MutableBytes out) {
   const BlockLayout layout(*tensor.spec, shard_count());
   for (uint32_t block = 0; block < layout.block_count(); ++block) {
-    Add(layout.ShardOf(block),
-        {.action = wire::PULL, .target = tensor, .block = block, .answer = layout.Cut(out, block)});
+    Add(layout.ShardOf(block), {.action = wire::PULL,
+                                .target = tensor,
+                                .block = block,
+                                .answer = layout.Cut(out, block),
+                                .bfloat16 = IsNarrow(tensor, wire::PULL)});
   }
 }
 
@@ -130,10 +141,40 @@ std::span<const PlannedPart> Plan::Prepare(ShardId shard) {
   std::vector<PlannedPart>& parts = shards_[Number(shard)].parts;
   std::sort(parts.begin(), parts.end(),
             [](const PlannedPart& a, const PlannedPart& b) { return SortKey(a) < SortKey(b); });
+  NarrowParts(shards_[Number(shard)]);
   return parts;
 }
 
+bool Plan::IsNarrow(const Target& target, wire::Action action) const {
+  return bfloat16_ && (action == wire::PUSH || action == wire::PULL) &&
+         target.spec->dtype == DType::kFloat32 && target.spec->rule.kind != RuleKind::kNone;
+}
+
+void Plan::NarrowParts(ShardPlan& shard) {
+  const auto half_of = [](const PlannedPart& part) {
+    return (part.values.size() + part.answer.size()) / 2;
+  };
+  size_t bytes = 0;
+  for (const PlannedPart& part : shard.parts)
+    bytes += part.bfloat16 ? wire::Padded(half_of(part)) : 0;
+  if (bytes == 0) return;
+  MutableBytes unused = shard.halves.Resize(bytes);
+  for (PlannedPart& part : shard.parts) {
+    if (!part.bfloat16) continue;
+    const MutableBytes halves = unused.first(half_of(part));
+    unused = unused.subspan(wire::Padded(halves.size()));
+    if (part.action == wire::PULL) {
+      part.wide_answer = std::exchange(part.answer, halves);
+    } else {
+      Narrow(As<float>(std::exchange(part.values, halves)), AsMutable<uint16_t>(halves).data());
+    }
+  }
+}
+
 void Plan::Deliver(ShardId shard) const {
+  for (const PlannedPart& part : parts(shard)) {
+    if (part.bfloat16) Widen(As<uint16_t>(part.answer), AsMutable<float>(part.wide_answer).data());
+  }
   for (const RowOperation& operation : std::span(operations_).first(operation_count_)) {
     if (operation.action == wire::PULL) operation.batch.Scatter(shard, operation.out);
   }

@@ -29,6 +29,9 @@ struct PlannedPart {
   Bytes values;
   MutableBytes answer;
   const Schedule* rate = nullptr;  // For SET_RATE.
+  // Prepare() then points `values` and `answer` to halves, and keeps the caller's room here.
+  bool bfloat16 = false;
+  MutableBytes wide_answer;
 
   // In both directions.
   size_t bytes() const { return ids.size() + values.size() + answer.size(); }
@@ -44,8 +47,10 @@ class Plan {
   explicit Plan(uint32_t shard_count) : shards_(shard_count) {}
 
   void Clear();
+  // For the pushes and pulls that are added from now on, of float32 that has an optimizer.
+  void set_bfloat16(bool bfloat16) { bfloat16_ = bfloat16; }
 
-  // `action` is PUSH or ASSIGN. A plan may write each parameter only once.
+  // `action` is PUSH, ASSIGN or, with no values, ERASE. A plan may write each parameter only once.
   void WriteRows(const Target& table, wire::Action action, std::span<const uint64_t> ids,
                  std::span<const float> values);
   void ReadRows(const Target& table, std::span<const uint64_t> ids, std::span<float> out);
@@ -76,19 +81,24 @@ class Plan {
     std::span<const float> values;
     std::span<float> out;
     RowBatch batch;
+    bool bfloat16 = false;
   };
   struct ShardPlan {
     std::vector<PlannedPart> parts;
     size_t operations_cut = 0;  // The row operations that are among the parts.
+    Buffer halves;
   };
 
   RowOperation& AddRows(const Target& table, wire::Action action, std::span<const uint64_t> ids);
   void CutRows(ShardId shard);
   void CutRows(ShardId shard, RowOperation& operation);
+  bool IsNarrow(const Target& target, wire::Action action) const;
+  static void NarrowParts(ShardPlan& shard);
 
   std::vector<ShardPlan> shards_;
   std::vector<RowOperation> operations_;  // Those past `operation_count_` only hold memory.
   size_t operation_count_ = 0;
+  bool bfloat16_ = false;
 };
 
 }  // namespace gradwell

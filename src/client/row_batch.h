@@ -19,6 +19,7 @@ class RowBatch {
   static constexpr size_t kMaxIds = size_t{1} << 31;
 
   void GroupByShard(std::span<const uint64_t> ids, size_t dim, uint32_t shard_count);
+  size_t dim() const { return dim_; }
   bool HasIds(ShardId shard) const { return groups_[Number(shard)].entry_count > 0; }
   // Must precede the methods below for this shard. Ids keep the order in which they first appear.
   void MergeDuplicates(ShardId shard);

@@ -18,9 +18,10 @@ uint64_t Microseconds() {
 
 }  // namespace
 
-Session::Session(Cluster& cluster, Ledger& ledger)
+Session::Session(Cluster& cluster, Ledger& ledger, Transport transport)
     : cluster_(&cluster),
       ledger_(&ledger),
+      transport_(transport),
       routing_(cluster.routing()),
       generation_(routing_->generation),
       plan_(routing_->shard_count()),
@@ -146,22 +147,22 @@ void Session::Converse(Waiter& waiter, const Waiter::Subject& subject) {
     if (cluster_->routing() != routing_) throw Disconnected("the placement has changed");
   };
   // Connect first, so that a server known to be down keeps an update from being applied in part.
-  polled_.resize(links_.size());
+  poll_.Reset(links_.size());
   for (route_ = 0; route_ < links_.size(); ++route_) {
-    const bool involved = exchange_->CanSend(route_);
-    polled_[route_] = {-1, 0, static_cast<short>(involved ? POLLOUT : 0)};
-    if (!involved || links_[route_].stream) continue;
+    if (!exchange_->CanSend(route_)) continue;
+    poll_.AssumeReady(route_, POLLOUT);
+    if (links_[route_].stream) continue;
     Waiter watchful = waiter.Checking(check_placement).Silent();
-    links_[route_].stream = cluster_->Dial(routing_->routes[route_], watchful, subject);
+    links_[route_].stream = cluster_->Dial(routing_->routes[route_], transport_, watchful, subject);
   }
   for (;;) {
     for (route_ = 0; route_ < links_.size(); ++route_) {
-      if (polled_[route_].revents != 0) Advance(polled_[route_].revents);
+      if (poll_.ready(route_) != 0) Advance(poll_.ready(route_));
     }
     route_ = 0;
     if (exchange_->done()) return;
-    while (polled_[route_].fd < 0) ++route_;
-    if (!waiter.PollBriefly(polled_, subject)) check_placement();
+    while (!poll_.is_watched(route_)) ++route_;
+    if (!poll_.Wait(waiter, subject)) check_placement();
   }
 }
 
@@ -172,8 +173,8 @@ void Session::Advance(short ready) {
   FrameStream& stream = *links_[route_].stream;
   const bool more_to_send = !stream.flushed() || exchange_->CanSend(route_);
   const bool involved = more_to_send || exchange_->AwaitsReply(route_);
-  polled_[route_] = {involved ? stream.socket().fd() : -1,
-                     static_cast<short>(more_to_send ? POLLIN | POLLOUT : POLLIN), 0};
+  poll_.Watch(route_, involved ? &stream.socket() : nullptr,
+              static_cast<short>(more_to_send ? POLLIN | POLLOUT : POLLIN));
 }
 
 void Session::Receive() {

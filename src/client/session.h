@@ -1,7 +1,5 @@
 #pragma once
 
-#include <poll.h>
-
 #include <optional>
 #include <vector>
 
@@ -11,6 +9,7 @@
 #include "client/plan.h"
 #include "client/round_book.h"
 #include "net/frame_stream.h"
+#include "net/socket_poll.h"
 #include "net/waiter.h"
 
 namespace gradwell {
@@ -36,7 +35,7 @@ class Session {
     std::shared_ptr<const NamedRounds> rounds;
   };
 
-  Session(Cluster& cluster, Ledger& ledger);
+  Session(Cluster& cluster, Ledger& ledger, Transport transport);
 
   // An empty plan for the caller to fill in.
   Plan& NewPlan();
@@ -69,6 +68,7 @@ class Session {
 
   Cluster* cluster_;
   Ledger* ledger_;
+  Transport transport_;
   std::shared_ptr<const Routing> routing_;
   Generation generation_;  // Of the shards that the exchanges have dealt with.
   Plan plan_;
@@ -77,8 +77,8 @@ class Session {
   Exchange chores_;
   Exchange* exchange_ = &updates_;
   std::vector<Link> links_;
-  std::vector<pollfd> polled_;  // For each route; those that are finished have no descriptor.
-  uint32_t route_ = 0;          // The one that is being attended to or waited for.
+  SocketPoll poll_;     // Of the routes that are not finished.
+  uint32_t route_ = 0;  // The one that is being attended to or waited for.
   wire::Request request_;
   wire::Pieces payload_;
   wire::Reply reply_;

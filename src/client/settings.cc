@@ -5,6 +5,7 @@
 #include <optional>
 #include <utility>
 
+#include "base/environment.h"
 #include "base/fail.h"
 #include "base/pacing.h"
 #include "base/parse.h"
@@ -38,6 +39,23 @@ bool Parse(std::string_view text, Schedule& out) {
 bool Parse(std::string_view text, Consistency& out) {
   out = ConsistencyNamed(text);
   return true;
+}
+
+bool Parse(std::string_view text, Transport& out) {
+  out = text == "tcp" ? Transport::kTcp : Transport::kAuto;
+  return text == "tcp" || text == "auto";
+}
+
+bool Parse(std::string_view text, WireType& out) {
+  out = text == "bfloat16" ? WireType::kBFloat16 : WireType::kFloat32;
+  return text == "bfloat16" || text == "float32";
+}
+
+template <class T>
+void ReadVariable(const char* name, const char* choices, T& out) {
+  const std::string value = Variable(name);
+  if (out == T{} && !value.empty() && !Parse(value, out))
+    Fail("{} must be {}, not {}", name, choices, Quoted(value));
 }
 
 template <class T>
@@ -122,7 +140,15 @@ ClientOptions ReadClientOptions(const SettingList& settings) {
   if (seconds == INFINITY) options.timeout.reset();
   reader.Read("check_finite", options.check_finite);
   reader.Read("token", options.token);
+  reader.Read("transport", options.transport);
+  reader.Read("wire", options.wire);
   reader.RefuseOthers("a client");
+  return options;
+}
+
+ClientOptions WithEnvironment(ClientOptions options) {
+  ReadVariable("GRADWELL_TRANSPORT", "auto or tcp", options.transport);
+  ReadVariable("GRADWELL_WIRE", "float32 or bfloat16", options.wire);
   return options;
 }
 
@@ -138,6 +164,8 @@ DatasetOptions ReadDatasetOptions(const SettingList& settings) {
   reader.Read("format", options.format);
   reader.Read("separator", options.separator);
   reader.Read("header", options.header);
+  reader.Read("encoding", options.encoding);
+  reader.Read("decimal", options.decimal);
   reader.Read("prefetch", options.prefetch);
   reader.Read("consistency", options.consistency);
   reader.Read("round_size", options.round_size);
@@ -175,6 +203,16 @@ Initializer ReadInitializer(const SettingList& settings) {
   }
   reader.RefuseOthers(kind);
   return initializer;
+}
+
+Retention ReadRetention(const SettingList& settings) {
+  SettingReader reader(settings);
+  Retention retention;
+  reader.Read("min_count", retention.min_count);
+  reader.Read("expire_after", retention.expire_after);
+  reader.Read("max_rows", retention.max_rows);
+  reader.RefuseOthers("a table's retention");
+  return retention;
 }
 
 Schedule ReadSchedule(std::string_view text) {

@@ -18,6 +18,9 @@ ClientOptions ReadClientOptions(const SettingList& settings);
 DatasetOptions ReadDatasetOptions(const SettingList& settings);
 Optimizer ReadOptimizer(const SettingList& settings);
 Initializer ReadInitializer(const SettingList& settings);
+Retention ReadRetention(const SettingList& settings);
+// Lets variables change the options that are at their defaults.
+ClientOptions WithEnvironment(ClientOptions options);
 // "0.1", or steps and rates as in "0:0,1000:0.1".
 Schedule ReadSchedule(std::string_view text);
 

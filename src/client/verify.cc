@@ -23,7 +23,7 @@ uint64_t FetchDigest(Call& call, const Route& route, ShardId shard, ParameterKey
   uint64_t digest = 0;
   try {
     Waiter attempt = call.waiter().Attempt(Seconds(2));
-    FrameStream stream = call.cluster().Dial(route, attempt, subject);
+    FrameStream stream = call.cluster().Dial(route, Transport::kTcp, attempt, subject);
     stream.Send(request, attempt, subject);
     wire::Reply reply;
     while (!stream.ReceiveMessage(reply)) attempt.Poll(stream.socket().fd(), POLLIN, subject);

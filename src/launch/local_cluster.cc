@@ -214,7 +214,8 @@ Program LocalCluster::Daemon(const char* role, const std::vector<std::string>& f
 
 void LocalCluster::StartServer() {
   const std::string threads = fmt::format("--threads={}", DefaultServerThreads(options_.servers));
-  supervisor_.Start(Daemon(roles::kServer, {threads}),
+  const std::string memory = fmt::format("--memory-limit={}", DefaultMemoryLimit(options_.servers));
+  supervisor_.Start(Daemon(roles::kServer, {threads, memory}),
                     Restarter(roles::kServer, Restart::kAfterAnyFailure));
 }
 

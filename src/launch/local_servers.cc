@@ -24,6 +24,7 @@ LocalServers StartLocalServers(Supervisor& supervisor, const std::string& execut
   std::vector<std::string> arguments = CommandLine(executable, "server");
   arguments.push_back(fmt::format("--shards={}", shard_count));
   arguments.push_back(fmt::format("--threads={}", DefaultServerThreads(count)));
+  arguments.push_back(fmt::format("--memory-limit={}", DefaultMemoryLimit(count)));
 
   LocalServers servers;
   const auto addresses = std::make_shared<std::vector<std::string>>(count);

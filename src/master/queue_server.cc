@@ -130,7 +130,7 @@ class QueueServer::Impl {
     const SocketDeadline deadline(loop_, socket, kHandshakeTimeout);
     co_await AcceptTls(socket, channel.readiness(), credentials_);
     wire::TrainerHello hello;
-    co_await channel.Receive(hello);
+    co_await channel.Receive(hello, wire::kMaxHelloBytes);
     wire::TaskAnswer answer;
     answer.set_denial(DenialOf(socket, hello.pass(), credentials_));
     if (answer.denial().empty()) co_return hello;

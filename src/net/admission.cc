@@ -5,6 +5,7 @@
 #include <array>
 #include <cerrno>
 
+#include <deque>
 #include "base/fail.h"
 
 namespace gradwell {
@@ -14,6 +15,14 @@ SocketDeadline::SocketDeadline(Loop& loop, Socket& socket, Seconds time)
   timer_.async_wait([weak = std::weak_ptr(socket_)](boost::system::error_code /*cancelled*/) {
     if (const std::shared_ptr<Socket*> late = weak.lock()) (*late)->Shutdown();
   });
+  thread_local std::deque<std::weak_ptr<Socket*>> pending;
+  while (!pending.empty() && pending.front().expired()) pending.pop_front();
+  pending.emplace_back(socket_);
+  if (pending.size() > kMaxHandshakes)
+    std::erase_if(pending, [](const auto& each) { return each.expired(); });
+  if (pending.size() <= kMaxHandshakes) return;
+  (*pending.front().lock())->Shutdown();
+  pending.pop_front();
 }
 
 Task<> FinishHandshake(TlsSession& session, Readiness& readiness) {

@@ -10,7 +10,12 @@
 
 namespace gradwell {
 
-// Shuts a socket down if this is still there after a time. The socket must outlive it.
+// Of one thread's connections that are not yet trusted. Past this the oldest is closed, so peers
+// that say nothing can neither use up memory nor keep others out.
+constexpr size_t kMaxHandshakes = 4096;
+
+// Shuts a socket down if this is still there after a time, or is the oldest of too many. The socket
+// must outlive it.
 class SocketDeadline {
  public:
   SocketDeadline(Loop& loop, Socket& socket, Seconds time);

@@ -48,7 +48,7 @@ class Channel {
   // Other connections get their turn first, so a busy one cannot starve them.
   Task<> Receive(wire::Message& message, Buffer& payload);
   // For a frame that must have no payload.
-  Task<> Receive(wire::Message& message);
+  Task<> Receive(wire::Message& message, size_t max_bytes = wire::kMaxMessageBytes);
 
   // The message and payload are needed only until the first suspension.
   Task<> Send(const wire::Message& message, const wire::Pieces& payload);
@@ -60,9 +60,14 @@ class Channel {
   Readiness& readiness() { return readiness_; }
 
  private:
+  // For POLLIN or POLLOUT.
+  Task<> Await(short event);
+  Task<> AwaitRings(short event);
+
   FrameStream* stream_;
   Readiness readiness_;
   wire::Pieces destination_;
+  bool spins_ = true;  // Only while that pays: the last wait was short.
 };
 
 }  // namespace gradwell

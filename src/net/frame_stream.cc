@@ -42,8 +42,10 @@ void FrameStream::MakeRoom(size_t size) {
   buffered_ = inbox_.bytes().first(buffered_.size());
 }
 
-bool FrameStream::ReceiveMessage(wire::Message& message) {
+bool FrameStream::ReceiveMessage(wire::Message& message, size_t max_bytes) {
   while (buffered_.size() < BytesNeededForMessage()) {
+    if (BytesNeededForMessage() > wire::kHeaderBytes + max_bytes)
+      Fail<wire::ProtocolError>("its message is larger than {} bytes", max_bytes);
     const size_t wanted = std::max(BytesNeededForMessage(), kReadAheadBytes);
     MakeRoom(wanted);
     const size_t got = socket_.ReceiveSome(inbox_.bytes().first(wanted).subspan(buffered_.size()));

@@ -15,7 +15,7 @@ class FrameStream {
   explicit FrameStream(Socket socket);
 
   // Receiving a frame takes two steps, so that its message can decide where its payload goes.
-  bool ReceiveMessage(wire::Message& message);
+  bool ReceiveMessage(wire::Message& message, size_t max_bytes = wire::kMaxMessageBytes);
   size_t payload_bytes() const { return payload_bytes_; }
   // `destinations` must be as large as what is left of the payload.
   bool ReceivePayload(wire::Pieces& destinations);

@@ -11,6 +11,7 @@
 #include <climits>
 #include <memory>
 
+#include <sys/resource.h>
 #include "base/fail.h"
 
 namespace gradwell {
@@ -98,12 +99,30 @@ TlsSession& Socket::StartTls(const TlsContext& context, const std::string& diall
   return *(tls_ = std::make_unique<TlsSession>(context, fd(), dialled_host));
 }
 
+void Socket::TakeWakeUps() {
+  std::array<char, 64> bytes{};
+  const ssize_t size = recv(fd_.get(), bytes.data(), bytes.size(), 0);
+  peer_has_gone_ = size == 0 || (size < 0 && errno != EAGAIN && errno != EINTR);
+}
+
+// A wake-up that cannot be sent has others before it, or nobody to wake.
+bool Socket::TransferShared(wire::Pieces& pieces, bool (SharedRings::*move)(wire::Pieces&),
+                            short peer_gains) {
+  while (((*rings_).*move)(pieces)) {
+    if (rings_->TakeSleeper(peer_gains)) send(fd_.get(), "", 1, MSG_NOSIGNAL);
+  }
+  if (!pieces.empty() && peer_has_gone_) throw Disconnected("the connection was closed");
+  return pieces.empty();
+}
+
 bool Socket::Send(wire::Pieces& pieces) {
+  if (rings_) return TransferShared(pieces, &SharedRings::Write, POLLIN);
   if (tls_) return tls_->Send(pieces);
   return Transfer(pieces, [&](msghdr* header) { return sendmsg(fd_.get(), header, MSG_NOSIGNAL); });
 }
 
 bool Socket::Receive(wire::Pieces& pieces) {
+  if (rings_) return TransferShared(pieces, &SharedRings::Read, POLLOUT);
   if (!tls_) return Transfer(pieces, [&](msghdr* header) { return recvmsg(fd_.get(), header, 0); });
   while (!pieces.empty()) {
     const iovec& piece = pieces.remaining().front();
@@ -115,6 +134,13 @@ bool Socket::Receive(wire::Pieces& pieces) {
 }
 
 size_t Socket::ReceiveSome(MutableBytes out) {
+  if (rings_) {
+    thread_local wire::Pieces room;
+    room.Clear();
+    room.Add(out);
+    TransferShared(room, &SharedRings::Read, POLLOUT);
+    return out.size() - room.size();
+  }
   return tls_ ? tls_->ReceiveSome(out) : Moved(recv(fd_.get(), out.data(), out.size(), 0));
 }
 
@@ -186,6 +212,13 @@ std::optional<Socket> Listener::Accept() {
     Fail<ResourceExhausted>("cannot accept a connection: {}", ErrnoText(errno));
   }
   return std::nullopt;
+}
+
+void AllowManyConnections() {
+  rlimit limit{};
+  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &limit);
 }
 
 std::optional<std::string> LocalHostToward(const Address& peer) {

@@ -1,4 +1,4 @@
-// Non-blocking TCP sockets, with or without TLS.
+// Non-blocking TCP sockets: plain, with TLS, or with their bytes in shared memory.
 #pragma once
 
 #include <memory>
@@ -7,6 +7,7 @@
 #include "base/descriptor.h"
 #include "gradwell/error.h"
 #include "net/address.h"
+#include "net/shared_rings.h"
 #include "net/tls.h"
 #include "net/waiter.h"
 #include "wire/pieces.h"
@@ -47,6 +48,14 @@ class Socket {
   // Whether a receive may get bytes although the descriptor is not readable.
   bool has_buffered_input() const { return tls_ && tls_->has_buffered_input(); }
 
+  // From now on the bytes go through the rings, and the connection only wakes a side that sleeps on
+  // it. Wait with a Channel or a SocketPoll, which know how.
+  void Share(std::unique_ptr<SharedRings> rings) { rings_ = std::move(rings); }
+  SharedRings* rings() const { return rings_.get(); }
+  // For when such a socket's descriptor is readable. If the peer has gone, the next transfer that
+  // cannot go on throws.
+  void TakeWakeUps();
+
   // Each moves what it can without blocking, consumes that from `pieces`, and returns whether it
   // got to their end. Each throws Disconnected.
   bool Send(wire::Pieces& pieces);
@@ -64,8 +73,13 @@ class Socket {
   std::string LocalHost() const;
 
  private:
+  bool TransferShared(wire::Pieces& pieces, bool (SharedRings::*move)(wire::Pieces&),
+                      short peer_gains);
+
   Descriptor fd_;
   std::unique_ptr<TlsSession> tls_;
+  std::unique_ptr<SharedRings> rings_;
+  bool peer_has_gone_ = false;
 };
 
 // Tries each of a host's addresses in turn, and blocks only to resolve a name.
@@ -106,6 +120,9 @@ class Listener {
   Address address_;
   Descriptor fd_;
 };
+
+// Each client thread takes a descriptor for each server thread, and the usual soft limit is 1024.
+void AllowManyConnections();
 
 // This machine's address on the route to `peer`, whatever its host name resolves to. Sends nothing.
 // Returns nothing if there is no such route now.

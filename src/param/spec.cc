@@ -7,6 +7,7 @@
 #include "base/random.h"
 #include "gradwell/hash.h"
 #include "param/dtype.h"
+#include "param/row_age.h"
 
 namespace gradwell {
 namespace {
@@ -21,6 +22,9 @@ void ValidateTable(const Spec& spec) {
   if (!(spec.init.std >= 0 && spec.init.std <= std::numeric_limits<float>::max())) {
     Fail("Normal's std must be finite and not negative, not {}", spec.init.std);
   }
+  if (spec.retention.min_count == 0) Fail("min_count must be at least 1");
+  if (spec.retention.expire_after > RowAge::kMaxSteps)
+    Fail("expire_after must be at most {}, not {}", RowAge::kMaxSteps, spec.retention.expire_after);
 }
 
 void ValidateTensor(const Spec& spec) {
@@ -67,6 +71,18 @@ void Spec::Validate() const {
   }
   is_table ? ValidateTable(*this) : ValidateTensor(*this);
   rule.Validate();
+}
+
+void Spec::CheckFits(uint32_t shard_count) const {
+  if (retention.max_rows != 0 && retention.max_rows < shard_count) {
+    Fail("max_rows must be at least {}, one for each shard, not {}", shard_count,
+         retention.max_rows);
+  }
+}
+
+size_t Spec::record_size() const {
+  const size_t dim = elements();
+  return dim + rule.StateSize(dim, dim) + (has_ages() ? RowAge::kFloats : 0);
 }
 
 size_t Spec::elements() const { return CountElements(shape).value(); }

@@ -7,6 +7,7 @@
 #include "base/ids.h"
 #include "gradwell/array.h"
 #include "gradwell/initializer.h"
+#include "gradwell/retention.h"
 #include "param/rule.h"
 
 namespace gradwell {
@@ -47,13 +48,21 @@ struct Spec {
   Shape shape;  // Of the tensor, or of one row of the table.
   Rule rule;
   RowInit init;
+  Retention retention;
 
   // Throws InvalidArgument if no parameter can be made from this.
   void Validate() const;
+  // The same for a cluster with this many shards.
+  void CheckFits(uint32_t shard_count) const;
 
   // Of the tensor, or of one row of the table. The spec must be valid.
   size_t elements() const;
   size_t bytes() const { return elements() * DTypeSize(dtype); }
+
+  // Whether a table's rows carry a RowAge.
+  bool has_ages() const { return retention != Retention(); }
+  // In floats, of a table's row as snapshots hold it: its weights, optimizer state and age.
+  size_t record_size() const;
 
   // Whether both are the same parameter, their numeric settings aside.
   bool SameIdentity(const Spec& other) const;

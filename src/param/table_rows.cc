@@ -1,7 +1,6 @@
 #include "param/table_rows.h"
 
 #include <algorithm>
-#include <bit>
 
 #include "base/check.h"
 #include "base/fail.h"
@@ -12,29 +11,42 @@
 namespace gradwell {
 namespace {
 
-// Small, because every shard of every table has one that is partly empty.
-constexpr size_t kSlabBytes = 32 * kKiB;
+using Removal = RowStore::Removal;
 
-uint32_t SlabShift(size_t record_bytes) {
-  const size_t records = std::max<size_t>(kSlabBytes / record_bytes, 1);
-  return static_cast<uint32_t>(std::bit_width(records)) - 1;
+Retention ShareOf(Retention whole, ShardId shard, uint32_t shard_count) {
+  const bool gets_one_more = Number(shard) < whole.max_rows % shard_count;
+  whole.max_rows = whole.max_rows / shard_count + (gets_one_more ? 1 : 0);
+  return whole;
+}
+
+// Closes the gaps that candidates leave among the rows and their gradients.
+Records<float> WithoutCandidates(std::span<float*> rows, const float* gradients, size_t dim) {
+  thread_local std::vector<float> kept;
+  kept.resize(rows.size() * dim);
+  size_t count = 0;
+  for (size_t i = 0; i < rows.size(); ++i) {
+    if (rows[i] == nullptr) continue;
+    CopyRow(gradients + i * dim, dim, &kept[count * dim]);
+    rows[count++] = rows[i];
+  }
+  return {rows.first(count), kept.data(), dim, dim};
 }
 
 }  // namespace
 
-TableRows::TableRows(const Spec& spec, MemoryPool& pool)
-    : pool_(&pool),
-      dim_(spec.elements()),
-      record_size_(dim_ + spec.rule.StateSize(dim_, dim_)),
-      slab_shift_(SlabShift(record_size_ * sizeof(float))),
+TableRows::TableRows(const Spec& spec, MemoryPool& pool, ShardId shard, uint32_t shard_count)
+    : dim_(spec.elements()),
+      state_size_(spec.rule.StateSize(dim_, dim_)),
       initial_state_(static_cast<float>(spec.rule.initial_accumulator)),
       initial_rows_(spec.init, spec.name),
-      index_(pool),
-      changes_(record_size_) {}
+      has_ages_(spec.has_ages()),
+      retention_(ShareOf(spec.retention, shard, shard_count)),
+      stores_{RowStore(RowAge::kFloats, Recency::kSpareFloats, pool),
+              RowStore(spec.record_size(), has_ages_ ? Recency::kSpareFloats : 0, pool)} {}
 
 void TableRows::Read(std::span<const uint64_t> ids, std::span<float> out) const {
   GRADWELL_CHECK(out.size() == ids.size() * dim_);
-  const std::span<float*> records = Locate(ids);
+  const std::span<float*> records = stores_[kRows].Locate(ids);
   const size_t dim = dim_;
   for (size_t i = 0; i < ids.size(); ++i) {
     if (records[i] != nullptr) {
@@ -45,15 +57,12 @@ void TableRows::Read(std::span<const uint64_t> ids, std::span<float> out) const 
   }
 }
 
-void TableRows::CreateMissing(std::span<const uint64_t> ids) {
-  LocateForWrite(ids, Start::kInitial);
-}
-
 void TableRows::Assign(std::span<const uint64_t> ids, std::span<const float> values,
                        const Rule& rule) {
   GRADWELL_CHECK(values.size() == ids.size() * dim_);
-  const std::span<float*> records = LocateForWrite(ids, Start::kInitial);
+  const std::span<float*> records = LocateForWrite(ids, /*is_push=*/false);
   for (size_t i = 0; i < ids.size(); ++i) CopyRow(&values[i * dim_], dim_, records[i]);
+  if (has_ages_) Touch(ids, records);
   if (rule.kind != RuleKind::kFtrl) return;
   const Step<float> step(rule, steps_);
   for (float* record : records) AnchorFtrl(step, record, dim_);
@@ -63,105 +72,127 @@ void TableRows::Push(std::span<const uint64_t> ids, const Rule& rule,
                      std::span<const float> gradients, bool starts_update) {
   GRADWELL_CHECK(gradients.size() == ids.size() * dim_);
   if (rule.kind == RuleKind::kNone) Fail("the table has no optimizer");
-  const std::span<float*> records = LocateForWrite(ids, Start::kInitial);
+  const std::span<float*> records = LocateForWrite(ids, /*is_push=*/true);
   if (starts_update || steps_ == 0) ++steps_;
   if (ids.empty()) return;
-  ApplyStep(Step<float>(rule, steps_ - 1), Records<float>{records, gradients.data(), dim_, dim_});
+  if (has_ages_) Touch(ids, records);
+  ApplyStep(Step<float>(rule, steps_ - 1),
+            retention_.min_count > 1 ? WithoutCandidates(records, gradients.data(), dim_)
+                                     : Records<float>{records, gradients.data(), dim_, dim_});
 }
 
-void TableRows::ReadRecords(std::span<const uint64_t> ids, std::span<float> out) const {
-  GRADWELL_CHECK(out.size() == ids.size() * record_size_);
-  const std::span<float*> records = Locate(ids);
-  for (size_t i = 0; i < ids.size(); ++i) CopyRow(records[i], record_size_, &out[i * record_size_]);
+void TableRows::MakeRoom(std::span<const uint64_t> ids, bool is_push) {
+  LocateForWrite(ids, is_push);
 }
 
-void TableRows::WriteRecords(std::span<const uint64_t> ids, std::span<const float> values) {
-  GRADWELL_CHECK(values.size() == ids.size() * record_size_);
-  const std::span<float*> records = LocateForWrite(ids, Start::kUnset);
-  for (size_t i = 0; i < ids.size(); ++i)
-    CopyRow(&values[i * record_size_], record_size_, records[i]);
-}
-
-bool TableRows::TakeFrozen(size_t& segment, size_t max_rows, std::vector<FrozenRow>& out) {
-  constexpr size_t kMostSegments = 128;
-  out.clear();
-  changes_.TakeKept(max_rows, out);
-  const RecordPlacement place = Placement();
-  for (const size_t end = segment + kMostSegments; segment < end && changes_.frozen_count() > 0;
-       ++segment) {
-    index_.VisitSegment(segment, [&](uint64_t id, uint32_t row) {
-      if (out.size() == max_rows || !changes_.IsFrozen(row)) return;
-      changes_.Release(row);
-      out.push_back({id, place.Of(row)});
-    });
-    if (out.size() == max_rows) break;  // The segment may have more.
+void TableRows::Erase(std::span<const uint64_t> ids) {
+  for (const uint64_t id : ids) {
+    for (const Kind kind : {kCandidates, kRows}) Drop(kind, id, Removal::kNews);
   }
-  return !out.empty() || changes_.frozen_count() > 0;
 }
 
-// Lookups wait on memory, so this keeps many loads in flight: index buckets ahead of their use, and
-// records as soon as they are known. It loads optimizer state for a pull too, because that costs
-// little while the page is at hand, and a push to the same rows usually follows.
-template <class OnFound>
-std::span<float*> TableRows::Locate(std::span<const uint64_t> ids, OnFound on_found) const {
-  thread_local std::vector<float*> scratch;
-  if (scratch.size() < ids.size()) scratch.resize(ids.size());
-  const std::span<float*> records(scratch.data(), ids.size());
-  // The first cache line and the last. The hardware follows a longer record by itself.
-  index_.FindAll(ids, [records, on_found, place = Placement()](size_t i, uint32_t row) {
-    if (row == RowIndex::kAbsent) {
-      records[i] = nullptr;
-      return;
+// Candidates have the same limits as rows, and a budget of their own.
+void TableRows::Evict(std::vector<uint64_t>& evicted) {
+  const auto [min_count, expire_after, max_rows] = retention_;
+  if (expire_after == 0 && max_rows == 0) return;
+  for (const Kind kind : {kCandidates, kRows}) {
+    while (const std::optional<Recency::Entry> oldest = recency_[kind].Oldest(stores_[kind])) {
+      const uint32_t unused_steps = static_cast<uint32_t>(steps_) - oldest->age.step;
+      const bool has_expired = expire_after != 0 && unused_steps >= expire_after;
+      if (!has_expired && (max_rows == 0 || stores_[kind].size() <= max_rows)) break;
+      evicted.push_back(oldest->id);
+      Drop(kind, oldest->id, Removal::kNews);
     }
-    float* const record = records[i] = place.Of(row);
-    __builtin_prefetch(record, /*rw=*/0, /*locality=*/2);
-    __builtin_prefetch(record + place.record_size - 1, /*rw=*/0, /*locality=*/2);
-    on_found(i, row, record);
-  });
-  return records;
+  }
 }
 
-std::span<float*> TableRows::Locate(std::span<const uint64_t> ids) const {
-  return Locate(ids, [](size_t /*i*/, uint32_t /*row*/, const float* /*record*/) {});
+void TableRows::WriteRecords(Kind kind, std::span<const uint64_t> ids,
+                             std::span<const float> values) {
+  RowStore& store = stores_.at(kind);
+  const size_t size = store.record_size();
+  GRADWELL_CHECK(values.size() == ids.size() * size);
+  recency_.at(kind).Forget();
+  const std::span<float*> records = store.LocateForWrite(ids);
+  for (size_t i = 0; i < ids.size(); ++i) {
+    // A peer that repeats an id must not be able to give it two records.
+    float* record = records[i] != nullptr ? records[i] : store.FindForWrite(ids[i]);
+    CopyRow(&values[i * size], size, record != nullptr ? record : store.Create(ids[i]));
+    if (kind == kRows) Drop(kCandidates, ids[i], Removal::kImplied);
+  }
 }
 
-std::span<float*> TableRows::LocateForWrite(std::span<const uint64_t> ids, Start start) {
-  const auto note = [this, ids](size_t i, uint32_t row, const float* record) {
-    changes_.BeforeWrite(ids[i], row, record);
-  };
-  const std::span<float*> records = changes_.tracking() ? Locate(ids, note) : Locate(ids);
+bool TableRows::tracks_changes() const {
+  return stores_[kCandidates].tracks_changes() && stores_[kRows].tracks_changes();
+}
+
+void TableRows::Freeze(bool only_changed) {
+  for (RowStore& store : stores_) store.Freeze(only_changed);
+}
+
+void TableRows::Thaw() {
+  for (RowStore& store : stores_) store.Thaw();
+}
+
+std::span<float*> TableRows::LocateForWrite(std::span<const uint64_t> ids, bool is_push) {
+  const std::span<float*> records = stores_[kRows].LocateForWrite(ids);
   if (std::find(records.begin(), records.end(), nullptr) == records.end()) return records;
-  const uint32_t old_size = size_;
+  thread_local std::vector<std::pair<Kind, uint64_t>> created;
+  created.clear();
+  created.reserve(ids.size());
   try {
     for (size_t i = 0; i < ids.size(); ++i) {
-      if (records[i] == nullptr) records[i] = Create(ids[i], start);
+      if (records[i] == nullptr) records[i] = CreateMissing(ids[i], is_push, created);
     }
   } catch (...) {
-    for (const uint64_t id : ids) {
-      const uint32_t row = index_.Find(id);
-      if (row != RowIndex::kAbsent && row >= old_size) index_.Erase(id);
-    }
-    size_ = old_size;
+    for (const auto& [kind, id] : created) Drop(kind, id, Removal::kImplied);
     throw;
+  }
+  for (const auto& [kind, id] : created) {
+    if (kind == kRows) Drop(kCandidates, id, Removal::kImplied);
   }
   return records;
 }
 
-float* TableRows::Create(uint64_t id, Start start) {
-  // A peer that repeats an id must not be able to give it two rows.
-  if (const uint32_t row = index_.Find(id); row != RowIndex::kAbsent) return Placement().Of(row);
-  if (size_ == RowIndex::kAbsent) {
-    Fail<ResourceExhausted>("a shard holds at most {} rows of a table (use more shards)", size_);
+float* TableRows::CreateMissing(uint64_t id, bool is_push,
+                                std::vector<std::pair<Kind, uint64_t>>& created) {
+  // The same id may have come earlier in the list.
+  if (float* const row = stores_[kRows].FindForWrite(id)) return row;
+  if (RowStore& candidates = stores_[kCandidates]; is_push && retention_.min_count > 1) {
+    const float* const candidate = candidates.FindForWrite(id);
+    if (candidate == nullptr) {
+      RowAge().StoreAt(candidates.Create(id));
+      created.emplace_back(kCandidates, id);
+    }
+    if (candidate == nullptr || RowAge::At(candidate).pushes < retention_.min_count - 1)
+      return nullptr;
   }
-  if (size_ >> slab_shift_ == slabs_.size()) {
-    slabs_.push_back(pool_->Allocate((record_size_ * sizeof(float)) << slab_shift_));
-  }
-  index_.Insert(id, size_);
-  float* record = Placement().Of(size_++);
-  if (start == Start::kUnset) return record;
+  float* const record = stores_[kRows].Create(id);
+  created.emplace_back(kRows, id);
   initial_rows_.Fill(id, {record, dim_});
-  std::fill(record + dim_, record + record_size_, initial_state_);
+  std::fill_n(record + dim_, state_size_, initial_state_);
+  if (has_ages_) RowAge().StoreAt(record + dim_ + state_size_);
   return record;
+}
+
+void TableRows::Touch(std::span<const uint64_t> ids, std::span<float* const> rows) {
+  for (size_t i = 0; i < ids.size(); ++i) {
+    RowAge age = {.tick = ++ticks_, .step = static_cast<uint32_t>(steps_)};
+    if (rows[i] == nullptr)
+      age.pushes = RowAge::At(stores_[kCandidates].FindForWrite(ids[i])).pushes + 1;
+    const Kind kind = rows[i] == nullptr ? kCandidates : kRows;
+    recency_[kind].Touch(stores_[kind], ids[i], age);
+  }
+}
+
+void TableRows::Drop(Kind kind, uint64_t id, Removal removal) {
+  RowStore& store = stores_.at(kind);
+  if (!store.Contains(id)) return;
+  if (has_ages_) recency_.at(kind).Remove(store, id);
+  store.Erase(id, removal);
+}
+
+size_t TableRows::Sum(size_t (RowStore::*size)() const) const {
+  return (stores_[kCandidates].*size)() + (stores_[kRows].*size)();
 }
 
 }  // namespace gradwell

@@ -25,9 +25,11 @@ ParameterHandle OpenTensor(const ClientHandle& client, const std::string& name, 
 }
 
 ParameterHandle OpenTable(const ClientHandle& client, const std::string& name, size_t dim,
-                          const SettingList& optimizer, const SettingList& init) {
+                          const SettingList& optimizer, const SettingList& init,
+                          const SettingList& retention) {
   return ParameterHandle([&] {
-    return client->OpenTable(name, dim, ReadOptimizer(optimizer), ReadInitializer(init));
+    return client->OpenTable(name, dim, ReadOptimizer(optimizer), ReadInitializer(init),
+                             ReadRetention(retention));
   });
 }
 
@@ -74,6 +76,11 @@ uint64_t CountRows(const ParameterHandle& table) {
   return WithoutGil([&] { return std::get<Table>(*table).CountRows(); });
 }
 
+void Erase(const ParameterHandle& table, nb::handle ids) {
+  Loans loans;
+  WithoutGil([&, view = loans.Ids(ids)] { std::get<Table>(*table).Erase(view); });
+}
+
 NumpyArray ListIds(const ParameterHandle& table) {
   return ArrayOf(WithoutGil([&] { return std::get<Table>(*table).ListIds(); }));
 }
@@ -87,6 +94,7 @@ void BindParameters(nb::module_& module) {
       .def_prop_ro("dtype", [](Self self) { return std::string(DTypeName(SpecOf(self).dtype)); })
       .def_prop_ro("shape", [](Self self) { return SpecOf(self).shape; })
       .def("count_rows", CountRows)
+      .def("erase", Erase)
       .def("list_ids", ListIds);
   module.def("open_tensor", OpenTensor);
   module.def("open_table", OpenTable);

@@ -15,6 +15,7 @@
 
 #include <boost/asio/post.hpp>
 #include <boost/asio/thread_pool.hpp>
+#include "net/rendezvous.h"
 
 namespace gradwell {
 namespace {
@@ -49,6 +50,7 @@ class Server::Impl {
 
   Task<> Greet(std::shared_ptr<Connection> connection);
   std::string Admit(const wire::Hello& hello);
+  bool MayShareMemory(const wire::Hello& hello) const;
   std::string AdmitFixed(uint32_t index, uint32_t count);
   Task<> ServeTurn(std::shared_ptr<Connection> connection, wire::TurnRequest request);
 
@@ -113,12 +115,13 @@ void Server::Impl::Follow(const std::shared_ptr<const Placement>& placement) {
 Task<> Server::Impl::Greet(std::shared_ptr<Connection> connection) {
   wire::Hello hello;
   wire::Welcome welcome;
+  std::unique_ptr<SharedRings> rings;
   {
     Socket& socket = connection->stream.socket();
     const SocketDeadline deadline(front(), socket, options_.handshake_timeout);
     Channel channel(front(), connection->stream);
     co_await AcceptTls(socket, channel.readiness(), options_.credentials);
-    co_await channel.Receive(hello);
+    co_await channel.Receive(hello, wire::kMaxHelloBytes);
     welcome.set_denial(DenialOf(socket, hello.pass(), options_.credentials));
     if (!welcome.denial().empty()) {
       co_await channel.Send(welcome);
@@ -131,9 +134,12 @@ Task<> Server::Impl::Greet(std::shared_ptr<Connection> connection) {
     welcome.set_incarnation(Number(incarnation_));
     welcome.set_shard_count(options_.shard_count);
     welcome.set_lane_count(options_.threads);
+    if (welcome.refusal().empty() && MayShareMemory(hello)) rings = BringRings(hello.rendezvous());
+    welcome.set_shares_memory(rings != nullptr);
     co_await channel.Send(welcome);
   }
   if (!welcome.refusal().empty()) throw Error(welcome.refusal());
+  connection->stream.socket().Share(std::move(rings));
   if (hello.has_turn()) {
     Spawn(front(), connection->peer, ServeTurn(connection, hello.turn()));
   } else {
@@ -141,6 +147,13 @@ Task<> Server::Impl::Greet(std::shared_ptr<Connection> connection) {
     Spawn(lane.loop(), connection->peer,
           lane.Serve(hello.peer(), std::move(connection->stream), connection));
   }
+}
+
+bool Server::Impl::MayShareMemory(const wire::Hello& hello) const {
+  // Each takes 2 MiB. A server this crowded gains little, since it is never waiting.
+  constexpr size_t kMostConnections = 256;
+  return hello.rendezvous() != 0 && hello.peer() == wire::Hello::CLIENT && !hello.has_turn() &&
+         open_connections_ <= kMostConnections;
 }
 
 // Returns why not, or nothing.
@@ -204,6 +217,10 @@ Task<> Server::Impl::ServeTurn(std::shared_ptr<Connection> connection, wire::Tur
 uint32_t DefaultServerThreads(uint32_t server_count) {
   constexpr uint32_t kMostByDefault = 16;
   return std::clamp(CountCores() / (2 * server_count), 1U, kMostByDefault);
+}
+
+size_t DefaultMemoryLimit(uint32_t server_count) {
+  return UsableMemoryBytes() / 5 * 4 / server_count;
 }
 
 Server::Server(Listener& listener, const ServerOptions& options)

@@ -19,6 +19,9 @@ class UsageBoard;
 // Half of the cores that `server_count` servers on this machine may use, leaving the rest to
 // trainers and the network stack.
 uint32_t DefaultServerThreads(uint32_t server_count = 1);
+// Most of the memory that they may use, leaving the rest to frames, logs of updates and the old
+// values that checkpoints keep.
+size_t DefaultMemoryLimit(uint32_t server_count = 1);
 
 // What a server in a cluster with a store knows of itself.
 struct Registered {
@@ -32,7 +35,7 @@ struct ServerOptions {
   std::optional<Registered> registered;
   uint32_t shard_count = kDefaultShardCount;
   uint32_t threads = DefaultServerThreads();
-  size_t memory_limit_bytes = MemoryPool::PhysicalMemoryBytes();
+  size_t memory_limit_bytes = DefaultMemoryLimit();
   size_t max_connections = 16384;
   Seconds handshake_timeout = kHandshakeTimeout;
   Credentials credentials;

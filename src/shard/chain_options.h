@@ -18,6 +18,7 @@ enum class BrokenRule {
   kGenerations,     // A task that was done before a rewind counts as done after it.
   kOneRound,        // A checkpoint's shards are cut in whichever rounds they happen to be.
   kNamedPulls,      // A pull does not bring its shard to the round that it names.
+  kEvictions,       // A joiner is not told what was evicted during its snapshot.
 };
 
 struct ChainOptions {

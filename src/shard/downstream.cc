@@ -14,6 +14,19 @@ bool HasRoom(const StepFrame& frame) {
   return frame.payload.size() < kMiB && frame.message_bytes < wire::kMaxMessageBytes / 4;
 }
 
+std::vector<Eviction> InChunks(const std::vector<Eviction>& evictions, size_t chunk_bytes) {
+  const size_t most = std::max<size_t>(chunk_bytes / sizeof(uint64_t), 1);
+  std::vector<Eviction> chunks;
+  for (const auto& [table, ids] : evictions) {
+    for (size_t first = 0; first < ids.size(); first += most) {
+      const std::span<const uint64_t> some =
+          std::span(ids).subspan(first, std::min(most, ids.size() - first));
+      chunks.push_back({table, {some.begin(), some.end()}});
+    }
+  }
+  return chunks;
+}
+
 }  // namespace
 
 size_t LogEntry::padded_bytes() const {
@@ -67,7 +80,9 @@ void Downstream::OnDisconnect() {
   if (options_->broken_rule == BrokenRule::kWaitForRemoval) excused_ = applied();
 }
 
-void Downstream::Append(LogEntry entry) {
+void Downstream::Append(LogEntry entry, const std::vector<Eviction>& evictions) {
+  if (snapshot_ && !snapshot_->ended() && options_->broken_rule != BrokenRule::kEvictions)
+    entry.evictions = InChunks(evictions, options_->chunk_bytes);
   log_bytes_ += kEntryBytes + entry.padded_bytes();
   log_.push_back(std::move(entry));
   if (options_->broken_rule == BrokenRule::kWaitForJoiner && is_joiner_) excused_ = applied();
@@ -110,13 +125,20 @@ void Downstream::AddSteps(StepFrame& frame) {
 
 // Returns whether all are sent.
 bool Downstream::AddUpdates(StepFrame& frame) {
-  for (; sent_ < applied() && HasRoom(frame); ++sent_) {
+  while (sent_ < applied() && HasRoom(frame)) {
     const LogEntry& entry = log_[sent_ - stable_];
-    const size_t bytes = entry.padded_bytes();
-    if (frame.payload.size() + bytes > wire::kMaxPayloadBytes) break;
-    *AddStep(frame, sent_ + 1, bytes).mutable_update() = entry.update;
-    frame.message_bytes += entry.update.ByteSizeLong();
-    for (const Bytes input : entry.inputs) frame.payload.AddSource(input);
+    if (steps_sent_ == 0) {
+      const size_t bytes = entry.padded_bytes();
+      if (frame.payload.size() + bytes > wire::kMaxPayloadBytes) break;
+      *AddStep(frame, sent_ + 1, bytes).mutable_update() = entry.update;
+      frame.message_bytes += entry.update.ByteSizeLong();
+      for (const Bytes input : entry.inputs) frame.payload.AddSource(input);
+    } else {
+      AddEviction(frame, entry.evictions[steps_sent_ - 1]);
+    }
+    if (steps_sent_++ < entry.evictions.size()) continue;
+    steps_sent_ = 0;
+    ++sent_;
   }
   return sent_ == applied();
 }
@@ -130,6 +152,15 @@ void Downstream::AddChunk(StepFrame& frame) {
   ++chunks_sent_;
 }
 
+void Downstream::AddEviction(StepFrame& frame, const Eviction& eviction) {
+  const Bytes bytes = std::as_bytes(std::span(eviction.ids));
+  wire::Chunk& chunk = *AddStep(frame, sent_ + 1, bytes.size()).mutable_chunk();
+  chunk.set_kind(wire::Chunk::EVICTED);
+  chunk.set_parameter(Number(eviction.table));
+  chunk.set_rows(static_cast<uint32_t>(eviction.ids.size()));
+  frame.payload.AddSource(bytes);
+}
+
 void Downstream::OnAck(const wire::Ack& ack, const Shard& shard) {
   if (Epoch{ack.epoch()} != epoch_ || ack.session() != session_ || state_ == State::kClosed) return;
   if (state_ == State::kOpening) {
@@ -139,7 +170,7 @@ void Downstream::OnAck(const wire::Ack& ack, const Shard& shard) {
                                 Number(shard_), ack.applied(), stable_, applied());
     }
     state_ = State::kOpen;
-    chunks_sent_ = chunks_taken_ = 0;
+    chunks_sent_ = chunks_taken_ = steps_sent_ = 0;
     sent_ = needs_snapshot ? applied() : ack.applied();
     if (needs_snapshot) {
       snapshot_ = SnapshotWriter::Live(shard, options_->chunk_bytes);

@@ -20,6 +20,7 @@ struct LogEntry {
   SharedPayload owner;
   std::vector<Bytes> inputs;  // For each part.
   Clock::time_point logged;
+  std::vector<Eviction> evictions;  // For a joiner that cannot work them out yet, one chunk each.
 
   size_t padded_bytes() const;
 };
@@ -60,7 +61,7 @@ class Downstream {
   bool waits() const;
   // Each counts one update. The first is for when it does not wait.
   void Count() { ++stable_; }
-  void Append(LogEntry entry);
+  void Append(LogEntry entry, const std::vector<Eviction>& evictions = {});
 
   // Adds what is ready to be sent. The frame must leave before anything else changes.
   void AddSteps(StepFrame& frame);
@@ -75,6 +76,7 @@ class Downstream {
   wire::Step& AddStep(StepFrame& frame, uint64_t sequence, size_t bytes) const;
   bool AddUpdates(StepFrame& frame);
   void AddChunk(StepFrame& frame);
+  void AddEviction(StepFrame& frame, const Eviction& eviction);
   void Close();
   void EndSnapshot();
   void StabilizeThrough(uint64_t sequence);
@@ -95,6 +97,7 @@ class Downstream {
   State state_ = State::kClosed;
   uint64_t session_ = 0;
   uint64_t sent_ = 0;
+  size_t steps_sent_ = 0;  // Of the entry after those: its update, and then its evictions.
   std::optional<SnapshotWriter> snapshot_;
   Buffer chunk_bytes_;
   uint64_t chunks_sent_ = 0;

@@ -2,6 +2,7 @@
 
 #include "base/fail.h"
 #include "gradwell/hash.h"
+#include "param/bfloat16.h"
 #include "param/copy_row.h"
 #include "param/dtype.h"
 #include "wire/parts.h"
@@ -28,10 +29,20 @@ MutableBytes Answer(const wire::Part& part, size_t size, Answers& answers) {
   return answers.Append(size);
 }
 
+void AnswerNarrow(const wire::Part& part, std::span<const float> values, Answers& answers) {
+  Narrow(values, AsMutable<uint16_t>(Answer(part, values.size_bytes() / 2, answers)).data());
+}
+
+MutableBytes Scratch(size_t size) {
+  thread_local Buffer buffer;
+  return buffer.Resize(size);
+}
+
 void ReadFrom(const TensorBlocks& tensor, const wire::Part& part, Bytes /*input*/,
               Answers& answers) {
   if (part.action() != wire::PULL) RefuseAction(part);
   const Bytes block = tensor.Read(part.block());
+  if (part.bfloat16()) return AnswerNarrow(part, As<float>(block), answers);
   ExpectBytes(part.reply_bytes(), block.size());
   answers.Lend(block);
 }
@@ -39,8 +50,11 @@ void ReadFrom(const TensorBlocks& tensor, const wire::Part& part, Bytes /*input*
 void ReadFrom(const TableRows& table, const wire::Part& part, Bytes input, Answers& answers) {
   if (part.action() == wire::PULL) {
     ExpectBytes(input.size(), IdBytes(part));
-    table.Read(As<uint64_t>(input).first(part.rows()),
-               AsMutable<float>(Answer(part, ValueBytes(part, table), answers)));
+    const size_t size = ValueBytes(part, table);
+    ExpectBytes(part.reply_bytes(), part.bfloat16() ? size / 2 : size);
+    const auto rows = AsMutable<float>(part.bfloat16() ? Scratch(size) : answers.Append(size));
+    table.Read(As<uint64_t>(input).first(part.rows()), rows);
+    if (part.bfloat16()) AnswerNarrow(part, rows, answers);
   } else if (part.action() == wire::COUNT_ROWS) {
     AsMutable<uint64_t>(Answer(part, sizeof(uint64_t), answers))[0] = table.size();
   } else if (part.action() == wire::LIST_IDS) {
@@ -54,6 +68,7 @@ void ReadFrom(const TableRows& table, const wire::Part& part, Bytes input, Answe
 }
 
 void WriteTo(TensorBlocks& tensor, const Rule& rule, const wire::Part& part, Bytes input) {
+  if (part.action() == wire::ERASE) RefuseAction(part);
   if (part.action() == wire::PUSH) {
     tensor.Push(part.block(), rule, input);
   } else {
@@ -62,8 +77,10 @@ void WriteTo(TensorBlocks& tensor, const Rule& rule, const wire::Part& part, Byt
 }
 
 void WriteTo(TableRows& table, const Rule& rule, const wire::Part& part, Bytes input) {
-  ExpectBytes(input.size(), IdBytes(part) + ValueBytes(part, table));
+  const bool erases = part.action() == wire::ERASE;
+  ExpectBytes(input.size(), IdBytes(part) + (erases ? 0 : ValueBytes(part, table)));
   const std::span<const uint64_t> ids = As<uint64_t>(input).first(part.rows());
+  if (erases) return table.Erase(ids);
   const std::span<const float> values = As<float>(input.subspan(IdBytes(part)));
   if (part.action() == wire::PUSH) {
     table.Push(ids, rule, values, /*starts_update=*/part.block() == 0);
@@ -82,12 +99,12 @@ bool Save(const TensorBlocks& tensor, HeldParameter::Cursor& cursor, size_t /*ma
   return true;
 }
 
-size_t RowsIn(size_t bytes, const TableRows& table) {
+size_t RowsIn(size_t bytes, const RowStore& table) {
   return std::max<size_t>(bytes / (table.record_size() * sizeof(float) + sizeof(uint64_t)), 1);
 }
 
 // Returns the room for the ids and for the records.
-std::pair<std::span<uint64_t>, std::span<float>> LayOutRows(size_t rows, const TableRows& table,
+std::pair<std::span<uint64_t>, std::span<float>> LayOutRows(size_t rows, const RowStore& table,
                                                             wire::Chunk& chunk, Buffer& out) {
   chunk.set_rows(static_cast<uint32_t>(rows));
   const size_t id_bytes = wire::Padded(rows * sizeof(uint64_t));
@@ -97,12 +114,11 @@ std::pair<std::span<uint64_t>, std::span<float>> LayOutRows(size_t rows, const T
   return {ids, AsMutable<float>(bytes.subspan(id_bytes))};
 }
 
-bool Save(const TableRows& table, HeldParameter::Cursor& cursor, size_t max_bytes,
+bool Save(const RowStore& table, HeldParameter::Cursor& cursor, size_t max_bytes,
           wire::Chunk& chunk, Buffer& out) {
   const size_t wanted = RowsIn(max_bytes, table);
   std::vector<uint64_t>& ids = cursor.ids;
-  // The table may have been declared afresh since they were listed.
-  std::erase_if(ids, [&](uint64_t id) { return table.index().Find(id) == RowIndex::kAbsent; });
+  std::erase_if(ids, [&](uint64_t id) { return !table.Contains(id); });
   while (ids.size() < wanted && cursor.next < table.index().segment_count()) {
     std::array<uint64_t, RowIndex::kMaxSegmentIds> listed;
     ids.insert(ids.end(), listed.data(),
@@ -112,7 +128,9 @@ bool Save(const TableRows& table, HeldParameter::Cursor& cursor, size_t max_byte
   const std::span<const uint64_t> taken = std::span(ids).last(std::min(wanted, ids.size()));
   const auto [chunk_ids, records] = LayOutRows(taken.size(), table, chunk, out);
   std::copy(taken.begin(), taken.end(), chunk_ids.begin());
-  table.ReadRecords(taken, records);
+  const size_t size = table.record_size();
+  const std::span<float*> found = table.Locate(taken);
+  for (size_t i = 0; i < taken.size(); ++i) CopyRow(found[i], size, &records[i * size]);
   ids.resize(ids.size() - taken.size());
   return true;
 }
@@ -126,7 +144,7 @@ bool Take(TensorBlocks& tensor, HeldParameter::Cursor& cursor, size_t /*max_byte
   return true;
 }
 
-bool Take(TableRows& table, HeldParameter::Cursor& cursor, size_t max_bytes, wire::Chunk& chunk,
+bool Take(RowStore& table, HeldParameter::Cursor& cursor, size_t max_bytes, wire::Chunk& chunk,
           Buffer& out) {
   constexpr size_t kAhead = 16;
   std::vector<FrozenRow>& rows = cursor.frozen;
@@ -143,13 +161,38 @@ bool Take(TableRows& table, HeldParameter::Cursor& cursor, size_t max_bytes, wir
   return true;
 }
 
+// Goes through a table's stores in turn, for as long as `take` gets a chunk from each.
+template <class Table, class TakeFrom>
+bool FromEachKind(Table& table, HeldParameter::Cursor& cursor, wire::Chunk& chunk, TakeFrom take) {
+  for (; cursor.kind < TableRows::kKindCount; cursor = {.kind = cursor.kind + 1}) {
+    chunk.set_candidates(cursor.kind == TableRows::kCandidates);
+    if (take(table.store(static_cast<TableRows::Kind>(cursor.kind)))) return true;
+  }
+  return false;
+}
+
+bool Save(const TableRows& table, HeldParameter::Cursor& cursor, size_t max_bytes,
+          wire::Chunk& chunk, Buffer& out) {
+  return FromEachKind(table, cursor, chunk, [&](const RowStore& store) {
+    return Save(store, cursor, max_bytes, chunk, out);
+  });
+}
+
+bool Take(TableRows& table, HeldParameter::Cursor& cursor, size_t max_bytes, wire::Chunk& chunk,
+          Buffer& out) {
+  return FromEachKind(table, cursor, chunk,
+                      [&](RowStore& store) { return Take(store, cursor, max_bytes, chunk, out); });
+}
+
 void Load(TensorBlocks& tensor, const wire::Chunk& chunk, Bytes bytes) {
   tensor.Restore(chunk.block(), bytes, chunk.steps());
 }
 
 void Load(TableRows& table, const wire::Chunk& chunk, Bytes bytes) {
-  const RowChunk rows(chunk, bytes, table.record_size());
-  table.WriteRecords(rows.ids, rows.records);
+  if (chunk.kind() == wire::Chunk::EVICTED) return table.Erase(RowChunk(chunk, bytes, 0).ids);
+  const TableRows::Kind kind = chunk.candidates() ? TableRows::kCandidates : TableRows::kRows;
+  const RowChunk rows(chunk, bytes, table.store(kind).record_size());
+  table.WriteRecords(kind, rows.ids, rows.records);
 }
 
 }  // namespace
@@ -166,17 +209,30 @@ HeldParameter::HeldParameter(Spec spec, Term term, ShardId shard, uint32_t shard
                              MemoryPool& pool)
     : spec_(std::move(spec)),
       term_(term),
-      values_(spec_.is_table ? Values(TableRows(spec_, pool))
+      values_(spec_.is_table ? Values(TableRows(spec_, pool, shard, shard_count))
                              : Values(TensorBlocks(spec_, shard, shard_count, pool))) {}
 
 void HeldParameter::Read(const wire::Part& part, Bytes input, Answers& answers) const {
+  if (part.bfloat16() && spec_.dtype != DType::kFloat32) Fail("only float32 travels as bfloat16");
   std::visit([&](const auto& values) { ReadFrom(values, part, input, answers); }, values_);
+}
+
+Bytes HeldParameter::Widened(const wire::Part& part, Bytes input) const {
+  if (!part.bfloat16()) return input;
+  if (spec_.dtype != DType::kFloat32 || IdBytes(part) > input.size() || input.size() % 2 != 0)
+    Fail("the part does not hold bfloat16 for this parameter");
+  const Bytes halves = input.subspan(IdBytes(part));
+  const MutableBytes wide = Scratch(input.size() + halves.size());
+  CopyBytes(input.first(IdBytes(part)), wide.data());
+  Widen(As<uint16_t>(halves), AsMutable<float>(wide.subspan(IdBytes(part))).data());
+  return wide;
 }
 
 void HeldParameter::Write(const wire::Part& part, Bytes input) {
   if (part.action() == wire::SET_RATE) {
     spec_.rule.lr = wire::Decode(part.rate());
-  } else if (part.action() == wire::PUSH || part.action() == wire::ASSIGN) {
+  } else if (part.action() == wire::PUSH || part.action() == wire::ASSIGN ||
+             part.action() == wire::ERASE) {
     std::visit([&](auto& values) { WriteTo(values, spec_.rule, part, input); }, values_);
   } else {
     RefuseAction(part);
@@ -195,7 +251,7 @@ void HeldParameter::CheckWrite(const wire::Part& part, Bytes input) const {
 
 void HeldParameter::MakeRoom(const wire::Part& part, Bytes input) {
   if (auto* table = std::get_if<TableRows>(&values_))
-    table->CreateMissing(As<uint64_t>(input).first(part.rows()));
+    table->MakeRoom(As<uint64_t>(input).first(part.rows()), part.action() == wire::PUSH);
 }
 
 bool HeldParameter::SaveValues(Cursor& cursor, size_t max_bytes, wire::Chunk& chunk,
@@ -212,15 +268,18 @@ void HeldParameter::SaveHead(wire::ShardHead::Parameter& out) const {
   wire::Encode(spec_, *out.mutable_spec());
   out.set_term(Number(term_));
   out.set_sealed(sealed_);
-  if (const auto* table = std::get_if<TableRows>(&values_)) out.set_steps(table->steps());
+  if (const auto* table = std::get_if<TableRows>(&values_)) {
+    out.set_steps(table->steps());
+    out.set_ticks(table->ticks());
+  }
 }
 
 void HeldParameter::LoadHead(const wire::ShardHead::Parameter& in) {
   sealed_ = in.sealed();
   spec_.rule.lr = wire::Decode(in.spec().rule().lr());
   if (auto* table = std::get_if<TableRows>(&values_)) {
-    table->set_steps(in.steps());
-    table->Reserve(in.rows());
+    table->set_counts(in.steps(), in.ticks());
+    table->store(TableRows::kRows).Reserve(in.rows());
   }
 }
 
@@ -241,7 +300,7 @@ void HeldParameter::Freeze(bool only_changed, wire::ShardHead::Parameter& head) 
   std::visit(
       [&](auto& values) {
         head.set_continued(only_changed && values.tracks_changes());
-        values.Freeze(only_changed);
+        values.Freeze(head.continued());
       },
       values_);
 }

@@ -27,13 +27,18 @@ class HeldParameter {
 
   void Read(const wire::Part& part, Bytes input, Answers& answers) const;
   void Write(const wire::Part& part, Bytes input);
+  // A write's input as the others take it. It may be valid only until this thread's next call.
+  Bytes Widened(const wire::Part& part, Bytes input) const;
   // For a PUSH or an ASSIGN that is to be applied later, and must not fail then. The first finds
   // what Write() would refuse. The second takes the memory that it would, and changes no value.
   void CheckWrite(const wire::Part& part, Bytes input) const;
   void MakeRoom(const wire::Part& part, Bytes input);
+  // Only for a table. See TableRows.
+  void Evict(std::vector<uint64_t>& evicted) { std::get<TableRows>(values_).Evict(evicted); }
 
   // How far a snapshot has got through the values. It stays good while they change.
   struct Cursor {
+    size_t kind = 0;            // Of a table's records.
     size_t next = 0;            // Of the blocks here, or of the index's segments.
     std::vector<uint64_t> ids;  // What is left of the segments before.
     std::vector<FrozenRow> frozen;

@@ -174,7 +174,8 @@ void Replica::Open(const google::protobuf::RepeatedPtrField<wire::Round>& rounds
 }
 
 void Replica::Record(LogEntry entry) {
-  downstream_.waits() ? downstream_.Append(std::move(entry)) : downstream_.Count();
+  const std::vector<Eviction> evictions = shard_->TakeEvictions();
+  downstream_.waits() ? downstream_.Append(std::move(entry), evictions) : downstream_.Count();
 }
 
 Replica::Verdict Replica::Check(const Receipt& receipt) const {
@@ -263,7 +264,8 @@ void Replica::TakeUpdate(const wire::Step& step, const SharedPayload& owner, Byt
 
 void Replica::TakeChunk(const wire::Step& step, Bytes payload) {
   if (chain_.joiner != self_) throw wire::ProtocolError("a snapshot was sent to a member");
-  if (upstream_.chunks++ == 0) {
+  // Those go with their updates, and are acknowledged with them.
+  if (step.chunk().kind() != wire::Chunk::EVICTED && upstream_.chunks++ == 0) {
     StartOver(true);
     downstream_.Reset(step.sequence());
   }

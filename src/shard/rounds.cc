@@ -105,6 +105,13 @@ void Rounds::NoteWhole(const wire::TaskStream& batch) {
   ++progress.whole_slots;
 }
 
+bool Rounds::HasStaged(ParameterKey parameter) const {
+  const auto is_to_it = [&](const StagedWrite& write) { return write.parameter == parameter; };
+  return std::any_of(datasets_.begin(), datasets_.end(), [&](const auto& each) {
+    return std::any_of(each.second.writes.begin(), each.second.writes.end(), is_to_it);
+  });
+}
+
 void Rounds::CheckIsFree(ParameterKey parameter, std::optional<DatasetId> but) const {
   for (const auto& [dataset, progress] : datasets_) {
     if (dataset == but || !progress.parameters.contains(parameter)) continue;

@@ -39,6 +39,7 @@ class Rounds {
   void Stage(const wire::TaskStream& batch, const wire::Part& part, Bytes input,
              HeldParameter& parameter);
   void NoteWhole(const wire::TaskStream& batch);
+  bool HasStaged(ParameterKey parameter) const;
 
   // Throws wire::Refused if a sync dataset other than `but` trains the parameter.
   void CheckIsFree(ParameterKey parameter, std::optional<DatasetId> but = std::nullopt) const;

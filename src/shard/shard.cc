@@ -68,6 +68,7 @@ void Shard::Execute(const wire::Request& request, const wire::Section& section, 
     if (request.task().has_staged() && mark->whole_updates() == 0)
       rounds_.NoteWhole(request.task());
     mark->AdvanceTo(from.NextUpdate());
+    Evict();
   } catch (const Refused& refused) {
     throw Refused(refused.reason(), refused.what(), id_, parameter);
   } catch (const InvalidArgument& error) {
@@ -88,6 +89,21 @@ void Shard::Open(const wire::Round& round) {
     throw Refused(Refusal::INVALID, error.what(), id_);
   } catch (const std::bad_alloc&) {
     std::terminate();
+  }
+  Evict();
+}
+
+// A table with a staged write keeps the rows that the write will need. Like a step of a round, this
+// cannot be taken back.
+void Shard::Evict() noexcept {
+  evictions_.clear();
+  if (is_partial_) return;
+  for (const ParameterKey key : aging_) {
+    HeldParameter* const table = parameter(key);
+    if (table == nullptr || !table->spec().is_table || rounds_.HasStaged(key)) continue;
+    Eviction eviction = {key};
+    table->Evict(eviction.ids);
+    if (!eviction.ids.empty()) evictions_.push_back(std::move(eviction));
   }
 }
 
@@ -146,8 +162,14 @@ void Shard::Write(const wire::TaskStream& task, const wire::Part& part, Bytes in
     default: break;
   }
   HeldParameter& parameter = FindForTerm(part);
+  input = parameter.Widened(part, input);
   if (task.has_staged()) return rounds_.Stage(task, part, input, parameter);
   if (part.action() == wire::PUSH) rounds_.CheckIsFree(ParameterKey{part.parameter()});
+  if (part.action() == wire::ERASE && rounds_.HasStaged(ParameterKey{part.parameter()})) {
+    throw Refused(
+        Refusal::IN_ROUNDS,
+        "a round of a dataset with consistency sync is under way (erase rows between passes)");
+  }
   parameter.Write(part, input);
 }
 
@@ -159,6 +181,8 @@ void Shard::Declare(const wire::Part& part) {
   if (id_ == kCatalogueShard && term < latest_term_) RefuseAsSuperseded();
   const HeldParameter* old = parameter(key);
   if (old != nullptr && (old->sealed() || old->term() > term)) RefuseAsSuperseded();
+  spec.CheckFits(shard_count_);
+  if (spec.has_ages()) aging_.insert(key);
   parameters_.insert_or_assign(key,
                                HeldParameter(std::move(spec), term, id_, shard_count_, *pool_));
   latest_term_ = std::max(latest_term_, term);
@@ -232,6 +256,7 @@ void Shard::LoadHead(const wire::ShardHead& head) {
                               shard_count_, *pool_);
     }
     parameters_.at(key).LoadHead(saved);
+    if (parameters_.at(key).spec().has_ages()) aging_.insert(key);
   }
   committed_groups_.clear();
   latest_term_ = Term{head.latest_term()};

@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <set>
 
+#include <utility>
+#include <vector>
 #include "base/ids.h"
 #include "base/memory_pool.h"
 #include "shard/answers.h"
@@ -12,6 +14,12 @@
 #include "wire/messages.pb.h"
 
 namespace gradwell {
+
+// The ids that one table has dropped by its Retention.
+struct Eviction {
+  ParameterKey table;
+  std::vector<uint64_t> ids;
+};
 
 // A deterministic state machine with no I/O, clock or thread: the same sections in the same order
 // always leave the same parameters, optimizer state, step counts, marks and rounds.
@@ -38,6 +46,11 @@ class Shard {
   const HeldParameter* parameter(ParameterKey key) const;
   HeldParameter* parameter(ParameterKey key);
   void LoadValues(const wire::Chunk& chunk, Bytes bytes);
+  // A shard that has only part of a snapshot cannot tell which rows are the oldest. It evicts none
+  // itself, and is told after each update what its sender has evicted.
+  void set_partial(bool partial) { is_partial_ = partial; }
+  // Of the last update, or step of a round.
+  std::vector<Eviction> TakeEvictions() { return std::exchange(evictions_, {}); }
 
   // For checkpoints. Freezes the shard for a file, and returns that file's head. If `base` is the
   // file that it was last frozen for, and little has changed since, it freezes only that.
@@ -60,6 +73,7 @@ class Shard {
   void Fence(const wire::Part& part);
   void Commit(const wire::Part& part);
   void Seal(const wire::Part& part);
+  void Evict() noexcept;
   size_t Sum(size_t (HeldParameter::*size)() const) const;
   HeldParameter& Find(const wire::Part& part);
   HeldParameter& FindForTerm(const wire::Part& part);
@@ -73,6 +87,9 @@ class Shard {
   std::set<ParameterKey> committed_groups_;
   Marks marks_;
   Rounds rounds_;
+  std::set<ParameterKey> aging_;  // Tables that may have a Retention.
+  bool is_partial_ = false;
+  std::vector<Eviction> evictions_;
 
   // The last that were asked for. They are no part of the state.
   FileId frozen_for_ = FileId::kNone;

@@ -53,7 +53,9 @@ void SnapshotWriter::Next(wire::Chunk& chunk, Buffer& out) {
 }
 
 void SnapshotReader::Take(const wire::Chunk& chunk, Bytes bytes, Shard& shard) {
-  if (chunk.kind() == wire::Chunk::VALUES) return shard.LoadValues(chunk, bytes);
+  shard.set_partial(chunk.kind() != wire::Chunk::END);
+  if (chunk.kind() == wire::Chunk::VALUES || chunk.kind() == wire::Chunk::EVICTED)
+    return shard.LoadValues(chunk, bytes);
   if (const std::optional<wire::ShardHead> head = TakeHead(chunk, bytes)) shard.LoadHead(*head);
 }
 

@@ -17,7 +17,7 @@ class SnapshotWriter {
  public:
   // Each chunk is from whenever it is taken. So a reader that applies the same updates, between the
   // same chunks, ends with the same state: what an update does to values that have not come yet is
-  // wrong, and is then replaced.
+  // wrong, and is then replaced. Until the end, each update must be followed by its evictions.
   static SnapshotWriter Live(const Shard& shard, size_t chunk_bytes);
   // Every chunk is from the moment at which Shard::Freeze() returned the head.
   static SnapshotWriter Frozen(Shard& shard, const wire::ShardHead& head, size_t chunk_bytes);

@@ -23,6 +23,7 @@ constexpr size_t kAlignment = 64;
 constexpr size_t kHeaderBytes = 64;
 constexpr size_t kMaxMessageBytes = 256 * kKiB;
 constexpr size_t kMaxPayloadBytes = 4 * kMiB;
+constexpr size_t kMaxHelloBytes = 4 * kKiB;  // Of the message of a peer that is not yet trusted.
 
 constexpr size_t Padded(size_t size) { return RoundUp(size, kAlignment); }
 

@@ -27,6 +27,9 @@ void Encode(const gradwell::Spec& spec, Spec& out) {
   out.mutable_shape()->Assign(spec.shape.begin(), spec.shape.end());
   out.set_init_std(spec.init.std);
   out.set_init_seed(spec.init.seed);
+  out.set_dropped_pushes(spec.retention.min_count - 1);
+  out.set_expire_after(spec.retention.expire_after);
+  out.set_max_rows(spec.retention.max_rows);
   Rule& rule = *out.mutable_rule();
   rule.set_kind(static_cast<uint32_t>(spec.rule.kind));
   Encode(spec.rule.lr, *rule.mutable_lr());
@@ -48,24 +51,26 @@ gradwell::Spec Decode(const Spec& spec) {
   if (spec.dtype() >= kDTypeCount || rule.kind() >= kRuleKindCount) {
     Fail("the parameter has a type or an optimizer that this build does not know");
   }
-  gradwell::Spec decoded = {.name = spec.name(),
-                            .is_table = spec.is_table(),
-                            .dtype = static_cast<DType>(spec.dtype()),
-                            .shape = {spec.shape().begin(), spec.shape().end()},
-                            .rule = {.kind = static_cast<RuleKind>(rule.kind()),
-                                     .lr = Decode(rule.lr()),
-                                     .lr_decay = rule.lr_decay(),
-                                     .weight_decay = rule.weight_decay(),
-                                     .clip_value = rule.clip_value(),
-                                     .eps = rule.eps(),
-                                     .decay1 = rule.decay1(),
-                                     .decay2 = rule.decay2(),
-                                     .dampening = rule.dampening(),
-                                     .nesterov = rule.nesterov(),
-                                     .initial_accumulator = rule.initial_accumulator(),
-                                     .l1 = rule.l1(),
-                                     .l2 = rule.l2()},
-                            .init = {spec.init_std(), spec.init_seed()}};
+  gradwell::Spec decoded = {
+      .name = spec.name(),
+      .is_table = spec.is_table(),
+      .dtype = static_cast<DType>(spec.dtype()),
+      .shape = {spec.shape().begin(), spec.shape().end()},
+      .rule = {.kind = static_cast<RuleKind>(rule.kind()),
+               .lr = Decode(rule.lr()),
+               .lr_decay = rule.lr_decay(),
+               .weight_decay = rule.weight_decay(),
+               .clip_value = rule.clip_value(),
+               .eps = rule.eps(),
+               .decay1 = rule.decay1(),
+               .decay2 = rule.decay2(),
+               .dampening = rule.dampening(),
+               .nesterov = rule.nesterov(),
+               .initial_accumulator = rule.initial_accumulator(),
+               .l1 = rule.l1(),
+               .l2 = rule.l2()},
+      .init = {spec.init_std(), spec.init_seed()},
+      .retention = {spec.dropped_pushes() + 1, spec.expire_after(), spec.max_rows()}};
   decoded.Validate();
   return decoded;
 }

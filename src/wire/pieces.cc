@@ -65,6 +65,16 @@ size_t Pieces::CopyFrom(Bytes from) {
   return copied;
 }
 
+void Pieces::CopyTo(MutableBytes to) {
+  while (!empty() && !to.empty()) {
+    const iovec& piece = pieces_[first_];
+    const size_t size = std::min(piece.iov_len, to.size());
+    std::memcpy(to.data(), piece.iov_base, size);
+    to = to.subspan(size);
+    Consume(size);
+  }
+}
+
 void Pieces::CopyAllTo(std::byte* to) {
   for (const iovec& piece : remaining()) {
     std::memcpy(to, piece.iov_base, piece.iov_len);

@@ -30,8 +30,9 @@ class Pieces {
   std::span<const iovec> remaining() const { return std::span(pieces_).subspan(first_); }
 
   void Consume(size_t size);
-  // Both consume what they copy. CopyFrom stops when either side ends, and returns its count.
+  // These consume what they copy. The first two stop when either side ends.
   size_t CopyFrom(Bytes from);
+  void CopyTo(MutableBytes to);
   void CopyAllTo(std::byte* to);
 
  private:

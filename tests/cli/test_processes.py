@@ -144,9 +144,11 @@ def test_progress_is_a_bar_on_a_terminal_and_lines_elsewhere(gradwell, shop):
     assert b"\r[###############] 100%" in shown
 
 
-def test_bench_reports_every_workload_as_a_ratio(gradwell):
-    result = json.loads(gradwell.run("bench", "--json", "--seconds=0.01", "--rows=20000").stdout)
+@pytest.mark.parametrize("replicas", [1, 2])
+def test_bench_reports_every_workload_as_a_ratio(gradwell, replicas):
+    flags = ["--json", "--seconds=0.01", "--rows=20000", f"--replicas={replicas}"]
+    result = json.loads(gradwell.run("bench", *flags).stdout)
     assert result.pop("bytes_per_row") >= 128
-    assert list(result) == ["dense", "many", "small", "sparse"]
+    assert list(result) == ["dense", "many", "small", "sparse", "zipf"]
     for figures in result.values():
         assert figures["ratio"] == pytest.approx(figures["gradwell"] / figures["bare"])

@@ -51,7 +51,8 @@ TEST(FaultsTest, BrokenConnectionsLoseAndDoubleNothing) {
   constexpr int kPushes = 6;
   const Ids ids = Sequence(5000);
   const auto train = [&] {
-    const Client client = Client::Connect(address, {.timeout = kPatience});
+    const Client client =
+        Client::Connect(address, {.timeout = kPatience, .transport = Transport::kTcp});
     const Tensor w = client.OpenTensor("w", Floats(kSpread), SGD{.lr = 1.0});
     const Table t = client.OpenTable("t", 4, SGD{.lr = 1.0});
     for (int push = 1; push <= kPushes; ++push) {

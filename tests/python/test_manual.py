@@ -96,7 +96,9 @@ def test_every_link_leads_somewhere_and_the_readme_to_every_page():
 def test_every_flag_in_the_manual_exists(gradwell):
     def helps(*command):
         text = gradwell.run(*command, "--help").stdout
-        names = [] if command not in [(), ("job",)] else re.findall(r"^  ([a-z]+) +[A-Z]", text, re.M)
+        names = (
+            [] if command not in [(), ("job",)] else re.findall(r"^  ([a-z]+) +[A-Z]", text, re.M)
+        )
         return text + "".join(helps(*command, name) for name in names)
 
     ours = set(re.findall(r"--[a-z][a-z-]+", helps()))

@@ -22,7 +22,8 @@ const std::map<std::string_view, BrokenRule> rules = {
     {"tasks-first", BrokenRule::kTasksFirst},
     {"generations", BrokenRule::kGenerations},
     {"one-round", BrokenRule::kOneRound},
-    {"named-pulls", BrokenRule::kNamedPulls}};
+    {"named-pulls", BrokenRule::kNamedPulls},
+    {"evictions", BrokenRule::kEvictions}};
 
 // Returns how many failed.
 uint64_t RunSeeds(uint64_t first, uint64_t count, BrokenRule broken) {

@@ -10,12 +10,23 @@ namespace gradwell::sim {
 namespace {
 
 // The third one's value depends on the order of updates, so copies that disagree on that differ.
-const std::array<Spec, 5> specs = {{
+// So do the rows that the last two keep.
+const std::array<Spec, 7> specs = {{
     {.name = "rows", .is_table = true, .shape = {1}, .rule = Rule::From(SGD{.lr = 1.0})},
     {.name = "updates", .dtype = DType::kInt64, .shape = {kSources}},
     {.name = "ordered", .shape = {1}, .rule = Rule::From(Adam{})},
     {.name = "model", .is_table = true, .shape = {1}, .rule = Rule::From(SGD{.lr = 1.0})},
     {.name = "bias", .shape = {1}, .rule = Rule::From(SGD{.lr = 1.0})},
+    {.name = "recent",
+     .is_table = true,
+     .shape = {1},
+     .rule = Rule::From(Adam{}),
+     .retention = {2, 9, 8}},
+    {.name = "recent in rounds",
+     .is_table = true,
+     .shape = {1},
+     .rule = Rule::From(Adam{}),
+     .retention = {2, 5, 8}},
 }};
 
 Target TargetOf(size_t parameter, Term term = Term::kNone) {
@@ -78,6 +89,7 @@ void SyncBatch::AddPush(Plan& plan, uint32_t slots) {
   bias_ = -static_cast<float>(slots) * IncrementOf(ordinal_, rows_, bias_);
   rows_.assign(ids_.size(), bias_);
   plan.WriteRows(TargetOf(3), wire::PUSH, ids_, rows_);
+  plan.WriteRows(TargetOf(6), wire::PUSH, ids_, rows_);
   plan.WriteBlocks(TargetOf(4), wire::PUSH, BytesOf(bias_));
 }
 
@@ -87,6 +99,7 @@ const int64_t& Update::AddTo(Plan& plan, size_t source, uint64_t seed) {
   increments_[source] = 1;
   gradient_ = static_cast<float>(seed % 100);
   plan.WriteRows(TargetOf(0), wire::PUSH, ids_, minus_ones_);
+  plan.WriteRows(TargetOf(5), wire::PUSH, ids_, minus_ones_);
   plan.WriteBlocks(TargetOf(1), wire::PUSH, BytesOf(increments_));
   plan.WriteBlocks(TargetOf(2), wire::PUSH, BytesOf(gradient_));
   plan.ReadBlocks(TargetOf(1), BytesOf(pulled_));

@@ -17,6 +17,7 @@ from gradwell._optimizers import (
     initializer_settings,
     optimizer_settings,
 )
+from gradwell._parameters import retention_settings
 from gradwell.torch._compiling import uncompiled
 from gradwell.torch._table import Lookup, TableLink
 
@@ -32,6 +33,9 @@ class TableModule(torch.nn.Module):
         init: Initializer | None = None,
         optimizer: Optimizer | None = None,
         padding_idx: int | None = None,
+        min_count: int | None = None,
+        expire_after: int | None = None,
+        max_rows: int | None = None,
     ) -> None:
         super().__init__()
         self.name = _arguments.text("name", name)
@@ -40,6 +44,10 @@ class TableModule(torch.nn.Module):
         optimizer_settings(optimizer)
         self.init = init
         self.optimizer = optimizer
+        retention_settings(min_count, expire_after, max_rows)
+        self.min_count = min_count
+        self.expire_after = expire_after
+        self.max_rows = max_rows
         if padding_idx is not None:
             padding_idx = _arguments.whole("padding_idx", padding_idx, least=-(2**63))
         self.padding_idx = padding_idx
@@ -79,6 +87,7 @@ class Embedding(TableModule):
 
     Rows start as `init`, by default Normal(std=0.01). `optimizer` replaces the Optimizer's `sparse`
     one. `padding_idx` is an id, and not counted from the end; it reads as zero and never trains.
+    `min_count`, `expire_after` and `max_rows` are as for Client.table.
     """
 
     @uncompiled
@@ -100,9 +109,21 @@ class EmbeddingBag(TableModule):
         init: Initializer | None = None,
         optimizer: Optimizer | None = None,
         padding_idx: int | None = None,
+        min_count: int | None = None,
+        expire_after: int | None = None,
+        max_rows: int | None = None,
         include_last_offset: bool = False,
     ) -> None:
-        super().__init__(name, dim, init=init, optimizer=optimizer, padding_idx=padding_idx)
+        super().__init__(
+            name,
+            dim,
+            init=init,
+            optimizer=optimizer,
+            padding_idx=padding_idx,
+            min_count=min_count,
+            expire_after=expire_after,
+            max_rows=max_rows,
+        )
         if _arguments.text("mode", mode) not in ("sum", "mean", "max"):
             _arguments.refuse("mode", '"sum", "mean" or "max"', mode)
         self.mode = mode

@@ -100,8 +100,14 @@ class Optimizer(torch.optim.Optimizer):
         """As one unit, so that all the initial weights are one trainer's."""
         client = self._client
         rule_of = {link: rule for rule, members in dense_groups for link in members}
-        shapes = {
-            name: (shared_setting(sharers, "dim"), shared_setting(sharers, "init") or gw.Normal())
+        settings = {
+            name: {
+                "init": shared_setting(sharers, "init") or gw.Normal(),
+                **{
+                    key: shared_setting(sharers, key)
+                    for key in ("dim", "min_count", "expire_after", "max_rows")
+                },
+            }
             for name, sharers in modules.items()
         }
 
@@ -111,8 +117,8 @@ class Optimizer(torch.optim.Optimizer):
                 finish_copies([link.local.device])
                 link.remote = client.tensor(link.name, initial, rule_of.get(link))
             return {
-                name: client.table(name, dim, rules[name], init)
-                for name, (dim, init) in shapes.items()
+                name: client.table(name, optimizer=rules[name], **own)
+                for name, own in settings.items()
             }
 
         names = "\n".join(sorted([*modules, *(link.name for link in links)]))

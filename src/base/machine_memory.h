@@ -1,0 +1,14 @@
+// How much memory a process may take.
+#pragma once
+
+#include <cstddef>
+#include <string>
+
+namespace gradwell {
+
+size_t PhysicalMemoryBytes();
+// The least of that and the limits of this process's cgroup and those above it, in either version.
+// `root` is put before the paths of /proc and /sys.
+size_t UsableMemoryBytes(const std::string& root = "");
+
+}  // namespace gradwell

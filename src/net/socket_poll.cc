@@ -1,0 +1,66 @@
+#include "net/socket_poll.h"
+
+#include <sched.h>
+
+namespace gradwell {
+
+void SocketPoll::Reset(size_t count) {
+  sockets_.assign(count, nullptr);
+  events_.assign(count, 0);
+  polled_.assign(count, {-1, 0, 0});
+}
+
+void SocketPoll::Watch(size_t index, Socket* socket, short events) {
+  sockets_[index] = socket;
+  events_[index] = events;
+  polled_[index] = {socket != nullptr ? socket->fd() : -1,
+                    RingsOf(index) != nullptr ? short{POLLIN} : events, 0};
+}
+
+bool SocketPoll::Wait(Waiter& waiter, const Waiter::Subject& subject) {
+  size_t watched = 0;
+  size_t shared = 0;
+  for (size_t i = 0; i < sockets_.size(); ++i) {
+    watched += is_watched(i) ? 1 : 0;
+    shared += RingsOf(i) != nullptr ? 1 : 0;
+    polled_[i].revents = 0;
+  }
+  if (shared == 0) return waiter.PollBriefly(polled_, subject);
+  waiter.CheckIn(subject);
+  if (Spin(shared < watched)) return true;
+
+  for (size_t i = 0; i < sockets_.size(); ++i) {
+    if (SharedRings* rings = RingsOf(i)) rings->Await(events_[i]);
+  }
+  const bool is_ready = NoteRings();
+  const bool was_woken = !is_ready && waiter.PollBriefly(polled_, subject);
+  for (size_t i = 0; i < sockets_.size(); ++i) {
+    if (SharedRings* rings = RingsOf(i)) rings->Await(0);
+  }
+  return is_ready || NoteRings() || was_woken;
+}
+
+// The peer may need this very core.
+bool SocketPoll::Spin(bool has_plain_sockets) {
+  for (const Clock::time_point start = Clock::now();; sched_yield()) {
+    const bool was_woken = has_plain_sockets && poll(polled_.data(), polled_.size(), 0) > 0;
+    if (NoteRings() || was_woken) return true;
+    if (Since(start) > kSpinTime) return false;
+  }
+}
+
+// A shared socket that was woken counts as readable, since that is how its end is found.
+bool SocketPoll::NoteRings() {
+  bool any = false;
+  for (size_t i = 0; i < sockets_.size(); ++i) {
+    const SharedRings* rings = RingsOf(i);
+    if (rings == nullptr) continue;
+    const bool was_woken = polled_[i].revents != 0;
+    if (was_woken) sockets_[i]->TakeWakeUps();
+    polled_[i].revents = static_cast<short>(rings->Ready(events_[i]) | (was_woken ? POLLIN : 0));
+    any |= polled_[i].revents != 0;
+  }
+  return any;
+}
+
+}  // namespace gradwell

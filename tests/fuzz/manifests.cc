@@ -1,0 +1,56 @@
+// A checkpoint's manifest, which is JSON, and a dataset's.
+#include "base/checksum.h"
+#include "checkpoint/checkpoint.h"
+#include "data/task_plan.h"
+#include "fuzz/target.h"
+#include "support/memory_file_system.h"
+
+namespace gradwell::fuzz {
+namespace {
+
+void ParseCheckpoint(std::string text) {
+  constexpr std::string_view kKey = R"("manifest_checksum": ")";
+  if (const size_t key = text.find(kKey); key != std::string::npos) {
+    text.replace(key + kKey.size(), kBlankChecksum.size(), kBlankChecksum);
+    text.replace(key + kKey.size(), kBlankChecksum.size(),
+                 ChecksumText(Checksum().Add(AsBytes(text)).value()));
+  }
+  MemoryFileSystem disk;
+  disk.MakeDirectory("/c");
+  disk.Create(std::string("/c/") + kManifestName)->Append(AsBytes(text));
+  const Checkpoint checkpoint = Checkpoint::Read(disk, "/c");
+  checkpoint.Encode();
+  for (const Checkpoint::Dataset& dataset : checkpoint.datasets)
+    dataset.queue.DoneIn(dataset.queue.pass());
+}
+
+void ParseManifest(std::string_view input) {
+  if (input.starts_with('{')) return ParseCheckpoint(std::string(input));
+  const Manifest manifest = Manifest::Decode(std::string(input));
+  const TaskPlan plan(manifest);
+  if (plan.tasks() > 0) plan.Describe(plan.At(plan.tasks() - 1));
+}
+
+std::vector<std::string> ManifestSeeds() {
+  const StoredFile shard = {"/c/shard-0000-0000000000000001", FileId{1}, 64, 2};
+  const StoredFile stored = {"/b/dataset-0000000000000002", FileId{2}, 9, 3};
+  const Checkpoint checkpoint = {
+      .path = "/c",
+      .shards = {{shard}},
+      .datasets = {{"d", DatasetId{1}, {.tasks = 4, .passes = 2}, stored}},
+      .once = {"save"}};
+  Manifest files = {
+      .patterns = {"*.csv"}, .rows = 30, .batching = {4, 2, true}, .task_rows = 8, .strips = 2};
+  Manifest ranges = files;
+  files.files.push_back({Layout{.path = "a.csv", .columns = {"x", "y"}},
+                         90,
+                         {{{0, 30, 1, 0}, 10}, {{30, 90, 11, 10}, 20}}});
+  ranges.ranges = {{"a", 10}, {"b", 20}};
+  return {checkpoint.Encode(), files.Encode(), ranges.Encode()};
+}
+
+}  // namespace
+
+Target Manifests() { return {ParseManifest, ManifestSeeds}; }
+
+}  // namespace gradwell::fuzz
