@@ -29,6 +29,8 @@ endif()
 if(GRADWELL_SANITIZE)
   add_compile_options(-fsanitize=${GRADWELL_SANITIZE} -fno-sanitize-recover=all)
   add_link_options(-fsanitize=${GRADWELL_SANITIZE})
+  # Clang 14 cannot compile a coroutine with this check.
+  add_compile_options($<$<CXX_COMPILER_ID:Clang>:-fno-sanitize=function>)
 endif()
 
 find_program(CCACHE ccache)

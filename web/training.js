@@ -46,7 +46,7 @@ function serversTile({ servers, shards }) {
 
 function trainersTile({ trainers, activity }) {
   const behind = activity?.trainers.filter(isStraggler).length;
-  if (behind > 0) return tile("Trainers", format.count(trainers.length), format.counted(behind, "straggler"), "warning");
+  if (behind > 0) return tile("Trainers", format.count(Math.max(trainers.length, activity.trainers.length)), format.counted(behind, "straggler"), "warning");
   return tile("Trainers", format.count(trainers.length), behind === 0 && trainers.length > 0 ? "no stragglers" : "");
 }
 

@@ -58,8 +58,8 @@ struct ClientOptions {
   // GRADWELL_TRANSPORT=tcp has the same effect as kTcp.
   Transport transport = Transport::kAuto;
   // kBFloat16 halves the bytes, and rounds to 8 significant bits. Assigned and saved values stay
-  // exact, as do parameters with no optimizer. GRADWELL_WIRE=bfloat16 has the same effect.
-  WireType wire = WireType::kFloat32;
+  // exact, as do parameters with no optimizer. The default is GRADWELL_WIRE, or kFloat32.
+  std::optional<WireType> wire;
 };
 
 // What tensors and tables have in common.

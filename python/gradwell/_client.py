@@ -41,7 +41,7 @@ def connect(
     check_finite: bool = True,
     transport: Literal["auto", "tcp"] = "auto",
     token: str | None = None,
-    wire: Literal["float32", "bfloat16"] = "float32",
+    wire: Literal["float32", "bfloat16"] | None = None,
 ) -> "Client":
     """Waits until the cluster's servers have come. With no address, reads GRADWELL_CLUSTER.
 
@@ -52,7 +52,7 @@ def connect(
     """
     if _arguments.text("transport", transport) not in ("auto", "tcp"):
         _arguments.refuse("transport", '"auto" or "tcp"', transport)
-    if _arguments.text("wire", wire) not in ("float32", "bfloat16"):
+    if wire is not None and _arguments.text("wire", wire) not in ("float32", "bfloat16"):
         _arguments.refuse("wire", '"float32" or "bfloat16"', wire)
     if not isinstance(token, str | None):
         raise InvalidArgument(f"token must be a str, not {type(token).__name__}")

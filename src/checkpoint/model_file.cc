@@ -141,11 +141,8 @@ void ModelFile::ReadSpecs() {
     const Retention retention = table.value().value("retention", Retention());
     const auto dim =
         static_cast<int64_t>(tables_.emplace(name, OpenTable(name, init)).first->second.dim());
-    specs_[name] = {.name = name,
-                    .is_table = true,
-                    .shape = {dim},
-                    .init = init,
-                    .retention = retention};
+    specs_[name] = {
+        .name = name, .is_table = true, .shape = {dim}, .init = init, .retention = retention};
   }
   const Json optimizers =
       Json::parse(metadata.contains(kOptimizersKey) ? metadata.at(kOptimizersKey) : "{}");

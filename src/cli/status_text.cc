@@ -120,12 +120,15 @@ class Page {
   }
 
   void AddTrainers() {
+    for (const Json& trainer : ListOf("trainers")) {
+      Add("trainer", fmt::format("{}, {}, {} rows/s",
+                                 ProcessName{trainer.at("host"), trainer.at("pid")}.Describe(),
+                                 trainer.at("state").get<std::string>(),
+                                 RateText(trainer.at("rows_per_second"))));
+    }
     for (const Member& member : status_->trainers) {
-      const Json* trainer = Find("trainers", {{"pid", member.pid}, {"host", member.host}});
-      Add("trainer", trainer == nullptr ? member.Describe()
-                                        : fmt::format("{}, {}, {} rows/s", member.Describe(),
-                                                      trainer->at("state").get<std::string>(),
-                                                      RateText(trainer->at("rows_per_second"))));
+      if (Find("trainers", {{"pid", member.pid}, {"host", member.host}}) == nullptr)
+        Add("trainer", member.Describe());
     }
   }
 

@@ -99,7 +99,6 @@ Call::Call(ClientCore& core, Audit audit)
       waiter_(core.NewWaiter()),
       session_(core.TakeSession()),
       plan_(&session_->NewPlan()) {
-  plan_->set_bfloat16(core.options().wire == WireType::kBFloat16);
   if (audit == Audit::kFirst) errand_.audit = [this] { AuditAfterRewind(*core_, waiter_); };
 }
 
@@ -129,6 +128,7 @@ void Call::Write(const OpenParameter& parameter, wire::Action action, IdView ids
            "the batch)");
   }
   const bool check = is_push && core_->options().check_finite;
+  plan_->set_bfloat16(core_->options().wire == WireType::kBFloat16);
   bool finite = true;
   if (spec.is_table) {
     pushes_to_table_ |= is_push;
@@ -149,6 +149,7 @@ void Call::Read(const OpenParameter& parameter, IdView ids, const MutableArrayVi
   // be sent.
   if (read_.empty()) plan_->CopyWrittenRows();
   read_.push_back(parameter.target().key);
+  plan_->set_bfloat16(core_->options().wire == WireType::kBFloat16 && !parameter.pulls_exactly());
   if (parameter.spec().is_table) {
     plan_->ReadRows(parameter.target(), ids.span(), AsMutable<float>(out.bytes()));
   } else {
@@ -170,6 +171,7 @@ void Call::Erase(const OpenParameter& table, IdView ids) {
   CheckOwner(table);
   CheckIdCount(wire::ERASE, table.spec(), ids.span().size());
   written_.push_back(table.target());
+  erases_ = true;
   plan_->WriteRows(table.target(), wire::ERASE, ids.span(), {});
 }
 
@@ -271,7 +273,7 @@ void Call::Explain(const wire::Refused& refused) const {
                          : "been rewound to before its creation (connect again)");
     case wire::Refusal::SUPERSEDED: Fail<Superseded>("{}{}", message, Consequence());
     case wire::Refusal::IN_ROUNDS:
-      if (written_.size() == 1 && !applied()) Fail("{}", message);
+      if (written_.size() == 1 && !applied() && !erases_) Fail("{}", message);
       Fail<Error>("{}{}", message, Consequence());
     case wire::Refusal::GAP: Fail<VoidGrant>("{}{}", message, Consequence());
     default: Fail<Error>("{}{}", message, Consequence());

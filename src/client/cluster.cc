@@ -27,10 +27,10 @@ FrameStream Greet(const Address& address, const Credentials& credentials, wire::
     if (welcome.full()) throw Disconnected("it has reached its limit of connections");
     if (!welcome.shares_memory()) return stream;
     stream.socket().Share(rendezvous ? rendezvous->TakeRings() : nullptr);
-    if (stream.socket().rings() == nullptr)
-      throw Disconnected(
-          "its shared memory cannot be had (set GRADWELL_TRANSPORT=tcp to do without)");
-    return stream;
+    if (stream.socket().rings() != nullptr) return stream;
+    if (!rendezvous) throw wire::ProtocolError("it shares memory unasked");
+    hello.clear_rendezvous();
+    return Greet(address, credentials, hello, Transport::kTcp, welcome, waiter, subject);
   } catch (const wire::ProtocolError& error) {
     Fail<Error>("cannot use the server at {}: {}", address.ToString(), error.what());
   }

@@ -47,9 +47,14 @@ class OpenParameter {
   const Spec& spec() const { return known_->spec; }
   Target target() const { return known_->target(); }
 
+  // For a reader that will save or write back what it pulls, whatever the client's WireType.
+  void PullExactly() const { pulls_exactly_ = true; }
+  bool pulls_exactly() const { return pulls_exactly_; }
+
  private:
   std::shared_ptr<ClientCore> core_;
   std::shared_ptr<KnownParameter> known_;
+  mutable std::atomic<bool> pulls_exactly_ = false;
 };
 
 // Where a client's servers and store are, and how it appears there.

@@ -48,7 +48,6 @@ void StreamRows(const OpenParameter& table, RowSorter& sorted, const ModelPart::
     for (size_t count = 0; !ids.empty(); ids = ids.subspan(count)) {
       count = std::min(kPullBytes / (row_bytes + sizeof(int64_t)), ids.size());
       Call call(table.core());
-      call.plan().set_bfloat16(false);
       call.Read(table, ids.first(count), {DType::kFloat32, buffer.Resize(count * row_bytes)});
       call.Run();
       sink(buffer.bytes());
@@ -61,6 +60,7 @@ class Saver {
  public:
   void Add(const std::shared_ptr<ClientCore>& core, std::shared_ptr<KnownParameter> known) {
     const OpenParameter& parameter = parameters_.emplace_back(core, std::move(known));
+    parameter.PullExactly();
     if (!parameter.spec().is_table) {
       return parts_.push_back(
           {parameter.spec(), [&](const ModelPart::Sink& sink) { StreamBlocks(parameter, sink); }});

@@ -52,15 +52,15 @@ bool Parse(std::string_view text, WireType& out) {
 }
 
 template <class T>
+bool Parse(std::string_view text, std::optional<T>& out) {
+  return Parse(text, out.emplace());
+}
+
+template <class T>
 void ReadVariable(const char* name, const char* choices, T& out) {
   const std::string value = Variable(name);
   if (out == T{} && !value.empty() && !Parse(value, out))
     Fail("{} must be {}, not {}", name, choices, Quoted(value));
-}
-
-template <class T>
-bool Parse(std::string_view text, std::optional<T>& out) {
-  return Parse(text, out.emplace());
 }
 
 class SettingReader {

@@ -109,7 +109,7 @@ std::vector<std::string_view> Cells::PlainTexts(std::string_view column,
     if (decimal == Decimal::kUnknown || (decimal == Decimal::kPoint && ParseNumber(text))) continue;
     if (std::optional<std::string> plain = PlainNumber(text, decimal)) {
       text = storage.emplace_back(std::move(*plain));
-    } else if (text.find('.') != std::string_view::npos && decimal == Decimal::kComma) {
+    } else if (text.find('.') != std::string_view::npos && decimal != Decimal::kPoint) {
       text = "no number";
     }
   }

@@ -44,7 +44,7 @@ IndexedFile DecodeFile(const wire::ManifestFile& in, const Layout* previous) {
   if (in.format() > static_cast<uint32_t>(Format::kRecordIo) || in.block_bytes_size() != blocks ||
       in.block_lines_size() != blocks || in.block_checksums_size() != blocks ||
       in.encoding() > static_cast<uint32_t>(Encoding::kWindows1252) ||
-      in.decimal() > static_cast<uint32_t>(Decimal::kComma)) {
+      in.decimal() > static_cast<uint32_t>(Decimal::kInDoubt)) {
     FailAsDamaged();
   }
   IndexedFile file = {{.path = in.path(),

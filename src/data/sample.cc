@@ -46,21 +46,25 @@ bool HasNumberedNames(const SampleRow& row) {
   return numbers[0] == 0 ? row.cells.size() > 3 : numbers[0] >= 1900 && numbers[0] <= 2100;
 }
 
-// What columns of numbers show of the decimal mark.
+// What numbers show of how they are written.
 struct MarkEvidence {
   bool point = false;
   bool comma = false;
-  std::string doubt;  // A number with a point, whose value depends on the mark.
+  bool groups = false;  // Beside a point, or of more than one comma.
+  // The first number with a point, whose value depends on the mark.
+  const std::string* doubt = nullptr;
   uint64_t doubt_line = 0;
 
   void Add(const std::string& cell, uint64_t line) {
+    const bool is_plain = ParseNumber(cell).has_value();
     const std::optional<double> with_point = ParseNumber(cell, Decimal::kPoint);
     const std::optional<double> with_comma = ParseNumber(cell, Decimal::kComma);
     point |= with_point && !with_comma;
+    groups |= with_point && !with_comma && !is_plain;
     // Points alone may be those of an address or a version.
     comma |= with_comma && !with_point && cell.find(',') != std::string::npos;
-    if (with_comma && with_point != with_comma && ParseNumber(cell) && doubt.empty()) {
-      doubt = cell;
+    if (is_plain && with_comma && with_point != with_comma && doubt == nullptr) {
+      doubt = &cell;
       doubt_line = line;
     }
   }
@@ -70,23 +74,29 @@ struct MarkEvidence {
 
 Decimal DetectDecimal(std::span<const SampleRow> rows, const Layout& layout,
                       const LayoutHints& hints) {
-  MarkEvidence evidence;
-  for (size_t column = 0; column < rows[0].cells.size(); ++column) {
-    if (rows.size() > 1 && !Weigh(rows, column, Decimal::kUnknown).numbers_below) continue;
+  MarkEvidence file;
+  for (size_t place = 0; place < rows[0].cells.size(); ++place) {
+    if (rows.size() > 1 && !Weigh(rows, place, Decimal::kUnknown).numbers_below) continue;
+    MarkEvidence column;
     for (const SampleRow& row : rows) {
-      if (column < row.cells.size()) evidence.Add(row.cells[column], row.line);
+      if (place < row.cells.size()) column.Add(row.cells[place], row.line);
     }
+    const MarkEvidence& doubter = file.doubt != nullptr || column.comma ? file : column;
+    file = {file.point || column.point, file.comma || column.comma, file.groups || column.groups,
+            doubter.doubt, doubter.doubt_line};
   }
-  if (evidence.point != evidence.comma) return evidence.point ? Decimal::kPoint : Decimal::kComma;
-  // Semicolons are what spreadsheets write where the comma is the decimal mark.
-  const bool is_suspect =
+  if (file.point) return file.groups && !file.comma ? Decimal::kPoint : Decimal::kUnknown;
+  // Spreadsheets write semicolons where the comma is the decimal mark. In other files "1,3" may be
+  // a list, and says nothing of the next column.
+  const bool expects_commas =
       layout.separator == ";" || (hints.suspect_decimal_commas && layout.separator != ",");
-  if (!evidence.point && !evidence.doubt.empty() && is_suspect) {
-    FailAt(layout, evidence.doubt_line,
+  if (file.comma && (expects_commas || file.doubt == nullptr)) return Decimal::kComma;
+  if (file.doubt != nullptr && (expects_commas || file.comma)) {
+    FailAt(layout, file.doubt_line,
            "the point in {} may mark a fraction or thousands (pass --decimal . or --decimal ,)",
-           Quoted(evidence.doubt));
+           Quoted(*file.doubt));
   }
-  return Decimal::kUnknown;
+  return expects_commas ? Decimal::kInDoubt : Decimal::kUnknown;
 }
 
 bool StartsWithHeader(std::span<const SampleRow> rows, Decimal decimal, const LayoutHints& hints) {

@@ -78,6 +78,7 @@ std::optional<double> ParseNumber(std::string_view text) {
 std::optional<double> ParseNumber(std::string_view text, Decimal decimal) {
   const std::optional<double> plain = ParseNumber(text);
   if (decimal == Decimal::kUnknown) return plain;
+  if (decimal == Decimal::kInDoubt) return PlainNumber(text, decimal) ? plain : std::nullopt;
   if (plain && (decimal == Decimal::kPoint || text.find('.') == std::string_view::npos))
     return plain;
   const std::optional<std::string> respelt = PlainNumber(text, decimal);
@@ -86,6 +87,11 @@ std::optional<double> ParseNumber(std::string_view text, Decimal decimal) {
 
 std::optional<std::string> PlainNumber(std::string_view text, Decimal decimal) {
   constexpr size_t kGroup = 3;
+  if (decimal == Decimal::kInDoubt) {
+    const bool has_two_readings =
+        text.find('.') != std::string_view::npos && PlainNumber(text, Decimal::kComma);
+    return has_two_readings ? std::nullopt : PlainNumber(text, Decimal::kUnknown);
+  }
   std::string plain;
   const auto take = [&](size_t size) {
     plain += text.substr(0, size);

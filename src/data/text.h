@@ -15,10 +15,13 @@ bool EqualIgnoringCase(std::string_view a, std::string_view b);
 // Ignores the case of any script.
 bool IsSameName(std::string_view a, std::string_view b);
 
-// What comes before a number's fraction in a file. The other mark may then group its thousands.
-// While it is unknown, "1.234" is a fraction and "1,234" is no number. Stored datasets use these
-// numbers.
-enum class Decimal { kUnknown, kPoint, kComma };
+// How a file writes numbers. Stored datasets use these values.
+enum class Decimal {
+  kUnknown,  // With a point before the fraction, and no groups of thousands.
+  kPoint,    // Thousands may be grouped: "1,234.5".
+  kComma,    // "1.234,5".
+  kInDoubt,  // As kUnknown, but "1.234" has two readings, and so is no number.
+};
 
 // Takes "." or ",". Throws InvalidArgument.
 Decimal DecimalNamed(std::string_view mark);

@@ -11,11 +11,13 @@ namespace {
 
 double PositiveOrOne(double scale) { return scale > 0 ? scale : 1; }
 
-// Whether it is a number under a decimal mark that the file is not known to have.
-bool IsOtherNumber(std::string_view text, Decimal decimal) {
+// For what is no number as its file is read: whether it is one under another decimal mark.
+bool IsOtherNumber(std::string_view text) {
+  if (text.find_first_of(".,") == std::string_view::npos) return false;
   const bool has_comma = text.find(',') != std::string_view::npos;
-  if (decimal == Decimal::kComma) return ParseNumber(text).has_value();
-  return (has_comma && ParseNumber(text, Decimal::kComma)) || ParseNumber(text, Decimal::kPoint);
+  return (has_comma &&
+          (ParseNumber(text, Decimal::kComma) || ParseNumber(text, Decimal::kPoint))) ||
+         ParseNumber(text);
 }
 
 }  // namespace
@@ -43,7 +45,7 @@ std::optional<double> ValueTally::Add(std::string_view text, const Layout& layou
     }
     return number;
   }
-  if (IsOtherNumber(text, layout.decimal)) ++other_numbers;
+  if (IsOtherNumber(text)) ++other_numbers;
   if (texts++ == 0) {
     first_text = Quoted(text);
     first_text_place = Where(layout, line);

@@ -74,6 +74,7 @@ const char* NameOf(Activity::Trainer::State state) {
 Json Describe(const Activity& activity) {
   return {{"time", activity.time},
           {"warnings", activity.warnings},
+          {"unreachable_shards", activity.unreachable_shards},
           {"rows_per_second", activity.rows_per_second},
           {"rows", activity.rows},
           {"values", DescribeAll(activity.values)},

@@ -62,6 +62,7 @@ struct Activity {
   double rows_per_second = 0;
   uint64_t rows = 0;
   std::vector<Value> values;
+  uint64_t unreachable_shards = 0;  // All their copies are silent, and may yet come back.
   std::vector<Server> servers;
   std::vector<Trainer> trainers;
   std::vector<Dataset> datasets;

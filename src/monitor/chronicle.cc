@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include <functional>
 #include "base/fail.h"
 #include "base/wording.h"
 #include "membership/keys.h"
@@ -19,6 +20,16 @@ std::string SubjectOf(Incarnation server) { return fmt::format("{:016x}", Number
 
 bool Holds(const Roster& roster, Incarnation server) {
   return roster.placement && roster.placement->Find(server) != nullptr;
+}
+
+bool EveryChain(const Roster& roster, const std::function<bool(const Chain&)>& holds) {
+  return roster.placement &&
+         std::all_of(roster.placement->chains.begin(), roster.placement->chains.end(), holds);
+}
+
+size_t CountWell(const Chain& chain, const Glance& glance) {
+  return std::count_if(chain.members.begin(), chain.members.end(),
+                       [&](const Copy& copy) { return glance.PulseOf(copy.server).is_well(); });
 }
 
 }  // namespace
@@ -43,7 +54,7 @@ void Chronicle::See(const Glance& glance) {
   for (const auto& [server, holder] : holders_) SeeServer(server, holder, glance);
   if (!is_new) return;
   SeeServersGone(glance);
-  SeeShards(*glance.roster, glance.time);
+  SeeShards(glance);
   roster_ = glance.roster;
 }
 
@@ -82,8 +93,7 @@ void Chronicle::SeeHolders(const Roster& roster) {
 
 void Chronicle::SeeServer(Incarnation server, const Holder& holder, const Glance& glance) {
   const std::string subject = SubjectOf(server);
-  const auto found = glance.servers.find(server);
-  const Pulse pulse = found == glance.servers.end() ? Pulse() : found->second;
+  const Pulse pulse = glance.PulseOf(server);
   const auto add = [&](Severity severity, const char* kind, const char* what, Seconds ago) {
     timeline_.Add({severity,
                    kind,
@@ -111,8 +121,9 @@ void Chronicle::SeeServersGone(const Glance& glance) {
   std::erase_if(holders_, [&](const auto& each) { return !Holds(roster, each.first); });
   std::set<std::string> present;
   for (const auto& [server, holder] : holders_) present.insert(SubjectOf(server));
-  const bool is_served =
-      roster.placement && !roster.placement->FirstLost() && !roster.IsRestoring();
+  const bool is_served = !roster.IsRestoring() && EveryChain(roster, [&](const Chain& chain) {
+    return CountWell(chain, glance) > 0;
+  });
   for (const char* kind : {kServer, kHandover}) {
     const char* outcome =
         kind == kServer ? "the other copies took over" : "its shards are on the other servers";
@@ -124,7 +135,9 @@ void Chronicle::SeeServersGone(const Glance& glance) {
   }
 }
 
-void Chronicle::SeeShards(const Roster& roster, double time) {
+void Chronicle::SeeShards(const Glance& glance) {
+  const Roster& roster = *glance.roster;
+  const double time = glance.time;
   const Settings& settings = roster.settings.value();
   if (roster_ && roster_->settings.value().servers != settings.servers) {
     timeline_.End(kScale, {}, time, "another number was asked for");
@@ -133,17 +146,24 @@ void Chronicle::SeeShards(const Roster& roster, double time) {
   }
   if (roster.Problems().empty()) timeline_.End(kScale, {}, time, "all shards are in place");
 
-  const uint32_t missing = roster.CountShards().missing_copies;
-  While(missing > 0,
-        {Severity::kWarning, "copies",
-         Counted(missing, "copy", "copies") + " of shards went missing", time},
-        "every shard has all its copies");
+  // Leases run out while the store is down, which costs no copy.
+  const bool is_whole = EveryChain(
+      roster, [&](const Chain& chain) { return CountWell(chain, glance) >= settings.copies(); });
+  const uint32_t missing = is_whole ? 0 : roster.CountShards().missing_copies;
+  most_missing_ = missing == 0 ? 0 : std::max(most_missing_, missing);
+  const std::string text = Counted(most_missing_, "copy", "copies") + " of shards went missing";
+  While(missing > 0, {Severity::kWarning, "copies", text, time}, "every shard has all its copies");
+  timeline_.Reword("copies", text);
   const std::string loss = roster.FinalLoss();
   While(!loss.empty(), {Severity::kCritical, "loss", loss, time}, "a restore has begun");
   const CheckpointRecord& checkpoints = roster.checkpoints;
   const std::string origin = checkpoints.origin.empty() ? "the start" : checkpoints.origin;
-  While(roster.IsRestoring(), {Severity::kWarning, "restore", "going back to a checkpoint", time},
+  const bool is_start = !has_served_;
+  While(roster.IsRestoring(),
+        {is_start ? Severity::kInfo : Severity::kCritical, "restore", "going back to a checkpoint",
+         time},
         loss.empty() ? "training goes on from " + origin : "it failed");
+  has_served_ |= roster.placement && !roster.IsRestoring();
   While(!checkpoints.error.empty(),
         {Severity::kWarning, "checkpoint", "a checkpoint failed: " + checkpoints.error, time},
         "wrote " + checkpoints.latest);

@@ -35,7 +35,7 @@ class Chronicle {
   void SeeHolders(const Roster& roster);
   void SeeServer(Incarnation server, const Holder& holder, const Glance& glance);
   void SeeServersGone(const Glance& glance);
-  void SeeShards(const Roster& roster, double time);
+  void SeeShards(const Glance& glance);
   void SeeTrainers(const Glance& glance);
   // Keeps an event of its kind going for as long as the condition holds.
   void While(bool condition, Incident event, const std::string& outcome);
@@ -46,6 +46,8 @@ class Chronicle {
   std::optional<double> elected_;  // Until that is on the timeline.
   std::shared_ptr<const Roster> roster_;
   std::map<Incarnation, Holder> holders_;
+  uint32_t most_missing_ = 0;  // Copies, since all were last there.
+  bool has_served_ = false;    // Until then, a restore undoes no work.
   std::optional<std::map<std::string, Milestones>> datasets_;
 };
 

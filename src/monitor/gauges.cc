@@ -98,11 +98,19 @@ void Gauges::ReadServers(const Glance& glance, const Reading& reading) {
   constexpr double kNearlyFull = 0.9;
   std::erase_if(servers_, [&](const auto& each) { return !reading.servers.contains(each.first); });
   if (!glance.roster->placement) return;
+  const auto is_silent = [&](const Copy& copy) {
+    return glance.PulseOf(copy.server).silence > kLongestSilence;
+  };
+  for (const Chain& chain : glance.roster->placement->chains) {
+    if (!chain.members.empty() &&
+        std::all_of(chain.members.begin(), chain.members.end(), is_silent))
+      ++activity_.unreachable_shards;
+  }
   for (const Node& node : glance.roster->placement->nodes) {
-    const auto pulse = glance.servers.find(node.incarnation);
-    if (pulse != glance.servers.end() && pulse->second.silence > kLongestSilence) {
+    if (const Seconds silence = glance.PulseOf(node.incarnation).silence;
+        silence > kLongestSilence) {
       activity_.warnings.push_back(fmt::format("the server at {} has not answered for {}",
-                                               node.address, DurationText(pulse->second.silence)));
+                                               node.address, DurationText(silence)));
       continue;
     }
     const auto usage = reading.servers.find(node.incarnation);
@@ -150,6 +158,11 @@ void Gauges::ReadTables(const Roster& roster, const Reading& reading) {
 }
 
 void Gauges::ReadDatasets(const Reading& reading) {
+  const bool is_moving = std::any_of(activity_.trainers.begin(), activity_.trainers.end(),
+                                     [](const Activity::Trainer& trainer) {
+                                       return trainer.state != Activity::Trainer::State::kStalled &&
+                                              trainer.state != Activity::Trainer::State::kSilent;
+                                     });
   for (const auto& [name, record, in_progress] : reading.datasets) {
     const uint64_t total = record.tasks * record.passes;
     Activity::Dataset dataset = {name, record.DoneAmong(0, total), in_progress, 0,
@@ -161,7 +174,7 @@ void Gauges::ReadDatasets(const Reading& reading) {
     pace.Note(activity_.time, dataset.done);
     if (record.finished()) {
       dataset.seconds_left = 0;
-    } else if (pace.PerSecond() > 0 && !reading.holdings.empty()) {
+    } else if (pace.PerSecond() > 0 && is_moving) {
       dataset.seconds_left = static_cast<double>(left) / pace.PerSecond();
     }
     activity_.datasets.push_back(std::move(dataset));

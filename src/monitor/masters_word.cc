@@ -26,6 +26,8 @@ MastersWord AskActivity(const ClusterStatus& status, const Credentials& credenti
     return {
         {},
         fmt::format("the master at {} cannot be reached: {}", status.master->http, error.what())};
+  } catch (const PermissionDenied& error) {
+    return {{}, error.what()};
   } catch (const Error& error) {
     Log(LogLevel::kDebug, "the master does not say how training goes: {}", error.what());
   }

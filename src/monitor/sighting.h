@@ -19,6 +19,8 @@ struct Pulse {
   Seconds silence{0};                  // Of the lane that has been silent for longest.
   std::optional<Seconds> since_death;  // If there is proof that its process has ended.
   std::optional<Seconds> masterless;   // See wire::Usage. None until it has answered.
+
+  bool is_well() const { return !since_death && silence <= kLongestSilence; }
 };
 
 // A trainer has died with work in hand.
@@ -39,6 +41,11 @@ struct Glance {
   bool store_answers = true;
   std::map<Incarnation, Pulse> servers;
   std::vector<Desertion> desertions;
+
+  Pulse PulseOf(Incarnation server) const {
+    const auto found = servers.find(server);
+    return found == servers.end() ? Pulse() : found->second;
+  }
 };
 
 struct QueueReading {
@@ -53,7 +60,7 @@ struct Reading {
   std::vector<QueueReading> datasets;
   std::map<ProcessName, size_t> holdings;  // Of each trainer that is in a dataset.
   std::vector<std::pair<ProcessName, wire::TrainerReport>> reports;  // Since the last reading.
-  std::vector<ProcessName> reporting;  // Those that are connected to report.
+  std::vector<ProcessName> reporting;  // A process is here once for each client that reports.
 };
 
 }  // namespace gradwell

@@ -70,6 +70,13 @@ void Timeline::End(const std::string& kind, const std::string& subject, double t
   ++version_;
 }
 
+void Timeline::Reword(const std::string& kind, const std::string& text) {
+  Incident* event = FindLasting(kind, {});
+  if (event == nullptr || event->text == Shortened(text)) return;
+  event->text = Shortened(text);
+  ++version_;
+}
+
 std::vector<std::string> Timeline::Lasting(const std::string& kind) const {
   std::vector<std::string> subjects;
   for (const Incident& event : events_) {

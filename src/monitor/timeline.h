@@ -35,6 +35,8 @@ class Timeline {
   // Does nothing unless one lasts.
   void End(const std::string& kind, const std::string& subject, double time,
            const std::string& outcome);
+  // Of one that lasts, and has no subject.
+  void Reword(const std::string& kind, const std::string& text);
   // The subjects of those of a kind that last.
   std::vector<std::string> Lasting(const std::string& kind) const;
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include <utility>
 #include "base/fail.h"
 
 namespace gradwell {
@@ -34,29 +35,29 @@ void TrainerGauge::Read(const Reading& reading, Activity& activity) {
     trainers_.try_emplace(name, Trainer{.heard = time, .pushed = time});
 
   // A process reports once for each of its clients, and a late report comes with the next.
-  std::map<ProcessName, std::pair<double, double>> rows_and_seconds;
+  const std::multiset<ProcessName> clients(reading.reporting.begin(), reading.reporting.end());
   for (const auto& [name, report] : reading.reports) {
     rows_ += report.rows();
-    if (!present.contains(name)) continue;
-    Take(name, report, time);
-    if (report.rows() == 0) continue;
-    rows_and_seconds[name].first += static_cast<double>(report.rows());
-    rows_and_seconds[name].second += report.seconds();
+    if (present.contains(name)) Take(name, report, std::max<size_t>(clients.count(name), 1), time);
   }
-  for (const auto& [name, sums] : rows_and_seconds)
-    trainers_.at(name).last_rate = sums.first / std::max(sums.second, wire::kUsageInterval.count());
   std::erase_if(trainers_, [&](const auto& each) { return !present.contains(each.first); });
 
   activity.rows = rows_;
   for (auto& [name, trainer] : trainers_) {
     const size_t holds = reading.holdings.contains(name) ? reading.holdings.at(name) : 0;
     if (trainer.first_pushed) trainer.pace.Note(time, trainer.rows);
+    SettleRate(trainer);
     const State state = StateOf(trainer, holds, time);
     if (state == State::kIdle) trainer.pushed = time;
+    // Its speed when it goes on is not to be blamed for the time that it stood still.
+    if (state != State::kTraining) {
+      trainer.pace = Pace(kMemory);
+      trainer.first_pushed = trainer.first_pushed ? std::optional(time) : std::nullopt;
+      trainer.last_rate = trainer.new_seconds = 0;
+    }
     if (Seconds(time - trainer.heard) < 2 * wire::kUsageInterval)
       activity.rows_per_second += trainer.last_rate;
-    activity.trainers.push_back(
-        {name, state, state == State::kIdle ? 0 : trainer.pace.PerSecond(), trainer.rows, holds});
+    activity.trainers.push_back({name, state, trainer.pace.PerSecond(), trainer.rows, holds});
   }
   FindSlow(activity.trainers, time);
   WarnOf(State::kSilent, "silent, as if paused or cut off", activity);
@@ -64,17 +65,30 @@ void TrainerGauge::Read(const Reading& reading, Activity& activity) {
   WarnOf(State::kSlow, "at less than half the usual speed", activity);
 }
 
-void TrainerGauge::Take(const ProcessName& name, const wire::TrainerReport& report, double time) {
+void TrainerGauge::Take(const ProcessName& name, const wire::TrainerReport& report, size_t clients,
+                        double time) {
   constexpr double kKept = 0.99;
   Trainer& trainer = trainers_.at(name);
   trainer.heard = time;
-  trainer.last_rate = 0;
+  trainer.new_rows += report.rows();
+  trainer.new_seconds += report.seconds() / static_cast<double>(clients);
   trainer.rows = std::max(trainer.rows + report.rows(), report.total_rows());
   if (report.rows() == 0) return;
   if (trainer.first_pushed)
     trainer.longest_gap = std::max(kKept * trainer.longest_gap, time - trainer.pushed);
   trainer.first_pushed = trainer.first_pushed.value_or(time);
   trainer.pushed = time;
+}
+
+void TrainerGauge::SettleRate(Trainer& trainer) {
+  if (trainer.new_rows > 0) {
+    trainer.last_seconds =
+        std::max(std::exchange(trainer.new_seconds, 0), wire::kUsageInterval.count());
+    trainer.last_rate =
+        static_cast<double>(std::exchange(trainer.new_rows, 0)) / trainer.last_seconds;
+  } else if (trainer.new_seconds > 1.5 * trainer.last_seconds) {
+    trainer.last_rate = 0;
+  }
 }
 
 State TrainerGauge::StateOf(const Trainer& trainer, size_t holds, double time) {

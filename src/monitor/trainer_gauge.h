@@ -25,16 +25,22 @@ class TrainerGauge {
  private:
   struct Trainer {
     double heard = 0;
+    // Of its latest rows, over the time that they took. It stands until the next are overdue.
     double last_rate = 0;
+    double last_seconds = 0;
+    uint64_t new_rows = 0;
+    double new_seconds = 0;
     uint64_t rows = 0;
     Pace pace{kMemory};
-    std::optional<double> first_pushed;
-    double pushed = 0;       // Or last held nothing.
-    double longest_gap = 0;  // Between two pushes, forgotten little by little.
+    std::optional<double> first_pushed;  // Or last stood still.
+    double pushed = 0;                   // Or last held nothing.
+    double longest_gap = 0;              // Between two pushes, forgotten little by little.
     bool is_reporting = false;
   };
 
-  void Take(const ProcessName& name, const wire::TrainerReport& report, double time);
+  void Take(const ProcessName& name, const wire::TrainerReport& report, size_t clients,
+            double time);
+  static void SettleRate(Trainer& trainer);
   static Activity::Trainer::State StateOf(const Trainer& trainer, size_t holds, double time);
   void FindSlow(std::vector<Activity::Trainer>& trainers, double time) const;
 

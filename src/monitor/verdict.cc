@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include <functional>
 #include "base/fail.h"
 #include "base/wording.h"
 
@@ -37,12 +38,21 @@ void JudgeShards(const ClusterStatus& status, Verdict& verdict) {
     Find(verdict, Level::kWarning, status.placement ? headline : "Starting", problem);
 }
 
-const char* HeadlineWhenWell(const ClusterStatus& status) {
+bool HasTrainer(const MastersWord& word, const std::function<bool(const Json&)>& is_such) {
+  if (word.activity.is_null()) return false;
+  const Json& trainers = word.activity.at("trainers");
+  return std::any_of(trainers.begin(), trainers.end(), is_such);
+}
+
+const char* HeadlineWhenWell(const ClusterStatus& status, const MastersWord& word) {
   const auto has_ended = [](const DatasetStatus& dataset) { return dataset.queue.ended(); };
   if (status.datasets.empty()) return "Healthy";
-  return std::all_of(status.datasets.begin(), status.datasets.end(), has_ended)
-             ? "Healthy, and training has ended"
-             : "Training is healthy";
+  if (std::all_of(status.datasets.begin(), status.datasets.end(), has_ended))
+    return "Healthy, and training has ended";
+  if (word.activity.is_null()) return "Healthy";
+  return HasTrainer(word, [](const Json& trainer) { return trainer.at("state") != "idle"; })
+             ? "Training is healthy"
+             : "Healthy, and trainers are idle";
 }
 
 }  // namespace
@@ -56,7 +66,7 @@ const char* NameOf(Verdict::Level level) {
 }
 
 Verdict Judge(const ClusterStatus& status, const MastersWord& word) {
-  Verdict verdict = {Level::kOk, HeadlineWhenWell(status)};
+  Verdict verdict = {Level::kOk, HeadlineWhenWell(status, word)};
   if (status.is_stale)
     Find(verdict, Level::kWarning, "The store does not answer",
          "what it holds is shown as it last was");
@@ -66,12 +76,16 @@ Verdict Judge(const ClusterStatus& status, const MastersWord& word) {
          "no master is handing out tasks or repairing failures");
   if (!word.trouble.empty())
     Find(verdict, Level::kWarning, "No word from the master", word.trouble);
+  // One that is paused loses its place in the store, and is still connected to the master.
+  const bool has_trainers = !status.trainers.empty() || HasTrainer(word, [](const Json& trainer) {
+    return trainer.at("state") == "silent";
+  });
   for (const auto& [name, queue] : status.datasets) {
     if (!queue.given_up.empty()) {
       Find(verdict, Level::kCritical, "Data was left out",
            fmt::format("{} gave up {}", Quoted(name), Counted(queue.given_up.size(), "task")));
     }
-    if (!queue.finished() && status.trainers.empty())
+    if (!queue.finished() && !has_trainers)
       Find(verdict, Level::kWarning, "No trainer is running",
            fmt::format("{} is waiting for trainers", Quoted(name)));
   }
@@ -79,6 +93,10 @@ Verdict Judge(const ClusterStatus& status, const MastersWord& word) {
     Find(verdict, Level::kWarning, "Checkpoints are failing",
          "the last checkpoint failed: " + status.checkpoints.error);
   if (word.activity.is_null()) return verdict;
+  if (const uint64_t shards = word.activity.at("unreachable_shards"); shards > 0) {
+    Find(verdict, Level::kCritical, "Training is blocked",
+         fmt::format("no copy of {} answers", Counted(shards, "shard")));
+  }
   for (const Json& warning : word.activity.at("warnings"))
     Find(verdict, Level::kWarning, "Training needs a look", warning);
   return verdict;

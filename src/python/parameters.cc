@@ -95,6 +95,7 @@ void BindParameters(nb::module_& module) {
       .def_prop_ro("shape", [](Self self) { return SpecOf(self).shape; })
       .def("count_rows", CountRows)
       .def("erase", Erase)
+      .def("pull_exactly", [](Self self) { ClientCore::Of(BaseOf(self)).PullExactly(); })
       .def("list_ids", ListIds);
   module.def("open_tensor", OpenTensor);
   module.def("open_table", OpenTable);

@@ -29,6 +29,8 @@ GOOD = "x,label\n" + "1,a\n2,b\n" * 20
         ("x;y\n1.5;a\n2.25;b\n", ["--decimal=,"], 'data line 2: column "x" is "1.5"'),
         ("x;y\n" + "1;a\n2;b\n" * 300 + "2,5;a\n", [], 'data line 602: column "x" is "2,5"'),
         (GOOD, ["--decimal=;"], "--decimal"),
+        ("x;y\n" + "1;a\n2;b\n" * 300 + "1.234;a\n", [], 'data line 602: column "x" is "1.234"'),
+        ('x,z,y\n"1,3",72.125,a\n2,68.500,b\n', [], 'data line 2: the point in "72.125"'),
         ("400,410,class\n" + "1,2,0\n3,4,1\n" * 20, [], "pass --header"),
         (GOOD + "inf,a\n", [], 'data line 42: column "x" is "inf"'),
         (GOOD + "z,a\n" * 9, ["--numeric=x"], 'data line 42: column "x" is "z"'),

@@ -120,6 +120,11 @@ def test_a_number_with_two_readings_takes_a_flag(gradwell):
         assert predict(f"9{mark}500", f"--decimal={other}") == predict("9500") != predict("9.5")
 
 
+def test_codes_with_spaces_stay_text(gradwell):
+    gradwell.write("data", "pin,price,y\n110 001,2.5,a\n560 034,1.25,b\n")
+    assert "categorical  pin" in gradwell.run("inspect", "data").stdout
+
+
 def test_an_encoding_that_the_start_does_not_show_takes_a_flag(gradwell):
     gradwell.write("data", b"x,y\n" + (b"1," + b"a" * 1000 + b"\n") * 1100 + b"2,caf\xe9\n")
     assert "line 1102" in gradwell.refuse("inspect", "--rows", "data")

@@ -40,6 +40,36 @@ def test_a_pause_is_timed_from_the_servers_last_word(embedded):
     assert kinds(embedded) == ["server", "start"]
 
 
+def test_a_silent_last_copy_blocks_training(embedded):
+    embedded.launch(
+        "run", "--servers=2", "--replicas=1", "--shards=4", "--", embedded.counter, *ENDLESS
+    )
+    await_headline(embedded, "Training is healthy")
+    with paused(embedded.pids("servers")[1]):
+        verdict = await_headline(embedded, "Training is blocked")
+        assert verdict["level"] == "critical"
+        assert "no copy of 2 shards answers" in verdict["reasons"]
+    await_headline(embedded, "Training is healthy")
+
+
+def test_a_paused_trainer_is_listed_after_its_lease_has_ended(gradwell, embedded):
+    embedded.launch("run", "--", embedded.counter, *ENDLESS)
+    pid = embedded.until(lambda s: s["activity"] and s["activity"]["rows"])["trainers"][0]["pid"]
+    with paused(pid):
+        status = embedded.until(lambda s: not s["trainers"] and "silent" in str(s["verdict"]))
+        assert status["verdict"]["headline"] == "Training needs a look"
+        assert status["activity"]["datasets"][0]["seconds_left"] is None
+        assert "silent, 0 rows/s" in gradwell.run("status", "--cluster", embedded.address).stdout
+
+
+def test_status_without_the_token_does_not_vouch_for_training(on_etcd, token, monkeypatch):
+    on_etcd.master()
+    on_etcd.server()
+    await_headline(on_etcd, "Healthy")
+    monkeypatch.delenv("GRADWELL_TOKEN")
+    assert "GRADWELL_TOKEN" in str(await_headline(on_etcd, "No word from the master"))
+
+
 def test_planned_changes_are_no_failures(gradwell, embedded):
     embedded.launch("run", "--servers=3", "--", embedded.counter, *ENDLESS, lease=60)
     await_headline(embedded, "Training is healthy")
@@ -55,7 +85,8 @@ def test_a_rewind_names_its_checkpoint(embedded):
     status = embedded.until(lambda s: s["activity"] and s["activity"]["checkpoints"])
     os.kill(status["servers"][0]["pid"], signal.SIGKILL)
     await_event(embedded, "died", "some shards have no copy left")
-    await_event(embedded, "going back to a checkpoint", status["checkpoints"]["latest"])
+    rewind = await_event(embedded, "going back to a checkpoint", status["checkpoints"]["latest"])
+    assert rewind["severity"] == "critical"
     await_headline(embedded, "Training is healthy")
 
 

@@ -100,7 +100,8 @@ TEST(ConcurrencyTest, SixtyFourClientsDoNotSwellASlowServer) {
     handles[client].Push(gradient);
   });
   EXPECT_TRUE(w.Pull() == Floats(gradient.size(), kClients));
-  EXPECT_LT(PeakMemoryBytes(cluster.pid(0)) - before, 2 * kMiB * kClients)
+  // Each has a ring of shared memory, and a frame.
+  EXPECT_LT(PeakMemoryBytes(cluster.pid(0)) - before, 3 * kMiB * kClients)
       << "of the 1 GiB that was sent";
 }
 

@@ -55,6 +55,28 @@ TEST_F(Trainers, OneThatStopsIsStalledOrSilent) {
   Pass(20, {100, 100, 100});
   EXPECT_EQ(Pass(12, {100, 0, kNoReport}), "training stalled silent");
   EXPECT_EQ(activity().rows_per_second, 100);
+  EXPECT_EQ(activity().trainers[1].rows_per_second + activity().trainers[2].rows_per_second, 0);
+  EXPECT_EQ(Pass(3, {100, 100, 100}), "training training training");
+  EXPECT_EQ(activity().rows_per_second, 300);
+  EXPECT_EQ(activity().trainers[1].rows_per_second, 100);
+}
+
+TEST_F(Trainers, BatchesOfSeveralSecondsGiveASteadyRate) {
+  for (int second = 1; second < 30; ++second) {
+    Pass(1, {second % 5 == 0 ? 500 : 0});
+    EXPECT_EQ(activity().rows_per_second, second < 5 ? 0 : 100);
+  }
+}
+
+TEST(TrainerGaugeTest, TheClientsOfOneProcessAddUp) {
+  const ProcessName name = {"host", 1};
+  wire::TrainerReport report;
+  report.set_seconds(1);
+  report.set_rows(100);
+  Activity activity = {.time = 1};
+  TrainerGauge().Read({.reports = {{name, report}, {name, report}}, .reporting = {name, name}},
+                      activity);
+  EXPECT_EQ(activity.rows_per_second, 200);
 }
 
 TEST_F(Trainers, LoadingWaitingAndLongBatchesAreNoStall) {

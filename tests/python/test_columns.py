@@ -53,6 +53,22 @@ def test_csv(read):
         columns["town"]
 
 
+def test_encodings_and_decimal_marks(tmp_path):
+    def columns(contents, **options):
+        (tmp_path / "data").write_bytes(contents)
+        found = next(gw.read(tmp_path / "data", **options)).columns
+        return [found[name].tolist() for name in ["price", "count", "note"]]
+
+    text = "price;count;note\n1.234,5;1.000;café\n-0,25;7;1,5\n"
+    for encoding in ["utf-8", "utf-16", "cp1252"]:
+        assert columns(text.encode(encoding)) == [[1234.5, -0.25], [1000, 7], ["café", "1,5"]]
+    doubtful = "price;count;note\n1.250;2;Ã©\n".encode("cp1252")
+    with pytest.raises(gw.InvalidArgument, match="fraction or thousands"):
+        columns(doubtful)
+    assert columns(doubtful, decimal=".") == [[1.25], [2], ["é"]]
+    assert columns(doubtful, decimal=",", encoding="windows-1252") == [[1250], [2], ["Ã©"]]
+
+
 def test_types_do_not_depend_on_the_batch(read):
     batches = read("a,b\n1,1\n0.5,x\n2,2\n", batch_size=1)
     assert {(each["a"].dtype, each["b"].dtype) for each in batches} == {

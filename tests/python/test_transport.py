@@ -13,6 +13,7 @@ import torch
 from clusters import PATIENCE, until
 
 import gradwell as gw
+import gradwell.torch as gwt
 
 
 def shared_regions(pid):
@@ -95,6 +96,17 @@ def test_bfloat16_leaves_other_parameters_exact(cluster):
         ("counts", np.int32([1001]), None),
     ]:
         assert narrow.tensor(name, values, optimizer).pull() == values
+
+
+def test_an_explicit_wire_and_a_modules_weights_are_exact(cluster, monkeypatch):
+    monkeypatch.setenv("GRADWELL_WIRE", "bfloat16")
+    narrow, exact = (gw.connect(cluster.address, wire=wire) for wire in (None, "float32"))
+    model = torch.nn.Linear(2, 2)
+    initial = model.weight.detach().numpy().copy()
+    gwt.Optimizer(narrow, model, dense=gw.SGD())
+    assert (model.state_dict()["weight"].numpy() == initial).all()
+    assert (exact.get_tensor("weight").pull() == initial).all()
+    assert (narrow.get_tensor("weight").pull() == rounded(initial)).all()
 
 
 def test_bfloat16_under_sync(cluster, client):

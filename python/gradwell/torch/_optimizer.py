@@ -116,6 +116,7 @@ class Optimizer(torch.optim.Optimizer):
                 initial = link.stage(link.local)
                 finish_copies([link.local.device])
                 link.remote = client.tensor(link.name, initial, rule_of.get(link))
+                link.remote._handle.pull_exactly()  # The module may save it, or assign it back.
             return {
                 name: client.table(name, optimizer=rules[name], **own)
                 for name, own in settings.items()
