@@ -25,8 +25,10 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 CONFIGS = [ROOT / ".clang-tidy", ROOT / "tests/.clang-tidy"]
-TIDY = ["clang-tidy", "--quiet", "--extra-arg=-Wno-unknown-warning-option"]
-MOST_AT_ONCE = 10
+# At its default of 225,000 nodes for a function, the analyzer takes two thirds of the time.
+EXTRA = ["-Wno-unknown-warning-option", "-Xclang", "-analyzer-config", "-Xclang", "max-nodes=20000"]
+TIDY = ["clang-tidy", "--quiet", *(f"--extra-arg={word}" for word in EXTRA)]
+MOST_AT_ONCE = 14
 
 
 @dataclass(frozen=True)
@@ -69,14 +71,18 @@ def find_sources(build: Path, cache: Path) -> list[Source]:
     tool = [output_of("clang-tidy", "--version").strip().splitlines()[0], *TIDY]
     sources = []
     for entry in json.loads((build / "compile_commands.json").read_text()):
-        path = Path(entry["file"]).resolve()
-        if ROOT not in path.parents or build in path.parents or "site-packages" in path.parts:
-            continue
+        # The build compiles several files as one, so each counts as having the headers of all.
+        read = inputs[Path(entry["file"]).resolve()]
+        paths = [path for path in read if path.suffix in (".c", ".cc")]
+        headers = [digest_of(path) for path in read if path.suffix not in (".c", ".cc", ".cxx")]
         words = shlex.split(entry["command"])
-        key = [*tool, entry["command"].replace(str(ROOT), "")]
-        key += [digest_of(each) for each in [*CONFIGS, *inputs[path]]]
-        stamp = cache / hashlib.sha256("\n".join(key).encode()).hexdigest()
-        sources.append(Source(path, tuple(words[1 : words.index("-o")]), stamp))
+        flags = tuple(words[1 : words.index("-o")])
+        for path in paths:
+            if ROOT not in path.parents or build in path.parents or "site-packages" in path.parts:
+                continue
+            key = [*tool, *flags, str(path), *map(digest_of, [*CONFIGS, path]), *headers]
+            text = "\n".join(key).replace(str(ROOT), "")
+            sources.append(Source(path, flags, cache / hashlib.sha256(text.encode()).hexdigest()))
     return sources
 
 
@@ -115,7 +121,8 @@ def passes_together(group: list[Source], build: Path) -> bool:
 
 
 def passes_alone(source: Source, build: Path) -> bool:
-    result = subprocess.run([*TIDY, "-p", build, source.path], capture_output=True, text=True)
+    command = [*TIDY, str(source.path), "--", *source.flags]
+    result = subprocess.run(command, cwd=build, capture_output=True, text=True)
     if result.returncode != 0:
         print(result.stdout or result.stderr, flush=True)
     return result.returncode == 0

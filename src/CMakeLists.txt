@@ -12,6 +12,8 @@ target_compile_features(gradwell_base PUBLIC cxx_std_20)
 target_include_directories(gradwell_base PUBLIC ${PROJECT_SOURCE_DIR}/include .)
 
 gradwell_layer(param PUBLIC gradwell_base PRIVATE PkgConfig::Highway)
+# Highway includes a file again for each kind of CPU.
+set_target_properties(gradwell_param PROPERTIES UNITY_BUILD OFF)
 
 gradwell_layer(wire PUBLIC gradwell_param protobuf::libprotobuf-lite)
 set(generated ${PROJECT_BINARY_DIR}/generated)
@@ -51,8 +53,7 @@ file(GLOB commands CONFIGURE_DEPENDS cli/*.cc)
 add_executable(gradwell ${commands})
 target_link_libraries(gradwell PRIVATE gradwell_agent gradwell_bench gradwell_chaos gradwell_models
                                        CLI11::CLI11)
-set_source_files_properties(cli/main.cc PROPERTIES COMPILE_DEFINITIONS
-                                                   GRADWELL_VERSION="${PROJECT_VERSION}")
+target_compile_definitions(gradwell PRIVATE GRADWELL_VERSION="${PROJECT_VERSION}")
 set_target_properties(gradwell PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
 # What users link: the C++ client and the C interface. It is shared, so that they need none of its

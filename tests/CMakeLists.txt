@@ -11,7 +11,12 @@ target_link_libraries(gradwell_memory_file_system PUBLIC gradwell_base)
 add_executable(gradwell_tests ${sources})
 target_link_libraries(gradwell_tests PRIVATE gradwell_agent gradwell_capi gradwell_memory_file_system gradwell_models
                                              PkgConfig::Highway Snappy::snappy ZLIB::ZLIB GTest::gtest_main)
-set_target_properties(gradwell_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+set_target_properties(gradwell_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
+                                                UNITY_BUILD_MODE GROUP)
+foreach(source IN LISTS sources)
+  string(REGEX REPLACE ".*/([a-z]+)/[^/]+$" "\\1" directory ${source})
+  set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${directory})
+endforeach()
 # The tests find the real executable, and the fixtures, beside their own.
 add_dependencies(gradwell_tests gradwell)
 file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/fixtures ${PROJECT_BINARY_DIR}/fixtures SYMBOLIC)

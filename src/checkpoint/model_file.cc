@@ -15,7 +15,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Retention, min_count, expire_after, max_rows)
 
 namespace {
 
-using Json = nlohmann::json;
+using SortedJson = nlohmann::json;
 
 constexpr const char* kVersionKey = "gradwell.version";
 constexpr const char* kTablesKey = "gradwell.tables";
@@ -36,8 +36,8 @@ constexpr std::array<std::pair<const char*, double Rule::*>, 10> kSettings = {{
     {"l2", &Rule::l2},
 }};
 
-Json EncodeRule(const Rule& rule) {
-  Json json = {{"kind", RuleName(rule.kind)}};
+SortedJson EncodeRule(const Rule& rule) {
+  SortedJson json = {{"kind", RuleName(rule.kind)}};
   for (const auto& [step, rate] : rule.lr.points()) json["lr"].push_back({step, rate});
   for (const auto& [name, setting] : kSettings) {
     if (rule.*setting != 0) json[name] = rule.*setting;
@@ -46,9 +46,9 @@ Json EncodeRule(const Rule& rule) {
   return json;
 }
 
-Rule DecodeRule(const Json& json) {
+Rule DecodeRule(const SortedJson& json) {
   std::vector<Schedule::Point> points;
-  for (const Json& point : json.at("lr")) points.push_back({point.at(0), point.at(1)});
+  for (const SortedJson& point : json.at("lr")) points.push_back({point.at(0), point.at(1)});
   Rule rule = {.lr = Schedule(points), .nesterov = json.value("nesterov", false)};
   for (const auto& [name, setting] : kSettings) rule.*setting = json.value(name, 0.0);
   const auto name = json.at("kind").get<std::string>();
@@ -62,8 +62,8 @@ Rule DecodeRule(const Json& json) {
 }  // namespace
 
 void AddModelMetadata(const std::vector<Spec>& specs, Metadata& metadata) {
-  Json tables = Json::object();
-  Json optimizers = Json::object();
+  SortedJson tables = SortedJson::object();
+  SortedJson optimizers = SortedJson::object();
   for (const Spec& spec : specs) {
     if (spec.rule.kind != RuleKind::kNone) optimizers[spec.name] = EncodeRule(spec.rule);
     if (!spec.is_table) continue;
@@ -119,7 +119,7 @@ ModelFile::ModelFile(const std::string& path, MappedFile::Access access)
   }
   try {
     ReadSpecs();
-  } catch (const Json::exception& error) {
+  } catch (const SortedJson::exception& error) {
     Fail("{} is damaged: its metadata cannot be read ({})", path, error.what());
   }
 }
@@ -130,7 +130,7 @@ void ModelFile::ReadSpecs() {
   const Metadata& metadata = file_.metadata();
   for (const auto& [name, array] : file_.arrays())
     specs_[name] = {.name = name, .dtype = array.dtype, .shape = array.shape};
-  const Json tables = Json::parse(metadata.at(kTablesKey));
+  const SortedJson tables = SortedJson::parse(metadata.at(kTablesKey));
   for (const auto& table : tables.items()) {
     specs_.erase(IdsEntry(table.key()));
     specs_.erase(ValuesEntry(table.key()));
@@ -144,8 +144,8 @@ void ModelFile::ReadSpecs() {
     specs_[name] = {
         .name = name, .is_table = true, .shape = {dim}, .init = init, .retention = retention};
   }
-  const Json optimizers =
-      Json::parse(metadata.contains(kOptimizersKey) ? metadata.at(kOptimizersKey) : "{}");
+  const SortedJson optimizers =
+      SortedJson::parse(metadata.contains(kOptimizersKey) ? metadata.at(kOptimizersKey) : "{}");
   for (auto& [name, spec] : specs_) {
     try {
       if (optimizers.contains(name)) spec.rule = DecodeRule(optimizers.at(name));

@@ -11,7 +11,7 @@
 namespace gradwell {
 namespace {
 
-using Json = nlohmann::json;
+using SortedJson = nlohmann::json;
 
 constexpr uint64_t kMaxHeaderBytes = 100'000'000;  // The format's own limit.
 constexpr std::string_view kMetadataKey = "__metadata__";
@@ -26,7 +26,7 @@ uint64_t HeaderSize(Bytes start) {
   return size <= kMaxHeaderBytes ? size : 0;
 }
 
-SafetensorsFile::Array ParseArray(const std::string& name, const Json& entry, Bytes data) {
+SafetensorsFile::Array ParseArray(const std::string& name, const SortedJson& entry, Bytes data) {
   const auto code = entry.at("dtype").get<std::string>();
   const auto* type = std::find(kTypeCodes.begin(), kTypeCodes.end(), code);
   if (type == kTypeCodes.end())
@@ -49,7 +49,7 @@ SafetensorsFile::Array ParseArray(const std::string& name, const Json& entry, By
 
 std::string EncodeSafetensorsHeader(const std::vector<ArrayInfo>& arrays,
                                     const Metadata& metadata) {
-  Json header = {{kMetadataKey, metadata}};
+  SortedJson header = {{kMetadataKey, metadata}};
   uint64_t offset = 0;
   for (const auto& [name, dtype, shape] : arrays) {
     if (header.contains(name)) Fail("two entries of the model would be named {}", Quoted(name));
@@ -77,7 +77,7 @@ SafetensorsFile::SafetensorsFile(const std::string& path, MappedFile::Access acc
     : file_(path, access) {
   try {
     Parse();
-  } catch (const Json::exception& error) {
+  } catch (const SortedJson::exception& error) {
     Fail("{} is not a usable safetensors file: its header is damaged ({})", path, error.what());
   } catch (const InvalidArgument& error) {
     Fail("{} is not a usable safetensors file: {}", path, error.what());
@@ -93,7 +93,7 @@ void SafetensorsFile::Parse() {
   if (size == 0) Fail("it does not start like one");
   const Bytes rest = file_.bytes().subspan(sizeof size);
   if (size > rest.size()) Fail("it is cut short");
-  const Json header = Json::parse(AsText(rest.first(size)));
+  const SortedJson header = SortedJson::parse(AsText(rest.first(size)));
   for (const auto& item : header.items()) {
     if (item.key() == kMetadataKey) {
       metadata_ = item.value().get<Metadata>();

@@ -8,7 +8,6 @@
 namespace gradwell {
 namespace {
 
-constexpr uint64_t kMaxRows = uint64_t{1} << 56;
 constexpr size_t kMaxBatchRows = size_t{1} << 24;
 
 // A correction of what was detected must not pass unheeded because the dataset exists.

@@ -32,7 +32,7 @@ Manifest BuildManifest(const DatasetRequest& request) {
 
 // The pages first, and then the record that points to them, which also deletes those of any attempt
 // that failed. Returns false if another trainer's dataset came first.
-bool Write(Store& store, const StoredDataset& dataset, Waiter& waiter) {
+bool WriteNew(Store& store, const StoredDataset& dataset, Waiter& waiter) {
   const std::string key = keys::kDatasets + dataset.name;
   for (const Transaction::Put& put :
        CutIntoPages(ManifestPages(dataset.name, dataset.record.id), dataset.manifest.Encode())) {
@@ -119,7 +119,7 @@ std::shared_ptr<const StoredDataset> OpenStoredDataset(Membership& membership,
       if (!created->record.IsValid())
         Fail("dataset {} has too many tasks for its passes", Quoted(name));
       waiter.Renew();
-      if (Write(membership.store(), *created, waiter)) return created;
+      if (WriteNew(membership.store(), *created, waiter)) return created;
     }
     if (std::shared_ptr<const StoredDataset> found =
             FindDataset(membership.store(), name, waiter)) {

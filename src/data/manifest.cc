@@ -70,6 +70,24 @@ IndexedFile DecodeFile(const wire::ManifestFile& in, const Layout* previous) {
   return file;
 }
 
+// Tasks are planned by arithmetic on these.
+void CheckRows(const Manifest& manifest) {
+  uint64_t left = manifest.rows;
+  const auto take = [&](uint64_t rows, uint64_t fewest) {
+    if (rows < fewest || rows > left) FailAsDamaged();
+    left -= rows;
+  };
+  for (const IndexedFile& file : manifest.files) {
+    for (const Block& block : file.blocks) take(block.rows, 1);
+  }
+  for (const RowRange& range : manifest.ranges) take(range.rows, 0);
+  const int kinds = (manifest.files.empty() ? 0 : 1) + (manifest.ranges.empty() ? 0 : 1);
+  if (manifest.rows == 0 || manifest.rows > kMaxRows || manifest.strips > kMostStrips ||
+      kinds > 1 || (kinds == 1 && left != 0)) {
+    FailAsDamaged();
+  }
+}
+
 }  // namespace
 
 uint32_t ExtendChecksum(uint32_t checksum, std::string_view record) {
@@ -141,6 +159,7 @@ Manifest Manifest::Decode(const std::string& bytes) {
   for (int i = 0; i < in.range_rows_size(); ++i) {
     manifest.ranges.push_back({in.range_names(i), in.range_rows(i)});
   }
+  CheckRows(manifest);
   return manifest;
 }
 

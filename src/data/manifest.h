@@ -12,6 +12,9 @@
 
 namespace gradwell {
 
+constexpr uint64_t kMaxRows = uint64_t{1} << 56;
+constexpr uint64_t kMostStrips = 64;
+
 // Records that can be read without those before them, and checked.
 struct Block {
   Slice slice;

@@ -21,7 +21,7 @@ constexpr size_t kHeaderBytes = 5 * kWordBytes;
 
 enum class Compressor : uint32_t { kNone, kSnappy, kGzip };
 
-struct Header {
+struct ChunkHeader {
   uint32_t checksum;
   Compressor compressor;
   uint32_t size;
@@ -35,17 +35,17 @@ uint32_t WordAt(std::string_view bytes, size_t index) {
 }
 
 // Two writers share the magic and order the other words differently. The checksum tells which.
-Header FindHeader(const RecordIoChunk::Peek& peek) {
+ChunkHeader FindHeader(const RecordIoChunk::Peek& peek) {
   const std::string_view bytes = peek(kHeaderBytes);
   if (bytes.size() < kHeaderBytes) Fail("is cut short");
   if (!LooksLikeRecordIo(bytes)) Fail("does not start with the magic number");
   const auto word = [&](size_t index) { return WordAt(bytes, index); };
-  std::array<Header, 2> readings = {{
+  std::array<ChunkHeader, 2> readings = {{
       {word(1), Compressor{word(2)}, word(3), word(4)},  // The original.
       {word(2), Compressor{word(3)}, word(4), word(1)},  // Paddle Fluid's.
   }};
   const char* fault = "has a damaged header";
-  for (const Header& header : readings) {
+  for (const ChunkHeader& header : readings) {
     if (header.compressor > Compressor::kGzip || header.size > kMaxChunkBytes) continue;
     const std::string_view stored = peek(kHeaderBytes + header.size).substr(kHeaderBytes);
     if (stored.size() < header.size) {
@@ -124,7 +124,7 @@ bool LooksLikeRecordIo(std::string_view start) {
 size_t RecordIoChunk::Load(const Peek& peek) {
   untaken_ = {};
   payload_.clear();
-  const Header header = FindHeader(peek);
+  const ChunkHeader header = FindHeader(peek);
   const std::string_view stored = peek(kHeaderBytes + header.size).substr(kHeaderBytes);
   switch (header.compressor) {
     case Compressor::kNone: payload_ = stored; break;

@@ -8,8 +8,6 @@
 namespace gradwell {
 namespace {
 
-constexpr uint64_t kMostStrips = 64;
-
 // The last element that starts at or before `value`.
 template <class T, class StartOf>
 auto Containing(const std::vector<T>& sorted, uint64_t value, StartOf start_of) {

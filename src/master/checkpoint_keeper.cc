@@ -27,9 +27,9 @@ QueueRecord PositionOf(const std::vector<DatasetStatus>& positions, const std::s
   return found != positions.end() ? found->queue : QueueRecord::Unstarted(dataset);
 }
 
-class Keeper {
+class CheckpointKeeper {
  public:
-  Keeper(const Reign& reign, CheckpointRecord record)
+  CheckpointKeeper(const Reign& reign, CheckpointRecord record)
       : reign_(&reign),
         record_(std::move(record)),
         restorer_(reign, record_),
@@ -289,7 +289,7 @@ class Keeper {
 void KeepCheckpoints(const Reign& reign, CheckpointRecord record, const StopSignal& stop) {
   Waiter waiter = Waiter(std::nullopt, stop).Silent();
   try {
-    Keeper(reign, std::move(record)).Run(waiter);
+    CheckpointKeeper(reign, std::move(record)).Run(waiter);
   } catch (const StoreWiped&) {
     return;  // The main thread reports both.
   } catch (const Deposed&) {

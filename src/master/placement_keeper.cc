@@ -52,10 +52,10 @@ void LogChanges(const Placement& before, const Placement& after, const Census& c
   }
 }
 
-class Keeper {
+class PlacementKeeper {
  public:
-  Keeper(const Membership& membership, const Claim& claim, const MasterOptions& options,
-         ServerWatch& watch)
+  PlacementKeeper(const Membership& membership, const Claim& claim, const MasterOptions& options,
+                  ServerWatch& watch)
       : membership_(&membership),
         claim_(&claim),
         start_(options.DescribeStart()),
@@ -115,7 +115,7 @@ class Keeper {
 
 void KeepPlacement(const Membership& membership, const Claim& claim, const MasterOptions& options,
                    ServerWatch& watch, const StopSignal& stop) {
-  Keeper keeper(membership, claim, options, watch);
+  PlacementKeeper keeper(membership, claim, options, watch);
   for (Waiter waiter = Waiter(std::nullopt, stop).Silent();; waiter.Pause(kRosterInterval, {})) {
     try {
       keeper.Run(waiter);

@@ -14,7 +14,7 @@ constexpr Seconds kLongestPause{0.1};
 constexpr Seconds kConnectTimeout{1};
 
 // A name may take seconds, for which the loop's other work must not stop.
-std::future<Connector> Resolve(const Address& address) {
+std::future<Connector> ResolveAside(const Address& address) {
   const bool is_numeric = address.host.find(':') != std::string::npos ||
                           address.host.find_first_not_of("0123456789.") == std::string::npos;
   return std::async(is_numeric ? std::launch::deferred : std::launch::async,
@@ -78,7 +78,7 @@ Task<> LaneLink::Keep(Loop& loop, std::shared_ptr<State> state) {
 
 Task<> LaneLink::ConnectAndConverse(Loop& loop, State& state, Seconds& pause) {
   std::optional<Socket> socket;
-  std::future<Connector> resolved = Resolve(state.address);
+  std::future<Connector> resolved = ResolveAside(state.address);
   while (resolved.wait_for(Seconds(0)) == std::future_status::timeout) {
     co_await Sleep(loop, kFirstPause);
   }

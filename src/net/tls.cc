@@ -34,12 +34,13 @@ void Load(const std::string& path, std::string_view what, const std::function<in
 // OpenSSL's own way to write to a socket raises SIGPIPE, which is not a library's to handle.
 int WriteQuietly(BIO* bio, const char* data, int size) {
   BIO_clear_retry_flags(bio);
-  const ssize_t sent = send(*static_cast<int*>(BIO_get_data(bio)), data, size, MSG_NOSIGNAL);
+  const auto& [fd, has_more] = *static_cast<const TlsSession::Outlet*>(BIO_get_data(bio));
+  const ssize_t sent = send(fd, data, size, MSG_NOSIGNAL | (has_more ? MSG_MORE : 0));
   if (sent < 0 && (errno == EAGAIN || errno == EINTR)) BIO_set_retry_write(bio);
   return static_cast<int>(sent);
 }
 
-BIO* QuietWriter(int* fd) {
+BIO* QuietWriter(TlsSession::Outlet* outlet) {
   static const BIO_METHOD* const method = [] {
     BIO_METHOD* made = BIO_meth_new(BIO_get_new_index() | BIO_TYPE_SOURCE_SINK, "quiet socket");
     BIO_meth_set_write(made, WriteQuietly);
@@ -50,7 +51,7 @@ BIO* QuietWriter(int* fd) {
   }();
   BIO* bio = BIO_new(method);
   if (bio == nullptr) throw std::bad_alloc();
-  BIO_set_data(bio, fd);
+  BIO_set_data(bio, outlet);
   return bio;
 }
 
@@ -71,6 +72,7 @@ TlsContext::TlsContext(TlsOptions options)
   SSL_CTX_set_options(context, SSL_OP_NO_RENEGOTIATION | SSL_OP_IGNORE_UNEXPECTED_EOF);
   SSL_CTX_set_mode(context, SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER);
   SSL_CTX_set_read_ahead(context, 1);
+  SSL_CTX_set_default_read_buffer_len(context, 4 * kRecordBytes);
   SSL_CTX_set_num_tickets(context, 0);
   // A daemon must not stop to ask for a key's passphrase.
   SSL_CTX_set_default_passwd_cb(context, [](char*, int, int, void*) { return 0; });
@@ -87,10 +89,10 @@ TlsContext::TlsContext(TlsOptions options)
 }
 
 TlsSession::TlsSession(const TlsContext& context, int fd, std::string host)
-    : fd_(fd), host_(std::move(host)), ssl_(SSL_new(context.context_.get()), SSL_free) {
+    : outlet_{fd}, host_(std::move(host)), ssl_(SSL_new(context.context_.get()), SSL_free) {
   SSL* ssl = ssl_.get();
   if (ssl == nullptr || SSL_set_rfd(ssl, fd) != 1) throw std::bad_alloc();
-  SSL_set0_wbio(ssl, QuietWriter(&fd_));
+  SSL_set0_wbio(ssl, QuietWriter(&outlet_));
   const TlsOptions& options = context.options_;
   if (host_.empty()) {
     SSL_set_accept_state(ssl);
@@ -126,6 +128,7 @@ bool TlsSession::Send(wire::Pieces& pieces) {
         room = room.subspan(taken);
       }
     }
+    outlet_.has_more = size < pieces.size();
     ERR_clear_error();
     const int result = SSL_write(ssl_.get(), data, static_cast<int>(size));
     if (result <= 0) {

@@ -44,6 +44,12 @@ class TlsContext {
 // the other's certificate.
 class TlsSession {
  public:
+  // Where OpenSSL writes. While more records follow, the kernel may gather them into one segment.
+  struct Outlet {
+    int fd;
+    bool has_more = false;
+  };
+
   // `host` is the one dialled, or empty on the side that accepted.
   TlsSession(const TlsContext& context, int fd, std::string host);
   TlsSession(const TlsSession&) = delete;
@@ -60,7 +66,7 @@ class TlsSession {
  private:
   short WaitOrThrow(int result);
 
-  int fd_;
+  Outlet outlet_;
   std::string host_;
   std::unique_ptr<ssl_st, void (*)(ssl_st*)> ssl_;
   Buffer record_;

@@ -33,7 +33,7 @@ void AnswerNarrow(const wire::Part& part, std::span<const float> values, Answers
   Narrow(values, AsMutable<uint16_t>(Answer(part, values.size_bytes() / 2, answers)).data());
 }
 
-MutableBytes Scratch(size_t size) {
+MutableBytes ScratchBytes(size_t size) {
   thread_local Buffer buffer;
   return buffer.Resize(size);
 }
@@ -52,7 +52,7 @@ void ReadFrom(const TableRows& table, const wire::Part& part, Bytes input, Answe
     ExpectBytes(input.size(), IdBytes(part));
     const size_t size = ValueBytes(part, table);
     ExpectBytes(part.reply_bytes(), part.bfloat16() ? size / 2 : size);
-    const auto rows = AsMutable<float>(part.bfloat16() ? Scratch(size) : answers.Append(size));
+    const auto rows = AsMutable<float>(part.bfloat16() ? ScratchBytes(size) : answers.Append(size));
     table.Read(As<uint64_t>(input).first(part.rows()), rows);
     if (part.bfloat16()) AnswerNarrow(part, rows, answers);
   } else if (part.action() == wire::COUNT_ROWS) {
@@ -222,7 +222,7 @@ Bytes HeldParameter::Widened(const wire::Part& part, Bytes input) const {
   if (spec_.dtype != DType::kFloat32 || IdBytes(part) > input.size() || input.size() % 2 != 0)
     Fail("the part does not hold bfloat16 for this parameter");
   const Bytes halves = input.subspan(IdBytes(part));
-  const MutableBytes wide = Scratch(input.size() + halves.size());
+  const MutableBytes wide = ScratchBytes(input.size() + halves.size());
   CopyBytes(input.first(IdBytes(part)), wide.data());
   Widen(As<uint16_t>(halves), AsMutable<float>(wide.subspan(IdBytes(part))).data());
   return wide;

@@ -73,6 +73,32 @@ TEST_F(CInterfaceTest, OptionsAreReadOrNamed) {
   EXPECT_EQ(rows, 1);
 }
 
+TEST_F(CInterfaceTest, ATableIsBoundedAndErased) {
+  const auto open = [&](std::vector<const char*> retention) {
+    return gw_open_bounded_table(client_, "t", 1, Options({"kind=SGD", "lr=1"}).data(), nullptr,
+                                 Options(std::move(retention)).data(), &parameter_);
+  };
+  EXPECT_TRUE(IsRefused(open({"max_age=3"}), "min_count"));
+  EXPECT_TRUE(IsRefused(open({"min_count=-1"}), "min_count"));
+  ASSERT_EQ(open({"min_count=2"}), GW_OK);
+
+  const std::array<uint64_t, 2> ids = {3, 9};
+  const std::array<float, 2> gradients = {1, 1};
+  const gw_input input = {parameter_, gradients.data(), 2, ids.data(), 2};
+  const auto count_rows = [&] {
+    uint64_t rows = 0;
+    EXPECT_EQ(gw_count_rows(parameter_, &rows), GW_OK);
+    return rows;
+  };
+  for (const uint64_t expected : {0, 2}) {
+    ASSERT_EQ(gw_push_pull(client_, &input, 1, nullptr, 0, nullptr), GW_OK);
+    EXPECT_EQ(count_rows(), expected);
+  }
+  EXPECT_TRUE(IsRefused(gw_erase(parameter_, nullptr, 1), "must not be NULL"));
+  ASSERT_EQ(gw_erase(parameter_, ids.data(), 1), GW_OK);
+  EXPECT_EQ(count_rows(), 1);
+}
+
 TEST_F(CInterfaceTest, NullsAndWrongSizesAreRefused) {
   std::array<int32_t, 2> values = {1, 2};
   const auto open = [&](gw_dtype dtype, int64_t size, const void* initial) {

@@ -15,18 +15,19 @@ namespace {
 using Trouble = MemoryFileSystem::Trouble;
 using Numbers = std::vector<uint64_t>;
 
-const Spec table = {.name = "table", .is_table = true, .shape = {3}, .rule = Rule::From(Adam{})};
+const Spec saved_table = {
+    .name = "table", .is_table = true, .shape = {3}, .rule = Rule::From(Adam{})};
 
 struct Series : OneShard {
   explicit Series(uint64_t seed = 1) : OneShard(seed) {
-    updater.Declare(table, {&shard});
-    for (int i = 0; i < 8; ++i) updater.Push(table, {&shard});
+    updater.Declare(saved_table, {&shard});
+    for (int i = 0; i < 8; ++i) updater.Push(saved_table, {&shard});
   }
 
   // One letter for each: f for a full one, i for an incremental one.
   void Take(std::string_view kinds, uint32_t keep) {
     for (const char kind : kinds) {
-      updater.Push(table, {&shard}, 20);
+      updater.Push(saved_table, {&shard}, 20);
       digests.insert(shard.Digest());
       Write(kind == 'i');
       directory.Prune(latest, {keep});

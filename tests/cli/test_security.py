@@ -51,8 +51,9 @@ def test_every_port_and_route_but_the_probes_wants_the_token(gradwell, token, em
     store = embedded.address.replace("gradwell", "http")
     daemons = [master["http"], server["http"], agent.url]
 
+    disguised = [("GET", "/healthz/../api"), ("GET", "/../api/status")]
     for url in [*daemons, store]:
-        for method, path in [*JOB_ROUTES, *STORE_ROUTES, ("GET", "/"), ("GET", "/healthz/../api")]:
+        for method, path in [*JOB_ROUTES, *STORE_ROUTES, ("GET", "/metrics"), *disguised]:
             for wrong in [None, "", "x", token[:-1], token + "x"]:
                 assert fetch(url + path, method, "{}", wrong)[0] == 401, (url, path, wrong)
     for url in daemons:

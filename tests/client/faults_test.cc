@@ -19,7 +19,7 @@ using Floats = std::vector<float>;
 using Ids = std::vector<int64_t>;
 
 // Large enough to have blocks on every server.
-constexpr size_t kSpread = 300'000;
+constexpr size_t kOnEveryShard = 300'000;
 
 Ids Sequence(size_t size) {
   Ids ids(size);
@@ -53,11 +53,11 @@ TEST(FaultsTest, BrokenConnectionsLoseAndDoubleNothing) {
   const auto train = [&] {
     const Client client =
         Client::Connect(address, {.timeout = kPatience, .transport = Transport::kTcp});
-    const Tensor w = client.OpenTensor("w", Floats(kSpread), SGD{.lr = 1.0});
+    const Tensor w = client.OpenTensor("w", Floats(kOnEveryShard), SGD{.lr = 1.0});
     const Table t = client.OpenTable("t", 4, SGD{.lr = 1.0});
     for (int push = 1; push <= kPushes; ++push) {
       // The outputs overwrite the gradients, so a resend carries garbage, and must be ignored.
-      Floats dense(kSpread, -1);
+      Floats dense(kOnEveryShard, -1);
       Floats rows(ids.size() * 4, -1);
       client.PushPull({{w, dense}, {t, ids, rows}}, {{w, dense}, {t, ids, rows}});
       EXPECT_GE(*std::min_element(dense.begin(), dense.end()), push);
@@ -70,7 +70,7 @@ TEST(FaultsTest, BrokenConnectionsLoseAndDoubleNothing) {
 
   EXPECT_GT(first.cuts() + second.cuts(), kTrainers * kPushes);
   const Client direct = cluster.Connect();
-  EXPECT_TRUE(direct.GetTensor("w").Pull() == Floats(kSpread, kTrainers * kPushes));
+  EXPECT_TRUE(direct.GetTensor("w").Pull() == Floats(kOnEveryShard, kTrainers * kPushes));
   EXPECT_TRUE(direct.GetTable("t").Pull(ids) == Floats(ids.size() * 4, kTrainers * kPushes));
 }
 
@@ -80,7 +80,7 @@ TEST(FaultsTest, ConnectWaitsForAServerThatIsNotUpYet) {
   WaitHook hook;
   hook.OnNextWait([&] { cluster.Restart(1); });
   const Client client = cluster.Connect(hook.Options());
-  EXPECT_TRUE(client.OpenTensor("w", Floats(kSpread, 1)).Pull() == Floats(kSpread, 1));
+  EXPECT_TRUE(client.OpenTensor("w", Floats(kOnEveryShard, 1)).Pull() == Floats(kOnEveryShard, 1));
 }
 
 TEST(FaultsTest, ADeadlineNamesTheServerThatIsDown) {
@@ -93,26 +93,27 @@ TEST(FaultsTest, ADeadlineNamesTheServerThatIsDown) {
 
 TEST(FaultsTest, ADeadlineInAPushSaysWhatMayHaveHappenedAndTheClientCarriesOn) {
   const TestCluster cluster(2);
-  cluster.Connect().OpenTensor("w", Floats(kSpread), SGD{.lr = 1.0});
+  cluster.Connect().OpenTensor("w", Floats(kOnEveryShard), SGD{.lr = 1.0});
   const Client client = cluster.Connect({.timeout = std::chrono::seconds(3)});
   const Tensor w = client.GetTensor("w");
-  const Tensor other = client.OpenTensor("other", Floats(kSpread), SGD{.lr = 1.0});
+  const Tensor other = client.OpenTensor("other", Floats(kOnEveryShard), SGD{.lr = 1.0});
   cluster.Pause(1);
   EXPECT_TRUE(FailsWith<Timeout>({"server 1", "possibly applied in part"},
-                                 [&] { w.Push(Floats(kSpread, -1)); }));
+                                 [&] { w.Push(Floats(kOnEveryShard, -1)); }));
   cluster.Resume(1);
-  other.Push(Floats(kSpread, -1));
-  EXPECT_TRUE(other.Pull() == Floats(kSpread, 1));
+  other.Push(Floats(kOnEveryShard, -1));
+  EXPECT_TRUE(other.Pull() == Floats(kOnEveryShard, 1));
 }
 
 TEST(FaultsTest, APausedServerOnlyDelays) {
   const TestCluster cluster(2);
   WaitHook hook;
-  const Tensor w = cluster.Connect(hook.Options()).OpenTensor("w", Floats(kSpread), SGD{.lr = 1.0});
+  const Tensor w =
+      cluster.Connect(hook.Options()).OpenTensor("w", Floats(kOnEveryShard), SGD{.lr = 1.0});
   cluster.Pause(0);
   hook.OnNextWait([&] { cluster.Resume(0); });
-  w.Push(Floats(kSpread, -1));
-  EXPECT_TRUE(w.Pull() == Floats(kSpread, 1));
+  w.Push(Floats(kOnEveryShard, -1));
+  EXPECT_TRUE(w.Pull() == Floats(kOnEveryShard, 1));
 }
 
 TEST(FaultsTest, TheCallerCanInterruptAWait) {
@@ -131,16 +132,16 @@ TEST(FaultsTest, ARestartedServerIsDataLossForOldAndNewClients) {
   for (const size_t lost : {0, 1}) {
     TestCluster cluster(2);
     const Client client = cluster.Connect();
-    const Tensor w = client.OpenTensor("w", Floats(kSpread), SGD{});
+    const Tensor w = client.OpenTensor("w", Floats(kOnEveryShard), SGD{});
     const Table t = client.OpenTable("t", 1, SGD{});
     cluster.Restart(lost);
     const std::string name = "server " + std::to_string(lost);
-    EXPECT_TRUE(FailsWith<DataLoss>({name, "restarted"}, [&] { w.Push(Floats(kSpread)); }));
+    EXPECT_TRUE(FailsWith<DataLoss>({name, "restarted"}, [&] { w.Push(Floats(kOnEveryShard)); }));
     EXPECT_TRUE(FailsWith<DataLoss>({name}, [&] { t.Pull(Ids{1}); }));
     // An empty server must not pass for a new cluster, or its share would be initialised again.
     for (int attempt = 0; attempt < 2; ++attempt) {
       EXPECT_TRUE(FailsWith<DataLoss>(
-          {name}, [&] { cluster.Connect().OpenTensor("w", Floats(kSpread), SGD{}); }));
+          {name}, [&] { cluster.Connect().OpenTensor("w", Floats(kOnEveryShard), SGD{}); }));
       EXPECT_TRUE(FailsWith<DataLoss>({name}, [&] { cluster.Connect().OpenTable("t", 1, SGD{}); }));
     }
   }
@@ -175,7 +176,7 @@ TEST(FaultsTest, AnInitialiserThatStopsAfterItsCommitIsNotRunAgain) {
   WaitHook hook;
   const Client first = cluster.Connect(hook.Options());
   const auto create = [&] {
-    first.OpenTensor("w", Floats(kSpread, 1));
+    first.OpenTensor("w", Floats(kOnEveryShard, 1));
     cluster.Pause(1);  // Server 0 takes the commit, and then sealing waits.
     hook.OnNextWait([] { throw std::logic_error("it gives up"); });
   };
@@ -184,7 +185,7 @@ TEST(FaultsTest, AnInitialiserThatStopsAfterItsCommitIsNotRunAgain) {
   const Client second = cluster.Connect();
   EXPECT_FALSE(second.Initialize(false, nullptr));
   EXPECT_FALSE(second.Initialize(true, [] { FAIL() << "it would overwrite live parameters"; }));
-  EXPECT_TRUE(second.GetTensor("w").Pull() == Floats(kSpread, 1));
+  EXPECT_TRUE(second.GetTensor("w").Pull() == Floats(kOnEveryShard, 1));
 }
 
 TEST(FaultsTest, AFullServerRefusesAndKeepsWhatItHas) {

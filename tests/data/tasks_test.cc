@@ -51,6 +51,25 @@ std::vector<std::string> InOrder(const Tasks& tasks) {
   return texts;
 }
 
+TEST(ManifestTest, RowsThatDoNotAddUpAreRefused) {
+  const Manifest sound = {
+      .ranges = {{"a", 10}, {"b", 0}}, .rows = 10, .batching = {4, 1}, .task_rows = 8};
+  EXPECT_EQ(Manifest::Decode(sound.Encode()).rows, 10U);
+  for (const auto& damage : std::vector<void (*)(Manifest&)>{
+           [](Manifest& each) { each.rows = 11; },
+           [](Manifest& each) {
+             each.ranges = {{"a", 11}, {"b", UINT64_MAX}};
+           },
+           [](Manifest& each) { each.files.emplace_back(); },
+           [](Manifest& each) { each.strips = kMostStrips + 1; },
+           [](Manifest& each) { each.ranges[0].rows = each.rows = 0; },
+           [](Manifest& each) { each.ranges[0].rows = each.rows = kMaxRows + 1; }}) {
+    Manifest damaged = sound;
+    damage(damaged);
+    EXPECT_THROW(Manifest::Decode(damaged.Encode()), Error);
+  }
+}
+
 class TasksTest : public testing::Test {
  protected:
   // As another trainer would get it from the store.

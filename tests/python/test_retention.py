@@ -119,7 +119,7 @@ def test_the_same_rows_go_through_kills_and_a_restore(client, tmp_path, gradwell
             ids, _ = churn(trainer, range(20 * server, 20 * server + 20))
             until(lambda pid=pid: pid not in [each["pid"] for each in first.status()["servers"]])
         gradwell.run("export", trainer.checkpoint(), "model")
-        assert gw.load_model(tmp_path / "model")["t"].ids().tolist() == ids
+        assert gw.load_model(tmp_path / "model")["t"].ids.tolist() == ids
     with gw.LocalCluster(servers=3, **options) as second:
         assert churn(gw.connect(second.address, timeout=PATIENCE), range(40, 60)) == expected
 

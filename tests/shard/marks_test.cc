@@ -8,19 +8,19 @@
 namespace gradwell {
 namespace {
 
-enum class Verdict { kApplied, kRepeated, kGap, kExpired };
+enum class MarkVerdict { kApplied, kRepeated, kGap, kExpired };
 
 // What a shard would do with a whole update.
-Verdict Offer(Marks& marks, const wire::Request& request, uint64_t number) {
+MarkVerdict Offer(Marks& marks, const wire::Request& request, uint64_t number) {
   try {
     Mark& mark = marks.ForWrite(request, number);
-    if (mark.LeavesGap({number})) return Verdict::kGap;
-    if (mark.Covers({number})) return Verdict::kRepeated;
+    if (mark.LeavesGap({number})) return MarkVerdict::kGap;
+    if (mark.Covers({number})) return MarkVerdict::kRepeated;
     mark.AdvanceTo({number + 1});
-    return Verdict::kApplied;
+    return MarkVerdict::kApplied;
   } catch (const wire::Refused& refused) {
     EXPECT_EQ(refused.reason(), wire::Refusal::EXPIRED);
-    return Verdict::kExpired;
+    return MarkVerdict::kExpired;
   }
 }
 
@@ -41,10 +41,10 @@ wire::Request OfClient(uint64_t stream, uint64_t stamp) {
 
 TEST(MarksTest, ATasksBatchesAreTakenOnceAndInOrderFromAnyone) {
   Marks marks;
-  EXPECT_EQ(Offer(marks, OfTask(1, 5, 0), 2), Verdict::kGap);
-  EXPECT_EQ(Offer(marks, OfTask(1, 5, 0), 1), Verdict::kApplied);
-  EXPECT_EQ(Offer(marks, OfTask(1, 5, 3), 1), Verdict::kRepeated);
-  EXPECT_EQ(Offer(marks, OfTask(2, 5, 0), 1), Verdict::kApplied) << "another dataset";
+  EXPECT_EQ(Offer(marks, OfTask(1, 5, 0), 2), MarkVerdict::kGap);
+  EXPECT_EQ(Offer(marks, OfTask(1, 5, 0), 1), MarkVerdict::kApplied);
+  EXPECT_EQ(Offer(marks, OfTask(1, 5, 3), 1), MarkVerdict::kRepeated);
+  EXPECT_EQ(Offer(marks, OfTask(2, 5, 0), 1), MarkVerdict::kApplied) << "another dataset";
   EXPECT_EQ(marks.AppliedBatches(OfTask(1, 5, 0).task()), 1U);
   EXPECT_EQ(marks.AppliedBatches(OfTask(1, 6, 0).task()), 0U);
 }
@@ -55,7 +55,7 @@ TEST(MarksTest, TheFloorStandsInForFinishedTasks) {
   EXPECT_EQ(marks.size(), 10U);
   // From a trainer that has slept since its grant, and so knows only an old floor.
   for (const uint64_t batch : {1, 2, 70})
-    EXPECT_EQ(Offer(marks, OfTask(1, 7, 0), batch), Verdict::kRepeated);
+    EXPECT_EQ(Offer(marks, OfTask(1, 7, 0), batch), MarkVerdict::kRepeated);
   EXPECT_GT(marks.AppliedBatches(OfTask(1, 7, 0).task()), uint64_t{1} << 60);
   EXPECT_EQ(marks.size(), 10U);
 }
@@ -71,12 +71,12 @@ TEST(MarksTest, ExpiryBoundsMemoryAndNeverDoublesOrRefusesANewUpdate) {
   for (uint64_t now = 1; now < 20'000; ++now) {
     const uint64_t stream = random.Below(1 + random.Below(sent.size()));
     const auto& [request, number] = history.emplace_back(OfClient(stream, now), ++sent[stream]);
-    ASSERT_EQ(Offer(marks, request, number), Verdict::kApplied);
+    ASSERT_EQ(Offer(marks, request, number), MarkVerdict::kApplied);
     const auto& [old, old_number] =
         history[history.size() - 1 - random.Below(std::min<size_t>(history.size(), 60))];
-    const Verdict again = Offer(marks, old, old_number);
-    ASSERT_TRUE(again == Verdict::kRepeated || again == Verdict::kExpired);
-    expired += again == Verdict::kExpired ? 1 : 0;
+    const MarkVerdict again = Offer(marks, old, old_number);
+    ASSERT_TRUE(again == MarkVerdict::kRepeated || again == MarkVerdict::kExpired);
+    expired += again == MarkVerdict::kExpired ? 1 : 0;
     ASSERT_LE(marks.size(), kLimit);
   }
   EXPECT_GT(expired, 100U);
