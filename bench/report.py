@@ -49,11 +49,10 @@ def show(title: str, runs: list[Any], figures: list[str]) -> None:
 
 
 def tls_variables(directory: Path) -> dict[str, str]:
-    subprocess.run(
-        [ROOT / "deploy/make-secrets", directory, "IP:127.0.0.1"], check=True, capture_output=True
-    )
+    subprocess.run([ROOT / "deploy/make-secrets", directory], check=True, capture_output=True)
     files = {"CA": "ca.crt", "CERT": "gradwell.crt", "KEY": "gradwell.key"}
-    return {f"GRADWELL_TLS_{name}": str(directory / file) for name, file in files.items()}
+    paths = {f"GRADWELL_TLS_{name}": str(directory / file) for name, file in files.items()}
+    return paths | {"GRADWELL_TLS_NAME": "gradwell"}
 
 
 def show_training(executable: str, directory: Path) -> None:

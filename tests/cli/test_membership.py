@@ -187,7 +187,8 @@ def test_status_for_people(on_etcd):
     master, server = on_etcd.master(), on_etcd.server(f"--lease={LEASE}")
     on_etcd.trainer("passes=2").ends()
     lines = on_etcd.gradwell.run("status", "--cluster", on_etcd.address).stdout.splitlines()
-    assert lines[0].split() == ["health", "healthy"]
-    assert f"pid {master.pid} " in lines[1]
-    assert f"pid {server.pid} " in lines[2]
-    assert lines[3:] == ['dataset    "numbers": pass 2 of 2, 25 of 25 tasks done, ended']
+    shown = {line[:10].strip(): line[11:] for line in lines}
+    assert lines[0] == "health     Healthy, and training has ended"
+    assert f"pid {master.pid} " in shown["master"]
+    assert f"pid {server.pid} " in shown["server 0"]
+    assert shown["dataset"] == '"numbers": pass 2 of 2, 25 of 25 tasks done, ended'

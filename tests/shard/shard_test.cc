@@ -136,7 +136,8 @@ TEST_F(ShardTest, AnyInterleavingOfResendsAppliesEachPartOnce) {
     if (cursor == 3 * kUpdates) continue;
     if (random.Below(8) == 0) cursor -= std::min(cursor, random.Below(6));
     const size_t part = cursor % 3;
-    const std::optional<size_t> after = part == 0 ? std::nullopt : std::optional(part - 1);
+    std::optional<size_t> after;
+    if (part > 0) after = part - 1;
     ASSERT_EQ(Add(sender % kStreams, 1 + cursor / 3, {part}, part == 2, after), kAccepted);
     ++cursor;
   }
