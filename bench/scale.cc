@@ -59,8 +59,13 @@ void Measure(uint32_t servers, uint32_t trainers) {
   client.OpenDataset("bench", 512 * kDataset.tasks, {.batches_per_task = 1});
   cluster.StartTrainers({.arguments = {OwnExecutable(), std::to_string(trainers)}}, 1,
                         LocalCluster::Restart::kOnlyIfKilled);
-  const auto tasks_done = [&] { return cluster.PeekAtQueues().at(0).queue.DoneIn(0); };
-  cluster.PollWhileTraining(2 * kWindow);
+  const auto tasks_done = [&] {
+    for (;; cluster.Poll(Seconds(0))) {
+      if (const auto queues = cluster.PeekAtQueues(); !queues.empty())
+        return queues[0].queue.DoneIn(0);
+    }
+  };
+  while (tasks_done() < 15 * uint64_t{trainers}) cluster.PollWhileTraining(Seconds(1));
 
   // The embedded store is in this process.
   const std::array pids = {cluster.PidsOf(roles::kMaster).at(0), getpid()};

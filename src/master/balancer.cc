@@ -19,6 +19,7 @@ Balancer::Balancer(std::vector<Chain>& chains, Servers servers, uint32_t replica
                                   .serving = list == &servers_.serving};
     }
   }
+  for (const Node& node : servers_.serving) one_on_host_.emplace(node.host, node.incarnation);
   for (const Chain& chain : chains) Count(chain, 1);
 }
 
@@ -153,7 +154,11 @@ void Balancer::Repair(Chain& chain) {
 void Balancer::Spread(Chain& chain) {
   for (const Copy& member : chain.members) {
     const int neighbours = CountOnHost(chain, member.server, member.server);
-    if (neighbours == 0) continue;
+    const auto is_roomier = [&](const auto& host) {
+      return CountOnHost(chain, host.second, member.server) < neighbours;
+    };
+    if (neighbours == 0 || std::none_of(one_on_host_.begin(), one_on_host_.end(), is_roomier))
+      continue;
     const std::optional<Incarnation> to = ChooseServer(chain, member.server);
     if (!to || CountOnHost(chain, *to, member.server) >= neighbours) continue;
     TryMove(chain, *to, member.server);

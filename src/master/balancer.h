@@ -60,6 +60,7 @@ class Balancer {
   Servers servers_;
   size_t replicas_;
   std::map<Incarnation, Load> loads_;
+  std::map<std::string, Incarnation> one_on_host_;  // Of the serving.
   bool unfinished_ = false;  // A more important move is waiting for its turn.
 };
 

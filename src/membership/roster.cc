@@ -41,8 +41,11 @@ Roster Roster::From(const Mirror& mirror, const Roster* before) {
     } else if (key == keys::kFullCheckpointRequest) {
       roster.full_checkpoint_request = entry.modified;
     } else if (key.starts_with(keys::kSeats)) {
-      Seat& seat = roster.seats[key.substr(std::strlen(keys::kSeats))];
-      seat.holder = Decode<Member>(entry);
+      const std::string name = key.substr(std::strlen(keys::kSeats));
+      Seat& seat = roster.seats[name];
+      const bool is_known = before != nullptr && before->seat(name).written == entry.modified;
+      seat.holder = is_known ? before->seat(name).holder : Decode<Member>(entry);
+      seat.written = entry.modified;
       seat.lease = entry.lease;
     } else if (key.starts_with(keys::kTenures)) {
       roster.seats[key.substr(std::strlen(keys::kTenures))].tenure = entry.modified;

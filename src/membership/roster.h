@@ -18,7 +18,8 @@ struct Seat {
   std::optional<Member> holder;
   // The revision of the latest claim, unless that was given back. It fences the holder's writes.
   Revision tenure = Revision::kNone;
-  LeaseId lease{};  // The holder's.
+  LeaseId lease{};                     // The holder's.
+  Revision written = Revision::kNone;  // The holder's record.
 };
 
 // How many shards are in each state that is not as it should be.

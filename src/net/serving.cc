@@ -1,5 +1,7 @@
 #include "net/serving.h"
 
+#include <algorithm>
+
 #include <boost/asio/co_spawn.hpp>
 #include <boost/asio/redirect_error.hpp>
 
@@ -48,6 +50,10 @@ Task<> Bell::Wait() {
 void Sleepers::Add(std::weak_ptr<Readiness> sleeper) {
   sleepers_.remove_if([](const std::weak_ptr<Readiness>& each) { return each.expired(); });
   sleepers_.push_back(std::move(sleeper));
+}
+
+bool Sleepers::empty() const {
+  return std::ranges::all_of(sleepers_, &std::weak_ptr<Readiness>::expired);
 }
 
 void Sleepers::WakeAll() {

@@ -39,6 +39,7 @@ class Sleepers {
   // It is forgotten once its owner lets go of it.
   void Add(std::weak_ptr<Readiness> sleeper);
   void WakeAll();
+  bool empty() const;
 
  private:
   std::list<std::weak_ptr<Readiness>> sleepers_;

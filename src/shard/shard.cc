@@ -183,6 +183,7 @@ void Shard::Declare(const wire::Part& part) {
   if (old != nullptr && (old->sealed() || old->term() > term)) RefuseAsSuperseded();
   spec.CheckFits(shard_count_);
   if (spec.has_ages()) aging_.insert(key);
+  unsealed_.insert(key);
   parameters_.insert_or_assign(key,
                                HeldParameter(std::move(spec), term, id_, shard_count_, *pool_));
   latest_term_ = std::max(latest_term_, term);
@@ -202,9 +203,11 @@ void Shard::Fence(const wire::Part& part) {
 void Shard::Commit(const wire::Part& part) {
   Fence(part);
   committed_groups_.insert(ParameterKey{part.parameter()});
-  for (auto& [key, parameter] : parameters_) {
-    if (parameter.term() == latest_term_) parameter.Seal();
-  }
+  std::erase_if(unsealed_, [this](ParameterKey key) {
+    HeldParameter* const held = parameter(key);
+    if (held != nullptr && held->term() == latest_term_) held->Seal();
+    return held == nullptr || held->sealed();
+  });
 }
 
 void Shard::Seal(const wire::Part& part) {
@@ -213,6 +216,7 @@ void Shard::Seal(const wire::Part& part) {
     throw Refused(Refusal::UNKNOWN_PARAMETER, "it holds another parameter of that name");
   }
   parameter.Seal();
+  unsealed_.erase(ParameterKey{part.parameter()});
 }
 
 HeldParameter& Shard::Find(const wire::Part& part) {
@@ -257,6 +261,7 @@ void Shard::LoadHead(const wire::ShardHead& head) {
     }
     parameters_.at(key).LoadHead(saved);
     if (parameters_.at(key).spec().has_ages()) aging_.insert(key);
+    if (!saved.sealed()) unsealed_.insert(key);
   }
   committed_groups_.clear();
   latest_term_ = Term{head.latest_term()};

@@ -87,7 +87,8 @@ class Shard {
   std::set<ParameterKey> committed_groups_;
   Marks marks_;
   Rounds rounds_;
-  std::set<ParameterKey> aging_;  // Tables that may have a Retention.
+  std::set<ParameterKey> aging_;     // Tables that may have a Retention.
+  std::set<ParameterKey> unsealed_;  // Parameters that may be.
   bool is_partial_ = false;
   std::vector<Eviction> evictions_;
 

@@ -1,6 +1,7 @@
 #include "store/embedded.h"
 
 #include <array>
+#include <map>
 #include <thread>
 
 #include "net/http_connection.h"
@@ -52,7 +53,7 @@ class EmbeddedStore::Impl {
 
   // A watcher that reads slowly holds one line here, and the rest waits in the bounded history.
   Task<> ServeWatch(HttpConnection& connection, gateway::ServedWatch watch) {
-    watchers_.Add(connection.readiness());
+    watchers_[{watch.range().first, watch.range().end}].Add(connection.readiness());
     co_await connection.Send(JsonStreamStart(),
                              JsonStreamLine(gateway::ServedWatch::Created(store_)));
     while (!watch.ended()) {
@@ -72,7 +73,7 @@ class EmbeddedStore::Impl {
     const Revision before = store_.revision();
     store_.AdvanceTo(Clock::now());
     action();
-    if (store_.revision() != before) watchers_.WakeAll();
+    if (store_.revision() != before) WakeWatchers(After(before));
     const std::optional<Clock::time_point> expiry = store_.next_expiry();
     if (!expiry || *expiry == expiry_timer_.expiry()) return;
     expiry_timer_.expires_at(*expiry);
@@ -81,10 +82,18 @@ class EmbeddedStore::Impl {
     });
   }
 
+  void WakeWatchers(Revision first) {
+    std::erase_if(watchers_, [](const auto& group) { return group.second.empty(); });
+    for (auto& [range, sleepers] : watchers_) {
+      const auto events = store_.EventsFrom(first, {range.first, range.second});
+      if (!events || !events->empty()) sleepers.WakeAll();
+    }
+  }
+
   MemoryStore store_;
   Listener listener_;
   Credentials credentials_;
-  Sleepers watchers_;
+  std::map<std::pair<std::string, std::string>, Sleepers> watchers_;  // By their range.
   Loop loop_{1};
   asio::steady_timer expiry_timer_{loop_};
   std::jthread thread_;

@@ -3,13 +3,14 @@
 #include <openssl/evp.h>
 
 #include "base/fail.h"
+#include "base/ids.h"
 #include "base/parse.h"
 #include "wire/frame.h"
 
 namespace gradwell::gateway {
 namespace {
 
-Json WriteBytes(std::string_view bytes) {
+std::string WriteBytes(std::string_view bytes) {
   std::string text(DivideUp(bytes.size(), 3) * 4, '\0');
   EVP_EncodeBlock(reinterpret_cast<uint8_t*>(text.data()),
                   reinterpret_cast<const uint8_t*>(bytes.data()), static_cast<int>(bytes.size()));
@@ -66,20 +67,20 @@ Entry ReadEntry(const Json& object, const std::string& root) {
           Revision{ReadNumber(object, "mod_revision")}, LeaseId{ReadNumber(object, "lease")}};
 }
 
-Json WriteEntry(const Entry& entry) {
-  return {{"key", WriteBytes(entry.key)},
-          {"value", WriteBytes(entry.value)},
-          {"create_revision", WriteNumber(entry.created)},
-          {"mod_revision", WriteNumber(entry.modified)},
-          {"lease", WriteNumber(entry.lease)}};
+std::string EntryText(const Entry& entry) {
+  return fmt::format(
+      R"({{"key":"{}","value":"{}","create_revision":"{}","mod_revision":"{}","lease":"{}"}})",
+      WriteBytes(entry.key), WriteBytes(entry.value), Number(entry.created), Number(entry.modified),
+      Number(entry.lease));
 }
 
 Event ReadEvent(const Json& object, const std::string& root) {
   return {ReadEntry(object.at("kv"), root), object.value("type", "PUT") == "DELETE"};
 }
 
-Json WriteEvent(const Event& event) {
-  return {{"type", event.deleted ? "DELETE" : "PUT"}, {"kv", WriteEntry(event.entry)}};
+std::string EventText(const Event& event) {
+  return fmt::format(R"({{"type":"{}","kv":{}}})", event.deleted ? "DELETE" : "PUT",
+                     EntryText(event.entry));
 }
 
 Transaction ReadTransaction(const Json& object) {

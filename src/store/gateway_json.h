@@ -60,10 +60,11 @@ KeyRange ReadRange(const Json& object);
 Json WriteRange(const KeyRange& range, const std::string& root);
 
 Entry ReadEntry(const Json& object, const std::string& root);
-Json WriteEntry(const Entry& entry);
+// As text, since a large cluster asks for many, and building each as Json would swamp the store.
+std::string EntryText(const Entry& entry);
 
 Event ReadEvent(const Json& object, const std::string& root);
-Json WriteEvent(const Event& event);
+std::string EventText(const Event& event);
 
 Transaction ReadTransaction(const Json& object);
 Json WriteTransaction(const Transaction& transaction, const std::string& root);

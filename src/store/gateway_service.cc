@@ -18,12 +18,24 @@ HttpResponse Refusal(Code code, const std::string& message) {
 
 HttpResponse NoSuchLease() { return Refusal(Code::kNotFound, "the lease has ended"); }
 
+// The object's text, with one more field that lists the items.
+template <class Item>
+std::string WithList(const Json& object, std::string_view field, const std::vector<Item>& items,
+                     std::string (*text_of)(const Item&)) {
+  std::string text = object.dump();
+  text.pop_back();
+  text += fmt::format(R"(,"{}":[)", field);
+  for (const Item& item : items) text.append(&item == items.data() ? "" : ",") += text_of(item);
+  return text += "]}";
+}
+
 // There are no past revisions to read further pages from, so the first holds everything.
 HttpResponse Range(const MemoryStore& store, const Json& request) {
   Json reply = ReplyAt(store.revision());
-  for (const Entry& entry : store.List(ReadRange(request)).entries)
-    reply["kvs"].push_back(WriteEntry(entry));
-  return Success(reply);
+  const Listing listing =
+      store.List(ReadRange(request), Revision{ReadNumber(request, "min_mod_revision")});
+  reply["count"] = WriteNumber(listing.key_count);
+  return {200, WithList(reply, "kvs", listing.entries, EntryText)};
 }
 
 HttpResponse Commit(MemoryStore& store, const Json& request) {
@@ -91,13 +103,10 @@ std::string ServedWatch::News(const MemoryStore& store) {
   next_ = std::max(next_, After(store.revision()));
   if (events && events->empty()) return {};
   Json result = ReplyAt(store.revision());
-  if (events) {
-    for (const Event& event : *events) result["events"].push_back(WriteEvent(event));
-  } else {
-    ended_ = true;
-    result["canceled"] = true;
-    result["compact_revision"] = WriteNumber(store.revision());
-  }
+  if (events) return R"({"result":)" + WithList(result, "events", *events, EventText) + "}";
+  ended_ = true;
+  result["canceled"] = true;
+  result["compact_revision"] = WriteNumber(store.revision());
   return Line(result);
 }
 

@@ -20,6 +20,7 @@ class ServedWatch {
   // What has happened since the last call, or an empty string.
   std::string News(const MemoryStore& store);
   bool ended() const { return ended_; }
+  const KeyRange& range() const { return range_; }
 
  private:
   KeyRange range_;

@@ -81,15 +81,19 @@ class GatewayStore : public Store {
       : root_(address.root), endpoints_(address, request_timeout, credentials) {}
 
   std::optional<Entry> Get(const std::string& key, Waiter& waiter) override {
-    Listing listing = ReadRange(KeyRange::Only(key), waiter);
+    Listing listing = ReadRange(KeyRange::Only(key), Revision::kNone, waiter);
     if (listing.entries.empty()) return std::nullopt;
     return std::move(listing.entries[0]);
   }
 
   Listing List(const std::string& prefix, Waiter& waiter) override {
+    return ListNewer(prefix, Revision::kNone, waiter);
+  }
+
+  Listing ListNewer(const std::string& prefix, Revision since, Waiter& waiter) override {
     for (;;) {
       try {
-        return ReadRange(KeyRange::Under(prefix), waiter);
+        return ReadRange(KeyRange::Under(prefix), since, waiter);
       } catch (const Refused& refused) {
         if (refused.code() != Code::kOutOfRange) throw;
         waiter.BackOff([] { return "a listing that the store does not compact halfway"; });
@@ -177,16 +181,20 @@ class GatewayStore : public Store {
   }
 
   // In pages, all at the first one's revision.
-  Listing ReadRange(KeyRange range, Waiter& waiter) {
+  Listing ReadRange(KeyRange range, Revision since, Waiter& waiter) {
     constexpr int kPageEntries = 128;  // Of the largest size, these fit in one response.
     Listing listing;
     for (bool more = true; more;) {
       Json request = gateway::WriteRange(range, root_);
       request["limit"] = WriteNumber(kPageEntries);
       request["revision"] = WriteNumber(listing.revision);
+      if (since != Revision::kNone) request["min_mod_revision"] = WriteNumber(After(since));
       Ask(gateway::kRangePath, request, waiter, [&](const Json& reply) {
         const Revision current = gateway::ReadRevision(reply);
-        if (listing.revision == Revision::kNone) listing.revision = current;
+        if (listing.revision == Revision::kNone) {
+          listing.key_count = ReadNumber(reply, "count");
+          listing.revision = current;
+        }
         const Json& page = ReadArray(reply, "kvs");
         for (const Json& entry : page) listing.entries.push_back(gateway::ReadEntry(entry, root_));
         more = reply.value("more", false) && !page.empty();

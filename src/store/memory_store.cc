@@ -21,11 +21,12 @@ std::optional<Clock::time_point> MemoryStore::next_expiry() const {
   return expiries_.begin()->first;
 }
 
-Listing MemoryStore::List(const KeyRange& range) const {
+Listing MemoryStore::List(const KeyRange& range, Revision first) const {
   Listing listing = {.revision = revision_};
   for (auto at = entries_.lower_bound(range.first); at != entries_.end() && at->first < range.end;
        ++at) {
-    listing.entries.push_back(at->second);
+    ++listing.key_count;
+    if (at->second.modified >= first) listing.entries.push_back(at->second);
   }
   return listing;
 }

@@ -24,7 +24,8 @@ class MemoryStore {
   std::optional<Clock::time_point> next_expiry() const;
 
   Revision revision() const { return revision_; }
-  Listing List(const KeyRange& range) const;
+  // Leaves out entries that were last written before `first`.
+  Listing List(const KeyRange& range, Revision first = Revision::kNone) const;
 
   CommitResult Commit(const Transaction& transaction);
   // Nothing if some of them are forgotten.

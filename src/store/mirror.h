@@ -11,7 +11,7 @@ namespace gradwell {
 
 // A local copy of the entries under a prefix, always as they were at some revision. It lists, then
 // watches from the next revision, and lists again when the watch has fallen too far behind. It also
-// lists again now and then, because etcd 3.4 can lose events, and a member that hangs sends none.
+// checks itself now and then, because etcd 3.4 can lose events, and a member that hangs sends none.
 // For one thread at a time.
 class Mirror {
  public:
@@ -25,6 +25,7 @@ class Mirror {
   Revision revision() const { return revision_; }
 
  private:
+  bool Confirm(Waiter& waiter);
   // Both return whether anything changed.
   bool Relist(Waiter& waiter);
   bool Follow(Waiter& waiter);
@@ -36,6 +37,7 @@ class Mirror {
   std::unique_ptr<Watch> watch_;
   std::map<std::string, Entry> entries_;
   Revision revision_ = Revision::kNone;
+  Revision listed_revision_ = Revision::kNone;  // The last that owes nothing to a watch.
 };
 
 }  // namespace gradwell

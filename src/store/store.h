@@ -46,6 +46,7 @@ struct Entry {
 struct Listing {
   std::vector<Entry> entries;
   Revision revision{};
+  size_t key_count = 0;  // With those whose entries were not asked for.
 };
 
 // A deletion has only its key and `modified`.
@@ -116,6 +117,8 @@ class Store {
 
   virtual std::optional<Entry> Get(const std::string& key, Waiter& waiter) = 0;
   virtual Listing List(const std::string& prefix, Waiter& waiter) = 0;
+  // Only the entries that were written after `since`.
+  virtual Listing ListNewer(const std::string& prefix, Revision since, Waiter& waiter) = 0;
   // Sends the transaction at most once. See also CommitAndConfirm().
   virtual CommitResult Commit(const Transaction& transaction, Waiter& waiter) = 0;
   // Must not outlive the store.

@@ -27,9 +27,10 @@ std::vector<std::string> ReplySeeds() {
   const Entry entry = {"/r/key", "value", Revision{2}, Revision{3}, LeaseId{4}};
   gateway::Json listing = gateway::ReplyAt(Revision{3});
   gateway::Json watched = listing;
-  listing["kvs"].push_back(gateway::WriteEntry(entry));
+  listing["kvs"].push_back(gateway::Json::parse(gateway::EntryText(entry)));
   listing["TTL"] = "5";
-  watched["events"] = {gateway::WriteEvent({entry}), gateway::WriteEvent({entry, true})};
+  for (const bool deleted : {false, true})
+    watched["events"].push_back(gateway::Json::parse(gateway::EventText({entry, deleted})));
   const Transaction transaction = {
       {{"a", Revision{1}}}, {{"b", "c", LeaseId{2}}}, {KeyRange::Under("d")}};
   return {listing.dump(), gateway::Json{{"result", watched}}.dump(),

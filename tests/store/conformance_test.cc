@@ -236,6 +236,27 @@ TEST_P(StoreTest, BrokenConnectionsLoseAndRepeatNoWriteOrEvent) {
   }
 }
 
+TEST_P(StoreTest, AListingOfNewerEntriesCountsTheOlderToo) {
+  for (int i = 0; i < 200; ++i) Put("p/old" + std::to_string(i), "");
+  const Revision since = Put("p/last", "");
+  for (int i = 0; i < 150; ++i) Put("p/new" + std::to_string(i), "");
+  Put("q", "");
+  const Listing listing = store_->ListNewer("p/", since, waiter_);
+  EXPECT_EQ(listing.key_count, 351U);
+  ASSERT_EQ(listing.entries.size(), 150U);
+  for (const Entry& entry : listing.entries) EXPECT_TRUE(entry.key.starts_with("p/new"));
+}
+
+TEST_P(StoreTest, AMirrorWithNoEventsNoticesADeletionAlone) {
+  Apply({.puts = {{"p/a", "1"}, {"p/b", "2"}}});
+  Mirror mirror(*store_, "p/", 0s);
+  mirror.Update(waiter_);
+  Apply({.deletes = {KeyRange::Only("p/a")}});
+  mirror.Update(waiter_);
+  ASSERT_EQ(mirror.entries().size(), 1U);
+  EXPECT_TRUE(mirror.entries().contains("p/b"));
+}
+
 TEST_P(StoreTest, AMirrorFollowsRandomChanges) {
   // One is kept current by its watch alone, and the other by listing alone.
   Mirror watching(*store_, "p/", kPatience);
