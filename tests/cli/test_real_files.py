@@ -120,6 +120,14 @@ def test_a_number_with_two_readings_takes_a_flag(gradwell):
         assert predict(f"9{mark}500", f"--decimal={other}") == predict("9500") != predict("9.5")
 
 
+def test_a_line_of_separators_is_a_row_of_missing_values(gradwell):
+    gradwell.train(gradwell.write("data", text()), *TRAIN)
+    bare, spelled = (text() + line for line in [",,,\n", "NA,NA,NA,NA\n"])
+    expected = gradwell.predict(gradwell.write("new", spelled))
+    assert gradwell.predict(gradwell.write("new", bare)) == expected != gradwell.predict("data")
+    assert "line 3002: the label is missing" in gradwell.refuse("train", "new")
+
+
 def test_codes_with_spaces_stay_text(gradwell):
     gradwell.write("data", "pin,price,y\n110 001,2.5,a\n560 034,1.25,b\n")
     assert "categorical  pin" in gradwell.run("inspect", "data").stdout
