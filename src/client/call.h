@@ -31,8 +31,8 @@ class Call {
              const ArrayView& values);
   void Read(const OpenParameter& parameter, IdView ids, const MutableArrayView& out);
   void Add(const Gradients& gradients, const Assignments& assignments, const Outputs& outputs);
-  // The rate must outlive the call.
   void Erase(const OpenParameter& table, IdView ids);
+  // The rate must outlive the call.
   void SetRate(const OpenParameter& parameter, const Schedule& lr);
   // For parts that need no checking.
   Plan& plan() { return *plan_; }
