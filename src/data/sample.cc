@@ -70,10 +70,8 @@ struct MarkEvidence {
   }
 };
 
-}  // namespace
-
-Decimal DetectDecimal(std::span<const SampleRow> rows, const Layout& layout,
-                      const LayoutHints& hints) {
+// Of all the columns that hold numbers.
+MarkEvidence WeighMarks(std::span<const SampleRow> rows) {
   MarkEvidence file;
   for (size_t place = 0; place < rows[0].cells.size(); ++place) {
     if (rows.size() > 1 && !Weigh(rows, place, Decimal::kUnknown).numbers_below) continue;
@@ -85,6 +83,14 @@ Decimal DetectDecimal(std::span<const SampleRow> rows, const Layout& layout,
     file = {file.point || column.point, file.comma || column.comma, file.groups || column.groups,
             doubter.doubt, doubter.doubt_line};
   }
+  return file;
+}
+
+}  // namespace
+
+Decimal DetectDecimal(std::span<const SampleRow> rows, const Layout& layout,
+                      const LayoutHints& hints) {
+  const MarkEvidence file = WeighMarks(rows);
   if (file.point) return file.groups && !file.comma ? Decimal::kPoint : Decimal::kUnknown;
   // Spreadsheets write semicolons where the comma is the decimal mark. In other files "1,3" may be
   // a list, and says nothing of the next column.

@@ -35,7 +35,7 @@ std::wstring FoldCase(std::string_view name) {
   std::wstring folded =
       boost::locale::conv::utf_to_utf<wchar_t>(name.data(), name.data() + name.size());
   for (wchar_t& c : folded) {
-    const auto letter = static_cast<wint_t>(c);
+    const wint_t letter = std::char_traits<wchar_t>::to_int_type(c);
     c = static_cast<wchar_t>(unicode != nullptr ? towupper_l(letter, unicode) : towupper(letter));
   }
   return folded;
@@ -61,7 +61,7 @@ bool IsSameName(std::string_view a, std::string_view b) {
 }
 
 Decimal DecimalNamed(std::string_view mark) {
-  if (mark != "." && mark != ",") Fail("a decimal mark is \".\" or \",\", not {}", Quoted(mark));
+  if (mark != "." && mark != ",") Fail(R"(a decimal mark is "." or ",", not {})", Quoted(mark));
   return mark == "." ? Decimal::kPoint : Decimal::kComma;
 }
 
