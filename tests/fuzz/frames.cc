@@ -87,6 +87,27 @@ void ParseFrames(std::string_view input) {
   GRADWELL_CHECK(copy.Digest() == shard.Digest());
 }
 
+// Returns its payload.
+std::vector<uint64_t> FillPart(const Spec& spec, wire::Action action, uint64_t first_id,
+                               wire::Part& part) {
+  part.set_action(action);
+  part.set_parameter(Number(KeyOf(spec.name)));
+  part.set_term(action == wire::DECLARE || action == wire::SEAL ? 1 : 0);
+  if (action == wire::DECLARE) wire::Encode(spec, *part.mutable_spec());
+  if (action == wire::SET_RATE) wire::Encode(Schedule(0.5), *part.mutable_rate());
+  const bool has_values = action == wire::PUSH || action == wire::ASSIGN;
+  const bool has_ids =
+      spec.is_table && (has_values || action == wire::PULL || action == wire::ERASE);
+  part.set_rows(has_ids ? 3 : 0);
+  const size_t value_bytes = (spec.is_table ? 3 : 1) * spec.bytes();
+  std::vector<uint64_t> payload(
+      ((has_ids ? wire::kAlignment : 0) + (has_values ? value_bytes : 0)) / sizeof(uint64_t));
+  for (size_t i = 0; i < payload.size(); ++i) payload[i] = i + first_id;
+  part.set_sent_bytes(static_cast<uint32_t>(payload.size() * sizeof(uint64_t)));
+  part.set_reply_bytes(action == wire::PULL ? static_cast<uint32_t>(value_bytes) : 0);
+  return payload;
+}
+
 // The life of one parameter, as a client's requests.
 std::string StoryOf(const Spec& spec) {
   std::string frames(1, kRequests);
@@ -99,22 +120,7 @@ std::string StoryOf(const Spec& spec) {
     wire::Section& section = *request.add_sections();
     section.set_number(wire::IsWrite(action) ? ++number : 0);
     section.set_ends_update(true);
-    wire::Part& part = *section.add_parts();
-    part.set_action(action);
-    part.set_parameter(Number(KeyOf(spec.name)));
-    part.set_term(action == wire::DECLARE || action == wire::SEAL ? 1 : 0);
-    if (action == wire::DECLARE) wire::Encode(spec, *part.mutable_spec());
-    if (action == wire::SET_RATE) wire::Encode(Schedule(0.5), *part.mutable_rate());
-    const bool has_values = action == wire::PUSH || action == wire::ASSIGN;
-    const bool has_ids =
-        spec.is_table && (has_values || action == wire::PULL || action == wire::ERASE);
-    part.set_rows(has_ids ? 3 : 0);
-    const size_t value_bytes = (spec.is_table ? 3 : 1) * spec.bytes();
-    std::vector<uint64_t> payload(
-        ((has_ids ? wire::kAlignment : 0) + (has_values ? value_bytes : 0)) / sizeof(uint64_t));
-    for (size_t i = 0; i < payload.size(); ++i) payload[i] = i + number % 3;
-    part.set_sent_bytes(static_cast<uint32_t>(payload.size() * sizeof(uint64_t)));
-    part.set_reply_bytes(action == wire::PULL ? static_cast<uint32_t>(value_bytes) : 0);
+    const std::vector<uint64_t> payload = FillPart(spec, action, number % 3, *section.add_parts());
     if (number == (spec.is_table ? 8 : 7)) {
       section.set_number(1);
       request.mutable_task()->set_dataset(1);

@@ -125,7 +125,9 @@ def test_the_same_rows_go_through_kills_and_a_restore(client, tmp_path, gradwell
 
 
 @pytest.mark.parametrize("min_count", [1, 2])
-def test_ten_times_max_rows_of_new_ids_leave_memory_flat(min_count):
+def test_ten_times_max_rows_of_new_ids_leave_memory_flat(min_count, monkeypatch):
+    # AddressSanitizer would hold back all that is freed.
+    monkeypatch.setenv("ASAN_OPTIONS", "quarantine_size_mb=0", prepend=":")
     most, step = 400_000, 10_000
     with gw.LocalCluster(servers=1) as cluster:
         client = gw.connect(cluster.address, timeout=PATIENCE)
