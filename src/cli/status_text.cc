@@ -114,9 +114,10 @@ class Page {
                           SizeText(server->at("memory_limit_bytes"))));
     }
     for (const Member& spare : status_->spares) Add("spare", Where(spare));
-    for (const Member& agent : status_->agents)
+    for (const Member& agent : status_->agents) {
       Add("agent", fmt::format("{}, {}, {}", agent.http, agent.Describe(),
                                Counted(agent.machine.cores, "core")));
+    }
   }
 
   void AddTrainers() {
@@ -141,9 +142,10 @@ class Page {
     }
     if (activity_->is_null()) return;
     const Json& tensors = activity_->at("tensors");
-    if (tensors.at("count") != 0)
+    if (tensors.at("count") != 0) {
       Add("tensors",
           fmt::format("{}, {}", WithCommas(tensors.at("count")), SizeText(tensors.at("bytes"))));
+    }
   }
 
   void AddCheckpoints() {

@@ -85,9 +85,10 @@ void Chronicle::SeeHolders(const Roster& roster) {
     if (!roster.seat(keys::LeavingSeat(member->id)).holder) staying.insert(member->incarnation);
   }
   for (const auto& [name, seat] : roster.seats) {
-    if (seat.holder && holders_.contains(seat.holder->incarnation))
+    if (seat.holder && holders_.contains(seat.holder->incarnation)) {
       holders_.at(seat.holder->incarnation).is_leaving =
           !staying.contains(seat.holder->incarnation);
+    }
   }
 }
 
@@ -128,9 +129,10 @@ void Chronicle::SeeServersGone(const Glance& glance) {
     const char* outcome =
         kind == kServer ? "the other copies took over" : "its shards are on the other servers";
     for (const std::string& subject : timeline_.Lasting(kind)) {
-      if (!present.contains(subject))
+      if (!present.contains(subject)) {
         timeline_.End(kind, subject, glance.time,
                       is_served ? outcome : "it is out, and some shards have no copy left");
+      }
     }
   }
 }

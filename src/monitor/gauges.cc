@@ -88,9 +88,10 @@ void Gauges::ReadValues(const Reading& reading) {
     Draw(history_.values, latest.name, latest.time, latest.value);
   }
   for (const Activity::Value& value : values) {
-    if (!std::isfinite(value.value))
+    if (!std::isfinite(value.value)) {
       activity_.warnings.push_back(fmt::format("{} is {}", Quoted(value.name),
                                                std::isnan(value.value) ? "NaN" : "infinite"));
+    }
   }
 }
 

@@ -67,13 +67,15 @@ const char* NameOf(Verdict::Level level) {
 
 Verdict Judge(const ClusterStatus& status, const MastersWord& word) {
   Verdict verdict = {Level::kOk, HeadlineWhenWell(status, word)};
-  if (status.is_stale)
+  if (status.is_stale) {
     Find(verdict, Level::kWarning, "The store does not answer",
          "what it holds is shown as it last was");
+  }
   JudgeShards(status, verdict);
-  if (status.settings && !status.master)
+  if (status.settings && !status.master) {
     Find(verdict, Level::kCritical, "No master is running",
          "no master is handing out tasks or repairing failures");
+  }
   if (!word.trouble.empty())
     Find(verdict, Level::kWarning, "No word from the master", word.trouble);
   // One that is paused loses its place in the store, and is still connected to the master.
@@ -85,13 +87,15 @@ Verdict Judge(const ClusterStatus& status, const MastersWord& word) {
       Find(verdict, Level::kCritical, "Data was left out",
            fmt::format("{} gave up {}", Quoted(name), Counted(queue.given_up.size(), "task")));
     }
-    if (!queue.finished() && !has_trainers)
+    if (!queue.finished() && !has_trainers) {
       Find(verdict, Level::kWarning, "No trainer is running",
            fmt::format("{} is waiting for trainers", Quoted(name)));
+    }
   }
-  if (!status.checkpoints.error.empty())
+  if (!status.checkpoints.error.empty()) {
     Find(verdict, Level::kWarning, "Checkpoints are failing",
          "the last checkpoint failed: " + status.checkpoints.error);
+  }
   if (word.activity.is_null()) return verdict;
   if (const uint64_t shards = word.activity.at("unreachable_shards"); shards > 0) {
     Find(verdict, Level::kCritical, "Training is blocked",

@@ -148,9 +148,10 @@ class HttpServer::Impl {
 
   HttpResponse AnswerOwn(const std::string& path) const {
     const std::string trouble = path == kHealthPath ? "" : WhyNotReady();
-    if (path != kMetricsPath)
+    if (path != kMetricsPath) {
       return {trouble.empty() ? 200U : 503U, (trouble.empty() ? "ok" : trouble) + "\n",
               "text/plain"};
+    }
     Metrics metrics;
     metrics.Gauge("ready", "Whether /readyz says that the daemon is ready.").Add(trouble.empty());
     metrics.Gauge("process_start_time_seconds", "When it started, since 1970.").Add(started_at_);

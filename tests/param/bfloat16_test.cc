@@ -22,9 +22,10 @@ std::vector<float> Rounded(std::vector<float> values) {
 TEST(BFloat16Test, RoundsToTheNearestWithTiesToEven) {
   Random random(1);
   std::vector<float> values = {257, 259, -257, -259, 0};
-  while (values.size() < 10'003)
+  while (values.size() < 10'003) {
     values.push_back(std::ldexp(static_cast<float>(random.Unit() - 0.5),
                                 static_cast<int>(random.Below(100)) - 50));
+  }
   const std::vector<float> rounded = Rounded(values);
   for (size_t i = 0; i < values.size(); ++i) {
     int exponent = 0;
