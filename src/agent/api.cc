@@ -1,10 +1,9 @@
 #include "agent/api.h"
 
-#include <nlohmann/json.hpp>
-
 #include "agent/descriptions.h"
 #include "agent/logs.h"
 #include "base/fail.h"
+#include "base/json_library.h"
 #include "base/parse.h"
 #include "monitor/descriptions.h"
 

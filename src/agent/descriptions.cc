@@ -1,7 +1,6 @@
 #include "agent/descriptions.h"
 
-#include <nlohmann/json.hpp>
-
+#include "base/json_library.h"
 #include "monitor/descriptions.h"
 
 namespace gradwell {

@@ -1,11 +1,10 @@
 #include "agent/job.h"
 
-#include <nlohmann/json.hpp>
-
 #include <algorithm>
 #include <array>
 
 #include "base/fail.h"
+#include "base/json_library.h"
 #include "base/random.h"
 #include "membership/keys.h"
 #include "net/http.h"

@@ -1,11 +1,10 @@
 #include "agent/job_client.h"
 
-#include <nlohmann/json.hpp>
-
 #include <algorithm>
 
 #include "base/fail.h"
 #include "base/interrupt.h"
+#include "base/json_library.h"
 #include "membership/keys.h"
 
 namespace gradwell {

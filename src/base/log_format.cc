@@ -2,12 +2,12 @@
 
 #include <fmt/chrono.h>
 #include <unistd.h>
-#include <nlohmann/json.hpp>
 
 #include <atomic>
 
 #include "base/environment.h"
 #include "base/json.h"
+#include "base/json_library.h"
 
 namespace gradwell {
 namespace {

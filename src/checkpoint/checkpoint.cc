@@ -1,12 +1,11 @@
 #include "checkpoint/checkpoint.h"
 
-#include <nlohmann/json.hpp>
-
 #include <algorithm>
 #include <charconv>
 
 #include "base/checksum.h"
 #include "base/fail.h"
+#include "base/json_library.h"
 
 namespace gradwell {
 namespace {

@@ -1,12 +1,11 @@
 #include "checkpoint/model_file.h"
 
-#include <nlohmann/json.hpp>
-
 #include <algorithm>
 #include <functional>
 
 #include "base/checksum.h"
 #include "base/fail.h"
+#include "base/json_library.h"
 
 namespace gradwell {
 

@@ -1,11 +1,10 @@
 #include "checkpoint/safetensors.h"
 
-#include <nlohmann/json.hpp>
-
 #include <algorithm>
 #include <array>
 
 #include "base/fail.h"
+#include "base/json_library.h"
 #include "param/dtype.h"
 
 namespace gradwell {

@@ -1,5 +1,4 @@
-#include <nlohmann/json.hpp>
-
+#include "base/json_library.h"
 #include "bench/benchmark.h"
 #include "cli/commands.h"
 #include "cli/output.h"

@@ -1,10 +1,9 @@
 #include "chaos/chaos.h"
 
-#include <nlohmann/json.hpp>
-
 #include <cmath>
 
 #include "base/fail.h"
+#include "base/json_library.h"
 #include "base/log.h"
 #include "checkpoint/choice.h"
 #include "cli/cluster_flags.h"

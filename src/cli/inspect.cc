@@ -1,6 +1,6 @@
 #include <fmt/format.h>
-#include <nlohmann/json.hpp>
 
+#include "base/json_library.h"
 #include "checkpoint/model_file.h"
 #include "cli/commands.h"
 #include "cli/data_flags.h"

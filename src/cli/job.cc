@@ -1,6 +1,5 @@
 #include <fmt/chrono.h>
 #include <fmt/ranges.h>
-#include <nlohmann/json.hpp>
 
 #include <array>
 
@@ -10,6 +9,7 @@
 #include "base/environment.h"
 #include "base/fail.h"
 #include "base/interrupt.h"
+#include "base/json_library.h"
 #include "checkpoint/choice.h"
 #include "cli/cluster_flags.h"
 #include "cli/commands.h"

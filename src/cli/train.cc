@@ -1,9 +1,8 @@
-#include <nlohmann/json.hpp>
-
 #include <cmath>
 #include <filesystem>
 
 #include "base/atomic_file.h"
+#include "base/json_library.h"
 #include "cli/cluster_flags.h"
 #include "cli/commands.h"
 #include "cli/data_flags.h"

@@ -1,13 +1,13 @@
 #include "membership/records.h"
 
 #include <unistd.h>
-#include <nlohmann/json.hpp>
 
 #include <algorithm>
 #include <climits>
 
 #include "base/environment.h"
 #include "base/fail.h"
+#include "base/json_library.h"
 #include "base/random.h"
 
 namespace gradwell {

@@ -1,10 +1,9 @@
 #include "models/serialize.h"
 
-#include <nlohmann/json.hpp>
-
 #include <algorithm>
 
 #include "base/fail.h"
+#include "base/json_library.h"
 #include "param/spec.h"
 
 namespace gradwell {

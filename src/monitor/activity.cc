@@ -1,6 +1,6 @@
 #include "monitor/activity.h"
 
-#include <nlohmann/json.hpp>
+#include "base/json_library.h"
 
 namespace gradwell {
 namespace {

@@ -1,10 +1,9 @@
 #pragma once
 
-#include <nlohmann/json.hpp>
-
 #include <string>
 
 #include "base/json.h"
+#include "base/json_library.h"
 #include "membership/status.h"
 #include "net/daemon_request.h"
 

@@ -1,9 +1,8 @@
 #include "monitor/monitor.h"
 
-#include <nlohmann/json.hpp>
-
 #include <cmath>
 
+#include "base/json_library.h"
 #include "monitor/master_metrics.h"
 
 namespace gradwell {

@@ -1,9 +1,8 @@
 #include "monitor/timeline.h"
 
-#include <nlohmann/json.hpp>
-
 #include <algorithm>
 
+#include "base/json_library.h"
 #include "base/log.h"
 
 namespace gradwell {

@@ -1,8 +1,7 @@
 #include "net/daemon_request.h"
 
-#include <nlohmann/json.hpp>
-
 #include "base/fail.h"
+#include "base/json_library.h"
 
 namespace gradwell {
 

@@ -1,7 +1,5 @@
 #include "net/http.h"
 
-#include <nlohmann/json.hpp>
-
 #include <algorithm>
 #include <array>
 #include <charconv>
@@ -12,6 +10,7 @@
 
 #include "base/fail.h"
 #include "base/json.h"
+#include "base/json_library.h"
 #include "base/parse.h"
 #include "wire/frame.h"
 

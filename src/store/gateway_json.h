@@ -5,11 +5,10 @@
 // wire::ProtocolError for anything malformed.
 #pragma once
 
-#include <nlohmann/json.hpp>
-
 #include <string>
 #include <string_view>
 
+#include "base/json_library.h"
 #include "store/store.h"
 
 namespace gradwell::gateway {

@@ -63,6 +63,17 @@ TEST_F(ModelFileTest, IsRefusedWhereverAValueIsAltered) {
   }
 }
 
+TEST_F(ModelFileTest, AShapeThatIsNoWholeNumberIsRefused) {
+  for (const std::string length : {"1.5", "2444444444444444444444"}) {
+    std::string header = R"({"w":{"data_offsets":[0,4],"dtype":"F32","shape":[)" + length + "]}}";
+    uint64_t size = 128;
+    header.resize(size, ' ');
+    const std::string path =
+        scratch_.Write("odd", std::string(AsText(BytesOf(size))) + header + "1234");
+    EXPECT_TRUE(FailsWith({path, "not a whole number"}, [&] { client_.Load(path); })) << length;
+  }
+}
+
 TEST_F(ModelFileTest, LoadsIntoAnEmptyClusterThatThenSavesTheSameBytes) {
   client_.OpenTensor("long", Floats(2'500'000, 7), Adam{});
   client_.OpenTensor("gradwell.checksum", Floats{});

@@ -1,10 +1,11 @@
 #include "monitor/timeline.h"
 
 #include <gtest/gtest.h>
-#include <nlohmann/json.hpp>
 
 #include <algorithm>
 #include <random>
+
+#include "base/json_library.h"
 
 namespace gradwell {
 namespace {
