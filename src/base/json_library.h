@@ -16,6 +16,8 @@ concept StoredAsInteger = std::is_enum_v<T> ||(std::is_integral_v<T> && !std::is
 template <StoredAsInteger T, class AnyJson>
 bool HoldsExactly(const AnyJson& number) {
   if constexpr (std::is_enum_v<T>) {
+    // Version 3.11.2 writes every enum as signed: half of all 64-bit ids are negative.
+    if (sizeof(T) == sizeof(int64_t)) return number.is_number_integer();
     return HoldsExactly<std::underlying_type_t<T>>(number);
   } else {
     if (const auto* value = number.template get_ptr<const uint64_t*>())

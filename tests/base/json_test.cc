@@ -1,5 +1,7 @@
 #include <gtest/gtest.h>
 
+#include <limits>
+
 #include "base/json.h"
 #include "base/json_library.h"
 
@@ -21,6 +23,24 @@ TEST(JsonTest, AnIntegerIsReadWholeOrNotAtAll) {
   ExpectRefused<int64_t>({"9223372036854775808", "-1e30"});
   ExpectRefused<uint32_t>({"4294967296"});
   ExpectRefused<Id>({"65536", "-1", "1e30"});
+}
+
+template <class Integer>
+void ExpectRoundTrips() {
+  enum class Id : Integer {};
+  using Limits = std::numeric_limits<Integer>;
+  for (const Integer value : {Limits::min(), Integer{1}, Limits::max()}) {
+    EXPECT_EQ(Json::parse(Json(value).dump()).get<Integer>(), value);
+    EXPECT_EQ(Json::parse(Json(Id{value}).dump()).get<Id>(), Id{value});
+  }
+  ExpectRefused<Id>({"2.5", "1e30"});
+}
+
+TEST(JsonTest, EveryIntegerAndIdThatIsWrittenIsReadBack) {
+  ExpectRoundTrips<int32_t>();
+  ExpectRoundTrips<uint32_t>();
+  ExpectRoundTrips<int64_t>();
+  ExpectRoundTrips<uint64_t>();
 }
 
 }  // namespace
