@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <numeric>
 
-#include <cmath>
 #include "base/fail.h"
 #include "base/interrupt.h"
 #include "base/process_usage.h"
@@ -92,12 +92,13 @@ std::vector<uint64_t> DrawByZipf(const std::vector<uint64_t>& ids) {
 // what one leaves in the cache, falls on all alike.
 template <size_t N>
 std::array<Seconds, N> Race(const std::array<Iteration, N>& contenders, Seconds total) {
-  constexpr int kRounds = 20;
+  // A turn is two iterations at the least, so a short run can only keep to its time with few turns.
+  const int rounds = static_cast<int>(std::clamp(total / Seconds(0.05), 2.0, 20.0));
   std::array<std::vector<Seconds>, N> samples;
   std::vector<size_t> order(N);
   std::iota(order.begin(), order.end(), 0);
   Random random(1);
-  for (int round = 0; round < kRounds; ++round) {
+  for (int round = 0; round < rounds; ++round) {
     random.Shuffle(order);
     for (const size_t i : order) {
       ThrowIfInterrupted();
@@ -107,7 +108,7 @@ std::array<Seconds, N> Race(const std::array<Iteration, N>& contenders, Seconds 
         const Clock::time_point start = Clock::now();
         contenders[i]();
         samples[i].push_back(Since(start));
-      } while (Since(turn_start) < total / (kRounds * N));
+      } while (Since(turn_start) < total / (rounds * N));
     }
   }
   std::array<Seconds, N> medians{};
