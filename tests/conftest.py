@@ -19,6 +19,8 @@ class Gradwell:
         self.executable = os.environ.get("GRADWELL_EXECUTABLE", ROOT / "build/release/gradwell")
         self.directory = directory
         self.cleanup = cleanup
+        # Only a hang should reach this. TSan checks every access, which slows training most of all.
+        self.longest_run = 3000 if Path(self.executable).parent.name == "tsan" else 600
 
     def start(self, *arguments, **options):
         options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options}
@@ -30,7 +32,7 @@ class Gradwell:
 
     def run(self, *arguments, status=0, **options):
         process = self.start(*arguments, **options)
-        stdout, stderr = process.communicate(timeout=600)
+        stdout, stderr = process.communicate(timeout=self.longest_run)
         assert process.returncode == status, stderr
         return subprocess.CompletedProcess(arguments, status, stdout, stderr)
 
