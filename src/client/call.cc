@@ -171,7 +171,6 @@ void Call::Erase(const OpenParameter& table, IdView ids) {
   CheckOwner(table);
   CheckIdCount(wire::ERASE, table.spec(), ids.span().size());
   written_.push_back(table.target());
-  erases_ = true;
   plan_->WriteRows(table.target(), wire::ERASE, ids.span(), {});
 }
 
@@ -254,6 +253,8 @@ std::string_view Call::Consequence() const {
              : "; the update was possibly applied in part";
 }
 
+// No refusal becomes an InvalidArgument, which promises that nothing changed. Shards whose replies
+// are still on their way may have taken their parts, and a batch has a part for every shard.
 void Call::Explain(const wire::Refused& refused) const {
   std::string subject = "a request";
   for (const PlannedPart& part : plan_->parts(refused.shard())) {
@@ -272,9 +273,6 @@ void Call::Explain(const wire::Refused& refused) const {
                          ? "restarted and lost its state (restart every server)"
                          : "been rewound to before its creation (connect again)");
     case wire::Refusal::SUPERSEDED: Fail<Superseded>("{}{}", message, Consequence());
-    case wire::Refusal::IN_ROUNDS:
-      if (written_.size() == 1 && !applied() && !erases_) Fail("{}", message);
-      Fail<Error>("{}{}", message, Consequence());
     case wire::Refusal::GAP: Fail<VoidGrant>("{}{}", message, Consequence());
     default: Fail<Error>("{}{}", message, Consequence());
   }

@@ -71,7 +71,6 @@ class Call {
   std::vector<Target> written_;
   std::vector<ParameterKey> read_;
   bool pushes_to_table_ = false;
-  bool erases_ = false;  // Only the shards that a round has reached refuse that.
 };
 
 }  // namespace gradwell
