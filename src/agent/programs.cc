@@ -76,7 +76,7 @@ Program Programs::Server(const std::string& cluster, uint32_t neighbours) const 
   Program program = Daemon(*this, roles::kServer, cluster);
   program.name = roles::kServer;
   program.arguments.push_back(fmt::format("--agent={:016x}", agent));
-  program.arguments.push_back(fmt::format("--threads={}", DefaultServerThreads(neighbours)));
+  ShareMachine(neighbours, program.arguments);
   return program;
 }
 

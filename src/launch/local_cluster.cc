@@ -213,10 +213,9 @@ Program LocalCluster::Daemon(const char* role, const std::vector<std::string>& f
 }
 
 void LocalCluster::StartServer() {
-  const std::string threads = fmt::format("--threads={}", DefaultServerThreads(options_.servers));
-  const std::string memory = fmt::format("--memory-limit={}", DefaultMemoryLimit(options_.servers));
-  supervisor_.Start(Daemon(roles::kServer, {threads, memory}),
-                    Restarter(roles::kServer, Restart::kAfterAnyFailure));
+  Program server = Daemon(roles::kServer, {});
+  ShareMachine(options_.servers, server.arguments);
+  supervisor_.Start(server, Restarter(roles::kServer, Restart::kAfterAnyFailure));
 }
 
 void LocalCluster::AwaitDaemons() {

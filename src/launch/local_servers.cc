@@ -16,6 +16,11 @@ std::vector<std::string> CommandLine(const std::string& executable, const std::s
   return {executable, command, fmt::format("--log-level={}", LogLevelName(level))};
 }
 
+void ShareMachine(uint32_t server_count, std::vector<std::string>& arguments) {
+  arguments.push_back(fmt::format("--threads={}", DefaultServerThreads(server_count)));
+  arguments.push_back(fmt::format("--memory-limit={}", DefaultMemoryLimit(server_count)));
+}
+
 LocalServers StartLocalServers(Supervisor& supervisor, const std::string& executable,
                                uint32_t count, uint32_t shard_count) {
   if (count > shard_count) {
@@ -23,8 +28,7 @@ LocalServers StartLocalServers(Supervisor& supervisor, const std::string& execut
   }
   std::vector<std::string> arguments = CommandLine(executable, "server");
   arguments.push_back(fmt::format("--shards={}", shard_count));
-  arguments.push_back(fmt::format("--threads={}", DefaultServerThreads(count)));
-  arguments.push_back(fmt::format("--memory-limit={}", DefaultMemoryLimit(count)));
+  ShareMachine(count, arguments);
 
   LocalServers servers;
   const auto addresses = std::make_shared<std::vector<std::string>>(count);

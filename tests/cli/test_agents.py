@@ -62,6 +62,20 @@ def test_a_server_whose_agent_never_registers_says_so(gradwell, on_etcd):
     assert not on_etcd.status()["spares"]
 
 
+def test_an_agents_servers_share_the_memory_that_one_would_take(token, on_etcd):
+    on_etcd.master(3)
+    on_etcd.server()
+    on_etcd.agent("--servers=2")
+
+    def limits():
+        servers = (on_etcd.status()["activity"] or {}).get("servers", [])
+        found = sorted(filter(None, (server["memory_limit_bytes"] for server in servers)))
+        return len(found) == 3 and found
+
+    first, second, alone = until(limits)
+    assert first == second == alone // 2
+
+
 def running_with(mark):
     def has_mark(process):
         try:
