@@ -70,6 +70,14 @@ def test_an_installation_trains_and_runs_an_example(gradwell, shop, repository, 
         outside = {name for name, path in linked.items() if not path.startswith(str(venv))}
         assert "libtorch" not in linked
         assert way != "wheel" or outside <= {"libc", "libgcc_s", "libm", "libstdc++", "libz"}
+    if way == "wheel" and shutil.which("dpkg-query"):
+        libraries = package.parent.glob("gradwell.libs/*")
+        notices = {path.name for path in package.parent.glob("gradwell-*/licenses/*")}
+        bundled = {re.match(r"lib[a-z]+", path.name)[0] for path in libraries}
+        assert "libprotobuf" in bundled
+        assert (
+            bundled - {"libcrypto"} | {"Apache-2.0", "nanobind"} <= notices
+        )  # libssl's covers it.
 
     with pytest.MonkeyPatch.context() as patch:
         patch.delenv("PYTHONPATH", raising=False)
