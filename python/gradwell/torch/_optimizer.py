@@ -1,7 +1,8 @@
 """The optimizer that stands in for the servers' own."""
 
+import contextlib
 import dataclasses
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ from gradwell.torch._hooks import ZeroGrad
 from gradwell.torch._modules import TableModule, modules_by_table, shared_setting
 from gradwell.torch._staging import finish_copies
 from gradwell.torch._table import TableLink
-from gradwell.torch._weights import Weights, release
+from gradwell.torch._weights import Weights, taking_over
 
 
 class Optimizer(torch.optim.Optimizer):
@@ -49,16 +50,17 @@ class Optimizer(torch.optim.Optimizer):
         optimizer_settings(dense)
         optimizer_settings(sparse)
         groups = _arguments.listed("groups", groups)
-        links = []
-        if dense is not None or groups:
-            release(model)
-            links = list(dense_links(model))
-        dense_groups = _group(links, dense, groups)
-        modules = modules_by_table(model)
-        if not links and not modules:
-            raise InvalidArgument("there is nothing to train: pass dense=, or a model with tables")
-        rules = {name: _rule_of(sharers, sparse) for name, sharers in modules.items()}
-        tables = self._open(links, dense_groups, modules, rules)
+        trains_dense = dense is not None or bool(groups)
+        with taking_over(model) if trains_dense else contextlib.nullcontext():
+            links = list(dense_links(model)) if trains_dense else []
+            dense_groups = _group(links, dense, groups)
+            modules = modules_by_table(model)
+            if not links and not modules:
+                raise InvalidArgument(
+                    "there is nothing to train: pass dense=, or a model with tables"
+                )
+            rules = {name: _rule_of(sharers, sparse) for name, sharers in modules.items()}
+            tables = self._open(links, dense_groups, modules, rules)
 
         self._tables = {name: self._link_to(table, modules[name]) for name, table in tables.items()}
         self._members: list[list[Parameter]] = []
@@ -176,7 +178,10 @@ class Optimizer(torch.optim.Optimizer):
     def step(
         self, closure: Callable[[], Any] | None = None, *, batch: gw.Batch | None = None
     ) -> Any:
-        """Pushes all gradients at once, as the batch's one update if there is a batch."""
+        """Pushes all gradients at once, as the batch's one update if there is a batch.
+
+        Rates that were changed in `param_groups` are set first, and stay set if the push fails.
+        """
         if batch is not None:
             handle_of(batch)
         if closure is not None and not callable(closure):
@@ -208,16 +213,27 @@ class Optimizer(torch.optim.Optimizer):
     def _push(self, batch: gw.Batch | None, scale: torch.Tensor | None) -> None:
         self._send_rates()
         self._forget_rows()
-        if scale is not None:
+        with contextlib.nullcontext() if scale is None else self._unscaled(scale):
+            rows: list[Operand] = [
+                (_live(link), *gradients)
+                for link in self._tables.values()
+                if (gradients := link.gradients_to_push()) is not None
+            ]
+            self._weights.push_beside(rows, batch)
+
+    @contextlib.contextmanager
+    def _unscaled(self, scale: torch.Tensor) -> Iterator[None]:
+        """After an error the gradients are scaled again, since a repeated step divides again."""
+        divided = []
+        try:
             for tensor in self._with_gradients():
                 assert tensor.grad is not None
-                tensor.grad.div_(scale.to(tensor.device))
-        rows: list[Operand] = [
-            (_live(link), *gradients)
-            for link in self._tables.values()
-            if (gradients := link.gradients_to_push()) is not None
-        ]
-        self._weights.push_beside(rows, batch)
+                divided.append(tensor.grad.div_(scale.to(tensor.device)))
+            yield
+        except BaseException:
+            for gradient in divided:
+                gradient.mul_(scale.to(gradient.device))
+            raise
 
     def _send_rates(self) -> None:
         """Those that a scheduler, or the user, has changed in `param_groups`."""

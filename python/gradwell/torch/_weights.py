@@ -1,8 +1,9 @@
 """Keeps a model's dense weights as fresh as its next forward needs, in few round trips."""
 
+import contextlib
 import threading
 import weakref
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import torch
 
@@ -21,10 +22,22 @@ _in_charge: weakref.WeakKeyDictionary[torch.nn.Module, weakref.ref["Weights"]] =
 )
 
 
-def release(model: torch.nn.Module) -> None:
-    """Takes a model's weights from any earlier Optimizer, whose client may no longer work."""
-    if model in _in_charge and (earlier := _in_charge.pop(model)()) is not None:
+@contextlib.contextmanager
+def taking_over(model: torch.nn.Module) -> Iterator[None]:
+    """Takes a model's weights from any earlier Optimizer, whose client may no longer work.
+
+    That one gets them back if the block raises.
+    """
+    earlier = _in_charge.pop(model)() if model in _in_charge else None
+    if earlier is not None:
         earlier._is_released = True
+    try:
+        yield
+    except BaseException:
+        if earlier is not None:
+            earlier._is_released = False
+            _in_charge[model] = weakref.ref(earlier)
+        raise
 
 
 class Weights:
