@@ -92,7 +92,8 @@ class Batch {
   // The cells of a CSV column, given by its name or its number from 1. Throws InvalidArgument.
   std::vector<std::string> Column(std::string_view name) const;
 
-  // Counts the batch as trained, with no update. Use it in place of a push.
+  // Counts the batch as trained, with no update. Use it in place of a push. After a push that
+  // failed, the parts that shards took of it stay.
   void Skip() const;
 
  private:

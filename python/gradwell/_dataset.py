@@ -33,7 +33,7 @@ class Batch(Rows):
         return self._handle.round
 
     def skip(self) -> None:
-        """Counts the batch as trained, with no update."""
+        """Counts the batch as trained, with no update but what shards took of a failed push."""
         self._handle.skip()
         if self._after_skip is not None:
             self._after_skip()

@@ -7,6 +7,22 @@
 
 namespace gradwell {
 
+void RethrowAfterChange(std::string_view consequence) {
+  try {
+    throw;
+  } catch (const DataLoss&) {
+    throw;
+  } catch (const Timeout& error) {
+    Fail<Timeout>("{}{}", error.what(), consequence);
+  } catch (const PermissionDenied& error) {
+    Fail<PermissionDenied>("{}{}", error.what(), consequence);
+  } catch (const ResourceExhausted& error) {
+    Fail<ResourceExhausted>("{}{}", error.what(), consequence);
+  } catch (const Error& error) {
+    Fail<Error>("{}{}", error.what(), consequence);
+  }
+}
+
 std::string ErrnoText(int error) { return std::generic_category().message(error); }
 
 void FailWithErrno(int error, std::string_view what) {

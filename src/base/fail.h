@@ -17,6 +17,10 @@ template <class E = InvalidArgument, class... Args>
   throw E(fmt::format(format, std::forward<Args>(args)...));
 }
 
+// For a handler in a call that has changed something. Throws the current exception again, with the
+// consequence after its message. An InvalidArgument, which would deny any change, becomes an Error.
+[[noreturn]] void RethrowAfterChange(std::string_view consequence);
+
 // The system's words for an errno value.
 std::string ErrnoText(int error);
 

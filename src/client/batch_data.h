@@ -36,7 +36,8 @@ struct BatchData {
   std::optional<uint64_t> round;
   std::optional<uint32_t> asked_pass;
   State state = State::kUnpushed;
-  bool was_new = false;  // Some shard took this trainer's push of it.
+  bool was_new = false;        // Some shard took this trainer's push of it.
+  bool was_delivered = false;  // Every shard has acknowledged that push.
 
   uint32_t pass = 0;
   uint32_t seed = 0;

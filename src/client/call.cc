@@ -233,16 +233,10 @@ void Call::RunPlan() {
     if (!read_.empty()) core_->rounds().NotePull(session_->generation(), errand_.rounds, read_);
   } catch (const wire::Refused& refused) {
     Explain(refused);
-  } catch (const Timeout& error) {
-    Fail<Timeout>("{}{}", error.what(), Consequence());
-  } catch (const PermissionDenied& error) {
-    Fail<PermissionDenied>("{}{}", error.what(), Consequence());
-  } catch (const DataLoss&) {
-    throw;
   } catch (const VoidGrant&) {
     throw;
-  } catch (const Error& error) {
-    Fail<Error>("{}{}", error.what(), Consequence());
+  } catch (const Error&) {
+    RethrowAfterChange(Consequence());
   }
 }
 

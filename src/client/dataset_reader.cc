@@ -104,7 +104,13 @@ void DatasetReader::CheckPushable(const BatchData& batch) const {
 void DatasetReader::Push(BatchData& batch, const Operands& operands) {
   core_->CheckProcess();
   CheckPushable(batch);
-  feed_->Push(batch, operands);
+  try {
+    feed_->Push(batch, operands);
+  } catch (const Error&) {
+    // A push goes on to consult the master, and may read the next batch.
+    if (!batch.was_delivered) throw;
+    RethrowAfterChange("; the batch was applied, and pushing it again only finishes the call");
+  }
   batch.state = State::kPushed;
   core_->reporter().CountRows(batch.was_new ? batch.indices.size() : 0);
   std::erase_if(unpushed_, [&](const auto& each) { return each.get() == &batch; });

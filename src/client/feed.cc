@@ -95,6 +95,7 @@ void Feed::Send(BatchData& batch, const Operands& operands) {
   call.Add(operands.gradients, operands.assignments, operands.outputs);
   call.Run();
   batch.was_new |= call.applied();
+  batch.was_delivered = true;
 }
 
 std::vector<uint64_t> Feed::AskShards(const Grant& grant, wire::Action action) {

@@ -47,7 +47,10 @@ void LoadTable(const OpenParameter& table, const SavedTable& saved) {
 // As it exists, or else as it was saved.
 Spec SpecToLoadInto(ClientCore& core, const ModelFile& model, const Spec& saved) {
   const std::shared_ptr<const KnownParameter> known = FindVisible(core, saved.name);
-  if (!known) return saved;
+  if (!known) {
+    CheckCanCreate(core, saved);
+    return saved;
+  }
   const Spec& live = known->spec;
   if (live.is_table != saved.is_table || live.dtype != saved.dtype || live.shape != saved.shape) {
     Fail("load {}: it has {} as {}, but the cluster has {}", model.path(), Quoted(saved.name),
@@ -65,6 +68,13 @@ Spec SpecToLoadInto(ClientCore& core, const ModelFile& model, const Spec& saved)
   return live;
 }
 
+void LoadParameter(const std::shared_ptr<ClientCore>& core, const ModelFile& model,
+                   const Spec& spec) {
+  if (spec.is_table) return LoadTable(*OpenOrCreate(core, spec, {}), model.tables().at(spec.name));
+  const Bytes values = model.file().arrays().at(spec.name).bytes;
+  Assign(*OpenOrCreate(core, spec, values), {}, values);
+}
+
 }  // namespace
 
 void LoadModel(const Client& client, const ModelFile& model) {
@@ -72,13 +82,12 @@ void LoadModel(const Client& client, const ModelFile& model) {
   std::vector<Spec> specs;
   for (const auto& [name, saved] : model.specs())
     specs.push_back(SpecToLoadInto(*core, model, saved));
-  for (const Spec& spec : specs) {
-    if (spec.is_table) {
-      LoadTable(*OpenOrCreate(core, spec, {}), model.tables().at(spec.name));
-    } else {
-      const Bytes values = model.file().arrays().at(spec.name).bytes;
-      Assign(*OpenOrCreate(core, spec, values), {}, values);
-    }
+  try {
+    for (const Spec& spec : specs) LoadParameter(core, model, spec);
+  } catch (const Superseded&) {
+    throw;
+  } catch (const Error&) {
+    RethrowAfterChange("; the model was possibly loaded in part, so load it again");
   }
 }
 

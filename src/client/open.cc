@@ -44,14 +44,18 @@ std::shared_ptr<const KnownParameter> FindVisible(ClientCore& core, std::string_
   return Find(core, call, name);
 }
 
-std::shared_ptr<OpenParameter> OpenOrCreate(const std::shared_ptr<ClientCore>& core,
-                                            const Spec& spec, Bytes initial) {
+void CheckCanCreate(ClientCore& core, const Spec& spec) {
   try {
     spec.Validate();
-    spec.CheckFits(core->cluster().routing()->shard_count());
+    spec.CheckFits(core.cluster().routing()->shard_count());
   } catch (const InvalidArgument& error) {
     Fail("open {}: {}", Quoted(spec.name), error.what());
   }
+}
+
+std::shared_ptr<OpenParameter> OpenOrCreate(const std::shared_ptr<ClientCore>& core,
+                                            const Spec& spec, Bytes initial) {
+  CheckCanCreate(*core, spec);
   if (!spec.is_table && initial.size() != spec.bytes()) {
     Fail("open {}: shape {} of {} takes {} bytes, but the initial values have {}",
          Quoted(spec.name), ShapeText(spec.shape), DTypeName(spec.dtype), spec.bytes(),

@@ -50,9 +50,10 @@ void RoundBook::NotePull(Generation generation, const std::shared_ptr<const Name
   for (const ParameterKey key : parameters) last_pulls_[key] = {generation, named};
 }
 
-void RoundBook::NoteBatchPushed() {
+void RoundBook::NoteBatchPushed(std::span<const ParameterKey> pulled_with_it) {
   const std::lock_guard lock(mutex_);
   pulled_for_batch_.clear();
+  if (!holders_.empty()) pulled_for_batch_.insert(pulled_with_it.begin(), pulled_with_it.end());
 }
 
 bool RoundBook::WasPulledForBatch(ParameterKey parameter) const {

@@ -34,7 +34,7 @@ class RoundBook {
                 std::span<const ParameterKey> parameters);
   // Whether it has been pulled with a batch out, since the last one was pushed.
   bool WasPulledForBatch(ParameterKey parameter) const;
-  void NoteBatchPushed();
+  void NoteBatchPushed(std::span<const ParameterKey> pulled_with_it);
   // Whether it has been pulled, and the last time was before that round.
   bool IsStale(ParameterKey parameter, Generation generation, DatasetId dataset,
                uint64_t round) const;

@@ -15,6 +15,13 @@ wire::TaskAsk AwaitOf(uint64_t round) {
   return ask;
 }
 
+std::vector<ParameterKey> KeysOf(const Outputs& outputs) {
+  std::vector<ParameterKey> keys;
+  for (const Operand<MutableArrayView>& output : outputs)
+    keys.push_back(ClientCore::Of(output.parameter).target().key);
+  return keys;
+}
+
 // The order of a large task's rows depends on it, so it never changes.
 size_t MemoryOfLane(uint32_t lanes) {
   return std::clamp(4 * Shuffler::kMemoryBytes / lanes, kMiB, Shuffler::kMemoryBytes);
@@ -182,15 +189,15 @@ void RoundFeed::Push(BatchData& batch, const Operands& operands) {
   std::optional<Call> pull;
   if (!operands.outputs.empty()) pull.emplace(core()).Add({}, {}, operands.outputs);
   if (batch.grant->held && Await(batch) && is_sync()) CheckWeights(batch, operands);
-  core().rounds().NoteBatchPushed();
   const BatchData* next = FirstHeld(&batch);
   const bool pulls_at_once = next != nullptr && IsOpen(*next);
   if (batch.grant->held &&
       Deliver(batch,
               pulls_at_once ? operands : Operands{operands.gradients, operands.assignments, {}}) &&
       pulls_at_once) {
-    return;
+    return core().rounds().NoteBatchPushed(KeysOf(operands.outputs));
   }
+  core().rounds().NoteBatchPushed({});
   AwaitNext(batch, pull.has_value());
   if (!pull) return;
   pull->waiter().Renew();

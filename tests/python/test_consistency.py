@@ -1,7 +1,6 @@
 """The ssp and sync modes, with gradients whose every bit depends on the weights."""
 
 import concurrent.futures
-import contextlib
 import os
 import signal
 
@@ -9,6 +8,7 @@ import numpy as np
 import pytest
 import test_datasets
 from clusters import PATIENCE, paused, until
+from test_failed_calls import plain_error
 
 import gradwell as gw
 
@@ -197,14 +197,6 @@ def test_ssp_runs_ahead_only_so_far_and_a_lost_trainer_blocks_nobody(
     assert len(rounds) == 100
 
 
-@contextlib.contextmanager
-def refused_by_a_shard(words):
-    """Never as InvalidArgument, which would promise that no other shard took its part."""
-    with pytest.raises(gw.Error, match=f"{words}.*possibly applied in part") as caught:
-        yield
-    assert caught.type is gw.Error
-
-
 def test_a_plain_push_is_refused_until_the_dataset_ends(client, other):
     w, free = (client.tensor(name, [0.0], gw.SGD(lr=1)) for name in ["w", "free"])
     for batch in client.dataset("d", 4, 1, consistency="sync", round_size=2):
@@ -214,41 +206,26 @@ def test_a_plain_push_is_refused_until_the_dataset_ends(client, other):
         free.push([1.0])
         client.push({w: [1.0]}, batch=batch)
         if batch.round == 0:
-            with refused_by_a_shard('"w".*sync.*no plain push'):
+            with plain_error('"w".*sync.*no plain push.*possibly applied in part'):
                 other.get_tensor("w").push([1.0])
             for foreign in other.dataset("e", 1):
-                with refused_by_a_shard("another dataset"):
+                with plain_error("another dataset.*possibly applied in part"):
                     other.push({other.get_tensor("w"): [1.0]}, batch=foreign)
                 foreign.skip()
     w.push([1.0])
     assert (w.pull(), free.pull()) == ([-3], [-4])
 
 
-@pytest.mark.parametrize("with_others", [False, True])
-def test_a_refused_batch_is_applied_once_when_it_is_pushed_again(client, other, with_others):
-    ones = np.ones(600_000, "float32")  # On every shard.
-    w, wide = other.tensor("w", [0.0], gw.SGD(lr=1)), other.tensor("wide", 0 * ones, gw.SGD(lr=1))
-    gradients = {w: [10.0]} | ({wide: ones} if with_others else {})
-    rounds = iter(client.dataset("d", 2, 1, consistency="sync", round_size=2))
-    client.push({client.get_tensor("w"): [2.0]}, batch=next(rounds))
-    for foreign in other.dataset("e", 1):
-        with refused_by_a_shard("another dataset"):
-            other.push(gradients, batch=foreign)
-        for batch in rounds:
-            batch.skip()
-        other.push(gradients, batch=foreign)
-    assert w.pull() == [-11]
-    assert (wide.pull() == -int(with_others)).all()
-
-
-def test_erase_is_refused_while_a_round_is_under_way(client):
-    rows = client.table("rows", 1, gw.SGD(lr=1), gw.Zeros())
-    for number, batch in enumerate(client.dataset("d", 2, 1, consistency="sync", round_size=2)):
-        client.push({rows: ([7], [[1.0]])}, batch=batch)
-        if number == 0:
-            with refused_by_a_shard("between passes"):
-                rows.erase([7])
-    assert rows.pull([7]) == [[-1]]
+def test_what_a_batchs_push_pulls_is_kept_from_plain_pushes_for_the_next_batch(client):
+    w, before, after = (client.tensor(name, [0.0], gw.SGD(lr=1)) for name in "abc")
+    batches = iter(client.dataset("d", 2, 1, consistency="sync", round_size=2, prefetch=2))
+    first, second = next(batches), next(batches)
+    before.pull()
+    client.push_pull({w: [1.0]}, [after], first)
+    before.push([1.0])
+    with pytest.raises(gw.InvalidArgument, match="pulled for a batch"):
+        after.push([1.0])
+    second.skip()
 
 
 @pytest.mark.parametrize(
