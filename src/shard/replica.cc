@@ -291,7 +291,11 @@ void Replica::OnAck(const wire::Ack& ack) {
 
 void Replica::Tick(const Moment& moment, Seconds elapsed) {
   downstream_.Tick(elapsed);
-  is_leased_ = moment.now < moment.leased_until;
+  // A lease that is merely alive proves nothing: one that was renewed just as the server went deaf
+  // outlasts the wait for a successor. So it must have been renewed well into that wait.
+  if (downstream_.stalled() < options_->lease / 2) leased_until_before_stall_ = moment.leased_until;
+  hears_store_ =
+      moment.now < moment.leased_until && moment.leased_until != leased_until_before_stall_;
   // Without the store, an empty update that gets through shows that this is still the head.
   const Seconds margin = options_->lease / 2;
   if (head_since_ && !chain_.next_head && downstream_.waits() &&
@@ -323,7 +327,7 @@ void Replica::AddFacts(wire::Facts& facts) const {
   if (head_since_ && chain_.next_head && downstream_.stable() == downstream_.applied())
     add(wire::Fact::DRAINED);
   // A server that hears nobody would blame a healthy copy, and be left as the only one.
-  if (!is_leased_) return;
+  if (!hears_store_) return;
   // A successor that has one of its own gets a little longer, to report that one first.
   const std::optional<Copy>& successor = downstream_.successor();
   const bool may_be_innocent = successor && chain_.SuccessorOf(successor->server);

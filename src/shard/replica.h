@@ -112,7 +112,8 @@ class Replica {
   Downstream downstream_;
   bool loaded_ = false;
   std::optional<std::string> cannot_load_;
-  bool is_leased_ = false;
+  Clock::time_point leased_until_before_stall_;
+  bool hears_store_ = false;  // Since the successor has stalled.
   bool cannot_apply_ = false;
   std::optional<LogEntry> half_applied_;  // What it could, of the update that it could not.
 };

@@ -50,6 +50,7 @@ class ReplicaTest : public testing::Test {
   void Pass(int seconds) {
     for (int i = 0; i < seconds; ++i) {
       moment_.now += std::chrono::seconds(1);
+      if (hears_store_) moment_.leased_until = moment_.now + std::chrono::seconds(5);
       head_.Tick(moment_);
     }
   }
@@ -60,6 +61,7 @@ class ReplicaTest : public testing::Test {
   ShardSet tail_{1, kSecond, small_pool_};
   Moment moment_ = {Clock::time_point(std::chrono::hours(1)),
                     Clock::time_point(std::chrono::hours(2))};
+  bool hears_store_ = true;
   Answers answers_;
   ShardSet::Receipts receipts_;
 };
@@ -93,11 +95,23 @@ TEST_F(ReplicaTest, OnlyThePlacementEndsTheWaitForASuccessor) {
   EXPECT_EQ(head_.Check(receipts_), Verdict::kStable);
 }
 
+// Its last renewal can come just after the wait began, and its lease then outlasts the wait.
 TEST_F(ReplicaTest, AServerThatCannotHearTheStoreEitherBlamesNobody) {
-  moment_.leased_until = moment_.now + std::chrono::seconds(5);
-  Send(head_, wire::NOTHING);
-  Pass(20);
-  EXPECT_TRUE(head_.Facts().facts().empty());
+  for (const int seconds_until_deaf : {0, 1, 2}) {
+    hears_store_ = true;
+    Pass(1);
+    Send(head_, wire::NOTHING);
+    Pass(seconds_until_deaf);
+    hears_store_ = false;
+    for (int second = 0; second < 20; ++second) {
+      Pass(1);
+      ASSERT_TRUE(head_.Facts().facts().empty()) << seconds_until_deaf << ", " << second;
+    }
+    hears_store_ = true;
+    Pass(1);
+    EXPECT_EQ(head_.Facts().facts().at(0).kind(), wire::Fact::SUCCESSOR_STUCK);
+    Converse();
+  }
 }
 
 TEST_F(ReplicaTest, AReplacedHeadGetsNothingAcknowledged) {
@@ -115,6 +129,7 @@ TEST_F(ReplicaTest, AReplacedHeadGetsNothingAcknowledged) {
 
 TEST_F(ReplicaTest, WithoutTheStoreAHeadAnswersOnlyWhileItHearsItsChain) {
   moment_.leased_until = moment_.now;
+  hears_store_ = false;
   for (int second = 0; second < 30; ++second) {
     Pass(1);
     Converse();
