@@ -31,10 +31,7 @@ MemoryPool::~MemoryPool() {
 MemoryPool::Slab MemoryPool::Allocate(size_t size) {
   const size_t slab_size = RoundUp(std::max<size_t>(size, 1), kCacheLineBytes);
   const std::lock_guard lock(mutex_);
-  if (slab_size > limit_bytes_ - used_bytes_) {
-    Fail<ResourceExhausted>("parameters fill the memory limit of {} MiB (add servers or memory)",
-                            limit_bytes_ / kMiB);
-  }
+  CheckRoomFor(slab_size);
   std::byte*& first_free = free_[slab_size];
   std::byte* data = first_free;
   if (data != nullptr) {
@@ -49,6 +46,13 @@ MemoryPool::Slab MemoryPool::Allocate(size_t size) {
   }
   used_bytes_ += slab_size;
   return {data, Release{this, slab_size}};
+}
+
+void MemoryPool::CheckRoomFor(size_t size) {
+  if (size <= limit_bytes_ - used_bytes_) return;
+  ++refusals_;
+  Fail<ResourceExhausted>("parameters fill the memory limit of {} MiB (add servers or memory)",
+                          limit_bytes_ / kMiB);
 }
 
 void MemoryPool::Free(std::byte* data, size_t size) {
@@ -75,6 +79,29 @@ void MemoryPool::MapRegion(size_t size) {
   const auto address = reinterpret_cast<uintptr_t>(start);
   untouched_ = regions_.emplace_back(static_cast<std::byte*>(start), mapped)
                    .subspan(RoundUp(address, kHugePageBytes) - address, size);
+}
+
+MemoryPool::Reservation& MemoryPool::Reservation::operator=(Reservation&& other) noexcept {
+  std::swap(pool_, other.pool_);
+  std::swap(bytes_, other.bytes_);
+  return *this;
+}
+
+MemoryPool::Reservation::~Reservation() {
+  const std::lock_guard lock(pool_->mutex_);
+  pool_->used_bytes_ -= bytes_;
+}
+
+void MemoryPool::Reservation::Grow(size_t bytes) {
+  const std::lock_guard lock(pool_->mutex_);
+  pool_->CheckRoomFor(bytes);
+  pool_->used_bytes_ += bytes;
+  bytes_ += bytes;
+}
+
+uint64_t MemoryPool::refusals() const {
+  const std::lock_guard lock(mutex_);
+  return refusals_;
 }
 
 size_t MemoryPool::used_bytes() const {

@@ -4,6 +4,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <utility>
 #include <vector>
 
 #include "base/bytes.h"
@@ -23,6 +24,24 @@ class MemoryPool {
   };
   using Slab = std::unique_ptr<std::byte, Release>;
 
+  // Counts memory from elsewhere against the limit, for as long as it lives.
+  class Reservation {
+   public:
+    explicit Reservation(MemoryPool& pool) : pool_(&pool) {}
+    Reservation(Reservation&& other) noexcept
+        : pool_(other.pool_), bytes_(std::exchange(other.bytes_, 0)) {}
+    Reservation& operator=(Reservation&& other) noexcept;
+    ~Reservation();
+
+    // Throws ResourceExhausted, and then changes nothing.
+    void Grow(size_t bytes);
+    size_t bytes() const { return bytes_; }
+
+   private:
+    MemoryPool* pool_;
+    size_t bytes_ = 0;
+  };
+
   explicit MemoryPool(size_t limit_bytes = PhysicalMemoryBytes()) : limit_bytes_(limit_bytes) {}
   MemoryPool(const MemoryPool&) = delete;
   MemoryPool& operator=(const MemoryPool&) = delete;
@@ -32,14 +51,19 @@ class MemoryPool {
   Slab Allocate(size_t size);
 
   size_t used_bytes() const;
+  size_t limit_bytes() const { return limit_bytes_; }
+  // How often it has thrown ResourceExhausted.
+  uint64_t refusals() const;
 
  private:
+  void CheckRoomFor(size_t size);
   void Free(std::byte* data, size_t size);
   void MapRegion(size_t size);
 
   const size_t limit_bytes_;
   mutable std::mutex mutex_;
   size_t used_bytes_ = 0;
+  uint64_t refusals_ = 0;
   std::vector<MutableBytes> regions_;
   MutableBytes untouched_;             // The rest of the newest region.
   std::map<size_t, std::byte*> free_;  // By size. A free slab starts with a pointer to the next.

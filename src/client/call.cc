@@ -92,6 +92,21 @@ bool SumsAreFinite(std::span<const float> values, size_t id_count, Plan& plan) {
   return true;
 }
 
+// Of the rows that were just added to the plan.
+void CheckWholePartsFit(wire::Action action, const Spec& spec, size_t id_count, Plan& plan) {
+  const size_t most_rows = wire::kMaxWholePartBytes / (spec.bytes() + sizeof(uint64_t));
+  if (id_count <= most_rows) return;
+  const RowBatch& merged = *plan.CopyWrittenRows();
+  for (uint32_t shard = 0; shard < plan.shard_count(); ++shard) {
+    if (const size_t rows = merged.ids(ShardId{shard}).size(); rows > most_rows) {
+      Reject(action, spec,
+             "the batch has {} distinct ids for shard {}, and at this dim the limit is {} (use a "
+             "smaller batch_size, or more shards)",
+             rows, shard, most_rows);
+    }
+  }
+}
+
 }  // namespace
 
 Call::Call(ClientCore& core, Audit audit)
@@ -133,7 +148,10 @@ void Call::Write(const OpenParameter& parameter, wire::Action action, IdView ids
   if (spec.is_table) {
     pushes_to_table_ |= is_push;
     const std::span<const float> rows = As<float>(values.bytes());
+    const bool is_batch = errand_.task.stream != nullptr;
+    if (is_batch) plan_->KeepTablesWhole();
     plan_->WriteRows(parameter.target(), action, ids.span(), rows);
+    if (is_batch) CheckWholePartsFit(action, spec, ids.span().size(), *plan_);
     finite = !check || SumsAreFinite(rows, ids.span().size(), *plan_);
   } else {
     plan_->WriteBlocks(parameter.target(), action, values.bytes());

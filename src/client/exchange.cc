@@ -33,6 +33,7 @@ void Encode(const PlannedPart& planned, wire::Part& part, wire::Pieces& payload)
   part.set_reply_bytes(static_cast<uint32_t>(planned.answer.size()));
   part.set_term(Number(planned.target.term));
   part.set_bfloat16(planned.bfloat16);
+  part.set_whole(planned.whole);
   if (planned.action == wire::DECLARE) wire::Encode(*planned.target.spec, *part.mutable_spec());
   if (planned.action == wire::SET_RATE) wire::Encode(*planned.rate, *part.mutable_rate());
   payload.Add(planned.ids);

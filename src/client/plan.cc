@@ -13,11 +13,6 @@
 namespace gradwell {
 namespace {
 
-// About a block's worth, in a number that keeps every piece aligned.
-size_t RowsPerPart(size_t row_bytes) {
-  return RoundUp(kBlockBytes / (row_bytes + sizeof(uint64_t)), kAlignedRows);
-}
-
 // A tensor's block is read right after it is written, while it is still in the server's cache.
 // Any piece of a table's update may hold a row that is asked for, so its reads come last.
 auto SortKey(const PlannedPart& part) {
@@ -33,6 +28,7 @@ void Plan::Clear() {
     shard.operations_cut = 0;
   }
   operation_count_ = 0;
+  keeps_tables_whole_ = false;
 }
 
 void Plan::WriteRows(const Target& table, wire::Action action, std::span<const uint64_t> ids,
@@ -75,9 +71,12 @@ void Plan::CutRows(ShardId shard, RowOperation& operation) {
   if (action == wire::ASSIGN) batch.Gather(shard, values, RowBatch::Duplicates::kKeepLast);
 
   const std::span<const uint64_t> ids = batch.ids(shard);
-  if (ids.empty() && action == wire::PUSH) Add(shard, {action, table});
+  const bool whole = keeps_tables_whole_ && action != wire::PULL;
+  if (ids.empty() && action == wire::PUSH)
+    Add(shard, {.action = action, .target = table, .whole = whole});
+
   const size_t dim = batch.dim();
-  const size_t rows_per_part = RowsPerPart(dim * sizeof(float));
+  const size_t rows_per_part = whole ? ids.size() : RowsPerPiece(dim, piece_bytes_);
   for (size_t first = 0; first < ids.size(); first += rows_per_part) {
     const size_t count = std::min(rows_per_part, ids.size() - first);
     const MutableBytes rows =
@@ -90,6 +89,7 @@ void Plan::CutRows(ShardId shard, RowOperation& operation) {
                         wire::Padded(count * sizeof(uint64_t))},
                 .values = action == wire::PULL ? MutableBytes() : rows,
                 .answer = action == wire::PULL ? rows : MutableBytes(),
+                .whole = whole,
                 .bfloat16 = bfloat16});
   }
 }

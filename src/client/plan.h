@@ -29,6 +29,7 @@ struct PlannedPart {
   Bytes values;
   MutableBytes answer;
   const Schedule* rate = nullptr;  // For SET_RATE.
+  bool whole = false;              // See wire::Part.
   // Prepare() then points `values` and `answer` to halves, and keeps the caller's room here.
   bool bfloat16 = false;
   MutableBytes wide_answer;
@@ -44,11 +45,15 @@ struct PlannedPart {
 // servers work on the shards before it.
 class Plan {
  public:
-  explicit Plan(uint32_t shard_count) : shards_(shard_count) {}
+  explicit Plan(uint32_t shard_count, size_t piece_bytes = kBlockBytes)
+      : shards_(shard_count), piece_bytes_(piece_bytes) {}
 
   void Clear();
   // For the pushes and pulls that are added from now on, of float32 that has an optimizer.
   void set_bfloat16(bool bfloat16) { bfloat16_ = bfloat16; }
+  // Until Clear(), the rows that are written to a table go to each shard as one part. A batch needs
+  // that: two trainers may send it with different ids, and would cut them into different pieces.
+  void KeepTablesWhole() { keeps_tables_whole_ = true; }
 
   // `action` is PUSH, ASSIGN or, with no values, ERASE. A plan may write each parameter only once.
   void WriteRows(const Target& table, wire::Action action, std::span<const uint64_t> ids,
@@ -96,8 +101,10 @@ class Plan {
   static void NarrowParts(ShardPlan& shard);
 
   std::vector<ShardPlan> shards_;
+  size_t piece_bytes_;
   std::vector<RowOperation> operations_;  // Those past `operation_count_` only hold memory.
   size_t operation_count_ = 0;
+  bool keeps_tables_whole_ = false;
   bool bfloat16_ = false;
 };
 

@@ -6,11 +6,9 @@
 
 #include "base/bytes.h"
 #include "base/ids.h"
+#include "param/sharding.h"
 
 namespace gradwell {
-
-// This many ids, or rows of any dim, are a whole number of cache lines.
-constexpr size_t kAlignedRows = kCacheLineBytes / sizeof(float);
 
 // One call's ids for one table, grouped by shard with duplicates merged, and room for one row for
 // each distinct id. It keeps its memory from call to call.

@@ -4,6 +4,8 @@
 #include <cstring>
 #include <ctime>
 
+#include "base/deadline_file_system.h"
+#include "base/fail.h"
 #include "base/log.h"
 #include "checkpoint/directory.h"
 #include "master/checkpoint_round.h"
@@ -19,6 +21,8 @@ constexpr Seconds kProgressInterval{1};
 constexpr Seconds kLongestRetryDelay{60};
 // Sync training waits no longer than this for the next shard to be frozen.
 constexpr Seconds kLongestHold{2};
+// After this many in a row, the checkpoint counts as failed, so that someone sees it.
+constexpr int kMostVoidAttempts = 10;
 
 QueueRecord PositionOf(const std::vector<DatasetStatus>& positions, const std::string& name,
                        const DatasetRecord& dataset) {
@@ -118,7 +122,8 @@ class CheckpointKeeper {
     auto [generation, positions] = queues().Positions();
     checkpoint.generation = generation;
     CheckpointRound round(draft.path(), generation, base.shards, UniqueNumber(),
-                          CheckpointRound::RoundsOf(positions, std::exchange(reached_, {})));
+                          CheckpointRound::RoundsOf(positions, std::exchange(reached_, {})),
+                          std::exchange(commits_, CheckpointRound::Commits::kFree));
     attempt_.emplace(Attempt{std::move(checkpoint), std::move(positions), std::move(base),
                              std::move(draft), std::move(round)});
   }
@@ -148,6 +153,10 @@ class CheckpointKeeper {
       case CheckpointRound::State::kVoid:
         Log(LogLevel::kInfo, "starting the checkpoint again, since {}", round.failure());
         reached_ = round.latest_rounds();
+        commits_ = round.next_commits();
+        if (++void_attempts_ % kMostVoidAttempts == 0)
+          Fail<Error>("it has been started {} times, the last because {}", void_attempts_,
+                      round.failure());
         due_at_ = Clock::now();
         return Abandon();
       case CheckpointRound::State::kWriting: break;
@@ -217,6 +226,7 @@ class CheckpointKeeper {
     for (const Checkpoint::Dataset& dataset : checkpoint.datasets)
       queues().Checkpointed(dataset.name, dataset.queue);
     attempt_.reset();
+    void_attempts_ = 0;
     retry_delay_ = {};
     due_at_ = After(Clock::now(), every());
   }
@@ -277,7 +287,9 @@ class CheckpointKeeper {
   CheckpointDirectory directory_;
   std::optional<Attempt> attempt_;
   CheckpointRound::OpenRounds reached_;  // By the shards of a void attempt, in this generation.
-  Revision request_{};                   // The latest that came before the last attempt began.
+  CheckpointRound::Commits commits_ = CheckpointRound::Commits::kFree;
+  int void_attempts_ = 0;
+  Revision request_{};  // The latest that came before the last attempt began.
   Clock::time_point due_at_;
   Clock::time_point claimed_at_;
   Seconds retry_delay_{0};  // Unless the last attempt succeeded.
@@ -286,9 +298,14 @@ class CheckpointKeeper {
 
 }  // namespace
 
-void KeepCheckpoints(const Reign& reign, CheckpointRecord record, const StopSignal& stop) {
+void KeepCheckpoints(Reign reign, CheckpointRecord record, const StopSignal& stop) {
   Waiter waiter = Waiter(std::nullopt, stop).Silent();
+  const Membership& membership = reign.store->membership();
   try {
+    const Seconds lease(membership.roster()->settings.value_or(Settings()).lease_seconds);
+    DeadlineFileSystem files(*reign.files, {"the master at " + membership.self().address,
+                                            DiskDeadline(lease), [&] { stop.ThrowIfRaised(); }});
+    reign.files = &files;
     CheckpointKeeper(reign, std::move(record)).Run(waiter);
   } catch (const StoreWiped&) {
     return;  // The main thread reports both.

@@ -6,7 +6,8 @@
 namespace gradwell {
 
 // Takes checkpoints when they are due, and restores one when that is needed. It has a thread to
-// itself, since it waits for the disk. `record` is as the store has it.
-void KeepCheckpoints(const Reign& reign, CheckpointRecord record, const StopSignal& stop);
+// itself, since it waits for the disk, though never past a deadline. `record` is as the store has
+// it.
+void KeepCheckpoints(Reign reign, CheckpointRecord record, const StopSignal& stop);
 
 }  // namespace gradwell

@@ -17,13 +17,14 @@ CheckpointRound::OpenRounds CheckpointRound::RoundsOf(const std::vector<DatasetS
 }
 
 CheckpointRound::CheckpointRound(std::string path, Generation generation, Files base, uint64_t seed,
-                                 OpenRounds rounds)
+                                 OpenRounds rounds, Commits commits)
     : path_(std::move(path)),
       generation_(generation),
       files_(std::move(base)),
       random_(seed),
       rounds_(std::move(rounds)),
-      latest_rounds_(rounds_) {}
+      latest_rounds_(rounds_),
+      commits_(commits) {}
 
 void CheckpointRound::Void(const char* why) {
   if (state_ != State::kWriting) return;
@@ -70,7 +71,10 @@ void CheckpointRound::NoteCut(uint32_t shard, const wire::Report& report) {
     rounds_hash_ = report.rounds_hash();
   }
   // Terms are committed in order.
-  if (report.sealed_term() > catalogue_term_) Void("a parameter was created meanwhile");
+  if (report.sealed_term() > catalogue_term_) {
+    saw_creation_ = true;
+    Void("a parameter was created meanwhile");
+  }
   if (report.rounds_hash() != rounds_hash_) Void("a round was applied meanwhile");
   for (const wire::Round& reached : report.rounds()) {
     uint64_t& latest = latest_rounds_[DatasetId{reached.dataset()}];
@@ -94,10 +98,12 @@ void CheckpointRound::Assign(const Placement& placement) {
     if (!has_turn || written_.contains(shard) || assigned_.contains(shard) || chain.lost())
       continue;
     const Copy& head = chain.members.front();
-    if (busy[head]++ >= kFilesPerLane && rounds_.empty()) continue;
+    if (busy[head]++ >= kFilesPerLane && !freezes_at_once()) continue;
+    if (ShardId{shard} == kCatalogueShard) catalogue_lane_ = head;
     wire::Order& order = (assigned_[shard] = {head}).order;
     order.set_file(random_.Next() | 1);
     order.set_shard(shard);
+    order.set_reports_freeze(freezes_at_once());
     order.set_founded(Number(chain.founded));
     order.set_path(fmt::format("{}/{}{:04}-{:016x}", path_, kShardFilePrefix, shard, order.file()));
     if (!files_[shard].empty()) order.set_base(Number(files_[shard].back().id));
@@ -113,6 +119,9 @@ std::map<Copy, wire::Orders> CheckpointRound::Orders() const {
   std::map<Copy, wire::Orders> orders;
   for (const auto& [shard, assignment] : assigned_)
     *orders[assignment.lane].add_orders() = assignment.order;
+  if (commits_ == Commits::kHeld && state_ == State::kWriting && catalogue_lane_ &&
+      cut_.size() < files_.size())
+    orders[*catalogue_lane_].set_holds_commits(true);
   return orders;
 }
 

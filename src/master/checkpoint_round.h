@@ -19,6 +19,7 @@ namespace gradwell {
 // Shards are cut at different moments, and their marks make up for that, but not for a parameter
 // that is created meanwhile. So the catalogue shard goes first: whatever it has committed, the
 // later ones hold whole. If a later one holds a parameter that it does not, the round is void.
+// The next one then freezes all shards at once, and has commits wait until they are frozen.
 //
 // Nor do marks make up for shards that are in different rounds of a sync dataset: a batch that one
 // lacks would need weights that another has left behind. So while there is such a dataset, all
@@ -33,9 +34,11 @@ class CheckpointRound {
   // Those of the queues, but none before what an earlier attempt's shards had `reached`.
   static OpenRounds RoundsOf(const std::vector<DatasetStatus>& queues, const OpenRounds& reached);
 
+  enum class Commits { kFree, kHeld };
+
   // `base` has each shard's files in the checkpoint to build on, or an empty list for each.
   CheckpointRound(std::string path, Generation generation, Files base, uint64_t seed,
-                  OpenRounds rounds = {});
+                  OpenRounds rounds = {}, Commits commits = Commits::kFree);
 
   void Advance(const Placement& placement, const std::vector<wire::Report>& reports);
   // A lane that is not listed is to do nothing.
@@ -46,6 +49,8 @@ class CheckpointRound {
     return state_ == State::kWriting && !rounds_.empty() && cut_.size() < files_.size();
   }
   size_t shards_cut() const { return cut_.size(); }
+  // For the round that takes this one's place, if it is void.
+  Commits next_commits() const { return saw_creation_ ? Commits::kHeld : commits_; }
   // That any shard has reached. It may be ahead of a new master's queues.
   const OpenRounds& latest_rounds() const { return latest_rounds_; }
   // Why it has failed, or is void.
@@ -59,6 +64,7 @@ class CheckpointRound {
     wire::Order order;
   };
 
+  bool freezes_at_once() const { return !rounds_.empty() || commits_ == Commits::kHeld; }
   void Take(const wire::Report& report, const Placement& placement);
   void NoteCut(uint32_t shard, const wire::Report& report);
   void Void(const char* why);
@@ -70,6 +76,9 @@ class CheckpointRound {
   Random random_;
   OpenRounds rounds_;
   OpenRounds latest_rounds_;
+  Commits commits_;
+  bool saw_creation_ = false;
+  std::optional<Copy> catalogue_lane_;
   State state_ = State::kWriting;
   std::string failure_;
   std::map<uint32_t, Assignment> assigned_;

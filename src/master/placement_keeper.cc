@@ -8,7 +8,7 @@ namespace gradwell {
 namespace {
 
 constexpr Seconds kRosterInterval{0.01};
-constexpr Seconds kTimerInterval{0.2};
+constexpr Seconds kTimerInterval{0.1};
 
 Census CensusOf(const Roster& roster, bool steady, const std::string& start) {
   const Settings& settings = roster.settings.value();
@@ -36,6 +36,9 @@ Census CensusOf(const Roster& roster, bool steady, const std::string& start) {
 
 void LogChanges(const Placement& before, const Placement& after, const Census& census) {
   if (before.restoring() && !after.restoring()) Log(LogLevel::kInfo, "restored {}", after.origin);
+  if (before.chains_without_room == 0 && after.chains_without_room > 0)
+    Log(LogLevel::kWarning,
+        "some shards stay short of a copy, since no server has the memory for it");
   if (before.generation != after.generation) return;
   for (const Node& node : before.nodes) {
     if (after.Find(node.incarnation) != nullptr) continue;
@@ -86,7 +89,7 @@ class PlacementKeeper {
     Census census = CensusOf(roster, membership_->steady(), start_);
     std::vector<Node> watched = placement_.nodes;
     watched.insert(watched.end(), census.serving.begin(), census.serving.end());
-    watch_->Watch(std::move(watched));
+    watch_->Watch(std::move(watched), census.lease);
     watch_->Report(census);
     std::optional<Placement> next = placer_.Next(placement_, census, Clock::now());
     if (!next) return true;

@@ -11,12 +11,15 @@ bool IsListed(const Census& census, Incarnation server) {
                      [&](const Node& node) { return node.incarnation == server; });
 }
 
-// Any move was planned for the chain as it was.
-void Remove(Chain& chain, Incarnation server) {
-  std::erase_if(chain.members, [&](const Copy& copy) { return copy.server == server; });
-  if (chain.joiner && (chain.joiner->server == server || chain.lost())) chain.joiner.reset();
-  chain.leaver.reset();
-  chain.next_head.reset();
+// Whether every server that is wanted has come, and has either answered or had a lease to do so.
+bool HaveAllCome(const Census& census) {
+  const auto has_come = [&](const Node& node) {
+    const Incarnation server = node.incarnation;
+    return !census.dead.contains(server) && !census.leaving.contains(server) &&
+           (census.HealthOf(server).has_answered || census.IsUnreachable(server));
+  };
+  return std::count_if(census.serving.begin(), census.serving.end(), has_come) >=
+         census.desired_servers;
 }
 
 std::vector<Node> NodesOf(const std::vector<Chain>& chains, const Placement& current,
@@ -76,35 +79,44 @@ std::optional<Placement> Placer::Next(const Placement& current, const Census& ce
   Placement next = {.generation = current.generation, .origin = current.origin};
   Balancer::Servers servers = ServersOf(current, census, now);
   if (census.generation > current.generation) {
+    std::erase_if(servers.serving,
+                  [&](const Node& node) { return census.HealthOf(node.incarnation).cannot_read; });
     if (MayRestore(chains, servers.serving.size(), census, now)) {
       next = {.generation = census.generation, .origin = census.origin};
       for (Chain& chain : chains)
         chain = {.epoch = chain.epoch, .restoring = !census.origin.empty()};
       servers.shunned.clear();
-      Balancer(chains, std::move(servers), census.replicas).FoundLostChains();
+      Balancer(chains, std::move(servers), census).FoundLostChains();
     }
   } else if (current.restoring()) {
     const bool restoring = !AllHaveLoaded(chains, census);
     for (Chain& chain : chains) chain.restoring = restoring;
   } else {
-    const bool may_found = !census.used && servers.serving.size() >= census.desired_servers;
-    Balancer balancer(chains, std::move(servers), census.replicas);
-    if (may_found) balancer.FoundLostChains();
-    balancer.StartMoves();
+    next.chains_without_room = Balance(chains, std::move(servers), census, now);
   }
-
-  if (chains == before) return std::nullopt;
+  if (chains == before && next.chains_without_room == current.chains_without_room)
+    return std::nullopt;
   RaiseEpochs(before, chains);
   next.nodes = NodesOf(chains, current, census);
   next.chains = std::move(chains);
   return next;
 }
 
+uint32_t Placer::Balance(std::vector<Chain>& chains, Balancer::Servers servers,
+                         const Census& census, Clock::time_point now) {
+  Balancer balancer(chains, std::move(servers), census);
+  if (!census.used && HaveAllCome(census)) balancer.FoundLostChains();
+  for (const Incarnation server : balancer.FreeMemory()) Shun(server, now);
+  balancer.StartMoves();
+  return balancer.CountWithoutRoom();
+}
+
 Balancer::Servers Placer::ServersOf(const Placement& current, const Census& census,
                                     Clock::time_point now) const {
   Balancer::Servers servers = {.known = current.nodes, .leaving = census.leaving};
   for (const Node& node : census.serving) {
-    if (census.dead.contains(node.incarnation) || census.leaving.contains(node.incarnation))
+    if (census.dead.contains(node.incarnation) || census.leaving.contains(node.incarnation) ||
+        !census.HealthOf(node.incarnation).has_answered || census.IsUnreachable(node.incarnation))
       continue;
     servers.serving.push_back(node);
     const auto shunned = shunned_.find(node.incarnation);
@@ -126,8 +138,8 @@ bool Placer::MayRestore(const std::vector<Chain>& chains, size_t servers, const 
     restore_wanted_since_ = {census.generation, now};
   const bool has_survivors =
       std::any_of(chains.begin(), chains.end(), [](const Chain& chain) { return !chain.lost(); });
-  return servers >= census.desired_servers ||
-         (servers > 0 && has_survivors && now - restore_wanted_since_.second > 2 * census.lease);
+  return servers > 0 && (HaveAllCome(census) ||
+                         (has_survivors && now - restore_wanted_since_.second > 2 * census.lease));
 }
 
 void Placer::UpdateTimers(const Placement& current, const Census& census, Clock::time_point now) {
@@ -150,7 +162,7 @@ void Placer::RemoveFailed(Chain& chain, const Census& census, Clock::time_point 
   const auto is_silent = [&](const Copy& copy) { return silent_since_.contains(copy.server); };
   const auto remove_if = [&](const auto& condition) {
     for (const Copy& copy : std::vector(chain.members)) {
-      if (condition(copy)) Remove(chain, copy.server);
+      if (condition(copy)) chain.Remove(copy.server);
     }
   };
   // A firewall can refuse for a live server, so the last copies must have lost their leases too.
@@ -158,17 +170,38 @@ void Placer::RemoveFailed(Chain& chain, const Census& census, Clock::time_point 
   remove_if([&](const Copy& copy) {
     return is_dead(copy) && !(all_dead && IsListed(census, copy.server));
   });
-  const auto is_long_silent = [&](const Copy& copy) {
-    return is_silent(copy) && now - silent_since_.at(copy.server) > options_.lost_after;
+  const auto is_unreachable = [&](const Copy& copy) { return census.IsUnreachable(copy.server); };
+  const auto is_failing = [&](const Copy& copy) { return is_silent(copy) || is_unreachable(copy); };
+  const auto is_well = [&](const Copy& copy) {
+    return !is_silent(copy) && census.IsResponsive(copy.server);
   };
-  // While all are silent, any of them may be the one that comes back.
-  const bool all_silent = std::all_of(chain.members.begin(), chain.members.end(), is_silent);
-  if (!all_silent || std::all_of(chain.members.begin(), chain.members.end(), is_long_silent))
-    remove_if(is_silent);
-  if (chain.joiner && (all_dead || all_silent || is_dead(*chain.joiner) ||
-                       is_silent(*chain.joiner) || census.leaving.contains(chain.joiner->server))) {
-    Remove(chain, chain.joiner->server);
+  const auto is_gone = [&](const Copy& copy) { return IsGoneForGood(copy.server, census, now); };
+  // Such a chain holds nothing that another could not be given again.
+  if (chain.restoring || !census.used) {
+    remove_if([&](const Copy& copy) {
+      return is_unreachable(copy) || (chain.restoring && census.HealthOf(copy.server).cannot_read);
+    });
   }
+  // While all are failing, any of them may be the one that comes back.
+  const std::vector<Copy>& members = chain.members;
+  const bool all_failing = std::all_of(members.begin(), members.end(), is_failing);
+  if (std::any_of(members.begin(), members.end(), is_well) ||
+      std::all_of(members.begin(), members.end(), is_gone))
+    remove_if(is_failing);
+
+  if (chain.joiner &&
+      (all_dead || all_failing || is_dead(*chain.joiner) || is_failing(*chain.joiner) ||
+       census.leaving.contains(chain.joiner->server))) {
+    chain.Remove(chain.joiner->server);
+  }
+}
+
+// A master that reaches no server at all cannot tell whose fault that is.
+bool Placer::IsGoneForGood(Incarnation server, const Census& census, Clock::time_point now) const {
+  const auto silent = silent_since_.find(server);
+  if (silent != silent_since_.end()) return now - silent->second > options_.lost_after;
+  return census.IsUnreachable(server) && census.HealthOf(server).silence > options_.lost_after &&
+         !census.IsCutOff();
 }
 
 void Placer::TakeFact(const wire::Fact& fact, Chain& chain, const Census& census,
@@ -176,23 +209,38 @@ void Placer::TakeFact(const wire::Fact& fact, Chain& chain, const Census& census
   const Incarnation from{fact.server()};
   const std::optional<Copy> successor = chain.SuccessorOf(from);
   if (fact.kind() == wire::Fact::JOINER_CAUGHT_UP && successor && successor == chain.joiner &&
-      IsListed(census, successor->server)) {
+      IsListed(census, successor->server) && census.IsResponsive(successor->server)) {
     chain.members.push_back(*std::exchange(chain.joiner, std::nullopt));
     shunned_.erase(successor->server);
-    if (chain.leaver) Remove(chain, *chain.leaver);
+    if (chain.leaver) chain.Remove(*chain.leaver);
   } else if (fact.kind() == wire::Fact::DRAINED && chain.next_head) {
     const Incarnation head = *std::exchange(chain.next_head, std::nullopt);
     std::stable_partition(chain.members.begin(), chain.members.end(),
                           [&](const Copy& copy) { return copy.server == head; });
   } else if (fact.kind() == wire::Fact::SUCCESSOR_STUCK && successor && census.steady &&
-             IsListed(census, from)) {
-    if (successor == chain.joiner) Shun(successor->server, now);
-    Remove(chain, successor->server);
+             IsListed(census, from) && census.IsResponsive(from)) {
+    const bool is_joiner = successor == chain.joiner;
+    const Incarnation culprit =
+        is_joiner ? successor->server : Judge(from, successor->server, census, now);
+    if (is_joiner || culprit == from) Shun(culprit, now);
+    chain.Remove(culprit);
   } else if (fact.kind() == wire::Fact::CANNOT_APPLY && chain.Uses(from) &&
              chain.members.front().server != from) {
     Shun(from, now);
-    Remove(chain, from);
+    chain.Remove(from);
   }
+}
+
+// A server that reaches no other would have one healthy successor after another removed, as fast as
+// repairs bring them back.
+Incarnation Placer::Judge(Incarnation accuser, Incarnation accused, const Census& census,
+                          Clock::time_point now) {
+  std::erase_if(accusations_,
+                [&](const auto& each) { return now - each.second.time > 3 * census.lease; });
+  if (!census.IsResponsive(accused) || !IsListed(census, accused)) return accused;
+  const Accusation& first =
+      accusations_.try_emplace(accuser, Accusation{accused, now}).first->second;
+  return first.accused == accused ? accused : accuser;
 }
 
 void Placer::Shun(Incarnation server, Clock::time_point now) {

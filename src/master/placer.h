@@ -7,35 +7,16 @@
 
 #include "base/clock.h"
 #include "master/balancer.h"
+#include "master/census.h"
 #include "shard/placement.h"
 #include "wire/chain.pb.h"
 
 namespace gradwell {
 
-// What the master knows of the servers. None of it need be true for updates to be safe.
-struct Census {
-  uint32_t shards = 0;
-  uint32_t replicas = 1;
-  uint32_t desired_servers = 1;
-  Seconds lease{};
-  std::vector<Node> serving;  // Those that hold an index.
-  std::set<Incarnation> leaving;
-  std::set<Incarnation> dead;  // By proof.
-  std::vector<wire::Fact> facts;
-  // The store has answered for a whole lease, so a server that it does not list is silent.
-  bool steady = false;
-  // Some client has relied on the shards, so an empty one can no longer stand in for one.
-  bool used = false;
-  // If it is above the placement's, all shards are to start again from this checkpoint, or from
-  // nothing.
-  Generation generation{};
-  std::string origin;
-};
-
 struct PlacerOptions {
   // How long a server that could not catch up is left alone. It doubles each time.
   Seconds first_shunning{5};
-  // How long a shard's last copy may be silent before it counts as lost.
+  // How long a shard's last copy may be silent, or out of reach, before it counts as lost.
   Seconds lost_after{600};
 };
 
@@ -50,6 +31,10 @@ class Placer {
                                 Clock::time_point now);
 
  private:
+  struct Accusation {
+    Incarnation accused;
+    Clock::time_point time;
+  };
   struct Shunning {
     Clock::time_point until;
     Seconds length{0};
@@ -58,9 +43,16 @@ class Placer {
   void UpdateTimers(const Placement& current, const Census& census, Clock::time_point now);
   void TakeFact(const wire::Fact& fact, Chain& chain, const Census& census, Clock::time_point now);
   void RemoveFailed(Chain& chain, const Census& census, Clock::time_point now) const;
+  bool IsGoneForGood(Incarnation server, const Census& census, Clock::time_point now) const;
+  // Which of the two is to leave a chain in which one waits for the other in vain.
+  Incarnation Judge(Incarnation accuser, Incarnation accused, const Census& census,
+                    Clock::time_point now);
   void Shun(Incarnation server, Clock::time_point now);
   Balancer::Servers ServersOf(const Placement& current, const Census& census,
                               Clock::time_point now) const;
+  // Returns how many chains lack a copy because no server has the memory for it.
+  uint32_t Balance(std::vector<Chain>& chains, Balancer::Servers servers, const Census& census,
+                   Clock::time_point now);
   bool MayRestore(const std::vector<Chain>& chains, size_t servers, const Census& census,
                   Clock::time_point now);
 
@@ -68,6 +60,7 @@ class Placer {
   std::map<Incarnation, Clock::time_point> silent_since_;
   std::map<Incarnation, Clock::time_point> leaving_since_;
   std::map<Incarnation, Shunning> shunned_;
+  std::map<Incarnation, Accusation> accusations_;  // By accuser, of servers that answer the master.
   std::pair<Generation, Clock::time_point> restore_wanted_since_;
 };
 

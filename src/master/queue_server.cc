@@ -25,8 +25,13 @@ constexpr Seconds kLongestAsk{0.5};
 class QueueServer::Impl {
  public:
   Impl(Listener& listener, Credentials credentials, uint64_t id, Generation generation,
-       const std::vector<DatasetStatus>& stored, const QueueOptions& options)
-      : credentials_(std::move(credentials)), id_(id), options_(options), generation_(generation) {
+       const std::vector<DatasetStatus>& stored, const QueueOptions& options,
+       std::function<std::string()> why_unfit)
+      : credentials_(std::move(credentials)),
+        id_(id),
+        options_(options),
+        why_unfit_(std::move(why_unfit)),
+        generation_(generation) {
     for (const auto& [name, record] : stored)
       queues_[name] = Queue::Resume(name, record, options, generation);
     Spawn(loop_, "the master's listener", AcceptAll(loop_, listener, [this](Socket socket) {
@@ -143,6 +148,12 @@ class QueueServer::Impl {
     Channel channel(loop_, stream);
     const wire::TrainerHello hello = co_await Admit(stream.socket(), channel);
     if (hello.master() != id_) throw Disconnected("it wants a master that had this port before");
+    if (hello.probes()) {
+      wire::TaskAnswer answer;
+      if (why_unfit_) answer.set_failure(why_unfit_());
+      co_await channel.Send(answer);
+      co_return;
+    }
     const Trainer trainer = {TrainerId{++connections_},
                              {hello.host().substr(0, HOST_NAME_MAX), hello.pid()},
                              hello.reports() ? nullptr : &QueueFor(hello)};
@@ -257,6 +268,7 @@ class QueueServer::Impl {
   const Credentials credentials_;
   const uint64_t id_;
   const QueueOptions options_;
+  const std::function<std::string()> why_unfit_;
   std::mutex mutex_;
   std::condition_variable urgent_;
   Generation generation_;
@@ -270,8 +282,9 @@ class QueueServer::Impl {
 
 QueueServer::QueueServer(Listener& listener, const Credentials& credentials, uint64_t id,
                          Generation generation, const std::vector<DatasetStatus>& stored,
-                         const QueueOptions& options)
-    : impl_(std::make_unique<Impl>(listener, credentials, id, generation, stored, options)) {}
+                         const QueueOptions& options, std::function<std::string()> why_unfit)
+    : impl_(std::make_unique<Impl>(listener, credentials, id, generation, stored, options,
+                                   std::move(why_unfit))) {}
 
 QueueServer::~QueueServer() = default;
 

@@ -15,9 +15,10 @@ namespace gradwell {
 class QueueServer {
  public:
   // The listener must outlive this. `id` is this master's, as trainers find it in the store.
+  // `why_unfit` answers probes, on the server's thread.
   QueueServer(Listener& listener, const Credentials& credentials, uint64_t id,
               Generation generation, const std::vector<DatasetStatus>& stored,
-              const QueueOptions& options);
+              const QueueOptions& options, std::function<std::string()> why_unfit = {});
   ~QueueServer();
 
   // Returns true as soon as trainers depend on something being stored, and false after `longest`.

@@ -94,6 +94,7 @@ wire::TaskAnswer::Kind RoundQueue::Await(const Trainer& trainer, uint64_t round)
 
 wire::TaskAnswer RoundQueue::Ask(TrainerId trainer, const wire::TaskAsk& ask,
                                  Clock::time_point now) {
+  trainers_[trainer].acted = now;
   Trainer& asker = Hear(trainer, now);
   wire::TaskAnswer answer = AnswerAt(floor_, ask);
   if (floor_ == total() && !is_applied_) {
@@ -113,12 +114,16 @@ wire::TaskAnswer RoundQueue::Ask(TrainerId trainer, const wire::TaskAsk& ask,
 void RoundQueue::Take(TrainerId trainer, const ProcessName& name, const wire::TrainerNote& note,
                       Clock::time_point now) {
   if (note.has_leaving()) return Leave(trainer, {});
-  Trainer& teller = Hear(trainer, now);
+  Trainer& teller = trainers_[trainer];
+  const uint64_t ordinal = note.progress().ordinal();
+  const bool is_heartbeat =
+      note.has_progress() && (teller.held.contains(ordinal) || !IsPending(ordinal));
+  if (!is_heartbeat) teller.acted = now;
+  Hear(trainer, now);
   teller.name = name;
   if (!IsCurrent(note)) return;
   RaiseFloor(std::min(note.floor(), total()), now);
-  if (note.has_progress() && IsPending(note.progress().ordinal()))
-    Grant(teller, note.progress().ordinal());
+  if (note.has_progress() && IsPending(ordinal)) Grant(teller, ordinal);
   if (note.has_done()) Done(teller, note.done(), now);
   if (note.has_release()) TakeBack(teller, note.release().ordinal(), note.release().failure());
 }
@@ -128,7 +133,7 @@ RoundQueue::Trainer& RoundQueue::Hear(TrainerId id, Clock::time_point now) {
   if (!trainer.held.empty())
     trainer.longest_silence = std::max<Seconds>(trainer.longest_silence, now - trainer.heard);
   trainer.heard = now;
-  SetAtWork(trainer, true);
+  SetAtWork(trainer, !IsBlocked(trainer, now));
   const Pacing& pacing = stored().pacing;
   if (pacing.is_sync() && trainers_.size() > pacing.round_size &&
       !std::exchange(has_warned_, true)) {
@@ -210,14 +215,22 @@ void RoundQueue::HoldRounds(Clock::time_point until, Clock::time_point now) {
   PassWholeRounds(now);
 }
 
+Seconds RoundQueue::Patience() const {
+  return std::max(options().straggler_patience, 3 * typical_silence_.value_or(Seconds(0)));
+}
+
+// A trainer that cannot reach a server keeps saying that it is at work, and would hold up all.
+bool RoundQueue::IsBlocked(const Trainer& trainer, Clock::time_point now) const {
+  return now - trainer.acted > 3 * Patience();
+}
+
 // One that is silent for much longer than batches take is as good as gone, until it speaks again.
 void RoundQueue::Tick(Clock::time_point now) {
   const bool stood_still = HasStoodStill(now);
-  const Seconds patience =
-      std::max(options().straggler_patience, 3 * typical_silence_.value_or(Seconds(0)));
+  const Seconds patience = Patience();
   for (auto& [id, trainer] : trainers_) {
-    if (stood_still) trainer.heard = now;
-    if (now - trainer.heard > patience) SetAtWork(trainer, false);
+    if (stood_still) trainer.heard = trainer.acted = now;
+    if (now - trainer.heard > patience || IsBlocked(trainer, now)) SetAtWork(trainer, false);
   }
   PassWholeRounds(now);
 }

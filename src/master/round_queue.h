@@ -41,6 +41,7 @@ class RoundQueue final : public Queue {
     ProcessName name;
     std::set<uint64_t> held;  // Ordinals, none of which is done.
     Clock::time_point heard;
+    Clock::time_point acted;     // When it last said more than that it is still at work.
     Seconds longest_silence{0};  // While it held a batch, since it last finished one.
     // It is not silent, so it has its share of the slots, and what it holds is seen to.
     bool at_work = false;
@@ -64,6 +65,8 @@ class RoundQueue final : public Queue {
                                  Clock::time_point now) const;
   wire::TaskAnswer::Kind Await(const Trainer& trainer, uint64_t round) const;
 
+  Seconds Patience() const;
+  bool IsBlocked(const Trainer& trainer, Clock::time_point now) const;
   Trainer& Hear(TrainerId id, Clock::time_point now);
   void SetAtWork(Trainer& trainer, bool at_work);
   void Grant(Trainer& trainer, uint64_t ordinal);

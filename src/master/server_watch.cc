@@ -5,6 +5,7 @@
 #include <mutex>
 #include <thread>
 
+#include "master/heartbeats.h"
 #include "master/vitals.h"
 #include "net/lane_link.h"
 
@@ -19,8 +20,15 @@ class ServerWatch::Impl {
       : tenure_(tenure), credentials_(std::move(credentials)) {}
   ~Impl() { loop_.stop(); }
 
-  void Watch(std::vector<Node> nodes) {
-    asio::post(loop_, [this, nodes = std::move(nodes)] { Relink(nodes); });
+  void Watch(std::vector<Node> nodes, Seconds lease) {
+    const std::lock_guard lock(mutex_);
+    const bool asks = heartbeats_.Tick(nodes, lease, Clock::now());
+    asio::post(loop_, [this, asks, nodes = std::move(nodes)] {
+      Relink(nodes);
+      if (!asks) return;
+      ++heartbeat_asks_;
+      bell_.Ring();
+    });
   }
 
   void Order(std::map<Copy, wire::Orders> orders) {
@@ -47,6 +55,7 @@ class ServerWatch::Impl {
   void Report(Census& census) const {
     const std::lock_guard lock(mutex_);
     census.dead = dead_;
+    heartbeats_.Report(census);
     for (const auto& [lane, facts] : facts_)
       census.facts.insert(census.facts.end(), facts.facts().begin(), facts.facts().end());
   }
@@ -54,6 +63,12 @@ class ServerWatch::Impl {
   std::map<Incarnation, Pulse> TakePulses(const Roster& roster) {
     const std::lock_guard lock(mutex_);
     std::map<Incarnation, Pulse> pulses = vitals_.Pulses(Clock::now());
+    Census census;
+    heartbeats_.Report(census);
+    for (auto& [server, pulse] : pulses) {
+      const ServerHealth health = census.HealthOf(server);
+      pulse.disk_is_stuck = health.cannot_read || health.cannot_write;
+    }
     vitals_.Keep([&](Incarnation server) {
       return watched_.contains(server) ||
              (roster.placement && roster.placement->Find(server) != nullptr);
@@ -114,6 +129,7 @@ class ServerWatch::Impl {
     for (wire::Facts facts;;) {
       co_await connection->channel.Receive(facts);
       Change([&] {
+        if (facts.has_heartbeat()) return heartbeats_.Hear(lane, facts.heartbeat());
         if (facts.has_usage()) {
           vitals_.Hear(lane, facts.usage(), Clock::now());
           return false;
@@ -126,13 +142,17 @@ class ServerWatch::Impl {
 
   // The first orders on a connection void any that an earlier master left.
   Task<> Tell(Copy lane, std::shared_ptr<Duplex> connection) {
-    uint64_t asked = 0;
+    uint64_t heartbeats_asked = 0;
+    uint64_t usage_asked = 0;
     for (std::string told; connection->open;) {
       wire::Orders orders = orders_.contains(lane) ? orders_.at(lane) : wire::Orders();
       orders.set_tenure(static_cast<int64_t>(tenure_));
       if (std::exchange(told, orders.SerializeAsString()) != orders.SerializeAsString()) {
         orders.set_sequence(++orders_sent_);
-      } else if (std::exchange(asked, usage_asks_) != usage_asks_) {
+      } else if (std::exchange(heartbeats_asked, heartbeat_asks_) != heartbeat_asks_) {
+        orders.Clear();
+        orders.set_asks_heartbeat(true);
+      } else if (std::exchange(usage_asked, usage_asks_) != usage_asks_) {
         orders.Clear();
         orders.set_asks_usage(true);
       } else {
@@ -159,12 +179,14 @@ class ServerWatch::Impl {
   std::map<Copy, wire::Facts> facts_;
   std::set<Incarnation> watched_;
   Vitals vitals_;
+  Heartbeats heartbeats_;
 
   Loop loop_{1};
   Bell bell_{loop_};
   std::map<Copy, wire::Orders> orders_;
   uint64_t orders_sent_ = 0;
   uint64_t usage_asks_ = 1;
+  uint64_t heartbeat_asks_ = 1;
   std::map<Copy, LaneLink> links_;
   std::jthread thread_{[this] {
     const auto keep_running = asio::make_work_guard(loop_);
@@ -177,7 +199,9 @@ ServerWatch::ServerWatch(Revision tenure, const Credentials& credentials)
 
 ServerWatch::~ServerWatch() = default;
 
-void ServerWatch::Watch(std::vector<Node> nodes) { impl_->Watch(std::move(nodes)); }
+void ServerWatch::Watch(std::vector<Node> nodes, Seconds lease) {
+  impl_->Watch(std::move(nodes), lease);
+}
 
 void ServerWatch::Order(std::map<Copy, wire::Orders> orders) { impl_->Order(std::move(orders)); }
 

@@ -12,22 +12,22 @@
 namespace gradwell {
 
 // The master's connections to every lane of the servers, on a thread of their own. They bring the
-// lanes' facts, and proof within milliseconds that a server's process has ended, and carry
-// a checkpoint's orders to them. Thread-safe.
+// lanes' facts and heartbeats, and proof within milliseconds that a server's process has ended, and
+// carry a checkpoint's orders to them. Thread-safe.
 class ServerWatch {
  public:
   ServerWatch(Revision tenure, const Credentials& credentials);
   ~ServerWatch();
 
-  // In place of those before.
-  void Watch(std::vector<Node> nodes);
+  // In place of those before. To be called several times in a lease.
+  void Watch(std::vector<Node> nodes, Seconds lease);
   // In place of those before. A lane that is not listed is told to do nothing.
   void Order(std::map<Copy, wire::Orders> orders);
 
   // Returns whether there is news since `seen`, which it updates, waiting up to `longest` for some.
   bool AwaitNews(uint64_t& seen, Seconds longest);
   std::vector<wire::Report> Reports() const;
-  // Sets the census's `dead` and `facts`.
+  // Sets all that the census has from the servers themselves.
   void Report(Census& census) const;
 
   // Of those that are watched or that the roster places shards on, and one last time of the rest.

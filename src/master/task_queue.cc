@@ -48,7 +48,7 @@ wire::TaskAnswer TaskQueue::Ask(TrainerId trainer, const wire::TaskAsk& ask,
   if (const std::optional<uint64_t> ordinal = Choose(trainer, ask, now)) {
     OpenTask& task = open_[*ordinal];
     task.granted = now;
-    task.holders.push_back({.trainer = trainer, .heard = now});
+    task.holders.push_back({.trainer = trainer, .heard = now, .advanced = now});
     returned_.erase(*ordinal);
     answer.set_kind(wire::TaskAnswer::GRANT);
     answer.set_ordinal(*ordinal);
@@ -95,6 +95,13 @@ std::optional<uint64_t> TaskQueue::FindStraggler(TrainerId trainer, uint64_t lim
                                                  Clock::time_point now) {
   for (auto& [ordinal, task] : open_) {
     if (ordinal >= limit) break;
+    // Trainers that cannot reach a server keep saying that they are at work.
+    const bool is_blocked =
+        std::all_of(task.holders.begin(), task.holders.end(), [&](const Holder& each) {
+          return each.stuck || (now - each.heard < options().straggler_patience &&
+                                now - each.advanced > options().task_timeout);
+        });
+    if (is_blocked && task.Find(trainer) == nullptr) return ordinal;
     // One that may be at fault itself is not given a second trainer to kill or hang.
     if (task.Find(trainer) != nullptr || task.CountWorking() != 1 || task.failures > 0 ||
         task.had_stuck_holder)
@@ -123,8 +130,12 @@ void TaskQueue::Progress(TrainerId trainer, const wire::TaskProgress& progress,
   if (IsClosed(progress.ordinal())) return;
   OpenTask& task = open_.try_emplace(progress.ordinal(), OpenTask{.granted = now}).first->second;
   Holder* holder = task.Find(trainer);
-  if (holder == nullptr) holder = &task.holders.emplace_back();
-  *holder = {.trainer = trainer, .started = true, .heard = now};
+  if (holder == nullptr) holder = &task.holders.emplace_back(Holder{.advanced = now});
+  *holder = {.trainer = trainer,
+             .started = true,
+             .heard = now,
+             .advanced = progress.batches() == holder->batches ? holder->advanced : now,
+             .batches = progress.batches()};
   returned_.erase(progress.ordinal());
   if (!progress.description().empty())
     task.description = progress.description().substr(0, kMaxTextBytes);

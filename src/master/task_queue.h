@@ -48,6 +48,8 @@ class TaskQueue final : public Queue {
     bool started = false;
     bool stuck = false;
     Clock::time_point heard;
+    Clock::time_point advanced;  // When it got the task, or last got further in it.
+    uint64_t batches = 0;
   };
   // A task that has been granted and is not settled.
   struct OpenTask {

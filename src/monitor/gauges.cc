@@ -107,12 +107,21 @@ void Gauges::ReadServers(const Glance& glance, const Reading& reading) {
         std::all_of(chain.members.begin(), chain.members.end(), is_silent))
       ++activity_.unreachable_shards;
   }
+  if (const uint32_t shards = glance.roster->placement->chains_without_room; shards > 0) {
+    activity_.warnings.push_back(
+        fmt::format("no server has the memory for another copy of {} (add servers or memory)",
+                    Counted(shards, "shard")));
+  }
   for (const Node& node : glance.roster->placement->nodes) {
     if (const Seconds silence = glance.PulseOf(node.incarnation).silence;
         silence > kLongestSilence) {
       activity_.warnings.push_back(fmt::format("the server at {} has not answered for {}",
                                                node.address, DurationText(silence)));
       continue;
+    }
+    if (glance.PulseOf(node.incarnation).disk_is_stuck) {
+      activity_.warnings.push_back(
+          fmt::format("the checkpoint directory does not answer the server at {}", node.address));
     }
     const auto usage = reading.servers.find(node.incarnation);
     if (usage == reading.servers.end()) continue;

@@ -19,6 +19,7 @@ struct Pulse {
   Seconds silence{0};                  // Of the lane that has been silent for longest.
   std::optional<Seconds> since_death;  // If there is proof that its process has ended.
   std::optional<Seconds> masterless;   // See wire::Usage. None until it has answered.
+  bool disk_is_stuck = false;
 
   bool is_well() const { return !since_death && silence <= kLongestSilence; }
 };

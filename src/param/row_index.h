@@ -66,6 +66,7 @@ class RowIndex {
 
   // Gives an empty index the segments that this many ids would split it into.
   void Reserve(size_t ids);
+  size_t memory_bytes() const { return segments_.size() * sizeof(Segment); }
 
  private:
   struct alignas(64) Bucket {

@@ -72,7 +72,7 @@ float* RowStore::Create(uint64_t id) {
     Fail<ResourceExhausted>("a shard holds at most {} rows of a table (use more shards)", row);
   }
   if (row >> slab_shift_ == slabs_.size()) {
-    slabs_.push_back(pool_->Allocate((stride_ * sizeof(float)) << slab_shift_));
+    slabs_.push_back(pool_->Allocate(slab_bytes()));
   }
   index_.Insert(id, row);
   free_.empty() ? static_cast<void>(++places_) : free_.pop_back();

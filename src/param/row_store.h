@@ -48,6 +48,7 @@ class RowStore {
 
   size_t size() const { return places_ - free_.size(); }
   size_t record_size() const { return record_size_; }
+  size_t memory_bytes() const { return slabs_.size() * slab_bytes() + index_.memory_bytes(); }
   const RowIndex& index() const { return index_; }
 
  private:
@@ -64,6 +65,7 @@ class RowStore {
   };
 
   RecordPlacement Placement() const { return {slabs_.data(), slab_shift_, stride_}; }
+  size_t slab_bytes() const { return (stride_ * sizeof(float)) << slab_shift_; }
 
   template <class OnFound>
   std::span<float*> Locate(std::span<const uint64_t> ids, OnFound on_found) const;

@@ -23,6 +23,14 @@ constexpr ShardId ShardOfRow(uint64_t id, uint32_t shard_count) {
   return ShardId{static_cast<uint32_t>(((Mix64(id) >> 32) * shard_count) >> 32)};
 }
 
+// This many ids, or rows of any dim, are a whole number of cache lines.
+constexpr size_t kAlignedRows = kCacheLineBytes / sizeof(float);
+
+// How many of a shard's rows go in one piece of an update. The number keeps every piece aligned.
+constexpr size_t RowsPerPiece(size_t dim, size_t piece_bytes = kBlockBytes) {
+  return RoundUp(piece_bytes / (dim * sizeof(float) + sizeof(uint64_t)), kAlignedRows);
+}
+
 // How a tensor is cut into blocks, which go to consecutive shards.
 class BlockLayout {
  public:

@@ -60,6 +60,7 @@ class TableRows {
 
   size_t size() const { return stores_[kRows].size(); }
   size_t dim() const { return dim_; }
+  size_t memory_bytes() const { return Sum(&RowStore::memory_bytes); }
   const RowIndex& index() const { return stores_[kRows].index(); }
 
  private:

@@ -13,6 +13,8 @@ class Payloads {
  public:
   const std::shared_ptr<Buffer>& Next() {
     constexpr size_t kMostKept = 8;
+    std::erase_if(kept_,
+                  [](const auto& each) { return each->bytes().size() > wire::kUsualPayloadBytes; });
     const auto free = std::find_if(kept_.begin(), kept_.end(),
                                    [](const auto& each) { return each.use_count() == 1; });
     if (free != kept_.end()) return *free;
@@ -69,6 +71,7 @@ void Lane::FreeRetired() {
 Task<> Lane::Tick() {
   for (;;) {
     if (services_.leased_until) leased_until_ = services_.leased_until();
+    if (files_.TakeLoadProgress()) shards_.NoteLoadProgress();
     shards_.Tick(Now());
     FreeRetired();
     bell_.Ring();
@@ -178,16 +181,24 @@ Task<> Lane::ServeSuccessor(Copy successor, Connection connection) {
 }
 
 Task<> Lane::ServeMaster(Connection master) {
-  const auto is_asked = std::make_shared<bool>(false);
+  struct Asks {
+    bool heartbeat = false;
+    bool usage = false;
+  };
+  const auto asks = std::make_shared<Asks>();
   const Seconds masterless = heard_from_master_ ? Since(*heard_from_master_) : Seconds(0);
-  auto queue_news = [this, is_asked, masterless,
-                     told = std::string()](FrameStream& stream) mutable {
+  auto queue_news = [this, asks, masterless, told = std::string()](FrameStream& stream) mutable {
     wire::Facts facts = shards_.Facts();
     if (std::exchange(told, facts.SerializeAsString()) == facts.SerializeAsString()) {
-      if (!std::exchange(*is_asked, false)) return false;
       facts.Clear();
-      *facts.mutable_usage() = meter_.Read(shards_);
-      facts.mutable_usage()->set_masterless_seconds(masterless.count());
+      if (std::exchange(asks->heartbeat, false)) {
+        *facts.mutable_heartbeat() = shards_.Heartbeat();
+      } else if (std::exchange(asks->usage, false)) {
+        *facts.mutable_usage() = meter_.Read(shards_);
+        facts.mutable_usage()->set_masterless_seconds(masterless.count());
+      } else {
+        return false;
+      }
     }
     stream.Queue(facts);
     return true;
@@ -196,8 +207,11 @@ Task<> Lane::ServeMaster(Connection master) {
   for (wire::Orders orders;;) {
     co_await master->channel.Receive(orders);
     heard_from_master_ = Clock::now();
-    if (orders.asks_usage()) {
-      *is_asked = true;
+    if (orders.asks_heartbeat()) {
+      asks->heartbeat = true;
+      services_.note_heartbeat();
+    } else if (orders.asks_usage()) {
+      asks->usage = true;
     } else {
       shards_.cuts().Obey(orders);
       files_.StartWrites();

@@ -94,10 +94,11 @@ void LaneFiles::Follow(const Placement& placement) {
 void LaneFiles::StartLoad(ShardId shard, const Load& load, const std::shared_ptr<Origin>& origin) {
   load_([this, shard, load, origin, &replica = shards_->At(Number(shard))] {
     const auto check_in = [&] {
+      has_loaded_more_ = true;
       if (stopping_ || *load.cancelled) throw Error("the load was cancelled");
     };
     try {
-      check_in();
+      if (stopping_ || *load.cancelled) return;
       auto loaded = std::make_shared<std::unique_ptr<Shard>>(
           LoadShard(FileSystem::Local(), origin->Get(), shard, *pool_, check_in));
       Report([&replica, load, loaded] { replica.OnLoaded(load.founded, std::move(*loaded)); });

@@ -17,7 +17,8 @@ using Offload = std::function<void(std::function<void()>)>;
 // other threads checksum, write and read. It is for the lane's thread, and must outlive those jobs.
 class LaneFiles {
  public:
-  // Loads go by a way of their own, so that they can wait for the shards before to be freed.
+  // Loads go by a way of their own: they wait for the shards before to be freed, and never for a
+  // write that is stuck.
   LaneFiles(Loop& loop, Bell& bell, ShardSet& shards, MemoryPool& pool, Offload write, Offload load)
       : loop_(&loop),
         bell_(&bell),
@@ -30,6 +31,8 @@ class LaneFiles {
   void StartWrites();
   // Starts the loads that the placement calls for, and cancels those that it no longer does.
   void Follow(const Placement& placement);
+  // Whether any load has read something since the last call.
+  bool TakeLoadProgress() { return has_loaded_more_.exchange(false); }
   // Thread-safe. Ends every load soon.
   void Stop() { stopping_ = true; }
 
@@ -54,6 +57,7 @@ class LaneFiles {
   const Offload load_;
   std::map<ShardId, Load> loads_;
   std::atomic<bool> stopping_ = false;
+  std::atomic<bool> has_loaded_more_ = false;
 };
 
 }  // namespace gradwell

@@ -15,6 +15,7 @@
 
 #include <boost/asio/post.hpp>
 #include <boost/asio/thread_pool.hpp>
+#include "base/deadline_file_system.h"
 #include "net/rendezvous.h"
 
 namespace gradwell {
@@ -44,6 +45,7 @@ class Server::Impl {
   ~Impl();
 
   void Follow(const std::shared_ptr<const Placement>& placement);
+  Clock::time_point last_heartbeat() const { return last_heartbeat_; }
 
  private:
   Loop& front() { return lanes_.front().loop(); }
@@ -59,12 +61,14 @@ class Server::Impl {
   MemoryPool pool_;
   asio::thread_pool undertaker_{1};
   std::atomic<size_t> open_connections_ = 0;
+  std::atomic<Clock::time_point> last_heartbeat_ = Clock::now();
   uint32_t server_index_ = 0;
   uint32_t server_count_ = 0;  // Zero until the first client has come.
   Turns turns_;
   Sleepers turn_waiters_;
   std::deque<Lane> lanes_;
-  asio::thread_pool disk_;
+  asio::thread_pool writers_;
+  asio::thread_pool loaders_;
   std::vector<std::jthread> threads_;
 };
 
@@ -73,24 +77,27 @@ Server::Impl::Impl(Listener& listener, const ServerOptions& options)
       incarnation_(options.registered ? options.registered->incarnation
                                       : Incarnation{UniqueNumber()}),
       pool_(options.memory_limit_bytes),
-      disk_(options.registered ? kFilesPerLane * options.threads : 0) {
+      writers_(options.registered ? kFilesPerLane * options.threads : 0),
+      loaders_(options.registered ? kFilesPerLane * options.threads : 0) {
   const Registered registered = options.registered.value_or(Registered());
-  const Offload to_disk = [this](std::function<void()> job) { asio::post(disk_, std::move(job)); };
   const Lane::Services services = {
       registered.leased_until,
       [this](Retired shards) { asio::post(undertaker_, [freed = std::move(shards)] {}); },
-      to_disk,
-      [this, to_disk](std::function<void()> job) {
-        asio::post(undertaker_, [to_disk, job = std::move(job)] { to_disk(job); });
+      [this](std::function<void()> job) { asio::post(writers_, std::move(job)); },
+      [this](std::function<void()> job) {
+        asio::post(undertaker_, [this, job = std::move(job)] { asio::post(loaders_, job); });
       },
       options.credentials,
       options.memory_limit_bytes,
       [board = options.usage](uint32_t lane, const wire::Usage& usage) {
         if (board != nullptr) board->Post(lane, usage);
-      }};
+      },
+      [this] { last_heartbeat_ = Clock::now(); }};
+  const ChainOptions chain = {.lease = registered.lease,
+                              .disk_deadline = DiskDeadline(registered.lease),
+                              .lanes = options.threads};
   for (uint32_t lane = 0; lane < options.threads; ++lane) {
-    lanes_.emplace_back(options.shard_count, Copy{incarnation_, lane}, pool_,
-                        ChainOptions{registered.lease}, services);
+    lanes_.emplace_back(options.shard_count, Copy{incarnation_, lane}, pool_, chain, services);
   }
   Spawn(front(), "the listener", AcceptAll(front(), listener, [this](Socket socket) {
           const auto connection =
@@ -229,5 +236,7 @@ Server::Server(Listener& listener, const ServerOptions& options)
 Server::~Server() = default;
 
 void Server::Follow(const std::shared_ptr<const Placement>& placement) { impl_->Follow(placement); }
+
+Clock::time_point Server::last_heartbeat() const { return impl_->last_heartbeat(); }
 
 }  // namespace gradwell

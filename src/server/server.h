@@ -49,8 +49,10 @@ class Server {
   Server(Listener& listener, const ServerOptions& options);
   ~Server();
 
-  // Thread-safe.
+  // Both are thread-safe.
   void Follow(const std::shared_ptr<const Placement>& placement);
+  // When a master last asked for one, or else when the server started.
+  Clock::time_point last_heartbeat() const;
 
  private:
   class Impl;

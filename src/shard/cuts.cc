@@ -13,6 +13,8 @@ void Cuts::Obey(const wire::Orders& orders) {
   const std::pair age(orders.tenure(), orders.sequence());
   if (age < latest_orders_) return;
   latest_orders_ = age;
+  commits_held_ =
+      orders.holds_commits() ? commits_held_.value_or(Seconds(0)) : std::optional<Seconds>();
   for (auto& [shard, cut] : cuts_) {
     const auto is_same = [file = cut.order.file()](const wire::Order& order) {
       return order.file() == file;
@@ -33,12 +35,17 @@ std::vector<wire::Order> Cuts::Start(Clock::time_point now) {
   std::vector<wire::Order> started;
   for (auto& [shard, cut] : cuts_) {
     if (cut.receipt || cut.report.outcome() != wire::Report::UNSPECIFIED) continue;
+    // More chunks would only pile up behind it.
+    if (disk_is_stuck()) {
+      FailWith(cut,
+               fmt::format("its disk has not answered a write for {:.0f} s", disk_stall_.count()));
+      continue;
+    }
     Replica& replica = (*replicas_)[shard];
     try {
       cut.receipt = replica.LogCut(cut.order, now);
     } catch (const wire::Refused& refused) {
-      cut.report.set_why(refused.what());
-      End(cut, wire::Report::FAILED);
+      FailWith(cut, refused.what());
     }
     if (!cut.receipt) continue;
     Freeze(cut, *replica.shard());
@@ -58,10 +65,13 @@ void Cuts::Freeze(Cut& cut, Shard& shard) const {
   for (const wire::Round& ordered : cut.order.rounds()) {
     wire::Round& reached = *cut.report.add_rounds() = ordered;
     reached.set_number(shard.rounds().applied(DatasetId{ordered.dataset()}));
-    cut.report.set_outcome(wire::Report::FROZEN);
   }
+  if (cut.order.reports_freeze()) cut.report.set_outcome(wire::Report::FROZEN);
   cut.snapshot = SnapshotWriter::Frozen(shard, head, options_->chunk_bytes);
-  cut.max_kept_bytes = std::max(options_->max_kept_bytes, shard.bytes() / 8);
+  // Together, the copies of old values take at most half of the memory that is free.
+  const size_t sharers = 2 * options_->lanes * std::max<size_t>(cuts_.size(), kFilesPerLane);
+  cut.max_kept_bytes = std::min(std::max(options_->max_kept_bytes, shard.bytes() / 8),
+                                (pool_->limit_bytes() - pool_->used_bytes()) / sharers + 1);
 }
 
 void Cuts::Thaw(Cut& cut) {
@@ -74,6 +84,15 @@ void Cuts::End(Cut& cut, wire::Report::Outcome outcome) {
   Thaw(cut);
   cut.receipt.reset();
   cut.report.set_outcome(outcome);
+}
+
+void Cuts::FailWith(Cut& cut, const std::string& why) {
+  End(cut, wire::Report::FAILED);
+  cut.report.set_why(why);
+}
+
+void Cuts::NoteBackFromDisk(FileId file) {
+  if (at_disk_.erase(file) != 0) disk_stall_ = {};
 }
 
 Replica::Verdict Cuts::Check(const Replica::Receipt& receipt) const {
@@ -95,15 +114,18 @@ Cuts::Cut* Cuts::FindStarted(FileId file) {
 }
 
 bool Cuts::Next(FileId file, wire::Chunk& chunk, Buffer& out) {
+  NoteBackFromDisk(file);
   Cut* cut = FindStarted(file);
   if (cut == nullptr || !cut->snapshot) return false;
   cut->snapshot->Next(chunk, out);
   cut->blocking = {};
+  at_disk_.insert(file);
   if (chunk.kind() == wire::Chunk::END) Thaw(*cut);
   return true;
 }
 
 void Cuts::OnWritten(FileId file, uint64_t bytes, uint64_t checksum) {
+  NoteBackFromDisk(file);
   Cut* cut = FindStarted(file);
   if (cut == nullptr) return;
   cut->report.set_outcome(wire::Report::WRITTEN);
@@ -112,10 +134,8 @@ void Cuts::OnWritten(FileId file, uint64_t bytes, uint64_t checksum) {
 }
 
 void Cuts::OnFailed(FileId file, const std::string& why) {
-  Cut* cut = FindStarted(file);
-  if (cut == nullptr) return;
-  End(*cut, wire::Report::FAILED);
-  cut->report.set_why(why);
+  NoteBackFromDisk(file);
+  if (Cut* cut = FindStarted(file)) FailWith(*cut, why);
 }
 
 bool Cuts::HasRoom(uint32_t shard) const {
@@ -125,13 +145,18 @@ bool Cuts::HasRoom(uint32_t shard) const {
 }
 
 void Cuts::Tick(Seconds elapsed) {
+  if (commits_held_) *commits_held_ += elapsed;
+  if (!at_disk_.empty()) disk_stall_ += elapsed;
   for (auto& [shard, cut] : cuts_) {
-    if (HasRoom(shard)) continue;
-    cut.blocking += elapsed;
-    if (cut.blocking <= options_->lease) continue;
-    OnFailed(FileId{cut.order.file()},
-             fmt::format("writing {} has stood still for {:g} s, and was holding updates up",
-                         cut.order.path(), options_->lease.count()));
+    if (!HasRoom(shard)) cut.blocking += elapsed;
+    if (!cut.receipt) continue;
+    if (cut.blocking > options_->lease) {
+      FailWith(cut, fmt::format("writing {} has stood still for {:g} s, and was holding updates up",
+                                cut.order.path(), options_->lease.count()));
+    } else if (disk_is_stuck() && at_disk_.contains(FileId{cut.order.file()})) {
+      FailWith(cut, fmt::format("writing {} has stood still for {:g} s", cut.order.path(),
+                                options_->disk_deadline.count()));
+    }
   }
 }
 

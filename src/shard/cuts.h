@@ -3,6 +3,7 @@
 #include <deque>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -14,8 +15,8 @@ namespace gradwell {
 // It has no I/O or clock: its owner takes each file's chunks, writes them, and says how that went.
 class Cuts {
  public:
-  Cuts(std::deque<Replica>& replicas, const ChainOptions& options)
-      : replicas_(&replicas), options_(&options) {}
+  Cuts(std::deque<Replica>& replicas, const MemoryPool& pool, const ChainOptions& options)
+      : replicas_(&replicas), pool_(&pool), options_(&options) {}
 
   // Drops whatever is no longer ordered. Throws wire::ProtocolError.
   void Obey(const wire::Orders& orders);
@@ -24,15 +25,19 @@ class Cuts {
   // Must follow every change of the placement.
   void VoidDisplaced();
 
-  // Returns false if the file is no longer wanted. Its last chunk is an END.
+  // Returns false if the file is no longer wanted. Otherwise the chunk is with the disk until one
+  // of these three is next called for the file. Its last chunk is an END.
   bool Next(FileId file, wire::Chunk& chunk, Buffer& out);
   void OnWritten(FileId file, uint64_t bytes, uint64_t checksum);
   void OnFailed(FileId file, const std::string& why);
 
   // Until this is true, writes to the shard should wait for the disk.
   bool HasRoom(uint32_t shard) const;
-  // Fails a file whose disk has kept writes waiting for a lease.
+  // While this is true, a request that would commit a parameter should wait.
+  bool holds_commits() const { return commits_held_ && *commits_held_ < options_->lease; }
+  // Fails a file whose disk has kept updates waiting for a lease, and all once the disk is stuck.
   void Tick(Seconds elapsed);
+  bool disk_is_stuck() const { return disk_stall_ > options_->disk_deadline; }
   void AddReports(wire::Facts& facts) const;
 
  private:
@@ -48,13 +53,20 @@ class Cuts {
   void Freeze(Cut& cut, Shard& shard) const;
   void Thaw(Cut& cut);
   void End(Cut& cut, wire::Report::Outcome outcome);
+  void FailWith(Cut& cut, const std::string& why);
+  void NoteBackFromDisk(FileId file);
   Cut* FindStarted(FileId file);
   Replica::Verdict Check(const Replica::Receipt& receipt) const;
 
   std::deque<Replica>* replicas_;
+  const MemoryPool* pool_;
   const ChainOptions* options_;
   std::pair<int64_t, uint64_t> latest_orders_;  // Their tenure and sequence.
   std::map<uint32_t, Cut> cuts_;                // By shard.
+  std::optional<Seconds> commits_held_;         // For how long so far.
+  std::set<FileId>
+      at_disk_;            // Those that have a chunk there, whether or not they are still ordered.
+  Seconds disk_stall_{0};  // Since any of them last came back.
 };
 
 }  // namespace gradwell

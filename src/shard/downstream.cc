@@ -1,6 +1,7 @@
 #include "shard/downstream.h"
 
 #include "base/fail.h"
+#include "shard/broken_rule.h"
 
 namespace gradwell {
 namespace {
@@ -49,6 +50,7 @@ void Downstream::Reset(uint64_t applied) {
 }
 
 void Downstream::Follow(Epoch epoch, std::optional<Copy> successor, bool is_joiner) {
+  if (successor != successor_) unopened_ = {};
   epoch_ = epoch;
   successor_ = successor;
   is_joiner_ = is_joiner;
@@ -75,17 +77,17 @@ void Downstream::EndSnapshot() {
   chunk_bytes_ = {};
 }
 
-void Downstream::OnDisconnect() {
-  Close();
-  if (options_->broken_rule == BrokenRule::kWaitForRemoval) excused_ = applied();
+uint64_t Downstream::stable() const {
+  if (IsBroken(BrokenRule::kWaitForRemoval) && state_ == State::kClosed) return applied();
+  if (IsBroken(BrokenRule::kWaitForJoiner) && is_joiner_) return applied();
+  return stable_;
 }
 
 void Downstream::Append(LogEntry entry, const std::vector<Eviction>& evictions) {
-  if (snapshot_ && !snapshot_->ended() && options_->broken_rule != BrokenRule::kEvictions)
+  if (snapshot_ && !snapshot_->ended() && !IsBroken(BrokenRule::kEvictions))
     entry.evictions = InChunks(evictions, options_->chunk_bytes);
   log_bytes_ += kEntryBytes + entry.padded_bytes();
   log_.push_back(std::move(entry));
-  if (options_->broken_rule == BrokenRule::kWaitForJoiner && is_joiner_) excused_ = applied();
 }
 
 void Downstream::StabilizeThrough(uint64_t sequence) {
@@ -129,7 +131,7 @@ bool Downstream::AddUpdates(StepFrame& frame) {
     const LogEntry& entry = log_[sent_ - stable_];
     if (steps_sent_ == 0) {
       const size_t bytes = entry.padded_bytes();
-      if (frame.payload.size() + bytes > wire::kMaxPayloadBytes) break;
+      if (!frame.payload.empty() && frame.payload.size() + bytes > wire::kUsualPayloadBytes) break;
       *AddStep(frame, sent_ + 1, bytes).mutable_update() = entry.update;
       frame.message_bytes += entry.update.ByteSizeLong();
       for (const Bytes input : entry.inputs) frame.payload.AddSource(input);
@@ -169,6 +171,7 @@ void Downstream::OnAck(const wire::Ack& ack, const Shard& shard) {
       Fail<wire::ProtocolError>("the next copy of shard {} is at update {}, and not from {} to {}",
                                 Number(shard_), ack.applied(), stable_, applied());
     }
+    unopened_ = {};
     state_ = State::kOpen;
     chunks_sent_ = chunks_taken_ = steps_sent_ = 0;
     sent_ = needs_snapshot ? applied() : ack.applied();
@@ -190,6 +193,7 @@ void Downstream::OnAck(const wire::Ack& ack, const Shard& shard) {
 void Downstream::Tick(Seconds elapsed) {
   const bool is_owed = successor_ && (state_ != State::kOpen || snapshot_ || !log_.empty());
   stalled_ = is_owed ? stalled_ + elapsed : Seconds(0);
+  if (successor_ && state_ != State::kOpen) unopened_ += elapsed;
 }
 
 }  // namespace gradwell

@@ -46,7 +46,7 @@ class Downstream {
   const std::optional<Copy>& successor() const { return successor_; }
   // Updates so far, and those of them that every member after this one has too.
   uint64_t applied() const { return stable_ + log_.size(); }
-  uint64_t stable() const { return std::max(stable_, excused_); }
+  uint64_t stable() const;
   // When the latest stable update was logged.
   Clock::time_point heard() const { return heard_; }
   bool full() const { return log_bytes_ >= options_->max_log_bytes; }
@@ -55,7 +55,7 @@ class Downstream {
     return caught_up_ && state_ == State::kOpen && stalled_ < options_->lease / 2;
   }
   // For how long the successor has owed an answer.
-  Seconds stalled() const { return stalled_; }
+  Seconds stalled() const { return std::max(stalled_, unopened_); }
 
   // Whether an update is stable only once the successor has acknowledged it.
   bool waits() const;
@@ -67,7 +67,7 @@ class Downstream {
   void AddSteps(StepFrame& frame);
   // Throws wire::ProtocolError if the successor is not where a member must be.
   void OnAck(const wire::Ack& ack, const Shard& shard);
-  void OnDisconnect();
+  void OnDisconnect() { Close(); }
   void Tick(Seconds elapsed);
 
  private:
@@ -89,7 +89,6 @@ class Downstream {
   bool caught_up_ = false;
 
   uint64_t stable_ = 0;
-  uint64_t excused_ = 0;  // Passed off as stable by a BrokenRule.
   std::deque<LogEntry> log_;
   size_t log_bytes_ = 0;
   Clock::time_point heard_;
@@ -103,6 +102,9 @@ class Downstream {
   uint64_t chunks_sent_ = 0;
   uint64_t chunks_taken_ = 0;
   Seconds stalled_{0};
+  // Since the successor last opened a session. Unlike the other, it runs on through new epochs,
+  // which a repair that keeps failing further down may start more often than once in a lease.
+  Seconds unopened_{0};
 };
 
 }  // namespace gradwell

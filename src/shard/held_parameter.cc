@@ -228,6 +228,20 @@ Bytes HeldParameter::Widened(const wire::Part& part, Bytes input) const {
   return wide;
 }
 
+wire::Part HeldParameter::WithoutPieces(const wire::Part& part, Bytes input, uint64_t pieces,
+                                        Buffer& out) const {
+  if (!spec_.is_table) RefuseAction(part);
+  const size_t skipped = std::min<size_t>(pieces * RowsPerPiece(spec_.elements()), part.rows());
+  wire::Part rest = part;
+  rest.set_block(static_cast<uint32_t>(pieces));
+  rest.set_rows(static_cast<uint32_t>(part.rows() - skipped));
+  const Bytes values = input.last(rest.rows() * spec_.bytes());
+  const MutableBytes bytes = out.Resize(IdBytes(rest) + values.size());
+  CopyBytes(input.first(IdBytes(part)).last(IdBytes(rest)), bytes.data());
+  CopyBytes(values, bytes.last(values.size()).data());
+  return rest;
+}
+
 void HeldParameter::Write(const wire::Part& part, Bytes input) {
   if (part.action() == wire::SET_RATE) {
     spec_.rule.lr = wire::Decode(part.rate());
@@ -281,6 +295,11 @@ void HeldParameter::LoadHead(const wire::ShardHead::Parameter& in) {
     table->set_counts(in.steps(), in.ticks());
     table->store(TableRows::kRows).Reserve(in.rows());
   }
+}
+
+size_t HeldParameter::memory_bytes() const {
+  const auto* table = std::get_if<TableRows>(&values_);
+  return table != nullptr ? table->memory_bytes() : bytes();
 }
 
 size_t HeldParameter::bytes() const {

@@ -29,6 +29,9 @@ class HeldParameter {
   void Write(const wire::Part& part, Bytes input);
   // A write's input as the others take it. It may be valid only until this thread's next call.
   Bytes Widened(const wire::Part& part, Bytes input) const;
+  // What is left of a table's checked write after its first pieces. That part's input goes to
+  // `out`.
+  wire::Part WithoutPieces(const wire::Part& part, Bytes input, uint64_t pieces, Buffer& out) const;
   // For a PUSH or an ASSIGN that is to be applied later, and must not fail then. The first finds
   // what Write() would refuse. The second takes the memory that it would, and changes no value.
   void CheckWrite(const wire::Part& part, Bytes input) const;
@@ -51,6 +54,9 @@ class HeldParameter {
   void LoadHead(const wire::ShardHead::Parameter& in);
   // Of the values, whatever order they lie in.
   uint64_t Digest() const;
+
+  // That it has taken from the pool.
+  size_t memory_bytes() const;
 
   // For checkpoints. Freezing fixes the values that TakeFrozen() gives, whatever is written later.
   size_t bytes() const;

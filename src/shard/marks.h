@@ -19,6 +19,8 @@ struct Position {
   uint64_t block = 0;
 
   Position AfterPart() const { return {number, parameter, block + 1}; }
+  // Beyond any piece that a table's update could have.
+  Position AfterWholePart() const { return {number, parameter, uint64_t{1} << 32}; }
   Position NextUpdate() const { return {number + 1}; }
 
   std::strong_ordering operator<=>(const Position&) const = default;

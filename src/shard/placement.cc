@@ -38,6 +38,13 @@ std::optional<Copy> Chain::SuccessorOf(Incarnation server) const {
   return std::nullopt;
 }
 
+void Chain::Remove(Incarnation server) {
+  std::erase_if(members, [&](const Copy& copy) { return copy.server == server; });
+  if (joiner && (joiner->server == server || lost())) joiner.reset();
+  leaver.reset();
+  next_head.reset();
+}
+
 const Node* Placement::Find(Incarnation server) const {
   const auto found = std::find_if(nodes.begin(), nodes.end(),
                                   [&](const Node& node) { return node.incarnation == server; });
@@ -55,6 +62,7 @@ std::string Placement::Encode() const {
   wire::Placement out;
   out.set_generation(Number(generation));
   out.set_origin(origin);
+  out.set_chains_without_room(chains_without_room);
   for (const Node& node : nodes) {
     wire::Placement::Node& added = *out.add_nodes();
     added.set_incarnation(Number(node.incarnation));
@@ -78,7 +86,9 @@ std::string Placement::Encode() const {
 Placement Placement::Decode(const std::string& bytes) {
   wire::Placement in;
   if (!in.ParseFromString(bytes)) throw Error("the placement in the store is damaged");
-  Placement placement = {.generation = Generation{in.generation()}, .origin = in.origin()};
+  Placement placement = {.generation = Generation{in.generation()},
+                         .origin = in.origin(),
+                         .chains_without_room = in.chains_without_room()};
   for (const wire::Placement::Node& node : in.nodes()) {
     placement.nodes.push_back(
         {Incarnation{node.incarnation()}, node.address(), node.host(), node.lanes()});

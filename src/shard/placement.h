@@ -56,6 +56,8 @@ struct Chain {
     return HasMember(server) || (joiner && joiner->server == server);
   }
   std::optional<Copy> SuccessorOf(Incarnation server) const;
+  // As a member or as the joiner. That ends any move, which was planned for the chain as it was.
+  void Remove(Incarnation server);
 
   bool operator==(const Chain&) const = default;
 };
@@ -64,7 +66,8 @@ struct Placement {
   std::vector<Node> nodes;  // Those that the chains use.
   std::vector<Chain> chains;
   Generation generation{};
-  std::string origin;  // The checkpoint that the generation started from.
+  std::string origin;                // The checkpoint that the generation started from.
+  uint32_t chains_without_room = 0;  // They lack a copy, and no server has the memory for one.
 
   // Null unless some chain uses it.
   const Node* Find(Incarnation server) const;

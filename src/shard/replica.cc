@@ -5,6 +5,7 @@
 
 #include "base/fail.h"
 #include "base/log.h"
+#include "shard/broken_rule.h"
 #include "wire/parts.h"
 
 namespace gradwell {
@@ -58,8 +59,7 @@ Replica::Replica(ShardId id, uint32_t shard_count, Copy self, MemoryPool& pool,
 void Replica::StartOver(bool held) {
   downstream_.Reset(0);
   if (shard_) retired_->push_back(std::move(shard_));
-  const bool heeds_marks = options_->broken_rule != BrokenRule::kMarks;
-  if (held) shard_ = std::make_unique<Shard>(id_, shard_count_, *pool_, heeds_marks);
+  if (held) shard_ = std::make_unique<Shard>(id_, shard_count_, *pool_);
   snapshot_ = {};
   loaded_ = false;
   cannot_load_.reset();
@@ -123,7 +123,7 @@ void Replica::Execute(const wire::Request& request, const wire::Section& section
   const bool only_pulls = AllAre(wire::PULL, section);
   const auto is_ahead = [&](const wire::Round& round) { return shard_->rounds().IsBefore(round); };
   const bool opens = std::any_of(request.rounds().begin(), request.rounds().end(), is_ahead) &&
-                     !(only_pulls && options_->broken_rule == BrokenRule::kNamedPulls);
+                     !(only_pulls && IsBroken(BrokenRule::kNamedPulls));
   if (!only_pulls || opens) CheckCanLog(section);
   LogEntry entry = {.logged = moment.now};
   const auto log = [&] {
@@ -141,7 +141,7 @@ void Replica::Execute(const wire::Request& request, const wire::Section& section
     throw;
   }
   if (!only_pulls) log();
-  if (options_->broken_rule == BrokenRule::kWaitForChain && passes_on && !answers.reply().applied())
+  if (IsBroken(BrokenRule::kWaitForChain) && passes_on && !answers.reply().applied())
     receipts.pop_back();
 }
 
@@ -211,7 +211,7 @@ void Replica::OnCannotLoad(Epoch founded, const std::string& why) {
 
 bool Replica::IsFollowing() const {
   if (!is_held() || cannot_apply_) return false;
-  if (options_->broken_rule == BrokenRule::kEpochs) return upstream_.epoch <= chain_.epoch;
+  if (IsBroken(BrokenRule::kEpochs)) return upstream_.epoch <= chain_.epoch;
   return upstream_.epoch == chain_.epoch && !head_since_;
 }
 
@@ -304,6 +304,11 @@ void Replica::Tick(const Moment& moment, Seconds elapsed) {
       moment.now > After(downstream_.heard(), margin)) {
     downstream_.Append({.logged = moment.now});
   }
+}
+
+void Replica::AddSize(wire::Heartbeat& heartbeat) const {
+  if (chain_.HasMember(self_.server) && !chain_.restoring)
+    (*heartbeat.mutable_shard_bytes())[Number(id_)] = shard_->memory_bytes();
 }
 
 void Replica::AddFacts(wire::Facts& facts) const {

@@ -74,6 +74,7 @@ class Replica {
 
   void Tick(const Moment& moment, Seconds elapsed);
   void AddFacts(wire::Facts& facts) const;
+  void AddSize(wire::Heartbeat& heartbeat) const;
 
  private:
   // The latest session that a predecessor has opened, perhaps in an epoch that is still to come.

@@ -8,16 +8,27 @@
 
 namespace gradwell {
 
+// All of a vector's capacity counts against the limit, so these grow by only a quarter.
+void Rounds::Progress::MakeRoomFor(size_t input_bytes) {
+  if (writes.size() == writes.capacity()) {
+    const size_t more = writes.size() / 4 + 4;
+    memory.Grow(more * sizeof(StagedWrite));
+    writes.reserve(writes.size() + more);
+  }
+  const size_t needed = wire::Padded(inputs.size()) + input_bytes;
+  if (needed <= inputs.capacity()) return;
+  const size_t capacity = needed + inputs.size() / 4;
+  memory.Grow(capacity - inputs.capacity());
+  std::vector<std::byte> larger;
+  larger.reserve(capacity);
+  larger.assign(inputs.begin(), inputs.end());
+  for (StagedWrite& write : writes)
+    write.input = {larger.data() + (write.input.data() - inputs.data()), write.input.size()};
+  inputs = std::move(larger);
+}
+
 void Rounds::Progress::Add(uint32_t slot, const wire::Part& part, Bytes input) {
   const size_t start = wire::Padded(inputs.size());
-  if (start + input.size() > inputs.capacity()) {
-    std::vector<std::byte> larger;
-    larger.reserve(2 * start + input.size());
-    larger.assign(inputs.begin(), inputs.end());
-    for (StagedWrite& write : writes)
-      write.input = {larger.data() + (write.input.data() - inputs.data()), write.input.size()};
-    inputs = std::move(larger);
-  }
   writes.push_back({ParameterKey{part.parameter()}, part.action(), slot, part.block(), part.rows(),
                     Bytes(inputs.data() + start, input.size())});
   inputs.resize(start);
@@ -66,7 +77,7 @@ void Rounds::Open(const wire::Round& round, HeldParameters& parameters) {
     progress.slots = progress.whole_slots = 0;
     ++progress.applied;
   }
-  if (round.ends()) progress = {progress.applied};
+  if (round.ends()) progress = {MemoryPool::Reservation(*pool_), progress.applied};
 }
 
 Rounds::Progress& Rounds::ProgressFor(const wire::TaskStream& batch) {
@@ -75,7 +86,20 @@ Rounds::Progress& Rounds::ProgressFor(const wire::TaskStream& batch) {
   if (place.round() != applied(dataset))
     Fail("a batch of round {} came in round {}", place.round(), applied(dataset));
   if (place.slot() >= place.slots()) Fail("a batch is not one of its round's");
-  return datasets_[dataset];
+  return ProgressOf(dataset);
+}
+
+Rounds::Progress& Rounds::ProgressOf(DatasetId dataset) {
+  auto found = datasets_.find(dataset);
+  if (found == datasets_.end())
+    found = datasets_.emplace(dataset, Progress{MemoryPool::Reservation(*pool_)}).first;
+  return found->second;
+}
+
+size_t Rounds::memory_bytes() const {
+  size_t bytes = 0;
+  for (const auto& [dataset, progress] : datasets_) bytes += progress.memory.bytes();
+  return bytes;
 }
 
 void Rounds::Stage(const wire::TaskStream& batch, const wire::Part& part, Bytes input,
@@ -94,6 +118,14 @@ void Rounds::Stage(const wire::TaskStream& batch, const wire::Part& part, Bytes 
         max_staged_bytes_);
   }
   Progress& progress = ProgressFor(batch);
+  try {
+    progress.MakeRoomFor(input.size());
+  } catch (const ResourceExhausted&) {
+    Fail<ResourceExhausted>(
+        "the gradients of a round do not fit beside the parameters in the memory limit of {} MiB "
+        "(use a smaller round_size, or add servers or memory)",
+        pool_->limit_bytes() / kMiB);
+  }
   parameter.MakeRoom(part, input);
   if (part.action() == wire::PUSH) progress.parameters.insert(key);
   progress.Add(batch.staged().slot(), part, input);
@@ -144,14 +176,17 @@ void Rounds::Save(wire::ShardHead& head) const {
 void Rounds::Load(const wire::ShardHead& head, const HeldParameters& parameters) {
   datasets_.clear();
   for (const wire::ShardHead::Rounds& in : head.rounds()) {
-    Progress& progress = datasets_[DatasetId{in.dataset()}];
-    progress = {.applied = in.applied(), .slots = in.slots(), .whole_slots = in.whole_slots()};
+    Progress& progress = ProgressOf(DatasetId{in.dataset()});
+    progress.applied = in.applied();
+    progress.slots = in.slots();
+    progress.whole_slots = in.whole_slots();
     for (const uint64_t key : in.parameters()) progress.parameters.insert(ParameterKey{key});
     for (const wire::ShardHead::Staged& staged : in.staged()) {
       const auto found = parameters.find(ParameterKey{staged.part().parameter()});
       if (found == parameters.end() || !found->second.sealed())
         Fail("a snapshot has staged a write to a parameter that it lacks");
       found->second.CheckWrite(staged.part(), AsBytes(staged.input()));
+      progress.MakeRoomFor(staged.input().size());
       progress.Add(staged.slot(), staged.part(), AsBytes(staged.input()));
     }
   }

@@ -22,8 +22,11 @@ class Rounds {
   // The limit keeps a snapshot's head, which holds all that is staged, within one message.
   static constexpr size_t kMaxStagedBytes = 1024 * kMiB;
 
-  explicit Rounds(size_t max_staged_bytes = kMaxStagedBytes)
-      : max_staged_bytes_(max_staged_bytes) {}
+  // What is staged counts against the pool's limit.
+  explicit Rounds(MemoryPool& pool, size_t max_staged_bytes = kMaxStagedBytes)
+      : pool_(&pool), max_staged_bytes_(max_staged_bytes) {}
+
+  size_t memory_bytes() const;
 
   uint64_t applied(DatasetId dataset) const;
   // Equal on two shards if they have applied the same rounds. It is 0 before the first.
@@ -50,6 +53,7 @@ class Rounds {
 
  private:
   struct Progress {
+    MemoryPool::Reservation memory;  // For `writes` and `inputs`.
     uint64_t applied = 0;
     std::set<ParameterKey> parameters;
     uint32_t slots = 0;
@@ -58,11 +62,15 @@ class Rounds {
     std::vector<StagedWrite> writes;
     std::vector<std::byte> inputs;
 
+    // Must precede Add(). Throws ResourceExhausted.
+    void MakeRoomFor(size_t input_bytes);
     void Add(uint32_t slot, const wire::Part& part, Bytes input);
   };
 
   Progress& ProgressFor(const wire::TaskStream& batch);
+  Progress& ProgressOf(DatasetId dataset);
 
+  MemoryPool* pool_;
   size_t max_staged_bytes_;
   std::map<DatasetId, Progress> datasets_;
 };

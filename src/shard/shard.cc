@@ -7,6 +7,7 @@
 #include "base/fail.h"
 #include "gradwell/hash.h"
 #include "param/sharding.h"
+#include "shard/broken_rule.h"
 #include "wire/parts.h"
 
 namespace gradwell {
@@ -55,13 +56,14 @@ void Shard::Execute(const wire::Request& request, const wire::Section& section, 
       if (mark == nullptr || position < from) Fail("a write is out of order, or has no number");
       const bool frees = part.action() == wire::DECLARE || part.action() == wire::DISCARD;
       if (frees && !answers.payload().empty()) Fail("it would free memory that the reply may use");
-      if (!mark->Covers(position) || !heeds_marks_) {
-        Write(request.task(), part, input);
+      from = part.whole() ? position.AfterWholePart() : position.AfterPart();
+      if (mark->next() < from || IsBroken(BrokenRule::kMarks)) {
+        const bool is_begun = mark->Covers(position) && mark->next() < from;
+        Write(request.task(), part, input, is_begun ? mark->next().block : 0);
         answers.reply().set_applied(true);
       } else {
         answers.NoteDuplicate();
       }
-      from = position.AfterPart();
       mark->AdvanceTo(from);
     }
     if (mark == nullptr || !section.ends_update()) return;
@@ -147,7 +149,8 @@ void Shard::ListParameters(const wire::Part& part, Answers& answers) const {
   std::partial_sort_copy(keys.begin(), keys.end(), page.ids.begin(), page.ids.end());
 }
 
-void Shard::Write(const wire::TaskStream& task, const wire::Part& part, Bytes input) {
+void Shard::Write(const wire::TaskStream& task, const wire::Part& part, Bytes input,
+                  uint64_t applied_pieces) {
   switch (part.action()) {
     case wire::DECLARE: return Declare(part);
     case wire::NOTHING: return;
@@ -163,6 +166,16 @@ void Shard::Write(const wire::TaskStream& task, const wire::Part& part, Bytes in
   }
   HeldParameter& parameter = FindForTerm(part);
   input = parameter.Widened(part, input);
+  if (applied_pieces == 0) return WriteValues(task, part, input, parameter);
+
+  parameter.CheckWrite(part, input);
+  Buffer rest;
+  const wire::Part remainder = parameter.WithoutPieces(part, input, applied_pieces, rest);
+  if (remainder.rows() > 0) WriteValues(task, remainder, rest.bytes(), parameter);
+}
+
+void Shard::WriteValues(const wire::TaskStream& task, const wire::Part& part, Bytes input,
+                        HeldParameter& parameter) {
   if (task.has_staged()) return rounds_.Stage(task, part, input, parameter);
   if (part.action() == wire::PUSH) rounds_.CheckIsFree(ParameterKey{part.parameter()});
   if (part.action() == wire::ERASE && rounds_.HasStaged(ParameterKey{part.parameter()})) {
@@ -295,6 +308,10 @@ void Shard::Thaw() {
 }
 
 size_t Shard::bytes() const { return Sum(&HeldParameter::bytes); }
+
+size_t Shard::memory_bytes() const {
+  return Sum(&HeldParameter::memory_bytes) + rounds_.memory_bytes();
+}
 
 size_t Shard::kept_bytes() const { return Sum(&HeldParameter::kept_bytes); }
 

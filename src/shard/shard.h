@@ -25,8 +25,8 @@ struct Eviction {
 // always leave the same parameters, optimizer state, step counts, marks and rounds.
 class Shard {
  public:
-  Shard(ShardId id, uint32_t shard_count, MemoryPool& pool, bool heeds_marks = true)
-      : id_(id), shard_count_(shard_count), pool_(&pool), heeds_marks_(heeds_marks) {}
+  Shard(ShardId id, uint32_t shard_count, MemoryPool& pool)
+      : id_(id), shard_count_(shard_count), pool_(&pool), rounds_(pool) {}
 
   // Runs one of the request's sections: its parts in order, each taking its padded share from the
   // front of `payload`, which must hold them all. A write that the stream's mark covers is skipped;
@@ -58,6 +58,8 @@ class Shard {
   void Thaw();
   // Of the values and their optimizer state.
   size_t bytes() const;
+  // All that it takes of the server's memory limit.
+  size_t memory_bytes() const;
   // Of old values that were copied because they were frozen.
   size_t kept_bytes() const;
 
@@ -67,7 +69,12 @@ class Shard {
  private:
   void Read(const wire::Request& request, const wire::Part& part, Bytes input, Answers& answers);
   void ListParameters(const wire::Part& part, Answers& answers) const;
-  void Write(const wire::TaskStream& task, const wire::Part& part, Bytes input);
+  // Only a mark from a checkpoint can lie inside a whole part: the first release sent a batch's
+  // rows in pieces, in the order that a whole part has them in.
+  void Write(const wire::TaskStream& task, const wire::Part& part, Bytes input,
+             uint64_t applied_pieces);
+  void WriteValues(const wire::TaskStream& task, const wire::Part& part, Bytes input,
+                   HeldParameter& parameter);
   void Declare(const wire::Part& part);
   void Discard(const wire::Part& part);
   void Fence(const wire::Part& part);
@@ -81,7 +88,6 @@ class Shard {
   ShardId id_;
   uint32_t shard_count_;
   MemoryPool* pool_;
-  bool heeds_marks_;  // See BrokenRule.
   HeldParameters parameters_;
   Term latest_term_ = Term::kNone;
   std::set<ParameterKey> committed_groups_;

@@ -8,7 +8,7 @@
 namespace gradwell {
 
 ShardSet::ShardSet(uint32_t shard_count, Copy self, MemoryPool& pool, const ChainOptions& options)
-    : options_(options) {
+    : options_(options), pool_(&pool) {
   for (uint32_t shard = 0; shard < shard_count; ++shard) {
     replicas_.emplace_back(ShardId{shard}, shard_count, self, pool, options_, retired_);
   }
@@ -29,12 +29,16 @@ void ShardSet::Follow(const std::vector<Chain>& chains) {
 }
 
 bool ShardSet::HasRoomFor(const wire::Request& request) const {
-  return std::all_of(request.sections().begin(), request.sections().end(),
-                     [this](const wire::Section& section) {
-                       return section.shard() >= replicas_.size() ||
-                              (replicas_[section.shard()].HasRoomFor(section) &&
-                               (section.number() == 0 || cuts_.HasRoom(section.shard())));
-                     });
+  const auto commits = [](const wire::Part& part) { return part.action() == wire::COMMIT; };
+  for (const wire::Section& section : request.sections()) {
+    if (section.shard() >= replicas_.size()) continue;
+    if (!replicas_[section.shard()].HasRoomFor(section)) return false;
+    if (section.number() != 0 && !cuts_.HasRoom(section.shard())) return false;
+    if (cuts_.holds_commits() &&
+        std::any_of(section.parts().begin(), section.parts().end(), commits))
+      return false;
+  }
+  return true;
 }
 
 void ShardSet::Execute(const wire::Request& request, const SharedPayload& payload, Answers& answers,
@@ -127,6 +131,20 @@ void ShardSet::Tick(const Moment& moment) {
   last_tick_ = moment.now;
   for (Replica* replica : held_) replica->Tick(moment, elapsed);
   cuts_.Tick(elapsed);
+  const auto is_loading = [](const Replica* replica) {
+    return replica->awaited_load().has_value();
+  };
+  if (std::any_of(held_.begin(), held_.end(), is_loading)) load_stall_ += elapsed;
+}
+
+wire::Heartbeat ShardSet::Heartbeat() const {
+  wire::Heartbeat heartbeat;
+  for (const Replica* replica : held_) replica->AddSize(heartbeat);
+  heartbeat.set_memory_limit_bytes(pool_->limit_bytes());
+  heartbeat.set_memory_refusals(pool_->refusals());
+  heartbeat.set_cannot_write(cuts_.disk_is_stuck());
+  heartbeat.set_cannot_read(load_stall_ > options_.disk_deadline);
+  return heartbeat;
 }
 
 wire::Facts ShardSet::Facts() const {

@@ -26,7 +26,7 @@ class ShardSet {
   void Follow(const std::vector<Chain>& chains);
   Retired TakeRetired() { return std::exchange(retired_, {}); }
 
-  // Until this is true the request should wait, so that the logs stay bounded.
+  // Until this is true the request should wait, so that the logs stay bounded and checkpoints end.
   bool HasRoomFor(const wire::Request& request) const;
   // Runs a client's request and leaves its reply, which may be a refusal, in `answers`. That may be
   // sent once the receipts are stable. If they are void, the client must ask again.
@@ -48,18 +48,23 @@ class ShardSet {
   // Toward the files of checkpoints. A restore's loads are each to be answered at their Replica.
   Cuts& cuts() { return cuts_; }
   Replica& At(uint32_t shard);
+  // A load has read some more.
+  void NoteLoadProgress() { load_stall_ = {}; }
 
   // To be called several times in a lease.
   void Tick(const Moment& moment);
   wire::Facts Facts() const;
+  wire::Heartbeat Heartbeat() const;
   const std::vector<Replica*>& held() const { return held_; }
 
  private:
   const ChainOptions options_;
+  const MemoryPool* pool_;
   Retired retired_;
   std::deque<Replica> replicas_;
   std::vector<Replica*> held_;
-  Cuts cuts_{replicas_, options_};
+  Cuts cuts_{replicas_, *pool_, options_};
+  Seconds load_stall_{0};
   size_t first_to_send_ = 0;
   std::optional<Clock::time_point> last_tick_;
 };

@@ -18,11 +18,14 @@ namespace gradwell::wire {
 
 using Message = google::protobuf::MessageLite;
 
-constexpr uint32_t kProtocolVersion = 1;
+constexpr uint32_t kProtocolVersion = 2;
 constexpr size_t kAlignment = 64;
 constexpr size_t kHeaderBytes = 64;
 constexpr size_t kMaxMessageBytes = 256 * kKiB;
-constexpr size_t kMaxPayloadBytes = 4 * kMiB;
+// Only a frame with a whole part, which is never cut, has a larger payload than this.
+constexpr size_t kUsualPayloadBytes = 4 * kMiB;
+constexpr size_t kMaxWholePartBytes = 64 * kMiB;
+constexpr size_t kMaxPayloadBytes = kUsualPayloadBytes + kMaxWholePartBytes;
 constexpr size_t kMaxHelloBytes = 4 * kKiB;  // Of the message of a peer that is not yet trusted.
 
 constexpr size_t Padded(size_t size) { return RoundUp(size, kAlignment); }

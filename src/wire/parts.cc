@@ -88,9 +88,9 @@ size_t CheckSizes(const Request& request, size_t payload_bytes) {
     Fail<ProtocolError>("a request's parts take {} bytes, but its payload has {}", sent_bytes,
                         payload_bytes);
   }
-  if (reply_bytes > kMaxPayloadBytes) {
+  if (reply_bytes > kUsualPayloadBytes) {
     Fail<ProtocolError>("a request asks for {} bytes; the limit is {}", reply_bytes,
-                        kMaxPayloadBytes);
+                        kUsualPayloadBytes);
   }
   return reply_bytes;
 }

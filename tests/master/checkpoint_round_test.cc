@@ -118,5 +118,24 @@ TEST_F(CheckpointRoundTest, FailsWithTheServersReason) {
   EXPECT_TRUE(round_.failure().ends_with("the disk is full"));
 }
 
+TEST_F(CheckpointRoundTest, AfterACreationTheNextHoldsCommitsUntilAllShardsAreFrozen) {
+  const auto holds = [this] { return round_.Orders()[{Incarnation{1}}].holds_commits(); };
+  EXPECT_FALSE(holds());
+  Answer(FileOf(0));
+  Answer(FileOf(1), wire::Report::WRITTEN, /*sealed_term=*/6);
+  ASSERT_EQ(round_.state(), State::kVoid);
+
+  round_ = {"/checkpoint", Generation{}, CheckpointRound::Files(6), 1, {}, round_.next_commits()};
+  round_.Advance(placement_, {});
+  EXPECT_TRUE(holds());
+  Answer(FileOf(0));
+  EXPECT_EQ(Ordered(), (Shards{1, 2, 3, 4, 5}));
+  for (uint32_t shard = 1; shard < 6; ++shard) {
+    EXPECT_TRUE(holds());
+    Answer(FileOf(shard), wire::Report::FROZEN);
+  }
+  EXPECT_FALSE(holds());
+}
+
 }  // namespace
 }  // namespace gradwell

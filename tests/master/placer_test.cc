@@ -42,6 +42,11 @@ class PlacerTest : public testing::Test {
                   [&](const Node& node) { return Number(node.incarnation) == server; });
   }
 
+  void Silence(uint64_t server, double seconds) {
+    ServerHealth& health = census_.health[Incarnation{server}];
+    health.since_answer = health.silence = Seconds(seconds);
+  }
+
   bool Step() {
     const std::optional<Placement> next = placer_.Next(placement_, census_, now_);
     if (next) placement_ = Placement::Decode(next->Encode());
@@ -201,6 +206,110 @@ TEST_F(PlacerTest, AServerThatCannotFollowIsLeftAloneForAWhile) {
   census_.facts.clear();
   Settle();
   EXPECT_EQ(Tally(), (Counts{64, 64}));
+}
+
+TEST_F(PlacerTest, AServerThatKeepsItsLeaseButDoesNotAnswerLosesItsShardsUntilItDoes) {
+  Found(3, 2);
+  Silence(1, 4.9);
+  EXPECT_FALSE(Step());
+  Silence(1, 5.1);
+  Settle();
+  EXPECT_EQ(placement_.Find(Incarnation{1}), nullptr);
+  EXPECT_EQ(Tally(), (Counts{64, 64}));
+  census_.health.clear();
+  Settle();
+  EXPECT_EQ(Tally(), (Counts{42, 43, 43}));
+}
+
+TEST_F(PlacerTest, AServerThatBlamesOneHealthySuccessorAfterAnotherIsItselfRemoved) {
+  Found(3, 3);
+  const std::vector<Copy> members = placement_.chains[0].members;
+  for (int accusation = 0; accusation < 2; ++accusation) {
+    Tell(wire::Fact::SUCCESSOR_STUCK, 0, members[0].server);
+    Step();
+  }
+  EXPECT_EQ(placement_.chains[0].members, std::vector{members[2]});
+}
+
+TEST_F(PlacerTest, AMasterThatIsCutOffRemovesNobody) {
+  Found(2, 2);
+  for (const double silence : {5.1, 1000.0}) {
+    Silence(1, silence);
+    Silence(2, silence - 1);
+    EXPECT_FALSE(Step());
+  }
+}
+
+TEST_F(PlacerTest, ALastCopyThatDoesNotAnswerIsKeptUntilItCountsAsLost) {
+  Found(2, 1);
+  Silence(1, 99);
+  EXPECT_FALSE(Step());
+  Silence(1, 101);
+  Step();
+  EXPECT_TRUE(placement_.FirstLost());
+}
+
+TEST_F(PlacerTest, HeadsLeaveAServerWhoseDiskIsStuck) {
+  Found(2, 2);
+  census_.health[Incarnation{1}].cannot_write = true;
+  Settle();
+  EXPECT_EQ(Tally(true), (Counts{0, 64}));
+  EXPECT_EQ(placement_.chains[0].members[0].server, Incarnation{2});
+}
+
+// Each of three servers has room for 6,000 bytes.
+class PlacerMemoryTest : public PlacerTest {
+ protected:
+  PlacerMemoryTest() {
+    Found(3, 2);
+    for (uint64_t server = 1; server <= 4; ++server)
+      census_.health[Incarnation{server}].memory_limit_bytes = 6000;
+    GrowShardsTo(100);
+    census_.dead = {Incarnation{3}};
+    Settle();
+  }
+
+  void GrowShardsTo(uint64_t bytes) {
+    for (uint32_t shard = 0; shard < census_.shards; ++shard) census_.shard_bytes[shard] = bytes;
+  }
+};
+
+TEST_F(PlacerMemoryTest, ARepairLeavesHeadroomAndCountsWhatDoesNotFit) {
+  EXPECT_EQ(Tally(), (Counts{51, 51}));
+  EXPECT_EQ(placement_.chains_without_room, 128U - 102);
+
+  Unlist(3);
+  census_.serving.push_back({Incarnation{4}, "", "3", 3});
+  census_.leaving.erase(Incarnation{4});
+  Settle();
+  EXPECT_EQ(Tally(), (Counts{42, 43, 43}));
+  EXPECT_EQ(placement_.chains_without_room, 0U);
+}
+
+TEST_F(PlacerMemoryTest, CopiesFromARepairAreGivenBackAsTheModelGrows) {
+  GrowShardsTo(120);
+  Settle();
+  EXPECT_EQ(Tally(), (Counts{46, 46}));
+  GrowShardsTo(139);
+  Settle();
+  EXPECT_EQ(Tally(), (Counts{43, 43}));
+  EXPECT_FALSE(placement_.FirstLost());
+}
+
+TEST_F(PlacerMemoryTest, AServerThatHasRefusedMemoryGivesBackAllBeyondItsShare) {
+  census_.health[Incarnation{1}].lacks_memory = true;
+  Step();
+  EXPECT_EQ(Tally(), (Counts{43, 51}));
+}
+
+TEST_F(PlacerMemoryTest, ARewindPlacesOnlyAsManyCopiesAsFit) {
+  census_.generation = Generation{1};
+  census_.origin = "/checkpoint";
+  Step();
+  now_ += std::chrono::seconds(11);
+  Step();
+  EXPECT_TRUE(placement_.restoring());
+  EXPECT_EQ(Tally(), (Counts{32, 32}));
 }
 
 }  // namespace

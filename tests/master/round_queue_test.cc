@@ -168,5 +168,19 @@ TEST_F(RoundQueueTest, ANewMasterLearnsTheRoundFromTrainersOfItsGeneration) {
   EXPECT_EQ(Ask(2), 19);
 }
 
+TEST_F(RoundQueueTest, ATrainerThatOnlySaysItIsAtWorkLosesItsBatchToAnother) {
+  Open({Consistency::kSync, 2});
+  ASSERT_EQ(Ask(1), 0);
+  ASSERT_EQ(TrainAllItCan(2), Ordinals{1});
+  wire::TrainerNote heartbeat;
+  heartbeat.mutable_progress()->set_ordinal(0);
+  int seconds = 0;
+  for (; seconds < 20 && Ask(2) != 0; ++seconds) {
+    Tell(1, heartbeat);
+    Pass(1);
+  }
+  EXPECT_EQ(seconds, 7);
+}
+
 }  // namespace
 }  // namespace gradwell

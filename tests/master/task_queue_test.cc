@@ -240,5 +240,19 @@ TEST_F(TaskQueueTest, WhateverHappensEveryTaskIsDoneOrNamed) {
   }
 }
 
+TEST_F(TaskQueueTest, ATaskThatGetsNoFurtherGoesToAnotherTrainerAndCountsNoFailure) {
+  Open(1, 1);
+  ASSERT_EQ(Ask(1), 0);
+  for (uint64_t next = 2; next < 6; ++next) {
+    for (int second = 0; second < 61; ++second) {
+      for (uint64_t holder = 1; holder < next; ++holder) Report(holder, 0, 0);
+      ASSERT_EQ(Ask(next), kNotYet);
+      Pass(1);
+    }
+    ASSERT_EQ(Ask(next), 0);
+  }
+  EXPECT_TRUE(queue_->Record().given_up.empty());
+}
+
 }  // namespace
 }  // namespace gradwell

@@ -125,7 +125,7 @@ def address(cluster):
 
 def test_a_large_first_message_is_refused_before_it_is_read(address):
     with socket.create_connection(address, timeout=5) as peer:
-        peer.sendall(struct.pack("<4s3I48x", b"GRDW", 1, 5000, 0))
+        peer.sendall(struct.pack("<4s3I48x", b"GRDW", 2, 5000, 0))
         assert peer.recv(1) == b""
 
 

@@ -103,5 +103,59 @@ TEST_F(CutsTest, OrdersThatArriveLateNeitherWithdrawNorRepeatACut) {
   EXPECT_TRUE(cuts_.Start({}).empty());
 }
 
+TEST_F(CutsTest, ADiskThatHangsFailsItsFileAndLaterOnesUntilItAnswers) {
+  cuts_.Start({});
+  for (int chunk = 0; chunk < 2; ++chunk) {
+    ASSERT_TRUE(cuts_.Next(kFile, chunk_, bytes_));
+    cuts_.Tick(Seconds(29));
+    EXPECT_EQ(Outcome(), wire::Report::UNSPECIFIED);
+  }
+  cuts_.Tick(Seconds(2));
+  EXPECT_EQ(Outcome(), wire::Report::FAILED);
+  EXPECT_TRUE(shards_.Heartbeat().cannot_write());
+
+  wire::Orders again;
+  again.set_tenure(3);
+  again.add_orders()->set_file(8);
+  cuts_.Obey(again);
+  EXPECT_TRUE(cuts_.Start({}).empty());
+  EXPECT_EQ(Outcome(), wire::Report::FAILED);
+
+  cuts_.OnWritten(kFile, 1, 1);
+  EXPECT_FALSE(shards_.Heartbeat().cannot_write());
+}
+
+TEST_F(CutsTest, CommitsAreHeldForALeaseAtMost) {
+  wire::Request commit;
+  commit.add_sections()->add_parts()->set_action(wire::COMMIT);
+  EXPECT_TRUE(shards_.HasRoomFor(commit));
+  wire::Orders orders;
+  orders.set_tenure(2);
+  orders.set_holds_commits(true);
+  for (int repeat = 0; repeat < 2; ++repeat) {
+    cuts_.Obey(orders);
+    EXPECT_FALSE(shards_.HasRoomFor(commit));
+    cuts_.Tick(Seconds(0.6));
+  }
+  EXPECT_TRUE(shards_.HasRoomFor(commit));
+}
+
+TEST(CutsUnderALimit, OldValuesAreKeptOnlyInMemoryThatIsFree) {
+  const Spec spec = {.name = "w", .shape = {1000}, .rule = Rule::From(SGD{})};
+  for (const size_t limit : {8 * kKiB, kMiB}) {
+    MemoryPool pool(limit);
+    ShardSet shards(1, Copy(), pool);
+    shards.Follow({{.epoch = Epoch{1}, .members = {Copy()}}});
+    Updater updater;
+    updater.Declare(spec, {shards.At(0).shard()});
+    wire::Orders orders;
+    orders.add_orders()->set_file(Number(kFile));
+    shards.cuts().Obey(orders);
+    shards.cuts().Start({});
+    updater.Push(spec, {shards.At(0).shard()});
+    EXPECT_EQ(shards.cuts().HasRoom(0), limit == kMiB);
+  }
+}
+
 }  // namespace
 }  // namespace gradwell

@@ -20,7 +20,7 @@ class RoundsTest : public testing::Test {
   RoundsTest() { Reset(); }
 
   void Reset(size_t max_staged_bytes = Rounds::kMaxStagedBytes) {
-    rounds_ = Rounds(max_staged_bytes);
+    rounds_ = Rounds(pool_, max_staged_bytes);
     parameters_.clear();
     const Spec spec = {.name = "w", .shape = {1}, .rule = Rule::From(SGD{.lr = 1.0})};
     parameters_.try_emplace(kKey, spec, Term{1}, ShardId{0}, 1, pool_).first->second.Seal();
@@ -55,7 +55,7 @@ class RoundsTest : public testing::Test {
 
   MemoryPool pool_;
   HeldParameters parameters_;
-  Rounds rounds_;
+  Rounds rounds_{pool_};
 };
 
 TEST_F(RoundsTest, AWholeRoundWaitsToBeNamedAndASkippedBatchCountsAsZero) {
@@ -115,6 +115,15 @@ TEST_F(RoundsTest, StagedMemoryIsBoundedAndIsUsedAgainInEachRound) {
   EXPECT_TRUE(FailsWith<ResourceExhausted>({"round_size"}, [&] {
     for (uint32_t slot = 0; slot < 100; ++slot) Stage(slot, 100, 1);
   }));
+}
+
+TEST_F(RoundsTest, WhatIsStagedCountsAgainstTheMemoryLimitUntilItsDatasetEnds) {
+  const size_t before = pool_.used_bytes();
+  for (uint32_t slot = 0; slot < 100; ++slot) Stage(slot, 100, -1.0F);
+  EXPECT_GE(pool_.used_bytes() - before, 100 * (sizeof(float) + sizeof(StagedWrite)));
+  EXPECT_EQ(pool_.used_bytes() - before, rounds_.memory_bytes());
+  EXPECT_EQ(WeightIn(1, /*ends=*/true), 1);
+  EXPECT_EQ(pool_.used_bytes(), before);
 }
 
 }  // namespace

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "master/census.h"
+
+namespace gradwell {
+
+// Keeps track of which lanes answer the master, and of what they say. A lease shows only that a
+// server can reach the store, and this shows that it can be reached. It has no I/O or clock.
+class Heartbeats {
+ public:
+  // To be called several times in a lease, with the servers to watch from now on. Returns whether
+  // it is time to ask every lane again.
+  bool Tick(const std::vector<Node>& nodes, Seconds lease, Clock::time_point now);
+  // Returns whether it is the lane's first.
+  bool Hear(Copy lane, const wire::Heartbeat& heartbeat);
+  // Sets the census's `health` and `shard_bytes`.
+  void Report(Census& census) const;
+
+ private:
+  struct Lane {
+    ServerHealth health = {.has_answered = false};
+    uint64_t memory_refusals = 0;
+    Seconds since_refusal = Seconds::max();
+  };
+
+  std::map<Copy, Lane> lanes_;
+  std::map<uint32_t, uint64_t> shard_bytes_;
+  std::optional<Clock::time_point> last_tick_;
+  Clock::time_point next_ask_;
+};
+
+}  // namespace gradwell

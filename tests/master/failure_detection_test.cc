@@ -1,0 +1,73 @@
+// How a master tells that a server does not answer, and a standby that the master does not.
+#include <gtest/gtest.h>
+
+#include "master/heartbeats.h"
+#include "master/takeover.h"
+
+namespace gradwell {
+namespace {
+
+class FailureDetectionTest : public testing::Test {
+ protected:
+  static constexpr Seconds kLease{10};
+  static constexpr Incarnation kServer{1};
+
+  // Returns the census after that many seconds, in each of which these lanes answer.
+  Census Pass(int seconds, const std::vector<uint32_t>& lanes) {
+    for (int i = 0; i < seconds; ++i) {
+      heartbeats_.Tick({{kServer, "", "", 2}}, kLease, now_ += std::chrono::seconds(1));
+      for (const uint32_t lane : lanes) heartbeats_.Hear({kServer, lane}, heartbeat_);
+    }
+    Census census = {.lease = kLease};
+    heartbeats_.Report(census);
+    return census;
+  }
+
+  // How many probes, a second apart, the master of that tenure must fail.
+  int ProbesUntilTakeover(int64_t tenure) {
+    int probes = 1;
+    while (!takeover_.IsDue(Revision{tenure}, false, kLease, now_ += std::chrono::seconds(1)))
+      ++probes;
+    takeover_.NoteTakeover(now_);
+    return probes;
+  }
+
+  Heartbeats heartbeats_;
+  wire::Heartbeat heartbeat_;
+  Takeover takeover_;
+  Clock::time_point now_;
+};
+
+TEST_F(FailureDetectionTest, OneSilentLaneMakesItsServerUnreachable) {
+  EXPECT_FALSE(Pass(1, {0}).IsResponsive(kServer));
+  EXPECT_TRUE(Pass(1, {0, 1}).IsResponsive(kServer));
+  EXPECT_FALSE(Pass(10, {0}).IsUnreachable(kServer));
+  EXPECT_TRUE(Pass(1, {0}).IsUnreachable(kServer));
+  EXPECT_TRUE(Pass(1, {0, 1}).IsResponsive(kServer));
+}
+
+TEST_F(FailureDetectionTest, APauseOfTheMasterIsNotHeldAgainstItsServers) {
+  Pass(1, {0, 1});
+  now_ += std::chrono::hours(1);
+  const Census census = Pass(1, {});
+  EXPECT_FALSE(census.IsUnreachable(kServer));
+  EXPECT_FALSE(census.IsResponsive(kServer));
+}
+
+TEST_F(FailureDetectionTest, OnlyARecentRefusalIsALackOfMemory) {
+  heartbeat_.set_memory_refusals(7);
+  EXPECT_FALSE(Pass(2, {0, 1}).HealthOf(kServer).lacks_memory);
+  heartbeat_.set_memory_refusals(8);
+  EXPECT_TRUE(Pass(2, {0, 1}).HealthOf(kServer).lacks_memory);
+  EXPECT_FALSE(Pass(10, {0, 1}).HealthOf(kServer).lacks_memory);
+}
+
+TEST_F(FailureDetectionTest, EachTakeoverDoublesTheWaitUntilAMasterHasDoneWellForLong) {
+  EXPECT_EQ(ProbesUntilTakeover(1), 12);
+  EXPECT_EQ(ProbesUntilTakeover(2), 22);
+  EXPECT_FALSE(takeover_.IsDue(Revision{3}, true, kLease, now_ += std::chrono::hours(1)));
+  EXPECT_EQ(ProbesUntilTakeover(3), 11);
+}
+
+}  // namespace
+}  // namespace gradwell

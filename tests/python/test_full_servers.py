@@ -1,0 +1,64 @@
+"""What servers do as their memory runs out."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+from clusters import PATIENCE
+
+import gradwell as gw
+
+LIMIT = 30_000_000
+
+
+def resident_peak(server):
+    status = Path(f"/proc/{server.pid}/status").read_text()
+    return int(re.search(r"VmHWM:\s+(\d+)", status)[1]) * 1024
+
+
+def test_a_repair_leaves_training_the_memory_that_it_had(on_etcd):
+    on_etcd.master(3, "--shards=24")
+    servers = [on_etcd.server(f"--memory-limit={LIMIT}") for _ in range(3)]
+    client = gw.connect(on_etcd.address, timeout=PATIENCE)
+    table = client.table("t", 256, gw.SGD(lr=1.0), init=gw.Zeros())
+    on_etcd.until(lambda status: status["healthy"])
+
+    def fill(first, end):
+        for start in range(first, end, 100):
+            table.push(np.arange(start, start + 100), -np.ones((100, 256), "f4"))
+
+    def fullness(status):
+        return [each["memory_bytes"] / LIMIT for each in status["activity"]["servers"]]
+
+    fill(0, 30_000)
+    on_etcd.until(lambda status: min(fullness(status), default=0) > 0.65)
+    servers[0].kill()
+    status = on_etcd.until(
+        lambda status: "the memory for another copy" in str(status["verdict"]["reasons"])
+        and status["shards"]["moving"] == 0
+    )
+    assert 0 < status["shards"]["missing_copies"] < 16
+    fill(30_000, 32_000)
+
+    on_etcd.server(f"--memory-limit={LIMIT}")
+    on_etcd.until(lambda status: status["healthy"])
+    assert (table.pull(np.arange(32_000)) == 1).all()
+
+
+def test_what_sync_stages_counts_against_the_limit(on_etcd):
+    on_etcd.master(1)
+    server = on_etcd.server(f"--memory-limit={LIMIT}")
+    client = gw.connect(on_etcd.address, timeout=PATIENCE)
+    ones = np.ones(2_000_000, "f4")
+    weights = client.tensor("w", ones, optimizer=gw.SGD(lr=1.0))
+    before = resident_peak(server)
+
+    def train():
+        for batch in client.dataset("rows", 64, batch_size=1, consistency="sync", round_size=64):
+            client.push({weights: ones}, batch=batch)
+
+    with pytest.raises(gw.ResourceExhausted, match="smaller round_size"):
+        train()
+    assert resident_peak(server) - before < 3 * LIMIT  # The whole round would take 17 times it.
+    assert (weights.pull() == 1).all()
