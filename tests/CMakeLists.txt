@@ -22,9 +22,20 @@ add_dependencies(gradwell_tests gradwell)
 file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/fixtures ${PROJECT_BINARY_DIR}/fixtures SYMBOLIC)
 gtest_discover_tests(gradwell_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
 
+# The shard's tests alone, which take a fraction of the time to compile.
+if(GRADWELL_SANITIZE)
+  file(GLOB shard_tests CONFIGURE_DEPENDS shard/*.cc)
+  add_executable(gradwell_shard_tests EXCLUDE_FROM_ALL ${shard_tests})
+  target_link_libraries(gradwell_shard_tests PRIVATE gradwell_client gradwell_memory_file_system GTest::gtest_main)
+  set_target_properties(gradwell_shard_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+endif()
+
 add_executable(counting_trainer programs/counting_trainer.cc)
 target_link_libraries(counting_trainer PRIVATE gradwell::gradwell fmt::fmt)
 set_target_properties(counting_trainer PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+add_library(stuck_disk MODULE programs/stuck_disk.cc)
+set_target_properties(stuck_disk PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
 # tests/packaging builds these against an installation. Here they are only for the linters.
 enable_language(C)
@@ -47,16 +58,26 @@ if(GRADWELL_SANITIZE MATCHES fuzzer)
   set_target_properties(gradwell_fuzzer PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 endif()
 
+# It has its own copy of the shard layer, in which rules can be broken. That takes the place of the
+# library's.
 file(GLOB simulator CONFIGURE_DEPENDS simulator/*.cc)
-add_executable(gradwell_simulator ${simulator})
+file(GLOB shard_layer CONFIGURE_DEPENDS ../src/shard/*.cc)
+add_executable(gradwell_simulator ${simulator} ${shard_layer})
+target_compile_definitions(gradwell_simulator PRIVATE GRADWELL_SIMULATOR)
 target_link_libraries(gradwell_simulator PRIVATE gradwell_client gradwell_master gradwell_memory_file_system)
-set_target_properties(gradwell_simulator PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+set_target_properties(gradwell_simulator PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
+                                                    UNITY_BUILD_MODE GROUP)
+set_source_files_properties(${simulator} PROPERTIES UNITY_GROUP simulator)
+set_source_files_properties(${shard_layer} PROPERTIES UNITY_GROUP shard_layer)
 if(GRADWELL_SANITIZE)
-  add_test(NAME Simulator COMMAND gradwell_simulator 0 100)
+  add_test(NAME Simulator.Safety COMMAND gradwell_simulator safety 0 100)
+  add_test(NAME Simulator.Liveness COMMAND gradwell_simulator liveness 0 50)
 else()
-  add_test(NAME Simulator COMMAND gradwell_simulator 0 3000)
-  foreach(rule IN ITEMS marks wait-for-chain epochs wait-for-removal wait-for-joiner tasks-first generations
-                        one-round named-pulls evictions)
-    add_test(NAME Simulator.FailsWithout.${rule} COMMAND gradwell_simulator 0 600 ${rule})
+  add_test(NAME Simulator.Safety COMMAND gradwell_simulator safety 0 2000)
+  add_test(NAME Simulator.Liveness COMMAND gradwell_simulator liveness 0 1000)
+  foreach(rule IN ITEMS marks wait-for-chain epochs wait-for-removal wait-for-joiner named-pulls evictions
+                        tasks-first generations one-round whole-parts heartbeats takeover headroom
+                        disk-deadline)
+    add_test(NAME Simulator.FailsWithout.${rule} COMMAND gradwell_simulator ${rule} 0 3000)
   endforeach()
 endif()

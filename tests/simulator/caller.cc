@@ -9,11 +9,13 @@ void Caller::Run() {
   if (!exchange_) return;
   if (generation_ != routing_.generation && !EnterGeneration(routing_.generation)) return;
   generation_ = routing_.generation;
-  if (!calling_) Continue();
+  calling_ ? Wait() : Continue();
+  if (calling_ && (world().now < retry_at_ || !Connect())) return;
   for (uint32_t route = 0; calling_ && route < routing_.route_count(); ++route) {
     if (Advance(route)) continue;
     links_.erase(routing_.routes[route].lane);
     StartOver();
+    retry_at_ = world().now + 1 + world().random.Below(3);
     return;
   }
   if (calling_ && exchange_->done()) {
@@ -53,11 +55,11 @@ void Caller::StartOver() {
   exchange_->Reroute(routing_);
 }
 
-// Returns false at a setback.
-bool Caller::Advance(uint32_t route) {
-  if (!exchange_->CanSend(route) && !exchange_->AwaitsReply(route)) return true;
-  const Copy& lane = routing_.routes[route].lane;
-  if (!links_.contains(lane)) {
+// Returns whether every route that has something to send has a connection.
+bool Caller::Connect() {
+  for (uint32_t route = 0; route < routing_.route_count(); ++route) {
+    const Copy& lane = routing_.routes[route].lane;
+    if (!exchange_->CanSend(route) || links_.contains(lane)) continue;
     wire::Hello hello;
     hello.set_incarnation(Number(lane.server));
     hello.set_lane(lane.lane);
@@ -65,9 +67,20 @@ bool Caller::Advance(uint32_t route) {
     if (!end) return false;
     links_.emplace(lane, std::move(*end));
   }
-  End& end = links_.at(lane);
+  return true;
+}
+
+// Returns false at a setback.
+bool Caller::Advance(uint32_t route) {
+  if (!exchange_->CanSend(route) && !exchange_->AwaitsReply(route)) return true;
+  End& end = links_.at(routing_.routes[route].lane);
   while (const SharedPayload payload = end.Receive(reply_)) {
-    if (reply_.refusal().reason() == wire::Refusal::NOT_NOW) return false;
+    // A real client is told of a lack of memory. Trying again shows whether that lasts.
+    const wire::Refusal::Reason reason = reply_.refusal().reason();
+    if (reason == wire::Refusal::NOT_NOW || reason == wire::Refusal::OUT_OF_MEMORY) return false;
+    if (reply_.has_refusal() && generation_ != Generation{})
+      throw Violation(Symptom::kUnusableCheckpoint,
+                      "after a rewind, " + reply_.refusal().message());
     exchange_->OnReply(route, reply_, payload->bytes().size(), pieces_);
     pieces_.CopyFrom(payload->bytes());
     exchange_->OnReplyComplete(route);

@@ -8,7 +8,8 @@ namespace gradwell::sim {
 // Carries plans out with a production Exchange, and retries as the real Session does.
 class Caller : public Process {
  public:
-  Caller(World& world, Incarnation self) : Process(world, self), plan_(world.shards) {}
+  Caller(World& world, Incarnation self)
+      : Process(world, self), plan_(world.shards, world.piece_bytes) {}
 
   void Run() final;
   bool idle() const { return !calling_; }
@@ -18,6 +19,8 @@ class Caller : public Process {
  protected:
   // Runs whenever no call is under way. It may fill the plan in, and then Start().
   virtual void Continue() = 0;
+  // Runs whenever one is.
+  virtual void Wait() {}
 
   // Runs in place of all else from when it has seen a later generation until it returns true.
   virtual bool EnterGeneration(Generation /*generation*/) {
@@ -35,6 +38,7 @@ class Caller : public Process {
  private:
   void FollowPlacement();
   void StartOver();
+  bool Connect();
   bool Advance(uint32_t route);
 
   Plan plan_;
@@ -44,6 +48,7 @@ class Caller : public Process {
   std::map<Copy, End> links_;
   Generation generation_{};
   bool calling_ = false;
+  Tick retry_at_ = 0;
   wire::Request request_;
   wire::Reply reply_;
   wire::Pieces pieces_;

@@ -10,16 +10,28 @@ std::unique_ptr<Queue> NewQueue(const World& world, const QueueRecord& stored,
                        generation);
 }
 
-void Checkpointer::Step(const View& view, const std::vector<wire::Report>& reports, Write& next) {
+void Checkpointer::Step(const View& view, const wire::Facts& news, Write& next) {
+  if (world_->stuck_disks.contains(host_)) {
+    waiting_since_ = waiting_since_.value_or(world_->now);
+    return;
+  }
+  waiting_since_.reset();
   const Placement& placement = *view.placement;
   const bool is_placed = placement.generation == record_.generation;
-  if (!record_.prepared || (is_placed && view.used && placement.FirstLost())) return Restore(next);
+  const auto has_failed = [&](const wire::Fact& fact) {
+    return fact.kind() == wire::Fact::CANNOT_LOAD &&
+           Epoch{fact.epoch()} == placement.chains[fact.shard()].epoch;
+  };
+  const bool is_lost =
+      view.used &&
+      (placement.FirstLost() || std::any_of(news.facts().begin(), news.facts().end(), has_failed));
+  if (!record_.prepared || (is_placed && is_lost)) return Restore(next);
   if (!is_placed || placement.restoring()) return;
   try {
     const bool is_due = queue().awaits_checkpoint() ||
                         (queue().Record().floor > 0 && world_->Chance(kLeaseTicks / 2));
     if (!attempt_ && !unrecorded_ && is_due) Begin();
-    if (attempt_) Advance(placement, reports);
+    if (attempt_) Advance(placement, {news.reports().begin(), news.reports().end()});
   } catch (const Error&) {
     attempt_.reset();  // A deposed master and its successor have got in each other's way.
   }
@@ -31,7 +43,7 @@ void Checkpointer::HoldRounds(Tick ticks) const {
 }
 
 void Checkpointer::Advance(const Placement& placement, std::vector<wire::Report> reports) {
-  if (world_->chain.broken_rule == BrokenRule::kOneRound) {
+  if (IsBroken(BrokenRule::kOneRound)) {
     for (wire::Report& report : reports) report.clear_rounds_hash();
   }
   CheckpointRound& round = attempt_.value().round;
@@ -52,14 +64,14 @@ void Checkpointer::Begin() {
   HoldRounds(kLeaseTicks);
   CheckpointRound::OpenRounds rounds =
       CheckpointRound::RoundsOf({{"numbers", queue().Record()}}, std::exchange(reached_, {}));
-  if (world_->chain.broken_rule == BrokenRule::kOneRound) rounds.clear();
+  if (IsBroken(BrokenRule::kOneRound)) rounds.clear();
   CheckpointRound round(draft.path(), record_.generation, base.shards, world_->random.Next(),
                         rounds);
   attempt_.emplace(Attempt{queue().Record(), std::move(draft), std::move(round)});
 }
 
 void Checkpointer::Finish(Attempt& attempt) {
-  const bool notes_late = world_->chain.broken_rule == BrokenRule::kTasksFirst;
+  const bool notes_late = IsBroken(BrokenRule::kTasksFirst);
   const Checkpoint checkpoint = {.path = attempt.draft.path(),
                                  .generation = record_.generation,
                                  .shards = attempt.round.files(),
@@ -91,7 +103,7 @@ void Checkpointer::Stored(const CheckpointRecord& record) {
     CheckpointChoice choice(world_->disk);
     origin_ = choice.First(CheckpointsBehind(world_->disk, directory_.path(), record_));
     if (!choice.rejected().empty() && world_->store.checkpoints.generation == record.generation)
-      throw Violation("a checkpoint is damaged");
+      throw Violation(Symptom::kDamagedCheckpoint, "a checkpoint is damaged");
     if (!origin_) throw Excused();
     *queue_ = NewQueue(*world_, origin_->datasets.at(0).queue, record.generation);
   }

@@ -14,11 +14,17 @@ std::unique_ptr<Queue> NewQueue(const World& world, const QueueRecord& stored,
 // directory and its choice of a checkpoint.
 class Checkpointer {
  public:
-  Checkpointer(World& world, std::unique_ptr<Queue>& queue)
-      : world_(&world), queue_(&queue), record_(world.store.checkpoints) {}
+  Checkpointer(World& world, Host host, std::unique_ptr<Queue>& queue)
+      : world_(&world), host_(host), queue_(&queue), record_(world.store.checkpoints) {}
+
+  // Whether its disk has kept it waiting past the deadline.
+  bool is_stuck() const {
+    return waiting_since_ &&
+           world_->Time(world_->now) - world_->Time(*waiting_since_) > kDiskPatience;
+  }
 
   // While no write is on its way. It adds to the next one what is to be stored.
-  void Step(const View& view, const std::vector<wire::Report>& reports, Write& next);
+  void Step(const View& view, const wire::Facts& news, Write& next);
   void Stored(const CheckpointRecord& record);
   std::map<Copy, wire::Orders> Orders() const {
     return attempt_ ? attempt_->round.Orders() : std::map<Copy, wire::Orders>();
@@ -39,6 +45,8 @@ class Checkpointer {
   void Finish(Attempt& attempt);
 
   World* world_;
+  Host host_;
+  std::optional<Tick> waiting_since_;
   std::unique_ptr<Queue>* queue_;
   CheckpointRound::OpenRounds reached_;
   CheckpointRecord record_;

@@ -1,47 +1,82 @@
-// Usage: gradwell_simulator FIRST_SEED COUNT [RULE]
+// Usage: gradwell_simulator (safety | liveness | RULE) FIRST_SEED COUNT
 //
 // Runs the production shard, chain, placement, queue, checkpoint and exchange code over a simulated
 // clock, network, disk and store. One seed is traced. With a rule to switch off, it succeeds, and
-// stops, when a seed fails.
-#include <fmt/core.h>
+// stops, when a seed fails in a way that the rule is there to prevent.
+#include <fmt/format.h>
+
+#include <cstdio>
+#include <map>
+#include <set>
+#include <string_view>
 
 #include "base/log.h"
 #include "base/parse.h"
 #include "simulator/simulation.h"
 
+namespace gradwell {
+namespace {
+
+BrokenRule broken_rule = BrokenRule::kNone;
+
+}  // namespace
+
+bool IsBroken(BrokenRule rule) { return rule == broken_rule; }
+
+}  // namespace gradwell
+
 namespace gradwell::sim {
 namespace {
 
-const std::map<std::string_view, BrokenRule> rules = {
-    {"", BrokenRule::kNone},
-    {"marks", BrokenRule::kMarks},
-    {"wait-for-chain", BrokenRule::kWaitForChain},
-    {"epochs", BrokenRule::kEpochs},
-    {"wait-for-removal", BrokenRule::kWaitForRemoval},
-    {"wait-for-joiner", BrokenRule::kWaitForJoiner},
-    {"tasks-first", BrokenRule::kTasksFirst},
-    {"generations", BrokenRule::kGenerations},
-    {"one-round", BrokenRule::kOneRound},
-    {"named-pulls", BrokenRule::kNamedPulls},
-    {"evictions", BrokenRule::kEvictions}};
+struct Trial {
+  Mode mode;
+  BrokenRule broken = BrokenRule::kNone;
+  std::set<Symptom> expected;
+};
 
-// Returns how many failed.
-uint64_t RunSeeds(uint64_t first, uint64_t count, BrokenRule broken) {
+const std::map<std::string_view, Trial> trials = {
+    {"safety", {Mode::kSafety}},
+    {"liveness", {Mode::kLiveness}},
+    {"marks", {Mode::kSafety, BrokenRule::kMarks, {Symptom::kDoubledUpdate}}},
+    {"wait-for-chain", {Mode::kSafety, BrokenRule::kWaitForChain, {Symptom::kLostUpdate}}},
+    {"epochs",
+     {Mode::kSafety, BrokenRule::kEpochs, {Symptom::kLostUpdate, Symptom::kCopiesDiffer}}},
+    {"wait-for-removal", {Mode::kSafety, BrokenRule::kWaitForRemoval, {Symptom::kLostUpdate}}},
+    {"wait-for-joiner", {Mode::kSafety, BrokenRule::kWaitForJoiner, {Symptom::kLostUpdate}}},
+    {"named-pulls", {Mode::kSafety, BrokenRule::kNamedPulls, {Symptom::kWrongModel}}},
+    {"evictions", {Mode::kSafety, BrokenRule::kEvictions, {Symptom::kCopiesDiffer}}},
+    {"tasks-first", {Mode::kSafety, BrokenRule::kTasksFirst, {Symptom::kLostUpdate}}},
+    {"generations", {Mode::kSafety, BrokenRule::kGenerations, {Symptom::kLostUpdate}}},
+    {"one-round", {Mode::kSafety, BrokenRule::kOneRound, {Symptom::kUnusableCheckpoint}}},
+    {"whole-parts",
+     {Mode::kSafety, BrokenRule::kWholeParts, {Symptom::kLostUpdate, Symptom::kDoubledUpdate}}},
+    {"heartbeats", {Mode::kLiveness, BrokenRule::kHeartbeats, {Symptom::kNoProgress}}},
+    {"takeover", {Mode::kLiveness, BrokenRule::kTakeover, {Symptom::kNoProgress}}},
+    {"headroom", {Mode::kLiveness, BrokenRule::kHeadroom, {Symptom::kNoProgress}}},
+    {"disk-deadline", {Mode::kLiveness, BrokenRule::kDiskDeadline, {Symptom::kNoProgress}}}};
+
+// Returns whether the outcome is the one that is wanted.
+bool RunSeeds(const Trial& trial, uint64_t first, uint64_t count) {
   constexpr uint64_t kMostShown = 5;
+  broken_rule = trial.broken;
   MemoryPool pool;
   Tally tally;
   uint64_t failures = 0;
+  bool found_expected = false;
   uint64_t seed = first;
-  for (; seed < first + count && (broken == BrokenRule::kNone || failures == 0); ++seed) {
+  for (; seed < first + count && !found_expected; ++seed) {
     try {
-      Simulate(seed, broken, pool, count == 1, tally);
+      Simulate(seed, trial.mode, pool, count == 1, tally);
     } catch (const std::exception& error) {
-      if (failures++ < kMostShown) fmt::print("seed {}: {}\n", seed, error.what());
+      const auto* violation = dynamic_cast<const Violation*>(&error);
+      found_expected = violation != nullptr && trial.expected.contains(violation->symptom());
+      if (failures++ < kMostShown || found_expected)
+        fmt::print("seed {}: {}\n", seed, error.what());
     }
   }
   for (const auto& [kind, times] : tally) fmt::print("{:>10}  {}\n", times, kind);
   fmt::print("{} of {} seeds failed\n", failures, seed - first);
-  return failures;
+  return trial.expected.empty() ? failures == 0 : found_expected;
 }
 
 }  // namespace
@@ -49,14 +84,13 @@ uint64_t RunSeeds(uint64_t first, uint64_t count, BrokenRule broken) {
 
 int main(int argc, char** argv) {
   using gradwell::ParseWhole;
-  const std::optional<uint64_t> first = ParseWhole<uint64_t>(argc > 2 ? argv[1] : "");
-  const std::optional<uint64_t> count = ParseWhole<uint64_t>(argc > 2 ? argv[2] : "");
-  const auto rule = gradwell::sim::rules.find(argc > 3 ? argv[3] : "");
-  if (!first || !count || rule == gradwell::sim::rules.end()) {
-    std::fputs("usage: gradwell_simulator FIRST_SEED COUNT [RULE]\n", stderr);
+  const auto trial = gradwell::sim::trials.find(argc == 4 ? argv[1] : "");
+  const std::optional<uint64_t> first = ParseWhole<uint64_t>(argc == 4 ? argv[2] : "");
+  const std::optional<uint64_t> count = ParseWhole<uint64_t>(argc == 4 ? argv[3] : "");
+  if (trial == gradwell::sim::trials.end() || !first || !count) {
+    std::fputs("usage: gradwell_simulator (safety | liveness | RULE) FIRST_SEED COUNT\n", stderr);
     return 2;
   }
   gradwell::SetLogLevel(gradwell::LogLevel::kError);
-  const bool failed = gradwell::sim::RunSeeds(*first, *count, rule->second) > 0;
-  return failed == (rule->second != gradwell::BrokenRule::kNone) ? 0 : 1;
+  return gradwell::sim::RunSeeds(trial->second, *first, *count) ? 0 : 1;
 }

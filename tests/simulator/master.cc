@@ -5,13 +5,19 @@ namespace gradwell::sim {
 void Master::Run() {
   const bool ticks = std::exchange(last_tick_, world().now) != world().now;
   if (ticks) FollowStore();
+  if (ticks && !reign_) ProbeActive();
   if (!reign_) return;
+  if (!reign_->is_cut_off && !reign_->checkpointer.is_stuck())
+    world().last_led[self()] = world().now;
   for (Network::Caller& caller : network().Accept(host())) {
     reign_->trainers.push_back({TrainerId{++trainers_}, std::move(caller.end)});
   }
   reign_->trainers.remove_if([this](Trainer& trainer) { return !Serve(trainer); });
   if (!ticks) return;
   reign_->queue->Tick(now());
+  for (auto& [lane, watched] : reign_->lanes) {
+    if (!reign_->dead.contains(lane.server)) Listen(lane, watched);
+  }
   WriteToStore();
 }
 
@@ -23,17 +29,37 @@ void Master::FollowStore() {
   if (world().now - viewed_at_ > kLeaseTicks / 2) contact_since_ = world().now;
   if (!reign_ && !store.leases.contains(store.master)) {
     store.master = self();
-    reign_.emplace(world());
+    reign_.emplace(world(), host());
   }
   view_ = store;
   viewed_at_ = world().now;
   if (reign_ && reign_->tenure != view_.tenure) reign_.reset();
 }
 
+// As a real standby does, it takes over only if it could do better.
+void Master::ProbeActive() {
+  View& store = world().store;
+  if (!world().ReachesStore(host()) || IsBroken(BrokenRule::kTakeover)) return;
+  const bool passed = network().ReachesPort(host(), HostOf(store.master)) &&
+                      world().now <= world().last_led[store.master] + 1;
+  if (!takeover_.IsDue(Revision{static_cast<int64_t>(store.tenure)}, passed, kLease, now())) return;
+  const std::vector<Node>& nodes = store.placement->nodes;
+  const auto is_in_reach = [this](const Node& node) {
+    return network().ReachesPort(host(), HostOf(node.incarnation));
+  };
+  if (!network().ReachesPort(host(), host()) ||
+      std::none_of(nodes.begin(), nodes.end(), is_in_reach) || world().stuck_disks.contains(host()))
+    return;
+  takeover_.NoteTakeover(now());
+  store.master = self();
+  reign_.emplace(world(), host());
+  view_ = store;
+}
+
 bool Master::Serve(Trainer& trainer) {
   Queue& queue = *reign_->queue;
   for (wire::TrainerNote note; trainer.end.Receive(note);) {
-    if (world().chain.broken_rule == BrokenRule::kGenerations)
+    if (IsBroken(BrokenRule::kGenerations))
       note.set_generation(Number(view_.checkpoints.generation));
     queue.Take(trainer.id, {}, note, now());
     if (note.has_ask()) trainer.end.Send(queue.Ask(trainer.id, note.ask(), now()));
@@ -52,9 +78,12 @@ Census Master::TakeCensus() {
     census.generation = view_.checkpoints.generation;
     census.origin = view_.checkpoints.origin;
   }
+  // Memory limits are set for servers that hold equal shares.
+  const Host servers_on_host = world().memory_limit ? 1 : 2;
   for (const auto& [server, expiry] : view_.leases) {
     if (HostOf(server) < view_.desired_servers) {
-      census.serving.push_back({server, {}, std::to_string(HostOf(server) / 2), world().lanes});
+      census.serving.push_back(
+          {server, {}, std::to_string(HostOf(server) / servers_on_host), world().lanes});
     } else if (HostOf(server) < kServerHosts) {
       census.leaving.insert(server);
     }
@@ -64,35 +93,46 @@ Census Master::TakeCensus() {
 }
 
 void Master::WatchServers(Census& census) {
-  for (const std::vector<Node>* nodes : {&view_.placement->nodes, &std::as_const(census.serving)}) {
-    for (const Node& node : *nodes) {
-      for (uint32_t lane = 0; lane < node.lanes; ++lane) reign_->lanes[{node.incarnation, lane}];
-    }
+  std::vector<Node> nodes = view_.placement->nodes;
+  nodes.insert(nodes.end(), census.serving.begin(), census.serving.end());
+  for (const Node& node : nodes) {
+    for (uint32_t lane = 0; lane < node.lanes; ++lane) reign_->lanes[{node.incarnation, lane}];
   }
+  wire::Orders ask;
+  ask.set_asks_heartbeat(reign_->heartbeats.Tick(nodes, kLease, now()));
   for (auto& [lane, watched] : reign_->lanes) {
     if (reign_->dead.contains(lane.server)) continue;
-    while (watched.end && watched.end->Receive(watched.facts)) {
-    }
-    if (!watched.end || watched.end->broken()) {
-      wire::Hello hello;
-      hello.set_peer(wire::Hello::MASTER);
-      hello.set_incarnation(Number(lane.server));
-      hello.set_lane(lane.lane);
-      watched = {network().Dial(host(), HostOf(lane.server), hello)};
-      if (network().Refuses(host(), HostOf(lane.server), lane.server))
-        reign_->dead.insert(lane.server);
-    }
+    if (watched.end && ask.asks_heartbeat()) watched.end->Send(ask);
     census.facts.insert(census.facts.end(), watched.facts.facts().begin(),
                         watched.facts.facts().end());
   }
   census.dead = reign_->dead;
+  if (!IsBroken(BrokenRule::kHeartbeats)) reign_->heartbeats.Report(census);
+  if (IsBroken(BrokenRule::kHeadroom)) census.shard_bytes.clear();
+  reign_->is_cut_off = census.IsCutOff();
+}
+
+void Master::Listen(Copy lane, Watched& watched) {
+  for (wire::Facts facts; watched.end && watched.end->Receive(facts);) {
+    if (facts.has_heartbeat()) {
+      reign_->heartbeats.Hear(lane, facts.heartbeat());
+    } else {
+      watched.facts = facts;
+    }
+  }
+  if (watched.end && !watched.end->broken()) return;
+  wire::Hello hello;
+  hello.set_peer(wire::Hello::MASTER);
+  hello.set_incarnation(Number(lane.server));
+  hello.set_lane(lane.lane);
+  watched = {network().Dial(host(), HostOf(lane.server), hello)};
+  if (network().Refuses(host(), HostOf(lane.server), lane.server)) reign_->dead.insert(lane.server);
 }
 
 void Master::StepCheckpoints(Write& next) {
-  std::vector<wire::Report> reports;
-  for (const auto& [lane, watched] : reign_->lanes)
-    reports.insert(reports.end(), watched.facts.reports().begin(), watched.facts.reports().end());
-  reign_->checkpointer.Step(view_, reports, next);
+  wire::Facts news;
+  for (const auto& [lane, watched] : reign_->lanes) news.MergeFrom(watched.facts);
+  reign_->checkpointer.Step(view_, news, next);
   std::map<Copy, wire::Orders> all = reign_->checkpointer.Orders();
   for (auto& [lane, watched] : reign_->lanes) {
     wire::Orders& orders = all[lane];

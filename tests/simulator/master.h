@@ -2,7 +2,9 @@
 
 #include <list>
 
+#include "master/heartbeats.h"
 #include "master/placer.h"
+#include "master/takeover.h"
 #include "simulator/checkpointer.h"
 
 namespace gradwell::sim {
@@ -26,13 +28,15 @@ class Master : public Process {
     End end;
   };
   struct Reign {
-    explicit Reign(World& world)
+    Reign(World& world, Host host)
         : tenure(++world.store.tenure),
           queue(NewQueue(world, world.stored_queue, world.store.checkpoints.generation)),
-          checkpointer(world, queue) {}
+          checkpointer(world, host, queue) {}
 
     uint64_t tenure;
     Placer placer{{.first_shunning = kLease / 4}};
+    Heartbeats heartbeats;
+    bool is_cut_off = false;
     std::unique_ptr<Queue> queue;
     Checkpointer checkpointer;
     std::map<Copy, Watched> lanes;
@@ -42,9 +46,11 @@ class Master : public Process {
   };
 
   void FollowStore();
+  void ProbeActive();
   bool Serve(Trainer& trainer);
   Census TakeCensus();
   void WatchServers(Census& census);
+  void Listen(Copy lane, Watched& watched);
   void WriteToStore();
   void StepCheckpoints(Write& next);
 
@@ -53,6 +59,7 @@ class Master : public Process {
   Tick contact_since_ = 0;
   Tick last_tick_ = 0;
   uint64_t trainers_ = 0;
+  Takeover takeover_;
   std::optional<Reign> reign_;
 };
 

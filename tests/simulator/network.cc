@@ -29,6 +29,7 @@ void End::Send(const wire::Message& message, const wire::Pieces& payload) {
 }
 
 bool End::CanHear() const {
+  if (side_ == 1 && network_->dropping_ports_.contains(connection_->hosts[1])) return false;
   return network_->Reaches(connection_->hosts[1 - side_], connection_->hosts[side_]);
 }
 
@@ -47,12 +48,12 @@ bool End::broken() const {
 
 bool Network::Refuses(Host from, Host to, Incarnation incarnation) const {
   const auto listener = listeners_.find(to);
-  return ReachesBothWays(from, to) &&
+  return ReachesPort(from, to) &&
          (listener == listeners_.end() || listener->second.incarnation != incarnation);
 }
 
 std::optional<End> Network::Dial(Host from, Host to, const wire::Hello& hello) {
-  if (!ReachesBothWays(from, to) || Refuses(from, to, Incarnation{hello.incarnation()}))
+  if (!ReachesPort(from, to) || Refuses(from, to, Incarnation{hello.incarnation()}))
     return std::nullopt;
   const auto connection = std::make_shared<End::Connection>(End::Connection{{from, to}});
   connections_.push_back(connection);

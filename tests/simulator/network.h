@@ -1,4 +1,5 @@
-// A network of ordered connections that can be slow, cut, or blocked in one direction.
+// A network of ordered connections that can be slow, cut, or blocked in one direction or at one
+// port.
 #pragma once
 
 #include <array>
@@ -43,7 +44,7 @@ class End {
     Tick due;
   };
   struct Connection {
-    std::array<Host, 2> hosts;
+    std::array<Host, 2> hosts;  // The caller, and the listener.
     std::array<std::deque<Frame>, 2> toward;
     bool cut = false;
   };
@@ -79,6 +80,12 @@ class Network {
 
   void Block(Host from, Host to) { blocked_.insert({from, to}); }
   void Unblock(Host from, Host to) { blocked_.erase({from, to}); }
+  // Its port drops every packet. The connections that it makes itself still work.
+  void DropAtPort(Host host) { dropping_ports_.insert(host); }
+  void MendPort(Host host) { dropping_ports_.erase(host); }
+  bool ReachesPort(Host from, Host to) const {
+    return ReachesBothWays(from, to) && !dropping_ports_.contains(to);
+  }
   // Both choose a connection that has frames on their way, and return false if there is none.
   // After a cut, the first of those frames may still arrive, long after their sender has moved on.
   bool CutOne();
@@ -97,6 +104,7 @@ class Network {
   Random* random_;
   const Tick* now_;
   std::set<std::pair<Host, Host>> blocked_;
+  std::set<Host> dropping_ports_;
   std::vector<std::weak_ptr<End::Connection>> connections_;
   std::map<Host, Listening> listeners_;
 };

@@ -2,8 +2,11 @@
 
 namespace gradwell::sim {
 
-Server::Server(World& world, Incarnation self) : Process(world, self) {
-  for (uint32_t lane = 0; lane < world.lanes; ++lane) lanes_.emplace_back(world, Copy{self, lane});
+Server::Server(World& world, Incarnation self)
+    : Process(world, self),
+      pool_(world.memory_limit ? &own_pool_.emplace(*world.memory_limit) : world.pool) {
+  for (uint32_t lane = 0; lane < world.lanes; ++lane)
+    lanes_.emplace_back(world, Copy{self, lane}, *pool_);
   network().Listen(host(), self);
 }
 
@@ -17,11 +20,12 @@ void Server::Run() {
     if (ticks) lane.shards.Tick(moment());
     lane.peers.remove_if([&](Peer& peer) { return !Serve(lane, peer); });
     for (auto& [successor, end] : lane.successors) ServeSuccessor(lane, successor, end);
+    if (!world().stuck_disks.contains(host())) lane.shards.NoteLoadProgress();
     for (const wire::Order& order : lane.shards.cuts().Start(now()))
       lane.writing.push_back({order});
     lane.writing.remove_if([&](Writing& writing) { return !Write(lane.shards.cuts(), writing); });
-    if (placement_ && placement_->restoring()) Load(lane);
     lane.shards.TakeRetired();
+    if (placement_ && placement_->restoring()) Load(lane);
   }
 }
 
@@ -50,7 +54,15 @@ bool Server::Serve(Lane& lane, Peer& peer) {
     if (lane.shards.NextAcks(peer.id, acks_)) peer.end.Send(acks_);
     return !peer.end.broken();
   }
-  for (wire::Orders orders; peer.end.Receive(orders);) lane.shards.cuts().Obey(orders);
+  for (wire::Orders orders; peer.end.Receive(orders);) {
+    if (orders.asks_heartbeat()) {
+      wire::Facts answer;
+      *answer.mutable_heartbeat() = lane.shards.Heartbeat();
+      peer.end.Send(answer);
+    } else {
+      lane.shards.cuts().Obey(orders);
+    }
+  }
   if (const wire::Facts facts = lane.shards.Facts(); facts.SerializeAsString() != peer.facts_told) {
     peer.facts_told = facts.SerializeAsString();
     peer.end.Send(facts);
@@ -100,6 +112,14 @@ void Server::ServeSuccessor(Lane& lane, const Copy& successor, std::optional<End
 // A few chunks at a time, so that updates come between them.
 bool Server::Write(Cuts& cuts, Writing& writing) {
   const FileId id{writing.order.file()};
+  if (world().stuck_disks.contains(host())) {
+    wire::Chunk chunk;
+    return std::exchange(writing.is_stuck, true) || cuts.Next(id, chunk, chunk_bytes_);
+  }
+  if (writing.is_stuck) {
+    cuts.OnFailed(id, "the disk gave up");
+    return false;
+  }
   try {
     ShardFileWriter& file =
         writing.file ? *writing.file : writing.file.emplace(world().disk, writing.order.path());
@@ -115,9 +135,10 @@ bool Server::Write(Cuts& cuts, Writing& writing) {
   }
 }
 
-// No disk here damages a file, so whatever a load throws is a fault of Gradwell's. But a server
-// that is behind may be loading a checkpoint that has since been deleted.
+// No disk here damages a file, so whatever a load throws is a fault of Gradwell's, unless it is for
+// memory. But a server that is behind may be loading a checkpoint that has since been deleted.
 void Server::Load(Lane& lane) {
+  if (world().stuck_disks.contains(host())) return;
   if (placement_->generation != world().store.checkpoints.generation ||
       !world().store.placement->restoring())
     return;
@@ -125,9 +146,13 @@ void Server::Load(Lane& lane) {
     Replica& replica = lane.shards.At(shard);
     const std::optional<Epoch> founded = replica.awaited_load();
     if (!founded || !world().Chance(4)) continue;
-    replica.OnLoaded(*founded,
-                     LoadShard(world().disk, Checkpoint::Read(world().disk, placement_->origin),
-                               ShardId{shard}, *world().pool, [] {}));
+    try {
+      replica.OnLoaded(*founded,
+                       LoadShard(world().disk, Checkpoint::Read(world().disk, placement_->origin),
+                                 ShardId{shard}, *pool_, [] {}));
+    } catch (const ResourceExhausted& error) {
+      replica.OnCannotLoad(*founded, error.what());
+    }
   }
 }
 

@@ -34,9 +34,11 @@ class Server : public Process {
   struct Writing {
     wire::Order order;
     std::optional<ShardFileWriter> file;
+    bool is_stuck = false;
   };
   struct Lane {
-    Lane(World& world, Copy self) : shards(world.shards, self, *world.pool, world.chain) {}
+    Lane(World& world, Copy self, MemoryPool& pool)
+        : shards(world.shards, self, pool, world.chain) {}
 
     ShardSet shards;
     std::list<Peer> peers;
@@ -55,6 +57,8 @@ class Server : public Process {
   bool Write(Cuts& cuts, Writing& writing);
   void Load(Lane& lane);
 
+  std::optional<MemoryPool> own_pool_;  // Only under a limit, since a new one is slow to touch.
+  MemoryPool* pool_;
   std::deque<Lane> lanes_;
   std::shared_ptr<const Placement> placement_;
   Buffer chunk_bytes_;

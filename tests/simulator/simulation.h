@@ -1,19 +1,20 @@
-// One seeded run: faults for a while, then quiet until all has settled, and then an audit.
+// One seeded run.
 #pragma once
 
-#include <map>
-#include <string>
+#include <cstdint>
 
 #include "base/memory_pool.h"
-#include "shard/chain_options.h"
+#include "simulator/cluster.h"
 
 namespace gradwell::sim {
 
-// How often each kind of thing happened.
-using Tally = std::map<std::string, uint64_t>;
+enum class Mode {
+  kSafety,    // Many faults that heal, then quiet until all has settled, and then an audit.
+  kLiveness,  // A few of those, then faults that never heal, and an audit while they last.
+};
 
 // Throws if Gradwell has lost or doubled an update, let copies differ, or stopped for good. With
 // `trace`, prints every fault and placement.
-void Simulate(uint64_t seed, BrokenRule broken, MemoryPool& pool, bool trace, Tally& tally);
+void Simulate(uint64_t seed, Mode mode, MemoryPool& pool, bool trace, Tally& tally);
 
 }  // namespace gradwell::sim

@@ -37,6 +37,14 @@ bool Trainer::Tell(wire::TrainerNote note) {
   return master_.has_value();
 }
 
+void Trainer::Wait() {
+  if (world().now < next_heartbeat_) return;
+  next_heartbeat_ = world().now + kLeaseTicks / 4;
+  wire::TrainerNote note;
+  *note.mutable_progress() = progress_;
+  Send(note);
+}
+
 void TaskTrainer::Continue() {
   if (!ledger_->created) return;
   if (!CheckMaster() && state_ == State::kAsking) state_ = State::kIdle;
@@ -69,6 +77,7 @@ void TaskTrainer::Ask() {
     if (answer.kind() != wire::TaskAnswer::GRANT) return;
     task_.set_ordinal(answer.ordinal());
     task_.set_floor(answer.floor());
+    progress_.set_ordinal(answer.ordinal());
     granted_in_ = Generation{answer.generation()};
     state_ = State::kGranted;
   }
@@ -91,11 +100,11 @@ void TaskTrainer::PushNext() {
     Tell(note);
     return;
   }
-  note.mutable_progress()->set_ordinal(task_.ordinal());
   // Always further, so that it is never given up.
-  note.mutable_progress()->set_batches(world().now);
+  progress_.set_batches(world().now);
+  *note.mutable_progress() = progress_;
   Tell(note);
-  update_.AddTo(plan(), 0, SeedOfBatch(task_.ordinal(), ++applied_));
+  update_.AddTo(plan(), 0, SeedOfBatch(task_.ordinal(), ++applied_), world());
   state_ = State::kPushing;
   Start({&task_, applied_});
 }
@@ -154,6 +163,7 @@ void RoundTrainer::Take(const wire::TaskAnswer& answer) {
 }
 
 void RoundTrainer::StartNamed(State state, const TaskUpdate& task) {
+  progress_.set_ordinal(held_.empty() ? grid_.FirstOf(floor_) : held_.front());
   named_.set_number(floor_);
   named_.set_ends(floor_ == dataset_.tasks * dataset_.passes);
   exchange().Name({&named_, dataset_.pacing.is_sync() ? 1U : 0U});
@@ -165,8 +175,10 @@ void RoundTrainer::StartBatch() {
   const uint64_t round = grid_.RoundOf(held_.front());
   for (uint64_t old = 0; old + dataset_.pacing.staleness < round; ++old) {
     for (uint32_t slot = 0; slot < grid_.SlotsIn(old); ++slot) {
-      if (!ledger_->finished_batches.contains(grid_.FirstOf(old) + slot))
-        Fail<Violation>("a batch of round {} has started before round {} is finished", round, old);
+      if (ledger_->finished_batches.contains(grid_.FirstOf(old) + slot)) continue;
+      throw Violation(
+          Symptom::kEarlyBatch,
+          fmt::format("a batch of round {} has started before round {} is finished", round, old));
     }
   }
   if (!dataset_.pacing.is_sync()) return Push();
@@ -183,9 +195,9 @@ void RoundTrainer::Push() {
     place.set_round(grid_.RoundOf(ordinal));
     place.set_slot(grid_.SlotOf(ordinal));
     place.set_slots(grid_.SlotsIn(place.round()));
-    batch_.AddPush(plan(), place.slots());
+    batch_.AddPush(plan(), place.slots(), world());
   } else {
-    update_.AddTo(plan(), 0, SeedOfBatch(ordinal, 1));
+    update_.AddTo(plan(), 0, SeedOfBatch(ordinal, 1), world());
   }
   StartNamed(State::kPushing, {&stream_, 1});
 }

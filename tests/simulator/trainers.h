@@ -19,9 +19,13 @@ class Trainer : public Caller {
   bool Receive(wire::TaskAnswer& answer) { return master_.value().Receive(answer) != nullptr; }
   // What a new master is to hear first, besides the last thing done.
   virtual std::vector<uint64_t> Held() const { return {}; }
+  // Repeats its progress a few times in a lease, as a real trainer does while it waits for a
+  // server.
+  void Wait() override;
 
   Generation granted_in_{};
   uint64_t floor_ = 0;
+  wire::TaskProgress progress_;  // In the work that it is calling servers for.
 
  private:
   void Send(wire::TrainerNote note);
@@ -29,6 +33,7 @@ class Trainer : public Caller {
   std::optional<End> master_;
   uint64_t tenure_ = 0;
   std::optional<wire::TrainerNote> last_done_;
+  Tick next_heartbeat_ = 0;
 };
 
 class TaskTrainer : public Trainer {

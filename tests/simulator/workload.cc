@@ -5,13 +5,14 @@
 
 #include "base/fail.h"
 #include "param/sharding.h"
+#include "param/table_rows.h"
 
 namespace gradwell::sim {
 namespace {
 
 // The third one's value depends on the order of updates, so copies that disagree on that differ.
 // So do the rows that the last two keep.
-const std::array<Spec, 7> specs = {{
+const std::array<Spec, 8> specs = {{
     {.name = "rows", .is_table = true, .shape = {1}, .rule = Rule::From(SGD{.lr = 1.0})},
     {.name = "updates", .dtype = DType::kInt64, .shape = {kSources}},
     {.name = "ordered", .shape = {1}, .rule = Rule::From(Adam{})},
@@ -27,6 +28,7 @@ const std::array<Spec, 7> specs = {{
      .shape = {1},
      .rule = Rule::From(Adam{}),
      .retention = {2, 5, 8}},
+    {.name = "late", .is_table = true, .shape = {1}, .rule = Rule::From(SGD{.lr = 1.0})},
 }};
 
 Target TargetOf(size_t parameter, Term term = Term::kNone) {
@@ -38,6 +40,17 @@ std::vector<uint64_t> IdsOf(size_t source, uint64_t seed) {
   std::vector<uint64_t> ids(3);
   for (uint64_t& id : ids) id = source * kRows + random.Below(kRows);
   return ids;
+}
+
+// Puts ids that nobody counts among the others, as random negatives are. So no two senders of a
+// batch have the same ids, and where pieces are small, each shard's rows take several.
+void AddNegatives(std::vector<uint64_t>& ids, World& world) {
+  constexpr uint64_t kNegatives = 400;
+  const size_t most = world.piece_bytes < kBlockBytes ? 2 * kAlignedRows * world.shards : 3;
+  for (uint64_t count = world.random.Below(most); count > 0; --count) {
+    const auto place = ids.begin() + static_cast<ptrdiff_t>(world.random.Below(ids.size() + 1));
+    ids.insert(place, kSources * kRows + world.random.Below(kNegatives));
+  }
 }
 
 float IncrementOf(uint64_t ordinal, const std::vector<float>& rows, float bias) {
@@ -56,6 +69,24 @@ void TrainOn(uint64_t ordinal, const std::vector<float>& weights, std::vector<fl
 }
 
 }  // namespace
+
+size_t FullShardBytes() {
+  static const size_t bytes = [] {
+    MemoryPool pool;
+    std::vector<TableRows> tables;
+    const std::array<uint64_t, 2> ids = {1, 2};
+    const std::array<float, 2> gradients{};
+    for (const Spec& spec : specs) {
+      if (!spec.is_table) continue;
+      // That leaves it a row, and a candidate if it has any.
+      TableRows& table = tables.emplace_back(spec, pool);
+      table.Push(ids, spec.rule, gradients, /*starts_update=*/true);
+      table.Assign(std::span(ids).first(1), std::span(gradients).first(1));
+    }
+    return pool.used_bytes();
+  }();
+  return bytes;
+}
 
 void Ledger::Add(size_t source, uint64_t seed) {
   for (const uint64_t id : IdsOf(source, seed)) ++rows[id];
@@ -85,21 +116,26 @@ void SyncBatch::AddPull(Plan& plan, uint64_t ordinal) {
   plan.ReadBlocks(TargetOf(4), BytesOf(bias_));
 }
 
-void SyncBatch::AddPush(Plan& plan, uint32_t slots) {
+void SyncBatch::AddPush(Plan& plan, uint32_t slots, World& world) {
   bias_ = -static_cast<float>(slots) * IncrementOf(ordinal_, rows_, bias_);
+  AddNegatives(ids_, world);
   rows_.assign(ids_.size(), bias_);
+  plan.KeepTablesWhole();
   plan.WriteRows(TargetOf(3), wire::PUSH, ids_, rows_);
   plan.WriteRows(TargetOf(6), wire::PUSH, ids_, rows_);
   plan.WriteBlocks(TargetOf(4), wire::PUSH, BytesOf(bias_));
 }
 
-const int64_t& Update::AddTo(Plan& plan, size_t source, uint64_t seed) {
+const int64_t& Update::AddTo(Plan& plan, size_t source, uint64_t seed, World& world) {
   ids_ = IdsOf(source, seed);
+  AddNegatives(ids_, world);
+  if (source == 0 && !IsBroken(BrokenRule::kWholeParts)) plan.KeepTablesWhole();
   minus_ones_.assign(ids_.size(), -1);
   increments_[source] = 1;
   gradient_ = static_cast<float>(seed % 100);
   plan.WriteRows(TargetOf(0), wire::PUSH, ids_, minus_ones_);
   plan.WriteRows(TargetOf(5), wire::PUSH, ids_, minus_ones_);
+  if (world.now >= world.model_grows_at) plan.WriteRows(TargetOf(7), wire::PUSH, ids_, minus_ones_);
   plan.WriteBlocks(TargetOf(1), wire::PUSH, BytesOf(increments_));
   plan.WriteBlocks(TargetOf(2), wire::PUSH, BytesOf(gradient_));
   plan.ReadBlocks(TargetOf(1), BytesOf(pulled_));
@@ -123,8 +159,11 @@ bool Inspector::EnterGeneration(Generation generation) {
 
 void Pusher::Continue() {
   if (!ledger_->created) return ContinueCreating();
-  if (pulled_ != nullptr && *std::exchange(pulled_, nullptr) < pushes_)
-    throw Violation("a pull has missed an acknowledged update");
+  if (pulled_ != nullptr) {
+    if (*std::exchange(pulled_, nullptr) < pushes_)
+      throw Violation(Symptom::kStalePull, "a pull has missed an acknowledged update");
+    ++ledger_->acknowledged[source()];
+  }
   NoteAcknowledged();
   // One pushes seldom enough for a checkpoint to hold all that it has done.
   const bool rests =
@@ -132,7 +171,7 @@ void Pusher::Continue() {
   if (ledger_->closing || rests) return;
   const uint64_t seed = world().random.Next();
   ledger_->Add(source(), seed);
-  pulled_ = &update_.AddTo(plan(), source(), seed);
+  pulled_ = &update_.AddTo(plan(), source(), seed, world());
   ++pushes_;
   Start();
 }
@@ -194,19 +233,18 @@ void Auditor::Continue() {
 }
 
 void Auditor::Check(const Ledger& ledger) const {
-  if (model_ != ledger.model) throw Violation("sync has made another model than one process would");
+  if (model_ != ledger.model)
+    throw Violation(Symptom::kWrongModel, "sync has made another model than one process would");
   for (size_t source = 0; source < kSources; ++source) {
-    const auto is_wrong = [&](auto found, auto made) {
-      return ledger.told[source] ? found > made : found != made;
+    const auto check = [&](const std::string& what, auto found, auto made) {
+      if (found == made || (found < made && ledger.told[source])) return;
+      throw Violation(found < made ? Symptom::kLostUpdate : Symptom::kDoubledUpdate,
+                      fmt::format("{} is {}, and not {}", what, found, made));
     };
-    if (is_wrong(updates_[source], ledger.updates[source])) {
-      Fail<Violation>("{} updates of source {} were applied, and {} made", updates_[source], source,
-                      ledger.updates[source]);
-    }
-    for (size_t row = source * kRows; row < (source + 1) * kRows; ++row) {
-      if (is_wrong(rows_[row], ledger.rows[row]))
-        Fail<Violation>("row {} is {}, and not {}", row, rows_[row], ledger.rows[row]);
-    }
+    check(fmt::format("the count of source {}'s updates", source), updates_[source],
+          ledger.updates[source]);
+    for (size_t row = source * kRows; row < (source + 1) * kRows; ++row)
+      check(fmt::format("row {}", row), rows_[row], ledger.rows[row]);
   }
 }
 

@@ -17,7 +17,8 @@ inline uint64_t SeedOfBatch(uint64_t ordinal, uint64_t batch) { return Mix64(ord
 
 struct Ledger {
   bool created = false;
-  bool closing = false;  // No more plain pushes are to start.
+  bool closing = false;                           // No more plain pushes are to start.
+  std::array<uint64_t, kSources> acknowledged{};  // Plain pushes.
   std::vector<float> rows = std::vector<float>(kSources * kRows);
   std::array<int64_t, kSources> updates{};
   // Its counts may fall short, since it was told of a loss.
@@ -32,11 +33,14 @@ struct Ledger {
   void AddDataset(const DatasetRecord& dataset);
 };
 
-// The arrays of one update, which follow from its seed.
+// The most memory that a shard takes, once the model has grown.
+size_t FullShardBytes();
+
+// The arrays of one update. Those that are counted follow from its seed.
 class Update {
  public:
   // Returns where the update's pull will put the count of the source's updates.
-  const int64_t& AddTo(Plan& plan, size_t source, uint64_t seed);
+  const int64_t& AddTo(Plan& plan, size_t source, uint64_t seed, World& world);
 
  private:
   std::vector<uint64_t> ids_;
@@ -50,7 +54,7 @@ class Update {
 class SyncBatch {
  public:
   void AddPull(Plan& plan, uint64_t ordinal);
-  void AddPush(Plan& plan, uint32_t slots);
+  void AddPush(Plan& plan, uint32_t slots, World& world);
 
  private:
   uint64_t ordinal_ = 0;

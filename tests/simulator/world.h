@@ -6,6 +6,8 @@
 
 #include "base/memory_pool.h"
 #include "membership/records.h"
+#include "param/sharding.h"
+#include "shard/broken_rule.h"
 #include "simulator/network.h"
 #include "support/memory_file_system.h"
 
@@ -13,19 +15,39 @@ namespace gradwell::sim {
 
 constexpr Tick kLeaseTicks = 20;
 constexpr Seconds kLease{1};
+constexpr Seconds kDiskPatience = 2 * kLease;
 
 // Servers come first, so that an incarnation can tell its host.
 constexpr Host kServerHosts = 5;
 constexpr Host kFirstMaster = kServerHosts;
 constexpr Host kFirstClient = kFirstMaster + 2;
-constexpr Host kStoreHost = kFirstClient + 4;
+constexpr Host kFirstTrainer = kFirstClient + 2;
+constexpr Host kStoreHost = kFirstTrainer + 2;
 
 constexpr Host HostOf(Incarnation incarnation) { return Number(incarnation) % kStoreHost; }
+
+enum class Symptom {
+  kLostUpdate,
+  kDoubledUpdate,
+  kStalePull,
+  kCopiesDiffer,
+  kWrongModel,  // Under sync.
+  kEarlyBatch,
+  kShardGivenUp,
+  kDamagedCheckpoint,
+  kUnusableCheckpoint,  // Its shards refuse the batches that are to follow it.
+  kNoProgress,
+};
 
 // The run has shown a fault in Gradwell.
 class Violation : public std::runtime_error {
  public:
-  using std::runtime_error::runtime_error;
+  Violation(Symptom symptom, const std::string& what)
+      : std::runtime_error(what), symptom_(symptom) {}
+  Symptom symptom() const { return symptom_; }
+
+ private:
+  Symptom symptom_;
 };
 
 // Every copy of a shard has died with no checkpoint to go back to, which nothing can survive.
@@ -76,12 +98,17 @@ struct World {
   QueueRecord stored_queue;
   std::vector<std::shared_ptr<Write>> writes;
   Tick store_down_until = 0;
+  std::set<Host> stuck_disks;            // Their calls to the disk never return.
+  std::map<Incarnation, Tick> last_led;  // When each master would last have passed a probe.
 
   bool has_checkpoints = false;
   uint32_t shards = 0;
   uint32_t replicas = 0;
   uint32_t lanes = 0;
   size_t frame_weight = 0;
+  size_t piece_bytes = kBlockBytes;
+  std::optional<size_t> memory_limit;  // Of each server.
+  Tick model_grows_at = 0;
   ChainOptions chain;
 };
 
