@@ -6,6 +6,7 @@
 #include "base/fail.h"
 #include "base/random.h"
 #include "base/temporary_directory.h"
+#include "chaos/firewall.h"
 #include "checkpoint/choice.h"
 #include "checkpoint/directory.h"
 #include "client/core.h"
@@ -19,10 +20,11 @@ namespace {
 // Far longer than any recovery.
 constexpr Seconds kPatience{120};
 
-enum class Harm { kKill, kTerminate, kShortPause, kLongPause };
+enum class Harm { kKill, kTerminate, kShortPause, kLongPause, kDropPackets };
 
 std::string NameOf(const std::string& role, Harm harm) {
-  constexpr std::array kNames = {"killed", "terminated", "paused briefly", "paused past its lease"};
+  constexpr std::array kNames = {"killed", "terminated", "paused briefly", "paused past its lease",
+                                 "with a port that drops packets"};
   return role + " " + kNames.at(static_cast<size_t>(harm));
 }
 
@@ -41,8 +43,9 @@ LocalClusterOptions ClusterOptions(const ChaosOptions& options, const std::strin
 
 class Chaos {
  public:
-  explicit Chaos(const ChaosOptions& options)
+  Chaos(const ChaosOptions& options, std::optional<Firewall> firewall)
       : options_(&options),
+        firewall_(firewall),
         random_(options.seed),
         cluster_(options.executable, ClusterOptions(options, options.checkpoint_dir.empty()
                                                                  ? scratch_.path()
@@ -220,13 +223,30 @@ class Chaos {
                                    Harm::kKill,       Harm::kKill,       Harm::kTerminate,
                                    Harm::kShortPause, Harm::kShortPause, Harm::kShortPause,
                                    Harm::kLongPause};
-    const Harm harm = kHarms.at(random_.Below(kHarms.size()));
+    const bool may_drop = firewall_ && victim->role != roles::kTrainer;
+    const Harm harm = may_drop && random_.Below(8) == 0 ? Harm::kDropPackets
+                                                        : kHarms.at(random_.Below(kHarms.size()));
     result_.faults_during_repair += IsWhole(*seen) ? 0 : 1;
     Inflict(harm, *victim);
     return NameOf(victim->role, harm);
   }
 
+  // The port stays that way until the cluster has got on without its process.
+  void DropPacketsTo(const Member& victim) {
+    firewall_.value().DropPacketsTo(Address::Parse(victim.address).port);
+    const auto is_replaced = [&] {
+      const std::shared_ptr<const Roster> seen = roster();
+      if (victim.role == roles::kMaster) return seen->master() && seen->master()->id != victim.id;
+      return seen->placement->Find(victim.incarnation) == nullptr;
+    };
+    Await(is_replaced, "a process whose port drops packets to be replaced");
+    firewall_.value().Clear();
+    // The master has yet to hear from it again.
+    calm_at_ = After(Clock::now(), options_->lease / 2.0);
+  }
+
   void Inflict(Harm harm, const Member& victim) {
+    if (harm == Harm::kDropPackets) return DropPacketsTo(victim);
     if (harm == Harm::kKill || harm == Harm::kTerminate) {
       if (!victim.launch.empty()) ended_.insert(victim.launch);
       kill(victim.pid, harm == Harm::kKill ? SIGKILL : SIGTERM);
@@ -241,6 +261,7 @@ class Chaos {
   }
 
   const ChaosOptions* options_;
+  std::optional<Firewall> firewall_;
   Random random_;
   TemporaryDirectory scratch_;
   LocalCluster cluster_;
@@ -255,6 +276,13 @@ class Chaos {
 
 }  // namespace
 
-ChaosResult RunChaos(const ChaosOptions& options) { return Chaos(options).Run(); }
+ChaosResult RunChaos(const ChaosOptions& options) {
+  // From a namespace, an etcd would be out of reach.
+  const std::optional<Firewall> firewall =
+      options.cluster.empty() ? Firewall::InNewNamespace() : std::nullopt;
+  ChaosResult result = Chaos(options, firewall).Run();
+  result.had_namespace = firewall.has_value();
+  return result;
+}
 
 }  // namespace gradwell

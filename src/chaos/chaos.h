@@ -1,4 +1,5 @@
-// Runs a real cluster under a counting workload, and kills and pauses its processes at random.
+// Runs a real cluster under a counting workload, and kills, pauses and cuts off its processes at
+// random.
 #pragma once
 
 #include <chrono>
@@ -28,6 +29,7 @@ struct ChaosOptions {
 
 struct ChaosResult {
   std::map<std::string, uint32_t> faults;  // By kind.
+  bool had_namespace = false;              // Without one, no port has dropped packets.
   uint32_t faults_during_repair = 0;
   uint64_t checkpoints = 0;
   uint64_t losses_reported = 0;  // To the client that pushes without batches.

@@ -7,6 +7,7 @@
 #include "base/fail.h"
 #include "base/random.h"
 #include "client/dataset_reader.h"
+#include "param/sharding.h"
 
 namespace gradwell {
 namespace {
@@ -15,6 +16,11 @@ constexpr uint64_t kDatasetRows = 50'000;
 constexpr size_t kDatasetDim = 64;  // Enough state that repairs take a while, and can be hit.
 // Ever-new ids go through a table with this, so that every fault finds rows being evicted.
 constexpr Retention kChurn = {.min_count = 2, .expire_after = 400, .max_rows = 8192};
+// Every batch adds 1 to the first rows of a wide table, among negatives that each trainer draws for
+// itself. All are on one shard, so that they are more than one frame would usually hold.
+constexpr size_t kWideDim = 4096;
+constexpr size_t kPositives = 12;
+constexpr size_t kNegatives = 32;
 constexpr uint64_t kPusherRows = 20'000;
 constexpr size_t kPusherBatchRows = 256;
 constexpr size_t kTensorElements = 40'000;  // More than one block.
@@ -23,12 +29,22 @@ constexpr std::chrono::milliseconds kPause{2};
 
 constexpr const char* kDataset = "chaos";
 
+// The positives, and then the ids that negatives are drawn from.
+std::vector<uint64_t> WideIds() {
+  std::vector<uint64_t> ids;
+  for (uint64_t id = 0; ids.size() < kPositives + kNegatives; ++id) {
+    if (ShardOfRow(id, kDefaultShardCount) == ShardId{1}) ids.push_back(id);
+  }
+  return ids;
+}
+
 class Counter {
  public:
   explicit Counter(const Client& client)
       : client_(&client),
         table_(client.OpenTable("batches", kDatasetDim, SGD{.lr = 1.0})),
         churn_(client.OpenTable("churn", kDatasetDim, Adam{}, Normal{}, kChurn)),
+        wide_(client.OpenTable("negatives", kWideDim, SGD{.lr = 1.0})),
         clock_(client.OpenTensor("clock", std::vector<double>(kTensorElements), SGD{.lr = 1.0})),
         out_of_step_(client.OpenTensor("out of step", std::vector<int64_t>(1))),
         data_(OpenAsItIs(client)) {}
@@ -45,6 +61,9 @@ class Counter {
 
   const Table& table() const { return table_; }
   const Table& churn() const { return churn_; }
+  std::vector<float> PullPositives() const {
+    return wide_.Pull(std::span(wide_ids_).first(kPositives));
+  }
   uint64_t batches() const { return data_.batches(); }
   uint64_t out_of_step() const { return out_of_step_.Pull<int64_t>()[0]; }
 
@@ -57,20 +76,35 @@ class Counter {
     return DatasetReader::Open(client, stored, /*prefetch=*/1);
   }
 
+  std::vector<uint64_t> DrawNegatives() {
+    std::vector<uint64_t> ids(wide_ids_.begin(), wide_ids_.begin() + kPositives);
+    for (uint64_t count = random_.Below(kNegatives); count > 0; --count) {
+      ids.insert(ids.begin() + static_cast<ptrdiff_t>(random_.Below(ids.size() + 1)),
+                 wide_ids_[kPositives + random_.Below(kNegatives)]);
+    }
+    return ids;
+  }
+
   // Under sync, every round adds 1 to the clock, so a batch can tell which weights it has pulled.
-  void Count(const Batch& batch) const {
+  void Count(const Batch& batch) {
     const uint32_t slots = DatasetReader::DataOf(batch).averaged_over();
     const std::vector<float> rows(batch.size() * kDatasetDim, -static_cast<float>(slots));
     std::vector<uint64_t> passing;
     for (const uint64_t row : batch.indices())
       passing.push_back(batch.pass_index() * kDatasetRows + row / 4);
-    if (!DatasetReader::Of(data_)->dataset().record.pacing.is_sync())
-      return client_->Push({{table_, batch.indices(), rows}, {churn_, passing, rows}}, batch);
+    const std::vector<uint64_t> drawn = DrawNegatives();
+    const std::vector<float> wide_rows(drawn.size() * kWideDim, -static_cast<float>(slots));
+    if (!DatasetReader::Of(data_)->dataset().record.pacing.is_sync()) {
+      return client_->Push(
+          {{table_, batch.indices(), rows}, {churn_, passing, rows}, {wide_, drawn, wide_rows}},
+          batch);
+    }
     const std::vector<double> expected(kTensorElements, static_cast<double>(batch.round().value()));
     const std::vector<int64_t> wrong = {clock_.Pull<double>() == expected ? 0 : 1};
     const std::vector<double> tick(kTensorElements, -1);
     client_->Push({{table_, batch.indices(), rows},
                    {churn_, passing, rows},
+                   {wide_, drawn, wide_rows},
                    {clock_, tick},
                    {out_of_step_, wrong}},
                   batch);
@@ -79,6 +113,9 @@ class Counter {
   const Client* client_;
   Table table_;
   Table churn_;
+  Table wide_;
+  const std::vector<uint64_t> wide_ids_ = WideIds();
+  Random random_{UniqueNumber()};
   Tensor clock_;
   Tensor out_of_step_;
   Dataset data_;
@@ -123,6 +160,9 @@ Audit FinishCounting(const Client& client) {
     Fail<Error>("a table with max_rows {} has {} rows", kChurn.max_rows, rows);
   Audit audit = {.updates = passes * counter.batches(), .out_of_step = counter.out_of_step()};
   for (const float count : PullAll(counter.table(), kDatasetRows)) Compare(count, passes, audit);
+  const std::vector<float> positives = counter.PullPositives();
+  for (size_t row = 0; row < kPositives; ++row)
+    Compare(positives[row * kWideDim], static_cast<int64_t>(audit.updates), audit);
   return audit;
 }
 

@@ -25,6 +25,7 @@ double Milliseconds(const ChaosResult& result, double share) {
 void PrintJson(const ChaosOptions& options, const ChaosResult& result) {
   nlohmann::ordered_json json = {{"faults", options.faults},
                                  {"faults_by_kind", result.faults},
+                                 {"network_namespace", result.had_namespace},
                                  {"faults_during_repair", result.faults_during_repair},
                                  {"checkpoints", result.checkpoints},
                                  {"losses_reported", result.losses_reported},
@@ -42,6 +43,9 @@ void PrintText(const ChaosOptions& options, const ChaosResult& result) {
   Print("{}, {} of them during a repair\n", Counted(options.faults, "fault"),
         result.faults_during_repair);
   for (const auto& [kind, count] : result.faults) Print("  {:>5}  {}\n", count, kind);
+  if (!result.had_namespace)
+    Print(
+        "no port dropped packets: that takes a network namespace, `nft`, `ip`, and no --cluster\n");
   Print("{}; the client without batches was told of {}\n",
         Counted(result.checkpoints, "checkpoint"),
         Counted(result.losses_reported, "loss", "losses"));
