@@ -54,22 +54,25 @@ use_prometheus() {
 }
 
 # Builds a preset into build/PRESET. Compiled files are cached by ccache.
-# Usage: build PRESET [CMAKE_OPTION...]
+# Usage: build PRESET [-DOPTION... TARGET...]
 build() {
-  local preset=$1
-  shift
+  local preset=$1 word options=() targets=()
+  for word in "${@:2}"; do
+    if [[ $word == -* ]]; then options+=("$word"); else targets+=(--target "$word"); fi
+  done
   say "building build/$preset"
-  (cd "$root" && cmake --preset "$preset" --log-level=WARNING "$@" >/dev/null &&
-    cmake --build --preset "$preset" --parallel "$(nproc)" >&2)
+  (cd "$root" && cmake --preset "$preset" --log-level=WARNING "${options[@]}" >/dev/null &&
+    cmake --build --preset "$preset" --parallel "$(nproc)" "${targets[@]}" >&2)
 }
 
 # Sanitized code cannot be loaded into a plain Python, so only the release build has the package.
+# Usage: build_with_tests PRESET [TARGET...]
 build_with_tests() {
   local python=()
   install_packages "${build_packages[@]}" libbenchmark-dev libgtest-dev
   use_python_tools
   [[ $1 != release ]] || python=(-DGRADWELL_BUILD_PYTHON=ON "-DPython_EXECUTABLE=$(command -v python)")
-  build "$1" -DGRADWELL_BUILD_TESTS=ON -DGRADWELL_WERROR=ON "${python[@]}"
+  build "$1" -DGRADWELL_BUILD_TESTS=ON -DGRADWELL_WERROR=ON "${python[@]}" "${@:2}"
 }
 
 # Prints a Python that has PyTorch: the one on PATH, or else one with conda-forge's small build.
