@@ -33,11 +33,27 @@ std::string_view AgentsClusterAddress(std::string_view address);
 
 constexpr Seconds kDefaultStoreTimeout{3};
 
+// A write that the store would not take.
+struct WriteRefusal {
+  Clock::time_point time;
+  std::string reason;
+};
+
+// A Store that is reached over the network.
+class StoreClient : public Store {
+ public:
+  // The key as it was at a revision; or as it is now, if the store does not have that revision.
+  virtual std::optional<Entry> GetAt(const std::string& key, Revision revision, Waiter& waiter) = 0;
+  // How many have been opened. Over a new one, another store may be answering.
+  virtual uint64_t connections() const = 0;
+  virtual std::optional<WriteRefusal> last_refusal() const = 0;
+};
+
 // Connects when first used. An endpoint that has not answered within `request_timeout` is left for
 // the next. One that answers, but not as a store does, is an InvalidArgument that names it,
 // and one that refuses the credentials is a PermissionDenied.
-std::unique_ptr<Store> ConnectToStore(const StoreAddress& address,
-                                      Seconds request_timeout = kDefaultStoreTimeout,
-                                      const Credentials& credentials = {});
+std::unique_ptr<StoreClient> ConnectToStore(const StoreAddress& address,
+                                            Seconds request_timeout = kDefaultStoreTimeout,
+                                            const Credentials& credentials = {});
 
 }  // namespace gradwell

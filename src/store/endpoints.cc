@@ -3,6 +3,7 @@
 #include <set>
 
 #include "base/fail.h"
+#include "base/log.h"
 #include "wire/frame.h"
 
 namespace gradwell::gateway {
@@ -11,6 +12,10 @@ namespace {
 // Makes a member that has lost its leader fail requests and end watches, where it would otherwise
 // stay silent for ever.
 constexpr std::string_view kRequireLeader = "Grpc-Metadata-hasleader: true\r\n";
+
+// Each write that a full etcd refuses still goes through its log.
+constexpr Seconds kFullRetryInterval{0.25};
+constexpr Seconds kFullWarningInterval{30};
 
 // A login lasts minutes, and ends with any change to etcd's users. The request was not applied.
 bool NeedsLogin(const Refused& refused) {
@@ -26,7 +31,6 @@ bool MayPass(const Failure& failure) {
     case Code::kDeadlineExceeded:
     case Code::kInternal:
     case Code::kUnavailable: return true;
-    // A full database has this code too, and stays full.
     case Code::kResourceExhausted: return failure.message.ends_with("too many requests");
     default: return false;
   }
@@ -70,6 +74,10 @@ void Endpoints::Retry(Waiter& waiter, const Try& action) {
       const std::lock_guard lock(mutex_);
       if (line.http) idle_.push_back(std::move(line));
       return;
+    } catch (const Full& error) {
+      trouble = error.what();
+      NoteFull(subject);
+      waiter.Pause(kFullRetryInterval, subject);
     } catch (const Disconnected& error) {
       trouble = error.what();
     } catch (const PermissionDenied& error) {
@@ -78,10 +86,31 @@ void Endpoints::Retry(Waiter& waiter, const Try& action) {
       if (refusers.size() == addresses_.size()) throw;
       trouble = error.what();
     } catch (const Timeout&) {
-      trouble = "it does not answer";
+      // An attempt that the caller's deadline cut short says nothing new.
+      if (!waiter.expired()) trouble = "it does not answer";
     }
     Leave(endpoint);
   }
+}
+
+// Many writers wait in silence, and this does not pass unless somebody acts.
+void Endpoints::NoteFull(const Waiter::Subject& subject) {
+  NoteRefusal("etcd is full");
+  std::unique_lock lock(mutex_);
+  if (Clock::now() < next_warning_) return;
+  next_warning_ = After(Clock::now(), kFullWarningInterval);
+  lock.unlock();
+  Log(LogLevel::kWarning, "waiting for {}", subject());
+}
+
+void Endpoints::NoteRefusal(const std::string& reason) {
+  const std::lock_guard lock(mutex_);
+  last_refusal_ = {Clock::now(), reason};
+}
+
+std::optional<WriteRefusal> Endpoints::last_refusal() const {
+  const std::lock_guard lock(mutex_);
+  return last_refusal_;
 }
 
 void Endpoints::Interpret(size_t endpoint, const std::function<void()>& read) const {
@@ -110,8 +139,9 @@ Endpoints::Line Endpoints::Connect(size_t endpoint, Waiter& attempt,
     idle_.pop_back();
     if (line.endpoint == endpoint && line.http->CanBeReused()) return line;
   }
-  return {std::make_unique<HttpClient>(addresses_[endpoint], attempt, subject, tls_.get()),
-          endpoint};
+  auto http = std::make_unique<HttpClient>(addresses_[endpoint], attempt, subject, tls_.get());
+  ++connections_;
+  return {std::move(http), endpoint};
 }
 
 void Endpoints::Post(Line& line, const char* path, const Json& request, Waiter& waiter,
@@ -168,6 +198,12 @@ void Endpoints::PostWith(std::string_view authorization, Line& line, const char*
     Fail<PermissionDenied>(
         "an etcd that has users takes only a client certificate with no common name (CN)");
   }
+  if (status == 404 && body.starts_with("404 page not found")) {
+    Fail(
+        "{} does not serve etcd's JSON gateway (if it is etcd, set `enable-grpc-gateway: true`, "
+        "which etcd 3.4 leaves off when it is started with --config-file)",
+        addresses_[line.endpoint].ToString());
+  }
   // A load balancer in front of the members says this in its own words.
   if (status >= 502 && status <= 504) Fail<Disconnected>("HTTP status {}", status);
   Fail<wire::ProtocolError>("it answers {} with HTTP status {}", path, status);
@@ -177,6 +213,8 @@ Json ParseReply(const std::string& text) {
   Json reply = Json::parse(text);
   if (const std::optional<Failure> failure = ReadFailure(reply)) {
     if (MayPass(*failure)) throw Disconnected(failure->message);
+    if (failure->message.ends_with("database space exceeded"))
+      Fail<Full>("etcd is full, and takes no writes ({})", kHowToMakeRoom);
     throw Refused(failure->code, "the store refused a request: " + failure->message);
   }
   return reply;

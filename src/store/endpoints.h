@@ -24,6 +24,12 @@ class Refused : public Error {
   Code code_;
 };
 
+// etcd has reached its quota. The write that reaches it is applied all the same.
+class Full : public Error {
+ public:
+  using Error::Error;
+};
+
 // Requests to whichever of a store's members is working. Thread-safe.
 class Endpoints {
  public:
@@ -32,7 +38,8 @@ class Endpoints {
     std::unique_ptr<HttpClient> http;
     size_t endpoint = 0;
   };
-  // One try at something. It may throw Disconnected or Timeout to have the next member tried.
+  // One try at something. It may throw Disconnected or Timeout to have the next member tried,
+  // and Full to be run again in a while.
   using Try = std::function<void(Line& line, Waiter& attempt, const Waiter::Subject& subject)>;
 
   Endpoints(const StoreAddress& address, Seconds request_timeout, const Credentials& credentials);
@@ -49,8 +56,13 @@ class Endpoints {
   void Interpret(size_t endpoint, const std::function<void()>& read) const;
   void Leave(size_t endpoint);
 
+  uint64_t connections() const { return connections_; }
+  void NoteRefusal(const std::string& reason);
+  std::optional<WriteRefusal> last_refusal() const;
+
  private:
   Line Connect(size_t endpoint, Waiter& attempt, const Waiter::Subject& subject);
+  void NoteFull(const Waiter::Subject& subject);
 
   void LogIn(Line& line, Waiter& waiter, const Waiter::Subject& subject);
   void PostWith(std::string_view authorization, Line& line, const char* path, const Json& request,
@@ -61,12 +73,16 @@ class Endpoints {
   std::shared_ptr<const TlsContext> tls_;
   std::optional<Json> login_;  // The request, for an etcd that has users.
   std::atomic<size_t> current_ = 0;
-  std::mutex mutex_;
+  std::atomic<uint64_t> connections_ = 0;
+  mutable std::mutex mutex_;
+  std::optional<WriteRefusal> last_refusal_;
+  Clock::time_point next_warning_;
   std::vector<Line> idle_;
   std::optional<std::string> authorization_;  // A header line, unless a login is due.
 };
 
-// Throws Disconnected if the text reports a failure that may pass, and Refused for any other.
+// Throws Disconnected if the text reports a failure that may pass by itself, Full for a full
+// database, and Refused for any other.
 Json ParseReply(const std::string& text);
 
 }  // namespace gradwell::gateway

@@ -52,6 +52,8 @@ class Followed {
       Waiter waiter = Waiter(std::nullopt, stop).Silent();
       try {
         Update(waiter);
+      } catch (const DataLoss&) {
+        return;  // The keys are gone for good, which whoever uses them reports.
       } catch (const std::exception& error) {
         Log(LogLevel::kWarning, "cannot follow the cluster: {}", error.what());
         waiter.Pause(Seconds(1), {});

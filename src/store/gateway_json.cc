@@ -86,12 +86,15 @@ std::string EventText(const Event& event) {
 Transaction ReadTransaction(const Json& object) {
   Transaction transaction;
   for (const Json& guard : ReadArray(object, "compare")) {
-    if (guard.at("target") != "MOD" || guard.at("result") != "EQUAL") {
+    const bool or_later = guard.at("result") == "GREATER";
+    const Revision revision{ReadNumber(guard, "mod_revision")};
+    if (guard.at("target") != "MOD" || (!or_later && guard.at("result") != "EQUAL") ||
+        (or_later && revision == Revision{INT64_MAX})) {
       throw wire::ProtocolError(
-          "only a key's last revision can be compared, and only for equality");
+          "only a key's last revision can be compared, and only as equal or greater");
     }
     transaction.guards.push_back(
-        {ReadBytes(guard, "key"), Revision{ReadNumber(guard, "mod_revision")}});
+        {ReadBytes(guard, "key"), or_later ? After(revision) : revision, or_later});
   }
   for (const Json& write : ReadArray(object, "success")) {
     if (write.contains("request_put")) {
@@ -106,11 +109,11 @@ Transaction ReadTransaction(const Json& object) {
 
 Json WriteTransaction(const Transaction& transaction, const std::string& root) {
   Json guards = Json::array();
-  for (const auto& [key, modified] : transaction.guards) {
+  for (const auto& [key, modified, or_later] : transaction.guards) {
     guards.push_back({{"key", WriteBytes(root + key)},
                       {"target", "MOD"},
-                      {"result", "EQUAL"},
-                      {"mod_revision", WriteNumber(modified)}});
+                      {"result", or_later ? "GREATER" : "EQUAL"},
+                      {"mod_revision", WriteNumber(Number(modified) - (or_later ? 1 : 0))}});
   }
   Json writes = Json::array();
   for (const auto& [key, value, lease] : transaction.puts) {

@@ -21,6 +21,7 @@ constexpr const char* kWatchPath = "/v3/watch";
 constexpr const char* kGrantPath = "/v3/lease/grant";
 constexpr const char* kRenewPath = "/v3/lease/keepalive";
 constexpr const char* kRevokePath = "/v3/lease/revoke";
+constexpr const char* kStatusPath = "/v3/maintenance/status";
 constexpr const char* kLoginPath = "/v3/auth/authenticate";
 
 // gRPC's status codes.

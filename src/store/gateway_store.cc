@@ -1,4 +1,7 @@
 // The Store that talks to etcd's JSON gateway, or to an embedded store.
+#include <algorithm>
+#include <charconv>
+
 #include "base/fail.h"
 #include "store/connect.h"
 #include "store/endpoints.h"
@@ -75,15 +78,35 @@ class GatewayWatch : public Watch {
   Endpoints::Line line_;
 };
 
-class GatewayStore : public Store {
+// From the text of etcd's /metrics. Zero if it names none.
+uint64_t QuotaIn(const std::string& metrics) {
+  constexpr std::string_view kGauge = "\netcd_server_quota_backend_bytes ";
+  const size_t line = metrics.find(kGauge);
+  if (line == std::string::npos) return 0;
+  const char* first = metrics.data() + line + kGauge.size();
+  double bytes = 0;
+  std::from_chars(first, metrics.data() + metrics.size(), bytes);
+  return bytes > 0 && bytes < 0x1p63 ? static_cast<uint64_t>(bytes) : 0;
+}
+
+class GatewayStore : public StoreClient {
  public:
   GatewayStore(const StoreAddress& address, Seconds request_timeout, const Credentials& credentials)
-      : root_(address.root), endpoints_(address, request_timeout, credentials) {}
+      : root_(address.root),
+        is_etcd_(address.kind != StoreAddress::Kind::kEmbedded),
+        endpoints_(address, request_timeout, credentials) {}
 
   std::optional<Entry> Get(const std::string& key, Waiter& waiter) override {
-    Listing listing = ReadRange(KeyRange::Only(key), Revision::kNone, waiter);
-    if (listing.entries.empty()) return std::nullopt;
-    return std::move(listing.entries[0]);
+    return ReadKey(key, Revision::kNone, waiter);
+  }
+
+  std::optional<Entry> GetAt(const std::string& key, Revision revision, Waiter& waiter) override {
+    try {
+      return ReadKey(key, revision, waiter);
+    } catch (const Refused& refused) {
+      if (refused.code() != Code::kOutOfRange) throw;
+      return Get(key, waiter);
+    }
   }
 
   Listing List(const std::string& prefix, Waiter& waiter) override {
@@ -93,7 +116,7 @@ class GatewayStore : public Store {
   Listing ListNewer(const std::string& prefix, Revision since, Waiter& waiter) override {
     for (;;) {
       try {
-        return ReadRange(KeyRange::Under(prefix), since, waiter);
+        return ReadRange(KeyRange::Under(prefix), since, Revision::kNone, waiter);
       } catch (const Refused& refused) {
         if (refused.code() != Code::kOutOfRange) throw;
         waiter.BackOff([] { return "a listing that the store does not compact halfway"; });
@@ -104,17 +127,22 @@ class GatewayStore : public Store {
   CommitResult Commit(const Transaction& transaction, Waiter& waiter) override {
     transaction.Validate();
     const Json request = gateway::WriteTransaction(transaction, root_);
-    CommitResult result;
+    std::optional<CommitResult> result;
     try {
       endpoints_.Retry(waiter,
                        [&](Endpoints::Line& line, Waiter& attempt, const Waiter::Subject& subject) {
                          result = CommitOnce(request, line, attempt, subject);
                        });
     } catch (const Refused& refused) {
-      if (refused.code() != Code::kNotFound) throw;
-      return {Outcome::kLeaseLost};
+      if (refused.code() == Code::kNotFound) return {Outcome::kLeaseLost};
+      endpoints_.NoteRefusal(refused.what());
+      throw;
+    } catch (const PermissionDenied& denied) {
+      endpoints_.NoteRefusal(denied.what());
+      throw;
     }
-    return result;
+    if (!result) AwaitRoom(transaction, waiter);
+    return result.value_or(CommitResult{Outcome::kUnknown});
   }
 
   std::unique_ptr<Watch> WatchFrom(const std::string& prefix, Revision first) override {
@@ -146,7 +174,50 @@ class GatewayStore : public Store {
     }
   }
 
+  std::optional<DatabaseSize> Size(Waiter& waiter) override {
+    if (!is_etcd_) return std::nullopt;
+    DatabaseSize size;
+    const auto is_space_alarm = [](const Json& error) {
+      return error.get<std::string>().find("NOSPACE") != std::string::npos;
+    };
+    try {
+      Ask(gateway::kStatusPath, Json::object(), waiter, [&](const Json& reply) {
+        const Json& errors = ReadArray(reply, "errors");
+        size.bytes = ReadNumber(reply, "dbSize");
+        size.is_full = std::any_of(errors.begin(), errors.end(), is_space_alarm);
+      });
+    } catch (const PermissionDenied&) {
+      return std::nullopt;
+    }
+    size.quota_bytes = Quota(waiter);
+    return size;
+  }
+
+  uint64_t connections() const override { return endpoints_.connections(); }
+  std::optional<WriteRefusal> last_refusal() const override { return endpoints_.last_refusal(); }
+
  private:
+  // Only /metrics has it, which is long, and it changes only when etcd is restarted.
+  uint64_t Quota(Waiter& waiter) {
+    constexpr Seconds kKeptFor{10};
+    if (Clock::now() < quota_expiry_.load()) return quota_;
+    endpoints_.Retry(waiter,
+                     [&](Endpoints::Line& line, Waiter& attempt, const Waiter::Subject& subject) {
+                       line.http->Send("GET", "/metrics", "", "", attempt, subject);
+                       quota_ = QuotaIn(line.http->ReadBody(attempt, subject));
+                     });
+    quota_expiry_ = After(Clock::now(), kKeptFor);
+    return quota_;
+  }
+
+  // The refused write may have been applied, so this asks with one like it that never can be.
+  void AwaitRoom(Transaction probe, Waiter& waiter) {
+    probe.guards = {{probe.puts.empty() ? "" : probe.puts[0].key, Revision{INT64_MAX}}};
+    for (Transaction::Put& put : probe.puts) put = {put.key};
+    Ask(gateway::kTransactionPath, gateway::WriteTransaction(probe, root_), waiter,
+        gateway::ReadRevision);
+  }
+
   // For requests that do no harm when repeated.
   void Ask(const char* path, const Json& request, Waiter& waiter,
            const std::function<void(const Json&)>& read) {
@@ -160,9 +231,10 @@ class GatewayStore : public Store {
                      });
   }
 
-  // Once the request has started to leave, no failure may lead to sending it again.
-  CommitResult CommitOnce(const Json& request, Endpoints::Line& line, Waiter& attempt,
-                          const Waiter::Subject& subject) {
+  // Once the request has started to leave, no failure may lead to sending it again. Returns nothing
+  // if the store is full.
+  std::optional<CommitResult> CommitOnce(const Json& request, Endpoints::Line& line,
+                                         Waiter& attempt, const Waiter::Subject& subject) {
     const auto unknown = [&] {
       line.http.reset();
       endpoints_.Leave(line.endpoint);
@@ -171,8 +243,11 @@ class GatewayStore : public Store {
     try {
       endpoints_.Post(line, gateway::kTransactionPath, request, attempt, subject);
       const Json reply = gateway::ParseReply(line.http->ReadBody(attempt, subject));
-      return {reply.value("succeeded", false) ? Outcome::kApplied : Outcome::kGuardFailed,
-              gateway::ReadRevision(reply)};
+      return CommitResult{
+          reply.value("succeeded", false) ? Outcome::kApplied : Outcome::kGuardFailed,
+          gateway::ReadRevision(reply)};
+    } catch (const gateway::Full&) {
+      return std::nullopt;
     } catch (const Disconnected&) {
       return unknown();
     } catch (const Timeout&) {
@@ -180,10 +255,16 @@ class GatewayStore : public Store {
     }
   }
 
-  // In pages, all at the first one's revision.
-  Listing ReadRange(KeyRange range, Revision since, Waiter& waiter) {
+  std::optional<Entry> ReadKey(const std::string& key, Revision at, Waiter& waiter) {
+    Listing listing = ReadRange(KeyRange::Only(key), Revision::kNone, at, waiter);
+    if (listing.entries.empty()) return std::nullopt;
+    return std::move(listing.entries[0]);
+  }
+
+  // In pages, all at one revision: `at`, or else that of the first page.
+  Listing ReadRange(KeyRange range, Revision since, Revision at, Waiter& waiter) {
     constexpr int kPageEntries = 128;  // Of the largest size, these fit in one response.
-    Listing listing;
+    Listing listing = {.revision = at};
     for (bool more = true; more;) {
       Json request = gateway::WriteRange(range, root_);
       request["limit"] = WriteNumber(kPageEntries);
@@ -205,13 +286,16 @@ class GatewayStore : public Store {
   }
 
   const std::string root_;
+  const bool is_etcd_;
   Endpoints endpoints_;
+  std::atomic<uint64_t> quota_ = 0;
+  std::atomic<Clock::time_point> quota_expiry_{};
 };
 
 }  // namespace
 
-std::unique_ptr<Store> ConnectToStore(const StoreAddress& address, Seconds request_timeout,
-                                      const Credentials& credentials) {
+std::unique_ptr<StoreClient> ConnectToStore(const StoreAddress& address, Seconds request_timeout,
+                                            const Credentials& credentials) {
   return std::make_unique<GatewayStore>(address, request_timeout, credentials);
 }
 

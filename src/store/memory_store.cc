@@ -32,9 +32,10 @@ Listing MemoryStore::List(const KeyRange& range, Revision first) const {
 }
 
 CommitResult MemoryStore::Commit(const Transaction& transaction) {
-  for (const auto& [key, modified] : transaction.guards) {
+  for (const auto& [key, modified, or_later] : transaction.guards) {
     const auto found = entries_.find(key);
-    if (modified != (found == entries_.end() ? Revision::kNone : found->second.modified)) {
+    const Revision stored = found == entries_.end() ? Revision::kNone : found->second.modified;
+    if (or_later ? stored < modified : stored != modified) {
       return {CommitResult::Outcome::kGuardFailed, revision_};
     }
   }

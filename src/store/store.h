@@ -66,6 +66,7 @@ struct Transaction {
   struct Guard {
     std::string key;
     Revision modified{};  // Revision::kNone requires the key to be absent.
+    bool or_later = false;
   };
   struct Put {
     std::string key;
@@ -98,6 +99,17 @@ struct Lease {
   std::chrono::seconds ttl{};  // May be longer than was asked for.
 };
 
+// etcd's database, which all clusters in it share.
+struct DatabaseSize {
+  uint64_t bytes = 0;
+  uint64_t quota_bytes = 0;  // Zero if there is none, or etcd does not tell.
+  bool is_full = false;      // It refuses writes until an operator has made room.
+};
+
+constexpr const char* kHowToMakeRoom =
+    "run `etcdctl compact REVISION`, `etcdctl defrag --cluster` and `etcdctl alarm disarm`, and "
+    "give etcd --auto-compaction-retention";
+
 // Changes under a prefix, in order and with none left out. For one thread at a time.
 class Watch {
  public:
@@ -110,7 +122,8 @@ class Watch {
 };
 
 // Thread-safe. Every call waits for a store that is down until the waiter's deadline, and then
-// throws a Timeout that names it. Reads see every write that was acknowledged before they began.
+// throws a Timeout that names it. Puts and new leases wait in the same way for one that is full.
+// Reads see every write that was acknowledged before they began.
 class Store {
  public:
   virtual ~Store() = default;
@@ -130,6 +143,9 @@ class Store {
   virtual bool RenewLease(LeaseId lease, Waiter& waiter) = 0;
   // Does nothing to a lease that has already ended.
   virtual void RevokeLease(LeaseId lease, Waiter& waiter) = 0;
+
+  // Nothing for an embedded store, or if etcd does not let this user ask.
+  virtual std::optional<DatabaseSize> Size(Waiter& waiter) = 0;
 };
 
 // Commits, and never returns kUnknown. The transaction must guard the key of its first put, so that
