@@ -11,6 +11,7 @@ void InspectCommand(Flags& flags);
 void RunCommand(Flags& flags);
 void StatusCommand(Flags& flags);
 void ScaleCommand(Flags& flags);
+void RemoveCommand(Flags& flags);
 void CheckpointCommand(Flags& flags);
 void ExportCommand(Flags& flags);
 void ChaosCommand(Flags& flags);

@@ -14,7 +14,7 @@
 namespace gradwell {
 namespace {
 
-constexpr std::array<Command, 18> kCommands = {{
+constexpr std::array<Command, 19> kCommands = {{
     {"train", "Train a linear model or a factorization machine on data files", TrainCommand},
     {"predict", "Print one prediction for each row of data files", PredictCommand},
     {"inspect", "Show how a data file is read, or list and verify a model or checkpoints",
@@ -23,6 +23,7 @@ constexpr std::array<Command, 18> kCommands = {{
     {"status", "Show a cluster's processes and progress", StatusCommand},
     {"scale", "Change the number of servers while training goes on", ScaleCommand},
     {"checkpoint", "Have a cluster take a checkpoint now, and print its path", CheckpointCommand},
+    {"remove", "Remove a finished cluster's keys from etcd", RemoveCommand},
     {"export", "Write the model in a checkpoint, with no cluster", ExportCommand},
     {"server", "Hold parameters and apply updates; prints its address once it listens",
      ServerCommand},

@@ -44,6 +44,11 @@ class Page {
     AddTrainers();
     AddParameters();
     if (HasCheckpoints(status)) AddCheckpoints();
+    if (status.has_only_one_copy()) {
+      Add("copies",
+          "one of each shard, and no checkpoint directory, so a server's death loses the model");
+    }
+    if (status.database) AddDatabase(*status.database);
     AddTimeline();
   }
 
@@ -131,6 +136,8 @@ class Page {
       if (Find("trainers", {{"pid", member.pid}, {"host", member.host}}) == nullptr)
         Add("trainer", member.Describe());
     }
+    for (const auto& [work, winner] : status_->elections)
+      Add("elected", fmt::format("{} {}, and others wait for that", winner.Describe(), work));
   }
 
   void AddParameters() {
@@ -157,6 +164,12 @@ class Page {
     if (record.writing)
       Add("", "writing another: " + Counted(record.shards_written, "shard") + " so far");
     if (!record.origin.empty()) Add("", "the cluster was restored from " + record.origin);
+  }
+
+  void AddDatabase(const DatabaseSize& database) {
+    const std::string quota =
+        database.quota_bytes > 0 ? " of " + SizeText(database.quota_bytes) : "";
+    Add("etcd", fmt::format("{}{} in use", SizeText(database.bytes), quota));
   }
 
   void AddTimeline() {

@@ -38,8 +38,6 @@ void PlacedCluster::NoteLoss(ShardId shard) {
 std::shared_ptr<const Routing> PlacedCluster::routing() {
   const std::lock_guard lock(mutex_);
   if (std::shared_ptr<const Roster> roster = membership_->roster(); roster != roster_) {
-    if (!roster->placement)
-      Fail<StoreWiped>("the store at {} was wiped: its placement is gone", membership_->address());
     if (!roster_ || roster->placement != roster_->placement) {
       routing_ = std::make_shared<const Routing>(Routing::To(*roster->placement));
     }

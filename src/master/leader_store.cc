@@ -17,7 +17,7 @@ void LeaderStore::Commit(Transaction transaction, Waiter& waiter) const {
       const std::optional<Entry> tenure = reads().Get(claim_->guard().key, waiter);
       if (!tenure || tenure->modified != claim_->tenure()) break;
     } catch (const Error& error) {
-      // As when etcd is full. Trainers go on meanwhile.
+      // As when its user may no longer write. Trainers go on meanwhile.
       Log(LogLevel::kWarning, "cannot write {}: {}", Quoted(key), error.what());
     }
   }

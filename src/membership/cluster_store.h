@@ -4,15 +4,12 @@
 #include <string>
 #include <string_view>
 
+#include "membership/restore_detector.h"
 #include "store/connect.h"
 
 namespace gradwell {
 
-// The store no longer holds the cluster that this process joined.
-class StoreWiped : public DataLoss {
- public:
-  using DataLoss::DataLoss;
-};
+class KeyBackup;
 
 // One cluster's keys in a store. Thread-safe.
 class ClusterStore {
@@ -27,14 +24,24 @@ class ClusterStore {
   Store& keys() const { return *keys_; }
   const std::string& address() const { return address_; }
 
-  // Whether the store still has the id that it had.
-  bool IsIntact(Waiter& waiter) const;
-  [[noreturn]] void FailAsWiped() const;
+  // Asks whether the store is still the one that it was. Waits while a restored one is brought up
+  // to date, and throws StoreWiped if the cluster's keys are lost.
+  void Check(Waiter& waiter) const;
+  // Whether that is known to be so.
+  bool wiped() const { return !detector_->failure().empty(); }
+  [[noreturn]] void FailAsWiped() const { throw StoreWiped(detector_->failure()); }
+  // How often etcd has been restored from a snapshot, and brought up to date.
+  uint32_t restores() const { return detector_->space().restores(); }
+  std::optional<WriteRefusal> last_refusal() const { return root_->last_refusal(); }
+
+  // Null for an embedded store, which has no snapshots. It must not outlive this.
+  std::unique_ptr<KeyBackup> StartBackup() const;
 
  private:
   std::string address_;
-  std::unique_ptr<Store> root_;
-  std::string id_;
+  bool is_etcd_;
+  std::unique_ptr<StoreClient> root_;
+  std::unique_ptr<RestoreDetector> detector_;
   std::unique_ptr<Store> keys_;
 };
 

@@ -12,6 +12,11 @@ namespace gradwell::keys {
 // All other keys are under this one's value, so a process that outlives a wiped store cannot touch
 // the cluster that comes next.
 constexpr const char* kClusterId = "id";
+// Beside it, once etcd has been restored from a snapshot.
+inline std::string Restore(const std::string& id) { return fmt::format("{}/{}", kClusterId, id); }
+
+// In etcd, it is put with every key that has no lease, so it goes back whenever one of those does.
+constexpr const char* kLastWrite = "last-write";
 
 // What every process follows by watch. It does not grow with the trainers or the tasks.
 constexpr const char* kRoster = "roster/";

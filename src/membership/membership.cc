@@ -7,6 +7,7 @@
 
 #include "base/fail.h"
 #include "base/log.h"
+#include "membership/key_backup.h"
 #include "membership/keys.h"
 
 namespace gradwell {
@@ -44,11 +45,29 @@ Membership::Membership(std::string_view address, Member self, const MembershipOp
       store_(address, ClusterStore::IfAbsent::kCreate, options.store_timeout, credentials_, waiter),
       roster_(store_.keys(), keys::kRoster, Roster::From, waiter),
       presence_(store_, roster_, Signed(std::move(self), credentials_.token), options.lease,
-                waiter) {}
+                waiter) {
+  const std::string& role = presence_.self().role;
+  if (role == roles::kMaster || role == roles::kAgent) backup_ = store_.StartBackup();
+}
+
+Membership::~Membership() = default;
+
+std::string Membership::WhyWritesFail() const {
+  constexpr Seconds kLongestRetryInterval{3};
+  const std::optional<WriteRefusal> refusal = store_.last_refusal();
+  return refusal && Since(refusal->time) < kLongestRetryInterval ? refusal->reason : "";
+}
 
 std::shared_ptr<const Roster> Membership::roster() const {
-  if (presence_.wiped()) store_.FailAsWiped();
-  return roster_.latest();
+  if (store_.wiped()) store_.FailAsWiped();
+  std::shared_ptr<const Roster> latest = roster_.latest();
+  if (latest->went_back) {
+    Fail<StoreWiped>(
+        "the store at {} was wiped, or has gone back: it lacks the placement that this process "
+        "has seen (start every process again)",
+        address());
+  }
+  return latest;
 }
 
 void Membership::AwaitChange(const Roster& seen, Waiter& waiter, const Waiter::Subject& subject,
@@ -131,7 +150,7 @@ std::optional<Claim> Membership::ClaimJob(const std::string& job, Waiter& waiter
 
 void Membership::KeepTrying(const std::function<void()>& check_interrupt,
                             const std::function<void()>& step) const {
-  while (!presence_.wiped()) {
+  while (!store_.wiped()) {
     try {
       step();
     } catch (const StoreWiped&) {

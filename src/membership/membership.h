@@ -60,8 +60,10 @@ class Membership {
  public:
   Membership(std::string_view address, Member self, const MembershipOptions& options,
              Waiter& waiter);
+  ~Membership();
 
   Store& store() const { return store_.keys(); }
+  const ClusterStore& cluster_store() const { return store_; }
   const std::string& address() const { return store_.address(); }
   const Member& self() const { return presence_.self(); }
   const Credentials& credentials() const { return credentials_; }
@@ -69,6 +71,8 @@ class Membership {
   std::string WhyNotInContact() const {
     return presence_.in_contact() ? "" : "the store does not answer";
   }
+  // The store's reason, if it has just refused a write of this process. Otherwise empty.
+  std::string WhyWritesFail() const;
   bool steady() const { return presence_.IsSteady(); }
   Clock::time_point leased_until() const { return presence_.leased_until(); }
 
@@ -104,6 +108,7 @@ class Membership {
   ClusterStore store_;
   RosterWatch roster_;
   Presence presence_;
+  std::unique_ptr<KeyBackup> backup_;  // In a master or an agent.
 };
 
 }  // namespace gradwell

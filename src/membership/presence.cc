@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "base/log.h"
 #include "base/random.h"
@@ -28,7 +29,11 @@ Transaction Vacate(const std::string& seat, Revision tenure) {
 
 Presence::Presence(const ClusterStore& store, const RosterWatch& roster, Member self,
                    std::optional<std::chrono::seconds> lease, Waiter& waiter)
-    : store_(&store), roster_(&roster), self_(std::move(self)), chosen_ttl_(lease) {
+    : store_(&store),
+      roster_(&roster),
+      self_(std::move(self)),
+      chosen_ttl_(lease),
+      restores_(store.restores()) {
   const Clock::time_point asked = Clock::now();
   TakeNewLease(waiter);
   last_contact_ = contact_since_ = Clock::now();
@@ -38,7 +43,7 @@ Presence::Presence(const ClusterStore& store, const RosterWatch& roster, Member 
 
 Presence::~Presence() {
   worker_.reset();
-  if (wiped_ || !in_contact()) return;
+  if (store_->wiped() || !in_contact()) return;
   try {
     Waiter waiter = Waiter(kParting).Silent();
     store_->keys().RevokeLease(lease_.id, waiter);
@@ -59,8 +64,11 @@ bool Presence::in_contact() const {
 
 bool Presence::IsSteady() const {
   if (!in_contact()) return false;
+  const std::optional<WriteRefusal> refusal = store_->last_refusal();
+  const uint32_t restores = store_->restores();
   const std::lock_guard lock(mutex_);
-  return Since(contact_since_) >= lease_.ttl;
+  return Since(contact_since_) >= lease_.ttl && restores == restores_ &&
+         (!refusal || Since(refusal->time) >= lease_.ttl);
 }
 
 Clock::time_point Presence::leased_until() const {
@@ -71,11 +79,11 @@ Clock::time_point Presence::leased_until() const {
                                                                          : Clock::time_point();
 }
 
-void Presence::NoteContact(Clock::time_point asked) {
+void Presence::NoteContact(Clock::time_point asked, uint32_t restores) {
   const bool unbroken = in_contact();
   const std::lock_guard lock(mutex_);
   last_contact_ = Clock::now();
-  if (!unbroken) contact_since_ = last_contact_;
+  if (std::exchange(restores_, restores) != restores || !unbroken) contact_since_ = last_contact_;
   leased_until_ = asked + lease_.ttl;
 }
 
@@ -114,7 +122,7 @@ void Presence::Release(const std::string& seat, Revision tenure) noexcept {
       held_.erase(tenure);
     }
     Waiter waiter = Waiter(kParting).Silent();
-    if (!wiped_ && in_contact() &&
+    if (!store_->wiped() && in_contact() &&
         store_->keys().Commit(Vacate(seat, tenure), waiter).outcome != Outcome::kUnknown) {
       return;
     }
@@ -125,11 +133,13 @@ void Presence::Release(const std::string& seat, Revision tenure) noexcept {
 }
 
 void Presence::Keep(const StopSignal& stop) {
-  while (!wiped_) {
+  while (!store_->wiped()) {
     Waiter(std::nullopt, stop).Silent().Pause(lease().ttl / kRenewalsPerLease, {});
     try {
       Waiter waiter = Waiter(std::nullopt, stop).Outspoken();
       Refresh(waiter);
+    } catch (const StoreWiped&) {
+      return;  // Whoever looks at the roster reports it.
     } catch (const std::exception& error) {
       Log(LogLevel::kWarning, "cannot renew this process's lease: {}", error.what());
     }
@@ -140,14 +150,16 @@ void Presence::Refresh(Waiter& waiter) {
   const Clock::time_point asked = Clock::now();
   const LeaseId old = lease().id;
   const bool alive = store_->keys().RenewLease(old, waiter);
-  wiped_ = !store_->IsIntact(waiter);
-  if (wiped_) return;
+  store_->Check(waiter);
+  const uint32_t restores = store_->restores();
   if (!alive) Log(LogLevel::kInfo, "this process's lease ran out; registering again");
-  const bool replace = lease_in_doubt_.exchange(false) || !alive || WantedTtl() != asked_ttl_;
+  // Keys that have a lease are not written back after a restore, though the lease may live on.
+  const bool replace = lease_in_doubt_.exchange(false) || !alive || WantedTtl() != asked_ttl_ ||
+                       restores != restores_;
   if (replace) TakeNewLease(waiter);
   RewriteSeats(waiter);
   if (replace) store_->keys().RevokeLease(old, waiter);
-  NoteContact(asked);
+  NoteContact(asked, restores);
 }
 
 void Presence::TakeNewLease(Waiter& waiter) {

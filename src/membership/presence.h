@@ -24,10 +24,9 @@ class Presence {
   ~Presence();
 
   const Member& self() const { return self_; }
-  bool wiped() const { return wiped_; }
   // Whether the store has answered lately.
   bool in_contact() const;
-  // Whether it has for a whole lease, without a break.
+  // Whether it has for a whole lease, without a break, a restore or a refused write.
   bool IsSteady() const;
   // A seat of this process is sure to be in the store until then, and the roster has shown it under
   // that lease, so it has also shown whatever was decided while an earlier lease was lost.
@@ -52,7 +51,7 @@ class Presence {
   void Refresh(Waiter& waiter);
   void TakeNewLease(Waiter& waiter);
   void RewriteSeats(Waiter& waiter);
-  void NoteContact(Clock::time_point asked);
+  void NoteContact(Clock::time_point asked, uint32_t restores);
   std::chrono::seconds WantedTtl() const;
   Lease lease() const;
 
@@ -67,11 +66,11 @@ class Presence {
   Clock::time_point last_contact_;
   Clock::time_point contact_since_;
   Clock::time_point leased_until_;
+  uint32_t restores_;  // Of the store, when the records were last written.
   std::map<Revision, Held> held_;
 
   // A claim or a release has an unknown outcome. Moving to a new lease leaves it behind.
   std::atomic<bool> lease_in_doubt_ = false;
-  std::atomic<bool> wiped_ = false;
   std::optional<Worker> worker_;
 };
 

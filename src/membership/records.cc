@@ -26,6 +26,8 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(CheckpointRecord, latest, latest
                                                 succeeded, failed, generation, origin, prepared,
                                                 start, restore_asked, restore_error, hopeless,
                                                 tenure)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RestoreRecord, restores, suffix, written_at, complete_to, stale,
+                                   writes_lost, needed)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ModelNotes, metadata, omitted)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ProcessName, host, pid)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(QueueRecord::GivenUp, ordinal, account)
@@ -115,12 +117,14 @@ Record Decode(const Entry& entry) {
 template std::string Encode(const Member&);
 template std::string Encode(const Settings&);
 template std::string Encode(const CheckpointRecord&);
+template std::string Encode(const RestoreRecord&);
 template std::string Encode(const ModelNotes&);
 template std::string Encode(const DatasetRecord&);
 template std::string Encode(const QueueRecord&);
 template Member Decode(const Entry&);
 template Settings Decode(const Entry&);
 template CheckpointRecord Decode(const Entry&);
+template RestoreRecord Decode(const Entry&);
 template ModelNotes Decode(const Entry&);
 template DatasetRecord Decode(const Entry&);
 template QueueRecord Decode(const Entry&);

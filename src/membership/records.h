@@ -142,6 +142,23 @@ struct CheckpointRecord {
   Revision tenure{};
 };
 
+// How a cluster stands with an etcd that was restored from a snapshot.
+struct RestoreRecord {
+  // The keys were last written back from a backup that had everything up to `complete_to`.
+  uint32_t restores = 0;
+  std::string suffix;  // Of the prefix that they have been under since.
+  Revision
+      written_at{};  // As etcd counts. No key was written back later, nor anything else sooner.
+  Revision complete_to{};
+
+  // Some process has seen a later store than this, so nobody may use these keys.
+  bool stale = false;
+  bool writes_lost = false;  // It is not only leases and revisions that went back.
+  Revision needed{};         // The latest write that such a process has seen.
+
+  bool operator==(const RestoreRecord&) const = default;
+};
+
 // What a saved model gets besides the parameters.
 struct ModelNotes {
   std::map<std::string, std::string> metadata;

@@ -20,6 +20,22 @@ std::set<Incarnation> Serving(const Roster& roster) {
   return serving;
 }
 
+// Every change raises the epoch of the chain that it changes.
+bool Follows(const Placement& next, const Placement& last) {
+  const auto follows = [](const Chain& chain, const Chain& before) {
+    return chain.epoch > before.epoch || chain == before;
+  };
+  return std::equal(next.chains.begin(), next.chains.end(), last.chains.begin(), last.chains.end(),
+                    follows);
+}
+
+void KeepNewerPlacement(Roster& roster, const Roster& before) {
+  if (!before.placement) return;
+  roster.went_back =
+      before.went_back || !roster.placement || !Follows(*roster.placement, *before.placement);
+  if (roster.went_back) roster.placement = before.placement;
+}
+
 }  // namespace
 
 Roster Roster::From(const Mirror& mirror, const Roster* before) {
@@ -51,6 +67,7 @@ Roster Roster::From(const Mirror& mirror, const Roster* before) {
       roster.seats[key.substr(std::strlen(keys::kTenures))].tenure = entry.modified;
     }
   }
+  if (before != nullptr) KeepNewerPlacement(roster, *before);
   return roster;
 }
 

@@ -36,6 +36,8 @@ struct Roster {
   std::optional<Settings> settings;
   std::shared_ptr<const Placement> placement;  // Null until the servers have all come.
   Revision placed_at{};
+  // The store has shown an older placement than it did before, or none. That one is not here.
+  bool went_back = false;
   bool used = false;  // Some client has relied on the shards' state.
   CheckpointRecord checkpoints;
   Revision checkpoint_request{};

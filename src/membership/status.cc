@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "base/fail.h"
 #include "membership/keys.h"
 
 namespace gradwell {
@@ -28,6 +29,22 @@ std::vector<ClusterStatus::Server> ServersOf(const Roster& roster) {
     }
   }
   return servers;
+}
+
+std::vector<ClusterStatus::Election> ElectionsOf(const Roster& roster) {
+  std::vector<ClusterStatus::Election> elections;
+  for (const auto& [name, seat] : roster.seats) {
+    if (!seat.holder) continue;
+    const std::string subject = Quoted(name.substr(name.find('/') + 1));
+    if (name == keys::kInitialiserSeat) {
+      elections.push_back({"initialises parameters", *seat.holder});
+    } else if (name.starts_with(keys::kDatasets)) {
+      elections.push_back({"indexes dataset " + subject, *seat.holder});
+    } else if (name.starts_with(keys::kOnce)) {
+      elections.push_back({fmt::format("runs once({})", subject), *seat.holder});
+    }
+  }
+  return elections;
 }
 
 std::vector<DatasetStatus> ReadDatasets(Store& store, Waiter& waiter) {
@@ -63,10 +80,15 @@ ClusterStatus ReadStatus(Store& store, Waiter& waiter) {
                           .placement = roster.placement,
                           .shards = roster.CountShards(),
                           .is_restoring = roster.IsRestoring(),
+                          .database = store.Size(waiter),
+                          .elections = ElectionsOf(roster),
                           .checkpoints = roster.checkpoints,
                           .restore_error = roster.RestoreError(),
                           .loss = roster.FinalLoss(),
                           .problems = roster.Problems()};
+  if (status.database && status.database->is_full)
+    status.problems.push_back(
+        fmt::format("etcd is full, and takes no writes ({})", kHowToMakeRoom));
   for (const Entry& entry : agents) status.agents.push_back(Decode<Member>(entry));
   for (const Entry& entry : members.entries) {
     const auto member = Decode<Member>(entry);

@@ -23,6 +23,12 @@ struct ClusterStatus {
     uint32_t heads = 0;
   };
 
+  // A trainer that is doing something for all, while the others wait.
+  struct Election {
+    std::string work;  // Such as `runs once("save")`.
+    Member winner;
+  };
+
   std::optional<Settings> settings;
   std::optional<Member> master;
   std::vector<Member> standbys;
@@ -35,12 +41,19 @@ struct ClusterStatus {
   ShardCounts shards;
   bool is_restoring = false;
   bool is_stale = false;  // The store has not answered since.
+  std::optional<DatabaseSize> database;
+  std::vector<Election> elections;
 
   CheckpointRecord checkpoints;
   std::string restore_error;
 
   std::string loss;                   // That no checkpoint will make good.
   std::vector<std::string> problems;  // None if the cluster is healthy.
+
+  // Whether one server's death would lose the model.
+  bool has_only_one_copy() const {
+    return settings && settings->copies() == 1 && settings->checkpoints.directory.empty();
+  }
 };
 
 ClusterStatus ReadStatus(Store& store, Waiter& waiter);

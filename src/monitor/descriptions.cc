@@ -52,6 +52,12 @@ Json CheckpointsJson(const ClusterStatus& status) {
           {"restored_from", TextOrNull(record.origin)}};
 }
 
+Json DatabaseJson(const DatabaseSize& database) {
+  return {{"bytes", database.bytes},
+          {"quota_bytes", database.quota_bytes > 0 ? Json(database.quota_bytes) : Json()},
+          {"full", database.is_full}};
+}
+
 // Chains name servers by their place in "holders", since one that is leaving or dead has no index.
 Json ShardsJson(const ClusterStatus& status, const Settings& settings) {
   Json holders = Json::array();
@@ -109,6 +115,11 @@ Json DescribeStatus(const ClusterStatus& status, const MastersWord& word) {
     json["datasets"].push_back(DatasetJson(dataset));
   json["checkpoints"] = HasCheckpoints(status) ? CheckpointsJson(status) : Json();
   json["shards"] = status.settings ? ShardsJson(status, *status.settings) : Json();
+  json["only_one_copy"] = status.has_only_one_copy();
+  json["etcd"] = status.database ? DatabaseJson(*status.database) : Json();
+  json["elected"] = Json::array();
+  for (const auto& [work, winner] : status.elections)
+    json["elected"].push_back({{"host", winner.host}, {"pid", winner.pid}, {"work", work}});
   json["activity"] = word.activity;
   return json;
 }

@@ -1,7 +1,6 @@
 #include "monitor/masters_word.h"
 
 #include "base/fail.h"
-#include "base/log.h"
 
 namespace gradwell {
 
@@ -18,20 +17,27 @@ HttpResponse AskMaster(const Member& master, const std::string& target,
 MastersWord AskActivity(const ClusterStatus& status, const Credentials& credentials,
                         Waiter& waiter) {
   if (!status.master || status.master->http.empty()) return {};
+  const auto trouble = [&](std::string_view what, std::string_view why) {
+    return MastersWord{{}, fmt::format("the master at {} {}: {}", status.master->http, what, why)};
+  };
   try {
-    const HttpResponse response = AskMaster(*status.master, kActivityPath, credentials, waiter);
-    Json activity = Json::parse(response.body, nullptr, /*allow_exceptions=*/false);
-    if (response.status == 200 && activity.contains("warnings")) return {std::move(activity)};
+    // One that has just been elected needs a moment to start leading.
+    constexpr Seconds kLongestStart{1};
+    for (const Clock::time_point start = Clock::now();;) {
+      const HttpResponse response = AskMaster(*status.master, kActivityPath, credentials, waiter);
+      Json activity = Json::parse(response.body, nullptr, /*allow_exceptions=*/false);
+      if (response.status == 200 && activity.contains("warnings")) return {std::move(activity)};
+      if (Since(start) > kLongestStart)
+        return trouble("is elected, but is not leading", FailureIn(response));
+      waiter.BackOff([] { return "it to start leading"; });
+    }
   } catch (const Disconnected& error) {
-    return {
-        {},
-        fmt::format("the master at {} cannot be reached: {}", status.master->http, error.what())};
+    return trouble("cannot be reached", error.what());
   } catch (const PermissionDenied& error) {
     return {{}, error.what()};
   } catch (const Error& error) {
-    Log(LogLevel::kDebug, "the master does not say how training goes: {}", error.what());
+    return trouble("does not say how training goes", error.what());
   }
-  return {};
 }
 
 }  // namespace gradwell

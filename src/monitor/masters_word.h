@@ -14,7 +14,7 @@ constexpr const char* kActivityPath = "/api/activity";
 // What the active master said of training.
 struct MastersWord {
   Json activity;        // Null if it has not said.
-  std::string trouble;  // Why not, unless it has only just started.
+  std::string trouble;  // Why not, if there is a master.
 };
 
 // Briefly, and only if the master has this process's token, which would otherwise go to whoever

@@ -21,6 +21,23 @@ void Find(Verdict& verdict, Level level, const char* headline, const std::string
     verdict.reasons.push_back(reason);
 }
 
+void JudgeStore(const ClusterStatus& status, Verdict& verdict) {
+  constexpr uint64_t kNearlyFullPercent = 75;
+  if (status.is_stale) {
+    Find(verdict, Level::kWarning, "The store does not answer",
+         "what it holds is shown as it last was");
+  }
+  const auto [bytes, quota, is_full] = status.database.value_or(DatabaseSize());
+  if (is_full) {
+    Find(verdict, Level::kCritical, "The store is full",
+         "no checkpoint is taken, no failure is repaired and no process can join");
+  } else if (quota > 0 && 100 * bytes / quota >= kNearlyFullPercent) {
+    Find(verdict, Level::kWarning, "The store is nearly full",
+         fmt::format("etcd has used {}% of its quota of {}, at which it stops taking writes ({})",
+                     100 * bytes / quota, SizeText(quota), kHowToMakeRoom));
+  }
+}
+
 void JudgeShards(const ClusterStatus& status, Verdict& verdict) {
   if (!status.loss.empty()) Find(verdict, Level::kCritical, "Parameters are lost", status.loss);
   if (!status.restore_error.empty())
@@ -67,10 +84,7 @@ const char* NameOf(Verdict::Level level) {
 
 Verdict Judge(const ClusterStatus& status, const MastersWord& word) {
   Verdict verdict = {Level::kOk, HeadlineWhenWell(status, word)};
-  if (status.is_stale) {
-    Find(verdict, Level::kWarning, "The store does not answer",
-         "what it holds is shown as it last was");
-  }
+  JudgeStore(status, verdict);
   JudgeShards(status, verdict);
   if (status.settings && !status.master) {
     Find(verdict, Level::kCritical, "No master is running",

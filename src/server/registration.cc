@@ -3,6 +3,7 @@
 #include "base/interrupt.h"
 #include "base/log.h"
 #include "checkpoint/directory.h"
+#include "membership/key_backup.h"
 #include "membership/keys.h"
 
 namespace gradwell {
@@ -10,6 +11,8 @@ namespace {
 
 // How long a spare or a replacement gets to appear, when no other server could take the shards.
 constexpr Seconds kLongestAlone{2};
+// The first servers back the cluster's keys up, in case the masters are lost together with etcd.
+constexpr uint32_t kServersWithBackup = 3;
 
 class Registration {
  public:
@@ -30,6 +33,11 @@ class Registration {
       leaving_claim_.reset();
     } else {
       StartLeaving(waiter);
+    }
+    if (!index_claim_ || index_ >= kServersWithBackup) {
+      backup_.reset();
+    } else if (!backup_) {
+      backup_ = membership_->cluster_store().StartBackup();
     }
     if (index_claim_) waiter = Waiter(std::nullopt, *check_interrupt_).Outspoken();
     membership_->AwaitChange(*seen, waiter, [count] {
@@ -92,6 +100,7 @@ class Registration {
   uint32_t index_ = 0;
   std::optional<Claim> index_claim_;
   std::optional<Claim> leaving_claim_;
+  std::unique_ptr<KeyBackup> backup_;
 };
 
 // A cluster does not start, or restore, on a server that could not checkpoint. One that is training
