@@ -38,7 +38,7 @@ class Dashboard {
 
   HttpResponse Status() {
     const ClusterStatus status = RecentStatus();
-    MastersWord word = {monitor_->DescribeActivity()};
+    MastersWord word = {Activity()};
     if (word.activity.is_null() && IsAnother(status.master)) {
       Waiter waiter(std::nullopt);
       word = AskActivity(status, membership_->credentials(), waiter);
@@ -46,7 +46,7 @@ class Dashboard {
     return DataResponse(DescribeStatus(status, word));
   }
 
-  HttpResponse OwnActivity() const { return IfActive(monitor_->DescribeActivity()); }
+  HttpResponse OwnActivity() const { return IfActive(Activity()); }
 
   HttpResponse History(const HttpRequest& request) const {
     const std::string span = request.parameter("span");
@@ -88,6 +88,13 @@ class Dashboard {
   }
 
  private:
+  Json Activity() const {
+    Json activity = monitor_->DescribeActivity();
+    if (const std::string why = membership_->WhyWritesFail(); !activity.is_null() && !why.empty())
+      activity.at("warnings").push_back("the master cannot write to the store: " + why);
+    return activity;
+  }
+
   static HttpResponse IfActive(const Json& json) {
     if (json.is_null()) throw HttpError(409, "this is not the active master");
     return DataResponse(json);
