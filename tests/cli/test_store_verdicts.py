@@ -53,7 +53,7 @@ def test_status_says_when_one_death_would_lose_the_model(
 
 
 def test_a_master_that_is_listed_and_silent_is_not_healthy(on_etcd):
-    master = on_etcd.master(1, "--lease=600")
+    master = on_etcd.command("master", "--cluster", on_etcd.address, "--lease=600")
     on_etcd.server()
     on_etcd.until(lambda status: status["verdict"]["level"] == "ok")
     with paused(master.pid):
@@ -81,7 +81,7 @@ def test_a_master_whose_writes_are_refused_is_not_healthy(on_etcd, etcd):
     ("place", "work"), [("init", "initialises parameters"), ("once", 'runs once("report  0")')]
 )
 def test_status_names_the_trainer_that_others_wait_for(gradwell, on_etcd, place, work):
-    on_etcd.master(1, "--lease=600")
+    on_etcd.command("master", "--cluster", on_etcd.address, "--lease=600")
     on_etcd.server()
     on_etcd.until(lambda status: status["healthy"])
     trainer = on_etcd.trainer(f"stop={place}")

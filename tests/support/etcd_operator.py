@@ -35,7 +35,8 @@ def put(etcd, key, value):
 
 
 def keys(etcd, prefix="/"):
-    return etcdctl(etcd, "get", "--prefix", "--keys-only", prefix).decode().split()
+    lines = etcdctl(etcd, "get", "--prefix", "--keys-only", prefix).decode().splitlines()
+    return [line for line in lines if line]
 
 
 def revision(etcd):
