@@ -84,7 +84,7 @@ class CheckedEtcd : public Store {
     const bool lasts = std::any_of(own.puts.begin(), own.puts.end(),
                                    [](const auto& put) { return put.lease == LeaseId::kNone; });
     if (lasts) {
-      own.puts.push_back({space.prefix() + keys::kLastWrite});
+      own.puts.push_back({space.prefix() + keys::kLastWrite, "true"});
       // In a restored store, this write would hide the loss of the last one.
       if (const auto guard = detector_->GuardIn(space)) own.guards.push_back(*guard);
     }
