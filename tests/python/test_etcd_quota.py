@@ -4,7 +4,7 @@ import os
 import signal
 
 import pytest
-from clusters import PATIENCE, Cluster, Etcd, until
+from clusters import PATIENCE, Cluster, Etcd, paused, until
 from etcd_operator import await_answer, fill, keys, make_room, put
 from web import fetch
 
@@ -69,6 +69,21 @@ def test_a_clients_deadline_names_the_cure_and_the_call_can_be_repeated(on_etcd,
     make_room(etcd)
     assert gw.connect(on_etcd.address, timeout=PATIENCE).tensor("w", [2]).pull() == 2
     assert client.tensor("w", [1]).pull() == 2
+
+
+def test_a_server_whose_lease_ends_while_etcd_is_full_keeps_its_place(on_etcd, etcd):
+    on_etcd.master()
+    server = on_etcd.server()
+    trainer = on_etcd.trainer(*JOB)
+    on_etcd.await_batches(10)
+    fill(etcd)
+    with paused(server.pid):
+        on_etcd.until(lambda status: not status["servers"])
+    server.says(CURE)
+    make_room(etcd)
+    on_etcd.hurry()
+    assert "counts from 1 to 1, total 100000\n" in trainer.ends()
+    on_etcd.until(lambda status: [each["pid"] for each in status["servers"]] == [server.pid])
 
 
 def test_status_warns_before_etcd_is_full(gradwell, on_etcd, etcd):

@@ -108,6 +108,27 @@ def test_an_elected_trainer_stays_elected_through_two_restores_of_one_snapshot(o
     assert len(prefixes - {"id"}) == 1, "the stale keys are deleted"
 
 
+def test_a_departed_trainers_keys_come_back_and_the_cluster_can_rewind(on_etcd, etcd):
+    """Neither the placement nor etcd's revision shows this restore."""
+    daemons = [on_etcd.master(1, "--shards=8", "--checkpoint-dir=checkpoints"), on_etcd.server()]
+    client = gw.connect(on_etcd.address, timeout=PATIENCE)
+    client.tensor("before", [1])
+    snapshot = save_snapshot(etcd)
+    names = [f"job {number}" for number in range(150)]  # More than one transaction holds.
+    assert all(acts_once(client, name) for name in names)
+    del client
+    on_etcd.until(lambda status: not status["trainers"])
+    restore(etcd, snapshot, past=revision(etcd) + 50, compacted=True)
+    await_write_back(daemons)
+    checkpoint(on_etcd)
+
+    daemons[1].kill()
+    await_whole(on_etcd, [on_etcd.server()])
+    client = gw.connect(on_etcd.address, timeout=PATIENCE)
+    assert not any(acts_once(client, name) for name in names)
+    assert (client.get_tensor("before").pull(), client.tensor("after", [2]).pull()) == (1, 2)
+
+
 def test_a_restore_that_loses_only_revisions_is_mended_too(on_etcd, etcd):
     daemons = [on_etcd.master(), on_etcd.server()]
     client = gw.connect(on_etcd.address, timeout=PATIENCE)
