@@ -2,6 +2,7 @@
 
 import numbers
 import os
+import re
 import reprlib
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NoReturn, TypeAlias, TypeGuard, TypeVar
@@ -60,6 +61,9 @@ def text(name: str, value: object) -> str:
 def path(name: str, value: object) -> bytes:
     if not isinstance(value, str | bytes | os.PathLike):
         refuse(name, "a path", value)
+    # A cloud library's path may stand for a local cache. As a URL, it is refused like any other.
+    if isinstance(value, os.PathLike) and re.match(r"\w+://", str(value)):
+        value = str(value)
     try:
         encoded = os.fsencode(value)
     except UnicodeEncodeError:

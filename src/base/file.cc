@@ -9,6 +9,7 @@
 #include <cstdlib>
 
 #include "base/fail.h"
+#include "base/local_path.h"
 
 namespace gradwell {
 namespace {
@@ -28,6 +29,7 @@ void FailTo(std::string_view verb, std::string_view path) {
 }
 
 File File::Open(const std::string& path) {
+  CheckLocalPath(path);
   // Without O_NONBLOCK, opening a named pipe would wait for its writer.
   Descriptor fd(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
   if (!fd) FailTo("open", path);

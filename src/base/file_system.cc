@@ -9,6 +9,7 @@
 
 #include "base/fail.h"
 #include "base/file.h"
+#include "base/local_path.h"
 
 namespace gradwell {
 namespace {
@@ -73,6 +74,7 @@ class LocalFileSystem : public FileSystem {
   }
 
   void CheckReplaceable(const std::string& path) override {
+    CheckLocalPath(path);
     struct stat status {};
     if (path.empty() || (stat(path.c_str(), &status) == 0 && !S_ISREG(status.st_mode))) {
       Fail("cannot write {}: it is not a regular file", Quoted(path));
@@ -104,6 +106,7 @@ class LocalFileSystem : public FileSystem {
   }
 
   void MakeDirectory(const std::string& path) override {
+    CheckLocalPath(path);
     std::error_code ignored;
     if (std::filesystem::is_directory(path, ignored)) return;
     if (std::filesystem::exists(path, ignored)) Fail("{} is not a directory", path);

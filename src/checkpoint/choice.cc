@@ -4,6 +4,7 @@
 #include <filesystem>
 
 #include "base/fail.h"
+#include "base/local_path.h"
 #include "base/log.h"
 #include "base/utf8.h"
 
@@ -24,6 +25,7 @@ bool IsFromBefore(FileSystem& files, const std::string& path, Generation generat
 std::string AbsolutePath(const std::string& path) {
   namespace fs = std::filesystem;
   if (path.empty()) Fail("the path is empty");
+  CheckLocalPath(path);
   fs::path absolute = fs::absolute(path).lexically_normal();
   if (!absolute.has_filename()) absolute = absolute.parent_path();
   std::error_code missing;

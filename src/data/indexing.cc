@@ -7,10 +7,11 @@
 #include <filesystem>
 #include <future>
 #include <memory>
-#include <thread>
 #include <unordered_set>
 
+#include "base/environment.h"
 #include "base/file.h"
+#include "base/local_path.h"
 #include "data/record_reader.h"
 
 namespace gradwell {
@@ -19,6 +20,7 @@ namespace {
 using LayoutOf = std::function<Layout(size_t file)>;
 
 std::vector<std::string> Expand(const std::string& pattern) {
+  CheckLocalPath(pattern);
   std::error_code ignored;
   if (pattern.find_first_of("*?[{") == std::string::npos ||
       std::filesystem::exists(pattern, ignored))
@@ -78,7 +80,7 @@ void IndexAll(std::vector<IndexedFile>& files, const LayoutOf& layout_of,
   };
   std::vector<std::future<void>> workers;
   try {
-    const size_t threads = std::clamp<size_t>(std::thread::hardware_concurrency(), 1, kMostThreads);
+    const size_t threads = std::clamp<size_t>(CountCores(), 1, kMostThreads);
     while (workers.size() < std::min(threads, files.size())) {
       workers.push_back(std::async(std::launch::async, work));
     }
