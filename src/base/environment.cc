@@ -3,12 +3,14 @@
 #include <sched.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <climits>
 #include <cstdlib>
 #include <thread>
 
+#include "base/cgroup.h"
 #include "base/fail.h"
 
 namespace gradwell {
@@ -38,8 +40,10 @@ std::string HostName() {
 
 uint32_t CountCores() {
   cpu_set_t cores;
-  if (sched_getaffinity(0, sizeof cores, &cores) != 0) return std::thread::hardware_concurrency();
-  return CPU_COUNT(&cores);
+  const uint32_t allowed = sched_getaffinity(0, sizeof cores, &cores) == 0
+                               ? static_cast<uint32_t>(CPU_COUNT(&cores))
+                               : std::thread::hardware_concurrency();
+  return static_cast<uint32_t>(std::min<uint64_t>(allowed, CgroupCores().value_or(allowed)));
 }
 
 }  // namespace gradwell

@@ -15,7 +15,7 @@ void SetVariable(const char* name, const std::string& value);
 std::string UserDirectory(const char* variable, const char* in_home);
 
 std::string HostName();
-// That this process may run on.
+// That this process may run on, or fewer if its cgroup has a quota of processor time.
 uint32_t CountCores();
 
 }  // namespace gradwell
