@@ -25,8 +25,9 @@ FLAGS = ["bench", "--seconds=2", "--json"]
 Results = dict[str, Any]
 
 
-def get(url: str) -> bytes:
-    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url) as response:
+def get(url: str, token: str) -> bytes:
+    request = urllib.request.Request(url, headers={"Authorization": f"Bearer {token}"})
+    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as response:
         return bytes(response.read())
 
 
@@ -48,11 +49,12 @@ def watched(executable: str) -> Results:
             url = next(line for line in bench.stderr if "the dashboard is at" in line).split()[-1]
             page.goto(url)
             expect(page.locator("#verdict h1")).to_have_text("Healthy")
-            targets = [each["targets"][0] for each in json.loads(get(f"{url}api/targets"))]
+            url, _, token = url.partition("#token=")
+            targets = [each["targets"][0] for each in json.loads(get(f"{url}api/targets", token))]
             while bench.poll() is None:
                 try:
                     for target in targets:
-                        get(f"http://{target}/metrics")
+                        get(f"http://{target}/metrics", token)
                 except OSError:
                     bench.wait(timeout=10)  # Its daemons go first.
                 time.sleep(1)

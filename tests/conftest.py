@@ -2,6 +2,7 @@ import contextlib
 import json
 import os
 import subprocess
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -59,12 +60,23 @@ class Gradwell:
         return name
 
 
-@pytest.fixture
-def gradwell(tmp_path, monkeypatch):
-    for name in ["GRADWELL_CLUSTER", "GRADWELL_TOKEN"]:
-        monkeypatch.delenv(name, raising=False)
+def pytest_configure(config):
+    """For what runs outside any test: nothing may use the real user's cluster or token."""
+    directory = tempfile.TemporaryDirectory(prefix="gradwell-config-")
+    config.add_cleanup(directory.cleanup)
+    os.environ["XDG_CONFIG_HOME"] = directory.name
+    for name in ["CLUSTER", "TOKEN", "TOKEN_FILE", "INSECURE"]:
+        os.environ.pop(f"GRADWELL_{name}", None)
+
+
+@pytest.fixture(autouse=True)
+def _own_user_directories(tmp_path, monkeypatch):
     for kind in ["config", "state"]:
         monkeypatch.setenv(f"XDG_{kind.upper()}_HOME", str(tmp_path / kind))
+
+
+@pytest.fixture
+def gradwell(tmp_path):
     with contextlib.ExitStack() as cleanup:
         yield Gradwell(tmp_path, cleanup)
 
@@ -106,10 +118,11 @@ def embedded(gradwell):
 
 
 @pytest.fixture
-def network(gradwell):
+def network(request, gradwell):
+    """Its addresses are IPv4, unless the test gives it the parameter "ipv6"."""
     if not can_make_networks():
         pytest.skip("this user cannot make network namespaces with a bridge and nftables")
-    return Network(gradwell)
+    return Network(gradwell, ipv6=getattr(request, "param", None) == "ipv6")
 
 
 @pytest.fixture

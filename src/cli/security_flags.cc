@@ -20,6 +20,8 @@ void AddSecurityFlags(Flags& flags) {
     const auto set = [=](const std::string& path) {
       SetVariable(variable, AbsolutePath(path));
       if (secret != nullptr) SetVariable(secret, "");
+      if (std::string_view(variable) == variables::kTokenFile)
+        SetVariable(variables::kTokenOrigin, "");
     };
     flags.Value(spelling, set, fmt::format("{} ({})", help, secret != nullptr ? secret : variable));
   };
@@ -28,8 +30,9 @@ void AddSecurityFlags(Flags& flags) {
         flag, [=] { SetVariable(variable, "1"); }, fmt::format("{} ({}=1)", help, variable));
   };
   flags.Heading("Security, with the variable that does the same");
-  file("--token-file FILE", variables::kTokenFile, "Holds the token", variables::kToken);
-  on("--insecure", variables::kInsecure, "Listen off loopback with no token");
+  file("--token-file FILE", variables::kTokenFile,
+       "Holds the token, in place of this user's default", variables::kToken);
+  on("--insecure", variables::kInsecure, "Use no default token, and so let anyone in");
   text("--allow-hosts A,B", variables::kAllowedHosts, "Further names that HTTP clients may use");
   file("--tls-ca FILE", variables::kTlsAuthority, "Use TLS, and trust this authority");
   file("--tls-cert FILE", variables::kTlsCertificate, "This process's certificate");

@@ -3,36 +3,25 @@
 #include <filesystem>
 
 #include "base/environment.h"
-#include "base/log.h"
+#include "base/local_path.h"
 #include "net/credentials.h"
+#include "net/default_token.h"
 
 namespace gradwell {
-
-std::string AgentTokenFile() {
-  return UserDirectory("XDG_CONFIG_HOME", ".config") + "/agent-token";
-}
-
-std::string LauncherTokenFile() {
-  return UserDirectory("XDG_CONFIG_HOME", ".config") + "/cluster-token";
-}
 
 void SettlePaths() {
   using namespace variables;
   for (const char* name : {kTokenFile, kTlsAuthority, kTlsCertificate, kTlsKey, kEtcdAuthority,
                            kEtcdCertificate, kEtcdKey, kEtcdPasswordFile}) {
     const std::filesystem::path path = Variable(name);
+    CheckLocalPath(path);
     if (!path.empty() && path.is_relative()) SetVariable(name, std::filesystem::absolute(path));
   }
 }
 
-void SettleToken(const std::string& file) {
-  if (!Variable(variables::kToken).empty()) return;
-  std::string path = Variable(variables::kTokenFile);
-  if (path.empty() && !file.empty()) {
-    Token::MakeFile(path = file);
-    Log(LogLevel::kInfo, "using the token in {}; other processes take it with --token-file", path);
-  }
-  if (!path.empty()) SetVariable(variables::kToken, Token::FromFile(path).text());
+void SettleToken(TokenNeed need) {
+  const Token token = Credentials::Inherited().token;
+  ExportToken(token.empty() && need == TokenNeed::kAlways ? DefaultToken() : token);
 }
 
 }  // namespace gradwell

@@ -17,8 +17,10 @@ Address Address::Parse(std::string_view text) {
   const bool bracketed = host.starts_with('[') && host.ends_with(']');
   if (bracketed) host = host.substr(1, host.size() - 2);
 
+  in6_addr parsed{};
+  const bool is_ipv6 = bracketed || inet_pton(AF_INET6, std::string(host).c_str(), &parsed) == 1;
   const bool bad_host =
-      host.empty() || host.find_first_of(bracketed ? " /" : " /:") != std::string_view::npos;
+      host.empty() || host.find_first_of(is_ipv6 ? " /" : " /:") != std::string_view::npos;
   if (bad_host || !port) {
     Fail("{} is not an address: write HOST:PORT, with a port up to 65535", Quoted(text));
   }

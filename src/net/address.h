@@ -11,7 +11,8 @@ struct Address {
   std::string host;
   uint16_t port = 0;
 
-  // Takes "host:port" or "[v6 address]:port". Throws InvalidArgument.
+  // Takes "host:port". An IPv6 address needs no brackets, since the port is never left out, so
+  // "$IP:7000" is right for either family. Throws InvalidArgument.
   static Address Parse(std::string_view text);
   // Takes distinct addresses to connect to, separated by commas.
   static std::vector<Address> ParseList(std::string_view text);

@@ -4,11 +4,39 @@
 
 #include <array>
 #include <cerrno>
-
 #include <deque>
+
 #include "base/fail.h"
+#include "net/token_proof.h"
 
 namespace gradwell {
+namespace {
+
+// It stays unread. It is 0 if the peer has gone.
+Task<uint8_t> PeekAtNextByte(Socket& socket, Readiness& readiness) {
+  uint8_t next = 0;
+  while (recv(socket.fd(), &next, 1, MSG_PEEK) < 0 && errno == EAGAIN) {
+    co_await readiness.Readable();
+  }
+  co_return next;
+}
+
+Task<> AnswerChallenge(Socket& socket, Readiness& readiness, const Token& token) {
+  std::string challenge(kChallengeBytes, '\0');
+  wire::Pieces pieces;
+  pieces.Add(std::as_writable_bytes(std::span(challenge)));
+  while (!socket.Receive(pieces)) {
+    co_await readiness.Readable();
+  }
+  const std::string answer = AnswerToChallenge(challenge, socket, token);
+  pieces.Clear();
+  pieces.Add(AsBytes(answer));
+  while (!socket.Send(pieces)) {
+    co_await readiness.Writable();
+  }
+}
+
+}  // namespace
 
 SocketDeadline::SocketDeadline(Loop& loop, Socket& socket, Seconds time)
     : socket_(std::make_shared<Socket*>(&socket)), timer_(loop, After(Clock::now(), time)) {
@@ -39,9 +67,10 @@ Task<> AcceptTls(Socket& socket, Readiness& readiness, const Credentials& creden
   constexpr uint8_t kHandshakeRecord = 22;
   // A fatal alert: handshake_failure.
   static constexpr std::array<uint8_t, 7> kNoTls = {21, 3, 3, 0, 2, 2, 40};
-  uint8_t first = 0;
-  while (recv(socket.fd(), &first, 1, MSG_PEEK) < 0 && errno == EAGAIN) {
-    co_await readiness.Readable();
+  uint8_t first = co_await PeekAtNextByte(socket, readiness);
+  if (first == kChallengeMark) {
+    co_await AnswerChallenge(socket, readiness, credentials.token);
+    first = co_await PeekAtNextByte(socket, readiness);
   }
   if (first != kHandshakeRecord) co_return;
   if (!credentials.tls) {

@@ -27,8 +27,8 @@ class SocketDeadline {
 
 Task<> FinishHandshake(TlsSession& session, Readiness& readiness);
 
-// Does the TLS handshake if the peer starts one. A peer that does not is let through, so that it
-// can be told why it is refused, in a form that it can read.
+// Does the TLS handshake if the peer starts one, after answering any TokenChallenge. A peer that
+// starts none is let through, so that it can be told why it is refused, in a form that it can read.
 Task<> AcceptTls(Socket& socket, Readiness& readiness, const Credentials& credentials);
 
 // Why a peer whose first frame has this pass is refused. Empty if it is not.

@@ -4,6 +4,7 @@
 
 #include "base/environment.h"
 #include "base/fail.h"
+#include "net/default_token.h"
 
 namespace gradwell {
 namespace {
@@ -22,6 +23,15 @@ std::string SecretOf(const char* variable, const char* file_variable) {
   return secret.empty() && !path.empty() ? ReadSecret(path) : secret;
 }
 
+// The origin starts with the token's digest, so that it says nothing of a token that is set later.
+Token InheritedToken(bool insecure) {
+  const std::string text = SecretOf(variables::kToken, variables::kTokenFile);
+  if (text.empty()) return insecure ? Token() : DefaultToken();
+  const std::string origin = Variable(variables::kTokenOrigin);
+  const std::string digest = Sha256(text);
+  return Token(text, origin.starts_with(digest) ? origin.substr(digest.size()) : "");
+}
+
 std::shared_ptr<const TlsContext> InheritedTls() {
   const TlsOptions options = {Variable(variables::kTlsAuthority),
                               Variable(variables::kTlsCertificate), Variable(variables::kTlsKey),
@@ -36,10 +46,9 @@ std::shared_ptr<const TlsContext> InheritedTls() {
 
 Credentials Credentials::Inherited(const std::string& token) {
   Credentials credentials;
-  credentials.token =
-      Token(token.empty() ? SecretOf(variables::kToken, variables::kTokenFile) : token);
-  credentials.tls = InheritedTls();
   credentials.insecure = IsOn(variables::kInsecure);
+  credentials.token = token.empty() ? InheritedToken(credentials.insecure) : Token(token);
+  credentials.tls = InheritedTls();
   std::istringstream hosts(Variable(variables::kAllowedHosts));
   for (std::string host; std::getline(hosts, host, ',');) credentials.hosts.push_back(host);
 
@@ -72,6 +81,13 @@ void Credentials::CheckCanServe() const {
 
 std::string Credentials::UrlOf(const Address& address) const {
   return (tls ? "https://" : "http://") + address.ToString();
+}
+
+void ExportToken(const Token& token) {
+  if (token.empty()) return;
+  SetVariable(variables::kToken, token.text());
+  if (token.is_default())
+    SetVariable(variables::kTokenOrigin, Sha256(token.text()) + token.default_file());
 }
 
 }  // namespace gradwell

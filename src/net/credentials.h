@@ -13,6 +13,8 @@ namespace gradwell {
 namespace variables {
 constexpr const char* kToken = "GRADWELL_TOKEN";
 constexpr const char* kTokenFile = "GRADWELL_TOKEN_FILE";
+// Set by launchers, to say that kToken holds the user's default.
+constexpr const char* kTokenOrigin = "GRADWELL_TOKEN_ORIGIN";
 constexpr const char* kInsecure = "GRADWELL_INSECURE";
 constexpr const char* kAllowedHosts = "GRADWELL_ALLOWED_HOSTS";
 constexpr const char* kTlsAuthority = "GRADWELL_TLS_CA";
@@ -41,11 +43,12 @@ struct Credentials {
 
   Token token;
   std::shared_ptr<const TlsContext> tls;  // For all of Gradwell's own traffic.
-  bool insecure = false;                  // It may listen anywhere with no token.
+  bool insecure = false;                  // It takes no default token, and may listen anywhere.
   std::vector<std::string> hosts;         // Further names by which HTTP clients may call it.
   Etcd etcd;
 
-  // From the environment, but for the token if one is given. Throws InvalidArgument.
+  // From the environment, but for the token if one is given. With none in either, it is the user's
+  // default. Throws InvalidArgument.
   static Credentials Inherited(const std::string& token = {});
 
   // Throws InvalidArgument unless the listener may serve with these.
@@ -55,5 +58,9 @@ struct Credentials {
   // "http://host:port", or "https://".
   std::string UrlOf(const Address& address) const;
 };
+
+// Has Credentials::Inherited() give this token, here and in the processes that this one starts.
+// Only while no other thread is running.
+void ExportToken(const Token& token);
 
 }  // namespace gradwell

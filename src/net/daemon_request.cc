@@ -12,10 +12,9 @@ HttpResponse AskDaemon(const Address& daemon, const DaemonRequest& request,
   HttpResponse response;
   try {
     Waiter attempt = waiter.Attempt(kConnectTimeout);
-    HttpClient http(daemon, attempt, subject, credentials.tls.get());
+    HttpClient http(daemon, attempt, subject, credentials.tls.get(), credentials.token);
     attempt = waiter.Attempt(request.timeout);
-    response.status = http.Send(request.method, request.target, BearerHeader(credentials.token),
-                                request.body, attempt, subject);
+    response.status = http.Send(request.method, request.target, "", request.body, attempt, subject);
     response.body = http.ReadBody(attempt, subject);
   } catch (const Timeout&) {
     throw Disconnected("it does not answer");

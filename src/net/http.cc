@@ -71,15 +71,23 @@ std::string PercentDecoded(std::string_view text) {
   return decoded;
 }
 
+std::string BearerHeader(const Token& token) {
+  return token.empty() ? "" : fmt::format("Authorization: Bearer {}\r\n", token.text());
+}
+
 }  // namespace
 
 struct HttpClient::Response : Incoming<false> {};
 struct HttpRequestReader::Partial : Incoming<true> {};
 
 HttpClient::HttpClient(const Address& address, Waiter& waiter, const Waiter::Subject& subject,
-                       const TlsContext* tls)
+                       const TlsContext* tls, const Token& token)
+    : HttpClient(address, ConnectToDaemon(address, token, tls, waiter, subject)) {}
+
+HttpClient::HttpClient(const Address& address, DaemonConnection connection)
     : host_(address.ToString()),
-      socket_(Socket::Connect(address, waiter, subject, tls)),
+      socket_(std::move(connection.socket)),
+      authorization_(BearerHeader(connection.token)),
       response_(std::make_unique<Response>()) {}
 
 HttpClient::~HttpClient() = default;
@@ -88,8 +96,9 @@ unsigned HttpClient::Send(std::string_view method, std::string_view target,
                           std::string_view headers, std::string_view body, Waiter& waiter,
                           const Waiter::Subject& subject) {
   response_->Restart();
-  const std::string head = fmt::format("{} {} HTTP/1.1\r\nHost: {}\r\nContent-Length: {}\r\n{}\r\n",
-                                       method, target, host_, body.size(), headers);
+  const std::string head =
+      fmt::format("{} {} HTTP/1.1\r\nHost: {}\r\nContent-Length: {}\r\n{}{}\r\n", method, target,
+                  host_, body.size(), authorization_, headers);
   wire::Pieces unsent;
   unsent.Add(AsBytes(head));
   unsent.Add(AsBytes(body));
@@ -185,10 +194,6 @@ std::optional<std::string> HttpRequestReader::ReadBody(Socket& socket, size_t ma
   std::string body = std::move(partial_->body());
   partial_->Restart();
   return body;
-}
-
-std::string BearerHeader(const Token& token) {
-  return token.empty() ? "" : fmt::format("Authorization: Bearer {}\r\n", token.text());
 }
 
 HttpResponse HttpResponse::Failure(unsigned status, std::string_view message) {

@@ -7,8 +7,7 @@
 #include <string>
 #include <string_view>
 
-#include "net/socket.h"
-#include "net/token.h"
+#include "net/token_proof.h"
 
 namespace gradwell {
 
@@ -18,8 +17,9 @@ constexpr size_t kMaxHttpBodyBytes = 256 * kMiB;
 // Timeout, or wire::ProtocolError if the peer does not speak HTTP.
 class HttpClient {
  public:
+  // Every request carries the token, if ConnectToDaemon() finds that it may.
   HttpClient(const Address& address, Waiter& waiter, const Waiter::Subject& subject,
-             const TlsContext* tls = nullptr);
+             const TlsContext* tls = nullptr, const Token& token = {});
   ~HttpClient();
 
   // `headers` are whole lines. Returns the status, once the response's headers have come.
@@ -35,10 +35,12 @@ class HttpClient {
  private:
   struct Response;
 
+  HttpClient(const Address& address, DaemonConnection connection);
   void ReadMore(Waiter& waiter, const Waiter::Subject& subject);
 
   std::string host_;
   Socket socket_;
+  std::string authorization_;  // A header line, or nothing.
   std::unique_ptr<Response> response_;
 };
 
@@ -79,9 +81,6 @@ class HttpRequestReader {
 
   std::unique_ptr<Partial> partial_;
 };
-
-// The header line that carries a token, or nothing for none.
-std::string BearerHeader(const Token& token);
 
 struct HttpResponse {
   unsigned status = 200;

@@ -93,7 +93,7 @@ bool HttpConnection::IsOwnHost(const std::string& header) const {
     host.resize(colon);
   if (host.starts_with('[') && host.ends_with(']')) host = host.substr(1, host.size() - 2);
   const auto is_it = [&](const std::string& own) { return !own.empty() && LowerCase(own) == host; };
-  const std::string local = socket_.LocalHost();
+  const std::string local = socket_.LocalAddress().host;
   return host == "localhost" || IsLoopback(host) || IsWildcard(host) || host == local ||
          "::ffff:" + host == local || is_it(HostName()) ||
          std::any_of(credentials_->hosts.begin(), credentials_->hosts.end(), is_it);

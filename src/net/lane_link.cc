@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "net/admission.h"
+#include "net/token_proof.h"
 
 namespace gradwell {
 namespace {
@@ -35,6 +36,7 @@ Task<> AwaitWritable(Loop& loop, int fd) {
 struct LaneLink::State {
   Address address;
   wire::Hello hello;
+  Token token;
   std::shared_ptr<const TlsContext> tls;
   Handlers handlers;
   std::weak_ptr<Duplex> connection;
@@ -47,8 +49,8 @@ struct LaneLink::State {
 
 LaneLink::LaneLink(Loop& loop, const Address& address, const wire::Hello& hello,
                    const Credentials& credentials, Handlers handlers)
-    : state_(std::make_shared<State>(State{address, hello, credentials.tls, std::move(handlers)})) {
-  state_->hello.set_pass(credentials.token.pass());
+    : state_(std::make_shared<State>(
+          State{address, hello, credentials.token, credentials.tls, std::move(handlers)})) {
   Spawn(loop, address.ToString(), Keep(loop, state_));
 }
 
@@ -88,6 +90,12 @@ Task<> LaneLink::ConnectAndConverse(Loop& loop, State& state, Seconds& pause) {
   if (!state.wanted) co_return;
   const auto connection = std::make_shared<Duplex>(loop, FrameStream(std::move(*socket)));
   state.connection = connection;
+  TokenChallenge challenge(connection->stream.socket(), state.token);
+  std::optional<Token> shown;
+  while (!(shown = challenge.Finish())) {
+    co_await connection->channel.readiness().Readable();
+  }
+  state.hello.set_pass(shown->pass());
   if (state.tls) {
     co_await FinishHandshake(connection->stream.socket().StartTls(*state.tls, state.address.host),
                              connection->channel.readiness());

@@ -83,15 +83,10 @@ Socket::Socket(Descriptor fd) : fd_(std::move(fd)) {
   SetOption(fd_.get(), IPPROTO_TCP, TCP_USER_TIMEOUT, 30'000);
 }
 
-Socket Socket::Connect(const Address& address, Waiter& waiter, const Waiter::Subject& subject,
-                       const TlsContext* tls) {
+Socket Socket::Connect(const Address& address, Waiter& waiter, const Waiter::Subject& subject) {
   std::optional<Socket> socket;
   for (Connector connector(address); !socket; socket = connector.Finish())
     waiter.Poll(connector.StartNext(), POLLOUT, subject);
-  if (tls != nullptr) {
-    TlsSession& session = socket->StartTls(*tls, address.host);
-    while (const short events = session.Handshake()) waiter.Poll(socket->fd(), events, subject);
-  }
   return std::move(*socket);
 }
 
@@ -147,11 +142,13 @@ size_t Socket::ReceiveSome(MutableBytes out) {
 void Socket::Shutdown() { shutdown(fd_.get(), SHUT_RDWR); }
 
 std::string Socket::PeerName() const {
-  const std::optional<Address> peer = NameOf(fd(), getpeername);
+  const std::optional<Address> peer = PeerAddress();
   return peer ? peer->ToString() : "a peer that has gone";
 }
 
-std::string Socket::LocalHost() const { return NameOf(fd(), getsockname).value_or(Address()).host; }
+Address Socket::LocalAddress() const { return NameOf(fd(), getsockname).value_or(Address()); }
+
+std::optional<Address> Socket::PeerAddress() const { return NameOf(fd(), getpeername); }
 
 Connector::Connector(const Address& address) : next_(Resolve(address)) {}
 
@@ -187,11 +184,14 @@ void Connector::NoteFailure(int error) {
 }
 
 Listener::Listener(const Address& address) : address_(address) {
-  const AddressList list = Resolve(address);
+  // A kernel may have been started with no IPv6 at all.
+  if (address.host == "::" && !OpenSocket({.ai_family = AF_INET6})) address_.host = "0.0.0.0";
+  const AddressList list = Resolve(address_);
   int error = 0;
   for (const addrinfo* info = list.get(); info != nullptr; info = info->ai_next) {
     fd_ = OpenSocket(*info);
     SetOption(fd(), SOL_SOCKET, SO_REUSEADDR, 1);  // So that a restart can have its port at once.
+    if (info->ai_family == AF_INET6) SetOption(fd(), IPPROTO_IPV6, IPV6_V6ONLY, 0);
     if (bind(fd(), info->ai_addr, info->ai_addrlen) == 0 && listen(fd(), SOMAXCONN) == 0) {
       address_.port = NameOf(fd(), getsockname).value().port;
       return;

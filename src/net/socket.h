@@ -39,8 +39,7 @@ class Socket {
   explicit Socket(Descriptor fd);
 
   // Tries each of the host's addresses once, and throws Disconnected if none answers.
-  static Socket Connect(const Address& address, Waiter& waiter, const Waiter::Subject& subject,
-                        const TlsContext* tls = nullptr);
+  static Socket Connect(const Address& address, Waiter& waiter, const Waiter::Subject& subject);
 
   // Before any other use. The session's handshake is for the caller to finish.
   TlsSession& StartTls(const TlsContext& context, const std::string& dialled_host);
@@ -69,8 +68,9 @@ class Socket {
   int fd() const { return fd_.get(); }
   // For messages.
   std::string PeerName() const;
-  // The address of this end, in digits.
-  std::string LocalHost() const;
+  // The two ends, in digits. There is no peer once the connection has been reset.
+  Address LocalAddress() const;
+  std::optional<Address> PeerAddress() const;
 
  private:
   bool TransferShared(wire::Pieces& pieces, bool (SharedRings::*move)(wire::Pieces&),
@@ -103,7 +103,8 @@ class Connector {
 
 class Listener {
  public:
-  // Port 0 lets the system choose. Throws an error that names the address if it cannot be had.
+  // Port 0 lets the system choose, and the host "::" is every address of both IPv4 and IPv6.
+  // Throws an error that names the address if it cannot be had.
   explicit Listener(const Address& address);
 
   // Nothing if no connection is waiting. Throws ResourceExhausted when out of descriptors.

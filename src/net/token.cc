@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cctype>
 #include <cerrno>
 #include <cstdlib>
 
@@ -16,6 +17,7 @@
 #include "base/file.h"
 #include "base/file_system.h"
 #include "base/random.h"
+#include "net/credentials.h"
 #include "net/tls.h"
 
 namespace gradwell {
@@ -52,7 +54,8 @@ std::string ReadSecret(const std::string& path) {
   return text;
 }
 
-Token::Token(std::string text) : text_(std::move(text)) {
+Token::Token(std::string text, std::string default_file)
+    : text_(std::move(text)), default_file_(std::move(default_file)) {
   const auto is_visible = [](char c) { return c > ' ' && c <= '~'; };
   if (text_.size() > kMaxSecretBytes || !std::all_of(text_.begin(), text_.end(), is_visible))
     Fail("a token is at most {} ASCII characters, with no space or line break", kMaxSecretBytes);
@@ -74,6 +77,25 @@ void Token::MakeFile(const std::string& path) {
   const int error = errno;
   unlink(draft.c_str());
   if (!is_there) FailWithErrno(error, "cannot write " + path);
+}
+
+std::string Token::DescribeMismatch() const {
+  if (!is_default()) {
+    return fmt::format("the token is {} (set {})", empty() ? "missing" : "not its daemons'",
+                       variables::kToken);
+  }
+  return fmt::format(
+      "the token is missing: the cluster's is not this user's default one, in {} (set {}, or give "
+      "--token-file; machines that do not share that file each need a copy of the cluster's)",
+      default_file_, variables::kToken);
+}
+
+std::string Token::LinkFragment() const {
+  if (!is_default()) return {};
+  std::string fragment = "#token=";
+  for (const unsigned char c : text_)
+    fragment += std::isalnum(c) != 0 ? std::string(1, c) : fmt::format("%{:02X}", c);
+  return fragment;
 }
 
 std::string Token::Sign(std::string_view text) const {

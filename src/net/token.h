@@ -12,12 +12,15 @@ bool IsSameSecret(std::string_view a, std::string_view b);
 // The file's text, less the line break at its end.
 std::string ReadSecret(const std::string& path);
 
-// The secret that a cluster's processes share, or none. No message ever holds it.
+// The secret that a cluster's processes share, or none. No error message ever holds it.
 class Token {
  public:
+  static constexpr size_t kRandomLength = 64;  // Of those that MakeFile() writes.
+
   Token() = default;
-  // Throws InvalidArgument unless the text could stand in an HTTP header.
-  explicit Token(std::string text);
+  // Throws InvalidArgument unless the text could stand in an HTTP header. `default_file` is where
+  // it came from, if it is the user's default.
+  explicit Token(std::string text, std::string default_file = {});
 
   static Token FromFile(const std::string& path);
   // Writes a random one that only this user can read, unless the file exists. Of several processes
@@ -26,6 +29,15 @@ class Token {
 
   bool empty() const { return text_.empty(); }
   const std::string& text() const { return text_; }
+  // Whether it was taken for want of one that the user gave. See net/token_proof.h.
+  bool is_default() const { return !default_file_.empty(); }
+  const std::string& default_file() const { return default_file_; }
+
+  // What to tell the user when a cluster's daemons have another token than this.
+  std::string DescribeMismatch() const;
+  // "#token=...", which signs the dashboard in and which browsers send to no server. Empty but for
+  // a default token, since the user knows any other.
+  std::string LinkFragment() const;
 
   // Proves that whoever wrote the text had the token. Empty if there is none.
   std::string Sign(std::string_view text) const;
@@ -35,6 +47,7 @@ class Token {
 
  private:
   std::string text_;
+  std::string default_file_;
 };
 
 }  // namespace gradwell

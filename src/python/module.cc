@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "client/call.h"
 #include "client/settings.h"
+#include "net/credentials.h"
 #include "python/bindings.h"
 
 namespace gradwell::python {
@@ -88,6 +89,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param): the 
   module.def("hash", HashAll);
   module.def("set_log_level", SetLogLevelNamed);
   module.def("log_level", [] { return std::string(LogLevelName(GetLogLevel())); });
+  module.def("link_fragment", [] { return Credentials::Inherited().token.LinkFragment(); });
   module.def("check_optimizer", [](const SettingList& settings) { ReadOptimizer(settings); });
   module.def("check_schedule", [](const std::string& text) { ReadSchedule(text); });
   BindFiles(module);

@@ -4,15 +4,13 @@ import base64
 import os
 import signal
 import socket
-import stat
 import struct
 import subprocess
 from pathlib import Path
 
 import pytest
 from clusters import PATIENCE, Cluster, Etcd, descendants, free_address, until
-from networks import HUB
-from web import answers, fetch
+from web import answers, default_token, fetch
 
 COUNTS = "counts from 1 to 1, total 1000"
 JOB_ROUTES = [
@@ -57,7 +55,11 @@ def test_every_port_and_route_but_the_probes_wants_the_token(gradwell, token, em
             for wrong in [None, "", "x", token[:-1], token + "x"]:
                 assert fetch(url + path, method, "{}", wrong)[0] == 401, (url, path, wrong)
     for url in daemons:
-        assert fetch(url + "/healthz") == fetch(url + "/readyz") == (200, "ok\n")
+        assert (
+            fetch(url + "/healthz", token=None)
+            == fetch(url + "/readyz", token=None)
+            == (200, "ok\n")
+        )
         assert fetch(url + "/nothing", token=token)[0] == 404
     assert fetch(agent.url + "/api/jobs", token=token) == (200, [])
 
@@ -98,7 +100,7 @@ def test_the_token_is_in_no_log_command_line_or_key(gradwell, token, etcd, on_et
 
 
 def test_a_daemon_with_a_token_does_not_join_those_with_none(on_etcd):
-    on_etcd.master().says("leading")
+    on_etcd.master(1, "--insecure").says("leading")
     environment = {**os.environ, "GRADWELL_TOKEN": "x"}
     for role in ["server", "master"]:
         daemon = on_etcd.command(role, "--cluster", on_etcd.address, env=environment)
@@ -112,18 +114,19 @@ def test_jobs_find_certificates_at_relative_paths(tls, token, on_etcd, monkeypat
     assert fetch(url + "/api/jobs", token=token, secrets=tls, Host="gradwell:1")[0] == 200
 
 
-def test_an_agent_makes_a_token_for_loopback_too(gradwell, on_etcd):
-    agent = on_etcd.agent()
-    path = gradwell.directory / "config/gradwell/agent-token"
-    token = path.read_text().strip()
-    assert stat.S_IMODE(path.stat().st_mode) == 0o600
+def test_an_agent_has_a_token_even_if_told_to_be_insecure(on_etcd):
+    agent = on_etcd.agent("--insecure")
+    token = default_token()
     assert token not in agent.log
-    assert fetch(agent.url + "/api/jobs")[0] == 401
+    assert fetch(agent.url + "/api/jobs", token=None)[0] == 401
     assert fetch(agent.url + "/api/jobs", token=token)[0] == 200
     on_etcd.job("list").ends()
+    on_etcd.job("list", "--insecure").ends()
 
     other = on_etcd.agent("--token-file=other")
     assert f"{agent.url} has another token" in other.says("another token")
+    other.send(signal.SIGTERM)
+    other.ends(143)
     agent.kill()
     assert fetch(on_etcd.agent().url + "/api/jobs", token=token)[0] == 200
 
@@ -151,29 +154,6 @@ def test_foreign_hosts_and_origins_are_refused(token, embedded):
             assert fetch(target, token=token, Origin=origin)[0] == 403, origin
     for host in ["localhost:80", "[::1]:80", "JOBS.example"]:
         assert fetch(url + "/api/jobs", token=token, Host=host, Origin=f"http://{host}")[0] == 200
-
-
-def test_listening_off_loopback_needs_a_token(gradwell, network):
-    far = Cluster(gradwell, f"etcd://{HUB}:1/far", network.hub)
-    for command in [
-        ["server", f"--listen={HUB}:0"],
-        ["server", "--listen=0.0.0.0:0"],
-        ["server", f"--http={HUB}:0"],
-        ["server", "--cluster", far.address],
-        ["master", "--cluster", far.address],
-    ]:
-        assert "needs a token" in far.command(*command).ends(2)
-    far.command("server", f"--listen={HUB}:7000", "--insecure").says(f"{HUB}:7000")
-
-    path = gradwell.directory / "config/gradwell/cluster-token"
-    show = ["--", "sh", "-c", "echo ${#GRADWELL_TOKEN} characters"]
-    assert "] 0 characters" in far.command("run", *show).ends()
-    assert "] 0 characters" in far.command("run", f"--listen={HUB}:0", "--insecure", *show).ends()
-    assert not path.exists()
-    log = far.command("run", f"--listen={HUB}:0", *show).ends()
-    assert "] 64 characters" in log
-    assert str(path) in log
-    assert stat.S_IMODE(path.stat().st_mode) == 0o600
 
 
 def test_tls_refuses_whoever_lacks_it_and_says_why(gradwell, tls, token, embedded):

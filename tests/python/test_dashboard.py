@@ -9,7 +9,7 @@ from urllib.parse import quote
 import pytest
 from browser import expect, open_page
 from clusters import free_address, paused
-from web import fetch
+from web import default_token, fetch
 
 MARKUP = "<img src=x onerror=alert(1)><b>&amp;"
 
@@ -107,7 +107,7 @@ def test_it_says_when_it_has_lost_contact_and_finds_the_next_master(embedded, re
 def test_a_standby_shows_the_same_and_names_stragglers(gradwell, embedded, reporting, page):
     embedded.launch("run", "--masters=2", "--trainers=2", "--", *reporting, "items")
     status = embedded.until(lambda s: s["standbys"] and len(s["trainers"]) == 2)
-    page.goto(status["standbys"][0]["http"])
+    page.goto(f"{status['standbys'][0]['http']}/#token={default_token()}")
     expect(page.get_by_label("loss: 0.25")).to_be_visible()
     expect(page.locator("#trainers .badge")).to_have_text(["training", "training"])
 
@@ -123,6 +123,20 @@ def test_a_standby_shows_the_same_and_names_stragglers(gradwell, embedded, repor
     expect(page.locator("#verdict")).to_contain_text('"loss" is NaN')
     expect(tile(page, "loss")).to_contain_text("not finite")
     photograph(page, "straggler")
+
+
+def test_the_printed_link_signs_in_and_its_token_goes_no_further(embedded, page):
+    link = announced(embedded.launch("run", "--", "sleep", "600"))
+    requests = []
+    page.on("request", lambda request: requests.append(request))
+    page.goto(link)
+    expect(headline(page)).to_have_text("Healthy")
+    assert link == f"{page.url}#token={default_token()}"
+    page.reload()
+    expect(headline(page)).to_have_text("Healthy")
+    for request in requests:
+        assert default_token() not in request.url.split("#")[0]
+        assert not request.headers.get("referer")
 
 
 def test_it_honours_the_token(embedded, token, page):

@@ -2,15 +2,32 @@
 
 import http.client
 import json
+import os
 import ssl
+from pathlib import Path
 from urllib.parse import urlsplit
 
 from clusters import PATIENCE
 
 
-def fetch(url, method="GET", body=None, token=None, secrets=None, **headers):
-    """Returns the status and the body. A dict is sent as JSON, and JSON that comes is parsed."""
+def default_token_file():
+    return Path(os.environ["XDG_CONFIG_HOME"]) / "gradwell/cluster-token"
+
+
+def default_token():
+    """None until a process of this test has made it."""
+    path = default_token_file()
+    return path.read_text().strip() if path.exists() else None
+
+
+def fetch(url, method="GET", body=None, token=..., secrets=None, **headers):
+    """Returns the status and the body. A dict is sent as JSON, and JSON that comes is parsed.
+
+    Unless it is given a token or None, it shows the default one, except to etcd's routes.
+    """
     parts = urlsplit(url)
+    if token is ...:
+        token = None if parts.path.startswith("/v3/") else default_token()
     if secrets:
         context = ssl.create_default_context(cafile=secrets / "ca.crt")
         context.check_hostname = False
