@@ -2,6 +2,7 @@
 
 #include "base/fail.h"
 #include "net/rendezvous.h"
+#include "net/token_proof.h"
 #include "param/sharding.h"
 
 namespace gradwell {
@@ -10,8 +11,10 @@ FrameStream Greet(const Address& address, const Credentials& credentials, wire::
                   Transport transport, wire::Welcome& welcome, Waiter& waiter,
                   const Waiter::Subject& subject) {
   try {
-    FrameStream stream(Socket::Connect(address, waiter, subject, credentials.tls.get()));
-    hello.set_pass(credentials.token.pass());
+    auto [socket, token] =
+        ConnectToDaemon(address, credentials.token, credentials.tls.get(), waiter, subject);
+    FrameStream stream(std::move(socket));
+    hello.set_pass(token.pass());
     std::optional<Rendezvous> rendezvous;
     if (transport == Transport::kAuto) hello.set_rendezvous(rendezvous.emplace().name());
     stream.Send(hello, waiter, subject);

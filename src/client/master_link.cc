@@ -3,6 +3,7 @@
 #include "base/fail.h"
 #include "base/log.h"
 #include "membership/keys.h"
+#include "net/token_proof.h"
 
 namespace gradwell {
 namespace {
@@ -30,11 +31,13 @@ FrameStream GreetMaster(const Membership& membership, const Member& master,
   hello.set_master(master.id);
   hello.set_host(membership.self().host);
   hello.set_pid(membership.self().pid);
-  hello.set_pass(membership.credentials().token.pass());
+  const Credentials& credentials = membership.credentials();
   Waiter attempt = waiter.Attempt(kDefaultStoreTimeout);
   try {
-    FrameStream stream(Socket::Connect(Address::Parse(master.address), attempt, subject,
-                                       membership.credentials().tls.get()));
+    auto [socket, token] = ConnectToDaemon(Address::Parse(master.address), credentials.token,
+                                           credentials.tls.get(), attempt, subject);
+    FrameStream stream(std::move(socket));
+    hello.set_pass(token.pass());
     stream.Send(hello, attempt, subject);
     return stream;
   } catch (const Timeout&) {

@@ -76,12 +76,14 @@ void Membership::CheckToken() const {
   for (const auto& [name, seat] : seen->seats) {
     const std::optional<Member>& holder = seat.holder;
     if (!holder || holder->http.empty() || holder->IsSignedBy(token)) continue;
-    if (!holder->signature.empty()) {
-      Fail<WrongToken>("cannot join {}: the token is {} (set {})", address(),
-                       token.empty() ? "missing" : "not its daemons'", variables::kToken);
+    if (!holder->signature.empty())
+      Fail<WrongToken>("cannot join {}: {}", address(), token.DescribeMismatch());
+    if (!self().http.empty()) {
+      Fail<WrongToken>(
+          "cannot join {}: its daemons have no token, and this one has (give --insecure, and no "
+          "token)",
+          address());
     }
-    if (!self().http.empty())
-      Fail<WrongToken>("cannot join {}: its daemons have no token, and this one has", address());
   }
 }
 

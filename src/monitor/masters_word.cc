@@ -8,7 +8,8 @@ namespace gradwell {
 HttpResponse AskMaster(const Member& master, const std::string& target,
                        const Credentials& credentials, Waiter& waiter) {
   constexpr Seconds kPatience{1};
-  if (!master.IsSignedBy(credentials.token))
+  const bool wants_none = master.signature.empty() && credentials.token.is_default();
+  if (!wants_none && !master.IsSignedBy(credentials.token))
     Fail<PermissionDenied>("the master has another token (set {})", variables::kToken);
   const Address address = Address::Parse(master.http.substr(master.http.rfind('/') + 1));
   Waiter attempt = waiter.Attempt(kPatience);

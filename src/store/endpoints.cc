@@ -40,7 +40,8 @@ Endpoints::Endpoints(const StoreAddress& address, Seconds request_timeout,
   const Credentials::Etcd& etcd = credentials.etcd;
   if (address.kind == StoreAddress::Kind::kEmbedded) {
     tls_ = credentials.tls;
-    authorization_ = BearerHeader(credentials.token);
+    token_ = credentials.token;
+    authorization_.emplace();
     return;
   }
   if (address.kind == StoreAddress::Kind::kEtcdWithTls) {
@@ -110,7 +111,7 @@ Endpoints::Line Endpoints::Connect(size_t endpoint, Waiter& attempt,
     idle_.pop_back();
     if (line.endpoint == endpoint && line.http->CanBeReused()) return line;
   }
-  return {std::make_unique<HttpClient>(addresses_[endpoint], attempt, subject, tls_.get()),
+  return {std::make_unique<HttpClient>(addresses_[endpoint], attempt, subject, tls_.get(), token_),
           endpoint};
 }
 

@@ -59,6 +59,7 @@ class Endpoints {
   const std::vector<Address> addresses_;
   const Seconds request_timeout_;
   std::shared_ptr<const TlsContext> tls_;
+  Token token_;                // For an embedded store.
   std::optional<Json> login_;  // The request, for an etcd that has users.
   std::atomic<size_t> current_ = 0;
   std::mutex mutex_;
