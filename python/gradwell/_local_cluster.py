@@ -67,11 +67,11 @@ class LocalCluster:
 
     @property
     def dashboard(self) -> str:
-        """The URL of the master's dashboard."""
+        """The URL of the master's dashboard, with the user's default token if it has that."""
         master = self.status()["master"]
         if master is None:
             raise Error("the master is being restarted")
-        return f"{master['http']}/"
+        return f"{master['http']}/{_core.link_fragment()}"
 
     def status(self) -> dict[str, Any]:
         """What `gradwell status --json` prints."""

@@ -4,6 +4,7 @@
 #include "agent/parting.h"
 #include "agent/runner.h"
 #include "base/environment.h"
+#include "base/fail.h"
 #include "base/interrupt.h"
 #include "base/machine_memory.h"
 #include "base/parse.h"
@@ -13,6 +14,16 @@
 
 namespace gradwell {
 namespace {
+
+// Hosts that each made a default token would otherwise run as separate fleets, unasked.
+void CheckDefaultToken(const Membership& membership, Waiter& waiter) {
+  const Token& token = membership.credentials().token;
+  if (!token.is_default()) return;
+  for (const Entry& entry : membership.store().List(keys::kAgents, waiter).entries) {
+    if (!Decode<Member>(entry).IsSignedBy(token))
+      Fail<WrongToken>("cannot join {}: {}", membership.address(), token.DescribeMismatch());
+  }
+}
 
 // The last agent in this directory is dead, and so is all that it started. Its servers go first, so
 // that none is ever listed with an agent that is not.
@@ -102,6 +113,7 @@ class Agent {
   }
 
   [[noreturn]] void Serve(const Membership& membership, Waiter& waiter) {
+    CheckDefaultToken(membership, waiter);
     const Fleet fleet(membership, waiter);
     const Uploads uploads(home_, fleet, options_.upload_limit_bytes);
     Clerk clerk(fleet, home_);

@@ -5,6 +5,7 @@
 
 #include "base/fail.h"
 #include "base/json_library.h"
+#include "base/local_path.h"
 #include "base/random.h"
 #include "membership/keys.h"
 #include "net/http.h"
@@ -126,6 +127,7 @@ JobSpec JobSpec::From(const Json& json) {
     Fail("command must be a program and its arguments");
   CheckEnvironment(spec.env);
   if (!spec.upload.empty()) CheckUploadHash(spec.upload);
+  CheckLocalPath(spec.checkpoint_dir);
   if (!spec.checkpoint_dir.empty() &&
       (spec.checkpoint_dir[0] != '/' || HasNul(spec.checkpoint_dir)))
     Fail("checkpoint_dir must be an absolute path");

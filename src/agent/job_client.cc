@@ -81,6 +81,8 @@ void JobClient::Discover(Waiter& waiter) {
       found.push_back(Address::Parse(agent.address));
     }
     if (found.empty() && !listing.entries.empty()) {
+      if (credentials_.token.is_default())
+        throw PermissionDenied(credentials_.token.DescribeMismatch());
       Fail<PermissionDenied>("the token is {} (set {}, or give --token-file)",
                              credentials_.token.empty() ? "missing" : "not the agents'",
                              variables::kToken);

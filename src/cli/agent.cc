@@ -34,8 +34,8 @@ void AgentCommand(Flags& flags) {
   if (Variable(variables::kToken).empty()) {
     const std::string file = Variable(variables::kTokenFile);
     if (!file.empty()) Token::MakeFile(file);
-    SettleToken(file.empty() ? AgentTokenFile() : file);
   }
+  SettleToken(TokenNeed::kAlways);
   AllowManyConnections();
   options.cluster = daemon.cluster;
   options.endpoint = daemon.endpoint;

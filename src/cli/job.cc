@@ -10,12 +10,13 @@
 #include "base/fail.h"
 #include "base/interrupt.h"
 #include "base/json_library.h"
+#include "base/local_path.h"
 #include "checkpoint/choice.h"
 #include "cli/cluster_flags.h"
 #include "cli/commands.h"
 #include "cli/dispatch.h"
 #include "cli/output.h"
-#include "launch/tokens.h"
+#include "net/default_token.h"
 
 namespace gradwell {
 namespace {
@@ -35,8 +36,7 @@ class AgentFlags {
     if (url_.empty() && cluster_.empty()) Fail("give --cluster or --agent");
     if (url_.empty()) RequireStore(cluster_);
     Credentials credentials = Credentials::Inherited();
-    if (credentials.token.empty() && access(AgentTokenFile().c_str(), F_OK) == 0)
-      credentials.token = Token::FromFile(AgentTokenFile());
+    if (credentials.token.empty()) credentials.token = DefaultToken();  // As an agent does.
     return {cluster_, url_, credentials, timeout_};
   }
 
@@ -142,7 +142,9 @@ void Submit(Flags& flags) {
   AddSpecFlags(flags, spec);
   flags.Repeated("--env NAME[=VALUE]", variables,
                  "A variable for the trainers; by default, with its value here");
-  flags.Text("--working-dir DIR", directory, "Is uploaded, and the trainers run in a copy of it");
+  flags.Value(
+      "--working-dir DIR", [&](const std::string& path) { CheckLocalPath(directory = path); },
+      "Is uploaded, and the trainers run in a copy of it");
   flags.Repeated("--exclude PATTERN", excluded, "Names or paths to leave out of that");
   flags.Switch("--no-wait", no_wait, "Print the job's id, and do not follow it");
   const AgentFlags agents(flags);

@@ -1,6 +1,7 @@
 #include "cli/status_text.h"
 
 #include <fmt/chrono.h>
+#include <unistd.h>
 
 #include <algorithm>
 
@@ -8,6 +9,7 @@
 #include "base/wall_clock.h"
 #include "base/wording.h"
 #include "cli/describe.h"
+#include "monitor/dashboard_link.h"
 #include "monitor/descriptions.h"
 #include "monitor/verdict.h"
 
@@ -99,7 +101,7 @@ class Page {
 
   void AddDaemons() {
     Add("master", status_->master ? Where(*status_->master) : "none");
-    if (status_->master) Add("dashboard", status_->master->http + "/");
+    if (status_->master) Add("dashboard", DashboardLink(*status_->master, STDOUT_FILENO));
     for (const Member& standby : status_->standbys) Add("standby", Where(standby));
     for (const auto& [index, member, shards, heads] : status_->servers) {
       Add(fmt::format("server {}", index),

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/cgroup.h"
 #include "base/environment.h"
 #include "base/fail.h"
 #include "base/interrupt.h"
@@ -13,6 +14,7 @@
 #include "membership/endpoint.h"
 #include "membership/keys.h"
 #include "membership/training_end.h"
+#include "monitor/dashboard_link.h"
 #include "server/server.h"
 
 namespace gradwell {
@@ -54,7 +56,7 @@ std::string HttpFlag(const std::optional<Address>& given) {
 }
 
 void Announce(const Member& master) {
-  Log(LogLevel::kInfo, "the dashboard is at {}/", master.http);
+  Log(LogLevel::kInfo, "the dashboard is at {}", DashboardLink(master, STDERR_FILENO));
 }
 
 }  // namespace
@@ -95,21 +97,11 @@ LocalCluster::LocalCluster(std::string executable, LocalClusterOptions options)
 }
 
 Credentials LocalCluster::SettleCredentials() {
-  const auto is_outward = [](const std::string& host) {
-    return IsWildcard(host) || !IsLoopback(LocalHostToward({host, 1}).value_or(""));
-  };
-  Waiter waiter(std::nullopt, supervise_);
-  const bool listens_outward =
-      (options_.servers + options_.masters > 0 || options_.team) &&
-      (is_outward(options_.address.empty() ? options_.listen.host
-                                           : HostToward(address(), waiter)) ||
-       (options_.advertise && is_outward(*options_.advertise)) ||
-       (options_.http && is_outward(options_.http->host)));
   SettlePaths();
-  const Credentials given = Credentials::Inherited();
-  SettleToken(listens_outward && given.token.empty() && !given.insecure ? LauncherTokenFile() : "");
+  SettleToken();
+  Credentials given = Credentials::Inherited();
   if (options_.servers + options_.masters > 0) given.CheckCanServe();
-  return Credentials::Inherited();
+  return given;
 }
 
 LocalCluster::~LocalCluster() {
@@ -287,8 +279,11 @@ void LocalCluster::StartTrainers(const Program& program, uint32_t count, Restart
     if (Variable("PYTHONUNBUFFERED").empty())
       trainer.environment.emplace_back("PYTHONUNBUFFERED=1");
     // Each would otherwise start a thread for every core, and they would spin against each other.
-    if (count > 1 && Variable("OMP_NUM_THREADS").empty())
-      trainer.environment.push_back(fmt::format("OMP_NUM_THREADS={}", DefaultServerThreads(count)));
+    // A lone one would take no notice of a quota.
+    if ((count > 1 || CgroupCores()) && Variable("OMP_NUM_THREADS").empty()) {
+      const uint32_t threads = count > 1 ? DefaultServerThreads(count) : CountCores();
+      trainer.environment.push_back(fmt::format("OMP_NUM_THREADS={}", threads));
+    }
     supervisor_.Start(std::move(trainer), Restarter(roles::kTrainer, restart));
   }
 }
