@@ -26,7 +26,7 @@ spec:
             - gradwell
             - master
             - --listen=$(POD_IP):7000
-            - --http=$(POD_IP):7080
+            - --http=[::]:7080 # IPv4 too, and loopback, which `kubectl port-forward` dials.
             - --servers=3
             - --checkpoint-dir=/mnt/shared/checkpoints
           env:

@@ -30,7 +30,7 @@ spec:
             - gradwell
             - server
             - --listen=$(POD_IP):7000
-            - --http=$(POD_IP):7080
+            - --http=[::]:7080 # IPv4 too, and loopback, which `kubectl port-forward` dials.
             - --threads=2
             - --memory-limit=6G
           env:

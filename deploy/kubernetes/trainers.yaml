@@ -25,3 +25,9 @@ spec:
           command: [gradwell, train, /mnt/shared/train.csv, --out=/mnt/shared/model.safetensors]
           resources:
             requests: {cpu: 1, memory: 1Gi}
+          volumeMounts:
+            - {name: shm, mountPath: /dev/shm}
+      volumes:
+        # A DataLoader's workers pass batches through /dev/shm, and a container's own has only 64 MB.
+        - name: shm
+          emptyDir: {medium: Memory}

@@ -1,24 +1,16 @@
 """The manifests go through a real API server, and what it stored then runs as processes."""
 
-import base64
 import json
-import re
-import shutil
 import signal
 import subprocess
-from pathlib import Path
 
 from clusters import Cluster, Etcd, Logged, until
 from networks import HUB
-
-DEPLOY = Path(__file__).resolve().parents[2] / "deploy"
+from pods import copy_manifests, pods_of
 
 
 def admitted_objects(gradwell, network):
-    shutil.copytree(
-        DEPLOY / "kubernetes", gradwell.directory / "manifests", ignore=lambda *_: ["secrets"]
-    )
-    subprocess.run([DEPLOY / "make-secrets", gradwell.directory / "manifests/secrets"], check=True)
+    copy_manifests(gradwell)
     etcd = Etcd(gradwell, enter=network.hub).start()
     key = gradwell.directory / "accounts.key"
     subprocess.run(["openssl", "genrsa", "-out", key], check=True)
@@ -61,69 +53,9 @@ def admitted_objects(gradwell, network):
     }
 
 
-class Pod:
-    """As much of a kubelet's work as the manifests call for, with no container."""
-
-    def __init__(self, network, objects, name, spec):
-        self.network, self.gradwell = network, network.gradwell
-        self.name, self.address = name, network.next_address()
-        self.enter = network.add_machine(name)
-        [self.container] = spec["containers"]
-        fields = {
-            "metadata.name": name,
-            "status.podIP": self.address,
-            "spec.nodeName": f"node-{name}",
-        }
-        self.variables = {}
-        for source in self.container.get("envFrom", []):
-            self.variables |= objects["ConfigMap", source["configMapRef"]["name"]]["data"]
-        for each in self.container.get("env", []):
-            self.variables[each["name"]] = fields[each["valueFrom"]["fieldRef"]["fieldPath"]]
-
-        network.shell(self.enter, "mount -t tmpfs none /mnt")
-        volumes = {volume["name"]: volume for volume in spec["volumes"]}
-        for mount in self.container["volumeMounts"]:
-            volume = volumes.get(mount["name"], {})
-            claim = volume.get("persistentVolumeClaim", {}).get("claimName")
-            assert not claim or ("PersistentVolumeClaim", claim) in objects
-            source = self.gradwell.directory / (claim or f"{name}-{mount['name']}")
-            source.mkdir(exist_ok=True)
-            if "secret" in volume:
-                for file, data in objects["Secret", volume["secret"]["secretName"]]["data"].items():
-                    (source / file).write_bytes(base64.b64decode(data))
-            network.shell(self.enter, f"mount --mkdir --bind {source} {mount['mountPath']}")
-
-    def inside(self):
-        return [*self.enter, *(f"{name}={value}" for name, value in self.variables.items())]
-
-    def start(self):
-        words = self.container["command"]
-        command = [
-            re.sub(r"\$\((\w+)\)", lambda name: self.variables[name[1]], each) for each in words
-        ]
-        self.process = Logged(self.gradwell, *self.inside(), *command)
-
-    def passes(self, probe):
-        assert self.process.process.poll() is None, self.process.log
-        ports = {port["name"]: port["containerPort"] for port in self.container["ports"]}
-        get = self.container[probe]["httpGet"]
-        url = f"http://{self.address}:{ports[get['port']]}{get['path']}"
-        curl = ["curl", "--fail", "--silent", "--noproxy", "*", "--max-time", "5", url]
-        return subprocess.run([*self.network.hub, *curl], capture_output=True).returncode == 0
-
-
 def test_the_manifests_are_admitted_and_train_a_model(gradwell, network, shop):
     objects = admitted_objects(gradwell, network)
-    pods = {}
-    for (kind, name), each in objects.items():
-        if kind in ["StatefulSet", "Deployment", "Job"]:
-            count = each["spec"].get("replicas") or each["spec"]["parallelism"]
-            spec = each["spec"]["template"]["spec"]
-            count += name == "server"  # For a rolling update.
-            pods[name] = [Pod(network, objects, f"{name}-{i}", spec) for i in range(count)]
-    names = {f"{pod.name}.etcd.gradwell.svc.cluster.local": pod.address for pod in pods["etcd"]}
-    for enter in network.machines.values():
-        network.set_names(enter, names)
+    pods = pods_of(network, objects, extra_servers=1)  # For a rolling update.
     gradwell.write("shared/train.csv", shop)
 
     surge = pods["server"].pop()

@@ -6,6 +6,7 @@ import subprocess
 from clusters import Logged
 
 HUB = "10.7.0.1"
+IPV6_PREFIX = "fd07::"
 SPACES = ["--net", "--uts", "--mount"]
 
 
@@ -18,15 +19,16 @@ def can_make_networks():
 class Network:
     """A hub, and machines around it. Each is the command that runs another there."""
 
-    def __init__(self, gradwell, as_root=False):
+    def __init__(self, gradwell, as_root=False, ipv6=False):
         """`as_root` is for programs that change their groups, as no user namespace allows."""
         self.gradwell = gradwell
+        self.ipv6 = ipv6
         self.user = [] if as_root else ["--preserve-credentials", "--user"]
         self.hub, _ = self.hold("unshare", *([] if as_root else ["--map-root-user"]))
         self.shell(
             self.hub,
             "hostname hub; ip link set lo up; ip link add name hub type bridge;"
-            f"ip address add {HUB}/24 dev hub; ip link set hub up",
+            f"{self.assignment(IPV6_PREFIX + '1' if ipv6 else HUB, 'hub')}; ip link set hub up",
         )
         self.machines = {}
 
@@ -42,7 +44,12 @@ class Network:
         subprocess.run([*enter, "sh", "-ec", script], check=True)
 
     def next_address(self):
-        return f"10.7.0.{len(self.machines) + 2}"
+        return f"{IPV6_PREFIX if self.ipv6 else '10.7.0.'}{len(self.machines) + 2}"
+
+    def assignment(self, address, card):
+        if self.ipv6:
+            return f"ip address add {address}/64 dev {card} nodad"
+        return f"ip address add {address}/24 dev {card}"
 
     def add_machine(self, name=None):
         address, card = self.next_address(), f"host{len(self.machines) + 2}"
@@ -56,7 +63,7 @@ class Network:
         self.shell(
             enter,
             f"hostname {name or card}; ip link set lo up;"
-            f"ip address add {address}/24 dev eth0; ip link set eth0 up",
+            f"{self.assignment(address, 'eth0')}; ip link set eth0 up",
         )
         return enter
 
