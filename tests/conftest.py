@@ -70,9 +70,9 @@ def pytest_configure(config):
 
 
 @pytest.fixture(autouse=True)
-def _own_user_directories(tmp_path, monkeypatch):
-    for kind in ["config", "state"]:
-        monkeypatch.setenv(f"XDG_{kind.upper()}_HOME", str(tmp_path / kind))
+def _own_user_directories(tmp_path, tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path_factory.mktemp("config")))
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
 
 
 @pytest.fixture
