@@ -114,8 +114,7 @@ def test_a_job_that_is_requeued_resumes(gradwell, slurm, store):
 
     output = (gradwell.directory / f"slurm-{job}.out").read_text()
     [address] = [line.split()[-1] for line in output.splitlines() if "the cluster is" in line]
-    token = f"GRADWELL_TOKEN_FILE={gradwell.directory}/config/gradwell/cluster-token"
-    status = Cluster(gradwell, address, [*slurm.network.hub, token]).status()
+    status = Cluster(gradwell, address, slurm.network.hub).status()
     assert sorted(server["host"] for server in status["servers"]) == ["node1", "node2"]
     assert sorted(each["host"] for each in status["trainers"]) == ["node1"] * 2 + ["node2"] * 2
 
