@@ -1,8 +1,10 @@
 #include "base/log_format.h"
 
 #include <fmt/chrono.h>
+#include <spdlog/pattern_formatter.h>
 #include <unistd.h>
 
+#include <array>
 #include <atomic>
 
 #include "base/environment.h"
@@ -39,6 +41,16 @@ void SetLogFormat(LogFormat format) {
 }
 
 LogFormat GetLogFormat() { return chosen_format; }
+
+std::string LogLine(LogLevel level, std::string_view message) {
+  if (GetLogFormat() == LogFormat::kJson) return JsonLogLine(level, message) + "\n";
+  constexpr std::array kLevels = {spdlog::level::debug, spdlog::level::info, spdlog::level::warn,
+                                  spdlog::level::err};
+  spdlog::memory_buf_t line;
+  spdlog::pattern_formatter("%Y-%m-%d %H:%M:%S.%e %l: %v")
+      .format({"gradwell", kLevels.at(static_cast<size_t>(level)), message}, line);
+  return {line.data(), line.size()};
+}
 
 std::string JsonLogLine(LogLevel level, std::string_view message) {
   return Dump(Record(level, message, getpid()));

@@ -19,7 +19,9 @@ std::string_view LogFormatName(LogFormat format);
 void SetLogFormat(LogFormat format);
 LogFormat GetLogFormat();
 
-// One line of this process, without its line break.
+// One line of this process in the chosen format, with its line break.
+std::string LogLine(LogLevel level, std::string_view message);
+// One line of this process as JSON, without its line break.
 std::string JsonLogLine(LogLevel level, std::string_view message);
 // The same for a line that the child `source` wrote, whether or not that is such a line already.
 std::string JsonLogLineOf(std::string_view source, int pid, std::string_view line);

@@ -1,4 +1,5 @@
 #include "base/json_library.h"
+#include "base/standard_streams.h"
 #include "bench/benchmark.h"
 #include "cli/commands.h"
 #include "cli/output.h"
@@ -75,6 +76,7 @@ void BenchCommand(Flags& flags) {
                "Run the server under a master, whose dashboard and metrics can be watched");
   flags.Switch("--json", json, "Print the results as one JSON object");
   flags.Parse();
+  QueueStandardStreams();
   options.time_per_workload = Seconds(seconds);
 
   Say(fmt::format("measuring each workload for {} s\n", seconds));

@@ -5,6 +5,7 @@
 #include "base/fail.h"
 #include "base/json_library.h"
 #include "base/log.h"
+#include "base/standard_streams.h"
 #include "checkpoint/choice.h"
 #include "cli/cluster_flags.h"
 #include "cli/commands.h"
@@ -85,6 +86,7 @@ void ChaosCommand(Flags& flags) {
   PacingFlags pacing(flags);
   flags.Switch("--json", json, "Print the results as one JSON object");
   flags.Parse();
+  QueueStandardStreams();
   options.pacing = pacing.Resolve();
   if (!options.cluster.empty()) RequireStore(options.cluster);
 

@@ -1,6 +1,7 @@
 #include "master/master.h"
 
 #include "base/interrupt.h"
+#include "base/standard_streams.h"
 #include "cli/cluster_flags.h"
 #include "cli/commands.h"
 #include "cli/output.h"
@@ -17,6 +18,7 @@ void MasterCommand(Flags& flags) {
               "Without --http, the port to take if it is free");
   AddMasterFlags(flags, options);
   flags.Parse();
+  QueueStandardStreams();
   RequireStore(daemon.cluster);
   options.lease = daemon.membership.lease;
   options.ToSettings();

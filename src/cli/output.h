@@ -11,9 +11,18 @@
 
 namespace gradwell {
 
-// Both throw if the output cannot be written, so a full disk does not pass for success.
+// Both throw if the output cannot be written, so a full disk does not pass for success. If the
+// standard streams are queued they do not wait, and FinishResults() throws in their place.
 void WriteResult(std::string_view text);
 void FlushResults();
+
+// For a command that has succeeded. Like any program, it then waits for its readers for as long as
+// they take. Throws Interrupted after Ctrl-C.
+void FinishResults();
+// For one that has failed. It gives up on a reader that has stalled, and at a signal.
+void FinishOutputAfterFailure();
+// For one that was stopped. It gives up sooner, and also on a reader that is slow.
+void FinishOutputAfterSignal();
 
 template <class... Args>
 void Print(fmt::format_string<Args...> format, Args&&... args) {

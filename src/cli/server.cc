@@ -4,6 +4,7 @@
 #include "base/interrupt.h"
 #include "base/parse.h"
 #include "base/random.h"
+#include "base/standard_streams.h"
 #include "cli/cluster_flags.h"
 #include "cli/commands.h"
 #include "cli/output.h"
@@ -40,6 +41,7 @@ void ServerCommand(Flags& flags) {
       "--agent-timeout TIME", Seconds(0.01), [&](Seconds time) { agent_timeout = time; },
       fmt::format("How long to wait for that (default: {}s)", agent_timeout.count()));
   flags.Parse();
+  QueueStandardStreams();
   AllowManyConnections();
   const bool is_fixed = daemon.cluster.empty() || !FixedServersOf(daemon.cluster).empty();
   if (shards && !is_fixed) Fail("in a cluster with a store, --shards is a flag of the master");
