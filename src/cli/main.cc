@@ -6,6 +6,7 @@
 #include "base/fail.h"
 #include "base/interrupt.h"
 #include "base/log_format.h"
+#include "base/standard_streams.h"
 #include "cli/commands.h"
 #include "cli/dispatch.h"
 #include "cli/output.h"
@@ -51,7 +52,8 @@ int Report(const std::exception& error, int status) {
   const std::string line = GetLogFormat() == LogFormat::kJson
                                ? JsonLogLine(LogLevel::kError, error.what())
                                : fmt::format("{}{}", kErrorPrefix, error.what());
-  std::fputs((line + "\n").c_str(), stderr);
+  WriteTo(StandardStream::kError, line + "\n");
+  FinishOutputAfterFailure();
   return status;
 }
 
@@ -63,11 +65,12 @@ int main(int argc, char** argv) {
 
   try {
     gradwell::Run(std::span(argv, static_cast<size_t>(argc)).subspan(1));
-    gradwell::FlushResults();
+    gradwell::FinishResults();
     return 0;
   } catch (const gradwell::EarlyExit&) {
     return 0;
   } catch (const gradwell::Interrupted& interrupted) {
+    gradwell::FinishOutputAfterSignal();
     return gradwell::kSignalBase + interrupted.signal();
   } catch (const gradwell::InvalidArgument& error) {
     return gradwell::Report(error, gradwell::kBadInput);
