@@ -17,22 +17,28 @@ from gradwell._errors import Error, InvalidArgument
 EXECUTABLE = os.path.join(os.path.dirname(os.path.abspath(__file__)), "bin", "gradwell")
 
 _BAD_INPUT = 2
+_SIGNAL_BASE = 128
 _ERROR_PREFIX = "gradwell: "
+# For the last of the launcher's log, in seconds. Nobody may be reading sys.stderr.
+_RELAY_TIMEOUT = 5
 
 
 class LocalCluster:
     """Servers and a master that are restarted when they die. It is ready when this returns.
 
-    It stops on `close`, at the end of a `with` block, and with this process. With a
-    `checkpoint_dir` it resumes from what is there, and tries to take a checkpoint as it stops.
-    The arguments are the flags of `gradwell run`, with times in seconds.
+    By default it has two servers, and each holds a copy of the whole model. It stops on `close`,
+    at the end of a `with` block, and with this process. With a `checkpoint_dir` it resumes from
+    what is there, and takes a checkpoint as it stops.
+
+    The arguments are the flags of `gradwell run`. Times are in seconds, and `memory_limit`, which
+    is each server's, is in bytes.
     """
 
     address: str
 
     def __init__(
         self,
-        servers: int = 1,
+        servers: int | None = None,
         replicas: int | None = None,
         checkpoint_dir: Path | None = None,
         *,
@@ -41,11 +47,14 @@ class LocalCluster:
         restore: Path | None = None,
         lease: float | None = None,
         task_timeout: float | None = None,
+        memory_limit: int | None = None,
     ) -> None:
         command = [EXECUTABLE, "launcher", f"--parent={os.getpid()}", f"--max-restarts={2**32 - 1}"]
-        command += [f"--log-level={_core.log_level()}"]
-        command += [f"--servers={_arguments.whole('servers', servers, least=1)}"]
+        # With a master of its own, it never joins the cluster that GRADWELL_CLUSTER names.
+        command += ["--masters=1", f"--log-level={_core.log_level()}"]
         flags: list[tuple[str, object, Callable[[str, object], object]]] = [
+            ("servers", servers, _positive),
+            ("memory_limit", memory_limit, _positive),
             ("replicas", replicas, _arguments.whole),
             ("shards", shards, _arguments.whole),
             ("checkpoint_dir", checkpoint_dir, _path_text),
@@ -57,6 +66,7 @@ class LocalCluster:
         for name, value, check in flags:
             if value is not None:
                 command.append(f"--{name.replace('_', '-')}={check(name, value)}")
+        self._owes_checkpoint = False
         self._launcher = _Launcher(command)
         atexit.register(self.close)
         try:
@@ -64,6 +74,7 @@ class LocalCluster:
         except BaseException:
             self.close()
             raise
+        self._owes_checkpoint = checkpoint_dir is not None
 
     @property
     def dashboard(self) -> str:
@@ -82,14 +93,23 @@ class LocalCluster:
         self._run("scale", f"--servers={_arguments.whole('servers', servers, least=1)}")
 
     def close(self) -> None:
+        """Stops the cluster. Raises `Error` if the last checkpoint fails."""
         atexit.unregister(self.close)
-        self._launcher.stop()
+        owes_checkpoint, self._owes_checkpoint = self._owes_checkpoint, False
+        failure = self._launcher.stop()
+        if failure is not None and owes_checkpoint:
+            raise failure
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *exception: object) -> None:
-        self.close()
+    def __exit__(self, kind: object, exception: BaseException | None, traceback: object) -> None:
+        try:
+            self.close()
+        except Error as failure:
+            if exception is None or (isinstance(exception, SystemExit) and not exception.code):
+                raise
+            exception.add_note(f"The local cluster failed too: {failure}")
 
     def _run(self, *arguments: str) -> str:
         if not self._launcher.is_running():
@@ -100,6 +120,10 @@ class LocalCluster:
         if result.returncode != 0:
             raise _failure(result.returncode, result.stderr)
         return result.stdout
+
+
+def _positive(name: str, value: object) -> int:
+    return _arguments.whole(name, value, least=1)
 
 
 def _path_text(name: str, value: object) -> str:
@@ -145,8 +169,11 @@ class _Launcher:
         """To sys.stderr, which a notebook shows. A failure to start is raised instead."""
         with log:
             for line in log:
-                text = line if self._is_ready else _as_text(line)
-                if not self._is_ready and (self._last_words or text.startswith(_ERROR_PREFIX)):
+                text = _as_text(line)
+                if self._is_ready:
+                    if text.startswith(_ERROR_PREFIX):
+                        self._last_words = text
+                elif self._last_words or text.startswith(_ERROR_PREFIX):
                     self._last_words += text
                     continue
                 with contextlib.suppress(AttributeError, OSError, ValueError):
@@ -157,7 +184,7 @@ class _Launcher:
         with self._process.stdout as output:
             address: str = output.readline().strip()
         if not address:
-            self._relay.join()
+            self._relay.join(_RELAY_TIMEOUT)
             raise _failure(self._process.wait(), self._last_words)
         self._is_ready = True
         return address
@@ -165,13 +192,17 @@ class _Launcher:
     def is_running(self) -> bool:
         return os.getpid() != self._owner or self._process.poll() is None
 
-    def stop(self) -> None:
+    def stop(self) -> Error | None:
+        """Returns the launcher's failure, unless it ended as a signal asks it to."""
         if os.getpid() != self._owner:
-            return
+            return None
         try:
             self._process.terminate()
             self._process.wait()
         finally:
             self._process.kill()  # After Ctrl-C in its last checkpoint. Its children die with it.
-            self._process.wait()
-        self._relay.join()
+            status = self._process.wait()
+        self._relay.join(_RELAY_TIMEOUT)
+        if status < 0:
+            return Error(f"no last checkpoint was taken: signal {-status} killed the launcher")
+        return _failure(status, self._last_words) if 0 < status < _SIGNAL_BASE else None

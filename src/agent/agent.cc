@@ -4,6 +4,7 @@
 #include "agent/parting.h"
 #include "agent/runner.h"
 #include "base/environment.h"
+#include "base/fail.h"
 #include "base/interrupt.h"
 #include "base/machine_memory.h"
 #include "base/parse.h"
@@ -47,7 +48,8 @@ class Agent {
       : options_(std::move(options)), home_(options_.state_directory, options_.cluster) {
     Listen();
     announce(self_.http);
-    programs_ = {executable, self_.id, options_.endpoint, options_.membership};
+    programs_ = {executable, self_.id, options_.endpoint, options_.membership,
+                 options_.memory_limit_bytes};
   }
 
   [[noreturn]] void Run() {
@@ -59,8 +61,11 @@ class Agent {
     try {
       Serve(Membership(options_.cluster, self_, options_.membership, waiter), waiter);
     } catch (const Interrupted&) {
-      PartFromJobs(options_.cluster, options_.membership, self_.id, embedded_.has_value());
+      const std::vector<std::string> unsaved =
+          PartFromJobs(options_.cluster, options_.membership, self_.id, embedded_.has_value());
       if (!embedded_) supervisor_.Stop(Supervisor::Kind::kDaemons, kLongestHandover + Seconds(1));
+      if (!unsaved.empty())
+        Fail<Error>("stopping without a last checkpoint of {}", ListSome(unsaved));
       throw;
     }
   }
@@ -94,11 +99,13 @@ class Agent {
   void StartOwnServer() {
     const auto restart = [this, policy = RestartPolicy(UINT32_MAX)](const Exit& exit) mutable {
       if (clerk_ != nullptr) clerk_->Forget(options_.cluster, exit.launch);
-      const Seconds delay = policy.OnFailure(exit.uptime, 0).value_or(RestartPolicy::kLongestDelay);
+      policy.OnFailure(exit.uptime, 0);
+      const Seconds delay = policy.delay();
       Log(LogLevel::kWarning, "{}; starting it again in {:g} s", exit.Describe(), delay.count());
       return delay;
     };
-    supervisor_.Start(programs_.Server(options_.cluster, options_.servers), restart);
+    supervisor_.Start(programs_.Server(options_.cluster, options_.servers, /*has_trainers=*/false),
+                      restart);
   }
 
   [[noreturn]] void Serve(const Membership& membership, Waiter& waiter) {

@@ -15,7 +15,8 @@ struct AgentOptions {
   EndpointOptions endpoint;
   MembershipOptions membership;  // Its credentials must have a token.
   std::string state_directory;
-  uint32_t servers = 0;  // For the cluster itself, apart from any job's.
+  uint32_t servers = 0;           // For the cluster itself, apart from any job's.
+  size_t memory_limit_bytes = 0;  // Of each server. Zero for a share of the machine's.
   size_t upload_limit_bytes = kMaxUploadBytes;
 };
 

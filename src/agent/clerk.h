@@ -25,20 +25,28 @@ class Clerk {
   void Report(Reports reports);
   // Frees what a process that has exited held in a cluster, if the store answers soon.
   void Forget(const std::string& cluster, const std::string& launch);
+  // Whether it has found, since the last Forget() there, that no server of a job's cluster holds
+  // shards.
+  bool HadNoServers(const std::string& cluster);
 
  private:
   void Work(const StopSignal& stop);
   void ForgetLaunches(const StopSignal& stop);
   void UpdateJobs(const FleetView& view, Waiter& waiter);
-  void Sweep(const FleetView& view);
+  void LookForServers(const std::string& cluster, Store& store, const std::string& ended_launch,
+                      Waiter& waiter);
+  void KeepSweeping(const StopSignal& stop);
+  void Sweep();
 
   const Fleet* fleet_;
   const Home* home_;
-  std::set<std::string> seen_;  // The directories of jobs that have been listed.
   std::mutex mutex_;
+  std::set<std::string> seen_;  // The directories of jobs that have been listed.
+  std::set<std::string> clusters_without_servers_;
   Reports reports_;
   std::vector<std::pair<std::string, std::string>> exited_;
   Worker worker_;
+  Worker sweeper_;  // Apart, so that a slow disk holds up no job.
 };
 
 }  // namespace gradwell

@@ -6,6 +6,7 @@
 #include "base/fail.h"
 #include "base/json_library.h"
 #include "base/random.h"
+#include "launch/local_servers.h"
 #include "membership/keys.h"
 #include "net/http.h"
 
@@ -107,9 +108,10 @@ JobSpec JobSpec::From(const Json& json) {
   JobSpec spec;
   Fields fields(json);
   fields.Read("command", spec.command, "a list of strings");
+  spec.servers = 0;
   fields.ReadNumber("servers", spec.servers, 1, kMaxProcesses);
   fields.ReadNumber("trainers", spec.trainers, 1, kMaxProcesses);
-  fields.ReadNumber("replicas", spec.replicas, 0, std::min(kMaxReplicas, spec.servers));
+  fields.ReadNumber("replicas", spec.replicas, 0, kMaxReplicas);
   fields.ReadNumber("shards", spec.shards, 0, kMaxShardCount);
   fields.ReadNumber("hosts", spec.hosts, 1, kMaxProcesses);
   fields.Read("env", spec.env, "an object of strings");
@@ -120,6 +122,7 @@ JobSpec JobSpec::From(const Json& json) {
   fields.ReadNumber("pending_timeout", spec.pending_timeout, 0.01, kLongestTime);
   fields.ReadNumber("grace", spec.grace, 0, kLongestTime);
   fields.RefuseOthers();
+  if (spec.servers == 0) spec.servers = DefaultServerCount(spec.replicas, spec.shards);
 
   const std::vector<std::string>& command = spec.command;
   if (command.empty() || command[0].empty() || std::any_of(command.begin(), command.end(), HasNul))
@@ -131,6 +134,8 @@ JobSpec JobSpec::From(const Json& json) {
     Fail("checkpoint_dir must be an absolute path");
   const uint32_t shards = spec.shards != 0 ? spec.shards : kDefaultShardCount;
   if (spec.servers > shards) Fail("{} servers cannot share {} shards", spec.servers, shards);
+  if (spec.replicas > spec.servers)
+    Fail("replicas must be no more than the servers, which are {}", spec.servers);
   if (Dump(spec.ToJson()).size() > kMaxBytes) Fail("a job takes at most {} bytes", kMaxBytes);
   return spec;
 }

@@ -19,7 +19,7 @@ struct JobSpec {
   static constexpr size_t kMaxBytes = 64 * kKiB;
 
   std::vector<std::string> command;
-  uint32_t servers = 1;
+  uint32_t servers = Settings().replicas;
   uint32_t trainers = 1;
   uint32_t replicas = 0;  // Both are zero for a master's default.
   uint32_t shards = 0;

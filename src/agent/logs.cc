@@ -31,21 +31,29 @@ std::map<uint64_t, uint64_t> ParseCursor(const std::string& cursor) {
   return offsets;
 }
 
-}  // namespace
-
-LogWriter::LogWriter(const std::string& path) {
+Descriptor OpenLog(const std::string& path, std::atomic<uint64_t>& size) try {
   FileSystem::Local().MakeDirectory(DirectoryOf(path));
-  fd_ =
-      Descriptor(open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, S_IRUSR | S_IWUSR));
-  if (!fd_) FailTo("write", path);
-  size_ = FileSystem::Local().SizeOf(path).value_or(0);
+  Descriptor fd(open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, S_IRUSR | S_IWUSR));
+  if (!fd) FailTo("write", path);
+  size += FileSystem::Local().SizeOf(path).value_or(0);
+  return fd;
+} catch (const std::exception& error) {
+  Log(LogLevel::kWarning, "a job's output on this host is lost: {}", error.what());
+  return {};
 }
 
+}  // namespace
+
+LogWriter::LogWriter(const std::string& path)
+    : queue_([path, size = size_] { return OpenLog(path, *size); },
+             [](std::string_view notice) { return fmt::format("[agent] {}\n", notice); }) {}
+
 void LogWriter::Add(std::string_view line) {
-  if (size_ >= kMaxBytes) return;
+  if (*size_ >= kMaxBytes) return;
   std::string text = fmt::format("{}\n", line);
-  if (size_ + text.size() >= kMaxBytes) text += "[agent] this host's log is full, and ends here\n";
-  size_ += std::max<ssize_t>(write(fd_.get(), text.data(), text.size()), 0);
+  if ((*size_ += text.size()) >= kMaxBytes)
+    text += "[agent] this host's log is full, and ends here\n";
+  queue_.Write(text);
 }
 
 std::string ReadLog(const std::string& path, uint64_t offset) {

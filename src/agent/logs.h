@@ -2,14 +2,18 @@
 // all.
 #pragma once
 
+#include <atomic>
+#include <memory>
 #include <string>
 #include <vector>
 
 #include "agent/fleet.h"
 #include "agent/home.h"
+#include "base/output_queue.h"
 
 namespace gradwell {
 
+// No call waits for the disk. A disk that is full or stuck loses lines, and does not stop the job.
 // For one thread.
 class LogWriter {
  public:
@@ -17,12 +21,13 @@ class LogWriter {
 
   explicit LogWriter(const std::string& path);
 
-  // A full disk loses lines, and does not stop the job.
   void Add(std::string_view line);
+  const OutputQueue& queue() const { return queue_; }
 
  private:
-  Descriptor fd_;
-  uint64_t size_ = 0;
+  // The queue's thread adds what the file held before.
+  std::shared_ptr<std::atomic<uint64_t>> size_ = std::make_shared<std::atomic<uint64_t>>(0);
+  OutputQueue queue_;
 };
 
 // The next whole lines, up to a few megabytes. Nothing if there is no such log.

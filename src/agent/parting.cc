@@ -25,21 +25,32 @@ bool IsNeeded(const FleetView& view, uint64_t agent, std::set<uint64_t>& own_job
   return is_needed;
 }
 
-void Save(const Job& job, const std::string& agents, const MembershipOptions& options) try {
+void Save(const Job& job, const std::string& agents, const MembershipOptions& options) {
   if (job.is_over() || job.spec.checkpoint_dir.empty()) return;
   Waiter waiter(kLongestWait);
   const Membership membership(JobClusterAddress(agents, job.run), Member::Self(roles::kLauncher),
                               options, waiter);
   if (membership.roster()->used)
     Log(LogLevel::kInfo, "wrote {}", RequestCheckpoint(membership, waiter));
-} catch (const Error& error) {
-  Log(LogLevel::kError, "stopping without a last checkpoint of job {}: {}", job.id, error.what());
+}
+
+std::vector<std::string> SaveAll(const FleetView& view, const std::string& agents,
+                                 const MembershipOptions& options) {
+  std::vector<std::string> failures;
+  for (const std::shared_ptr<const Job>& job : view.jobs()) {
+    try {
+      Save(*job, agents, options);
+    } catch (const Error& error) {
+      failures.push_back(fmt::format("job {} ({})", job->id, error.what()));
+    }
+  }
+  return failures;
 }
 
 }  // namespace
 
-void PartFromJobs(const std::string& cluster, const MembershipOptions& options, uint64_t agent,
-                  bool has_store) try {
+std::vector<std::string> PartFromJobs(const std::string& cluster, const MembershipOptions& options,
+                                      uint64_t agent, bool has_store) try {
   Waiter waiter(kLongestWait);
   Waiter briefly = waiter.Attempt(options.store_timeout);
   const ClusterStore store(cluster, ClusterStore::IfAbsent::kBeEmpty, options.store_timeout,
@@ -50,13 +61,12 @@ void PartFromJobs(const std::string& cluster, const MembershipOptions& options, 
   do {
     mirror.Update(waiter);
     view = FleetView::From(mirror, &view, options.credentials.token);
-    if (has_store || view.agents.empty()) {
-      for (const std::shared_ptr<const Job>& job : view.jobs()) Save(*job, cluster, options);
-      return;
-    }
+    if (has_store || view.agents.empty()) return SaveAll(view, cluster, options);
   } while (IsNeeded(view, agent, own_jobs));
+  return {};
 } catch (const Error& error) {
   Log(LogLevel::kWarning, "stopping before its jobs have moved: {}", error.what());
+  return {};
 }
 
 }  // namespace gradwell

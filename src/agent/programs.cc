@@ -72,19 +72,25 @@ Program Trainer(const Programs& programs, const Job& job, uint32_t index, uint32
 
 }  // namespace
 
-Program Programs::Server(const std::string& cluster, uint32_t neighbours) const {
+Program Programs::Server(const std::string& cluster, uint32_t neighbours, bool has_trainers) const {
   Program program = Daemon(*this, roles::kServer, cluster);
   program.name = roles::kServer;
   program.arguments.push_back(fmt::format("--agent={:016x}", agent));
-  ShareMachine(neighbours, program.arguments);
+  const bool leaves_room = has_trainers && memory_limit_bytes == 0;
+  ShareMachine(neighbours, leaves_room ? MemoryLimitBesideTrainers(neighbours) : memory_limit_bytes,
+               program.arguments);
   return program;
 }
 
 Program Programs::For(const Job& job, const Unit& unit, const std::string& cluster) const {
-  const auto neighbours = static_cast<uint32_t>(std::count_if(
-      job.units.begin(), job.units.end(),
-      [&](const Unit& other) { return other.role == unit.role && other.agent == unit.agent; }));
-  if (unit.role == Unit::Role::kServer) return Server(cluster, neighbours);
+  const auto count_here = [&](Unit::Role role) {
+    return static_cast<uint32_t>(std::count_if(
+        job.units.begin(), job.units.end(),
+        [&](const Unit& other) { return other.role == role && other.agent == unit.agent; }));
+  };
+  const uint32_t neighbours = count_here(unit.role);
+  if (unit.role == Unit::Role::kServer)
+    return Server(cluster, neighbours, count_here(Unit::Role::kTrainer) > 0);
   if (unit.role == Unit::Role::kMaster) return Master(*this, job.spec, cluster);
   if (unit.role == Unit::Role::kTrainer)
     return Trainer(*this, job, unit.index, neighbours, cluster);

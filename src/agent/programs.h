@@ -16,9 +16,10 @@ struct Programs {
   uint64_t agent = 0;
   EndpointOptions endpoint;
   MembershipOptions membership;
+  size_t memory_limit_bytes = 0;  // Of each server. Zero for a share of the machine's.
 
   // One of `neighbours` servers on this machine.
-  Program Server(const std::string& cluster, uint32_t neighbours) const;
+  Program Server(const std::string& cluster, uint32_t neighbours, bool has_trainers) const;
   Program For(const Job& job, const Unit& unit, const std::string& cluster) const;
 };
 

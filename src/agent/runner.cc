@@ -39,9 +39,17 @@ void Runner::Reconcile() {
   Reports reports;
   for (auto& [run, share] : shares_) {
     Reconcile(share, listed.contains(run) && !is_abandoned);
-    reports[run] = share.units;
+    // Those that follow the log stop at the job's end, so that must come after the last line.
+    const auto has_ended = [](const auto& unit) { return unit.second.stage == Stage::kEnded; };
+    if (!share.log || !std::all_of(share.units.begin(), share.units.end(), has_ended) ||
+        share.log->queue().Flush(Seconds(0)))
+      share.reported = share.units;
+    reports[run] = share.reported;
   }
-  std::erase_if(shares_, [](const auto& share) { return share.second.units.empty(); });
+  std::erase_if(shares_, [](const auto& each) {
+    const Share& share = each.second;
+    return share.units.empty() && !(share.workspace && share.workspace->is_unpacking());
+  });
   clerk_->Report(std::move(reports));
 }
 
@@ -93,9 +101,10 @@ void Runner::Start(Share& share, const Unit& unit, UnitReport& report) {
         *last_error = line.substr(kErrorPrefix.size(), kLongestReason);
     };
     if (!program.on_line) program.on_line = program.on_error_line;
+    program.is_backed_up = [log = share.log] { return log->queue().is_backed_up(); };
     supervisor_->Start(std::move(program), Restarter(share, unit, report, last_error));
     report = {Stage::kStarted};
-  } catch (const Error& error) {
+  } catch (const std::exception& error) {
     report.note = error.what();
     // No timeout runs for a job that is ending.
     if (unit.role == Unit::Role::kCheckpoint) report = {Stage::kEnded, "", error.what()};
@@ -107,6 +116,9 @@ Supervisor::OnExit Runner::Restarter(const Share& share, const Unit& unit, UnitR
   return [this, unit, &report, log = share.log, cluster = fleet_->ClusterOf(share.job->run),
           last_error = std::move(last_error), policy = RestartPolicy(share.job->spec.max_restarts)](
              Exit exit) mutable -> std::optional<Seconds> {
+    const bool is_short_life = exit.uptime < Seconds(10);
+    // The clerk looked after the exit before this one, which is recent if this life was short.
+    const bool has_nothing_to_lose = is_short_life && clerk_->HadNoServers(cluster);
     clerk_->Forget(cluster, exit.launch);
     exit.name = unit.Name();
     // A launcher has its own limit, and says why it gave up. Only being killed is worth another
@@ -114,12 +126,14 @@ Supervisor::OnExit Runner::Restarter(const Share& share, const Unit& unit, UnitR
     const bool is_final = exit.signal == 0 && exit.code < kSignalBase &&
                           (!unit.is_daemon() || exit.code == kBadInput);
     // Nothing here knows of tasks, so a life of some length stands for progress.
-    const auto progress = static_cast<uint64_t>(exit.uptime > Seconds(10) ? SecondsSince1970() : 0);
-    if (const std::optional<Seconds> delay =
-            is_final ? std::nullopt : policy.OnFailure(exit.uptime, progress)) {
-      log->Add(
-          fmt::format("[agent] {}; starting it again in {:g} s", exit.Describe(), delay->count()));
-      return delay;
+    const auto progress = static_cast<uint64_t>(is_short_life ? 0 : SecondsSince1970());
+    const bool may_restart = policy.OnFailure(exit.uptime, progress) && !is_final;
+    // The job's end would take the model with it.
+    if (may_restart || (unit.is_daemon() && !has_nothing_to_lose)) {
+      log->Add(fmt::format("[agent] {}; starting it again in {:g} s{}", exit.Describe(),
+                           policy.delay().count(),
+                           may_restart ? "" : ", and for as long as other servers hold the model"));
+      return policy.delay();
     }
     report.stage = Stage::kEnded;
     if (unit.is_daemon() || !exit.ok())

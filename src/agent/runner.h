@@ -36,6 +36,7 @@ class Runner {
     std::shared_ptr<LogWriter> log;
     std::optional<Workspace> workspace;
     std::map<std::string, UnitReport> units;
+    std::map<std::string, UnitReport> reported;  // What the clerk has been told of those.
   };
 
   void Reconcile(Share& share, bool is_listed);

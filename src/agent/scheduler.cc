@@ -114,7 +114,11 @@ void Scheduler::AwaitStart(Job& job) const {
   } else if (late != job.units.end()) {
     job.reason = fmt::format("waiting for {} to start {}{}{}", job.machines.at(late->machine),
                              late->Name(), late->note.empty() ? "" : ": ", late->note);
-    if (job.state == JobState::kRunning) since = late->placed_at;
+    if (job.state == JobState::kRunning) {
+      // The job's end would take its other servers along. After an outage, reports may be late.
+      if (late->is_daemon() || !is_steady_) return;
+      since = late->placed_at;
+    }
   } else {
     job.reason.clear();
     job.state = JobState::kRunning;

@@ -21,11 +21,13 @@ Workspace::Progress Workspace::progress() const {
 void Workspace::Prepare(const StopSignal& stop) {
   for (Waiter waiter = Waiter(std::nullopt, stop).Silent();; waiter.Pause(Seconds(1), {})) {
     Progress progress = {true, ""};
+    is_unpacking_ = true;
     try {
       if (!std::filesystem::exists(path_)) Unpack(waiter);
     } catch (const std::exception& error) {
       progress = {false, error.what()};
     }
+    is_unpacking_ = false;
     const std::lock_guard lock(mutex_);
     progress_ = progress;
     if (progress.is_ready) return;

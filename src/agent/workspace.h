@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <mutex>
 #include <optional>
 #include <string>
@@ -21,6 +22,8 @@ class Workspace {
 
   const std::string& path() const { return path_; }
   Progress progress() const;
+  // While it is, destroying this would wait for the disk.
+  bool is_unpacking() const { return is_unpacking_; }
 
  private:
   void Prepare(const StopSignal& stop);
@@ -31,6 +34,7 @@ class Workspace {
   const Uploads* uploads_;
   mutable std::mutex mutex_;
   Progress progress_;
+  std::atomic<bool> is_unpacking_ = false;
   Worker worker_;
 };
 

@@ -3,6 +3,7 @@
 #include "agent/job.h"
 #include "base/environment.h"
 #include "base/fail.h"
+#include "base/standard_streams.h"
 #include "checkpoint/choice.h"
 #include "cli/cluster_flags.h"
 #include "cli/commands.h"
@@ -16,6 +17,9 @@ void AgentCommand(Flags& flags) {
   AgentOptions options;
   flags.Count("--servers N", options.servers, 0, JobSpec::kMaxProcesses,
               "Servers to keep running for the cluster itself, apart from jobs (default: 0)");
+  flags.ByteSize("--memory-limit SIZE", options.memory_limit_bytes,
+                 "Most memory for the parameters of each server that it starts, such as 16G "
+                 "(default: a share of the machine's)");
   flags.Value(
       "--state-dir DIR",
       [&](const std::string& path) { options.state_directory = AbsolutePath(path); },
@@ -24,6 +28,7 @@ void AgentCommand(Flags& flags) {
       "--upload-limit SIZE", options.upload_limit_bytes,
       fmt::format("For one working directory (default and most: {}M)", kMaxUploadBytes / kMiB));
   flags.Parse();
+  QueueStandardStreams();
   if (!daemon.cluster.empty()) RequireStore(daemon.cluster);
   if (options.upload_limit_bytes > kMaxUploadBytes)
     Fail("--upload-limit is at most {}M", kMaxUploadBytes / kMiB);

@@ -3,6 +3,7 @@
 #include "base/fail.h"
 #include "checkpoint/choice.h"
 #include "cli/security_flags.h"
+#include "launch/local_servers.h"
 #include "membership/cluster_address.h"
 
 namespace gradwell {
@@ -113,7 +114,11 @@ void AddMasterFlags(Flags& flags, MasterOptions& options) {
 
 LauncherFlags::LauncherFlags(Flags& flags) {
   flags.Count("--servers N", servers_, 1, kMaxLocalProcesses,
-              "Servers to start (default: 1, or none with --cluster)");
+              "Servers to start (default: one for each replica, so 2; none with --cluster)");
+  flags.ByteSize(
+      "--memory-limit SIZE", options_.memory_limit_bytes,
+      "Most memory for each server's parameters, such as 16G (default: the servers share "
+      "half of the machine's)");
   flags.Count("--trainers N", trainers_, 1, kMaxLocalProcesses, "Trainers to start (default: 1)");
   flags.Count("--masters N", masters_, 1, kMaxLocalProcesses,
               "Masters to start with the servers; all but one stand by (default: 1)");
@@ -127,6 +132,11 @@ LauncherFlags::LauncherFlags(Flags& flags) {
   AddHttpFlag(flags, options_.http,
               "Where the master serves the dashboard (default: beside its other port)");
   AddMasterFlags(flags, options_.master);
+  flags.Duration(
+      "--last-checkpoint-timeout TIME", Seconds(0.01),
+      [this](Seconds time) { options_.last_checkpoint_timeout = time; },
+      "How long the last checkpoint may go with no shard written before the run fails (default: "
+      "60s, or 10m at the end of a dataset)");
   AddMembershipFlags(flags, membership_);
   flags.Count("--max-restarts N", options_.max_restarts, 0, UINT32_MAX,
               fmt::format("For one process in a row, while no task gets done (default: {})",
@@ -141,7 +151,17 @@ LauncherFlags::LauncherFlags(Flags& flags) {
 bool LauncherFlags::starts_daemons() const {
   const MasterOptions& master = options_.master;
   return servers_ || masters_ || listen_ || options_.http || master.shards || master.replicas ||
-         master.checkpoints.any();
+         master.checkpoints.any() || options_.memory_limit_bytes != 0;
+}
+
+uint32_t LauncherFlags::CountServers(uint32_t least_by_default) const {
+  if (servers_) return *servers_;
+  // Each server needs a shard, and a checkpoint brings its own number of those.
+  MasterOptions master = {.shards = options_.master.shards,
+                          .checkpoints = options_.master.checkpoints};
+  if (master.checkpoints.any()) master.AdoptOrigin();
+  return DefaultServerCount(options_.master.replicas.value_or(0), master.shards.value_or(0),
+                            least_by_default);
 }
 
 LocalClusterOptions LauncherFlags::Resolve() const {
@@ -155,14 +175,16 @@ LocalClusterOptions LauncherFlags::Resolve() const {
   if (!options.address.empty()) {
     if (!FixedServersOf(options.address).empty() && starts_daemons()) {
       Fail(
-          "--servers, --masters, --shards, --listen, --http and checkpoints are for a cluster that "
+          "--servers, --masters, --shards, --listen, --http, --memory-limit and checkpoints are "
+          "for a cluster that "
           "this command starts, so they do not go with static://");
     }
     if (listen_) Fail("--listen is for a new embedded store, so it does not go with --cluster");
     if (!starts_daemons()) return options;
     if (!servers_) {
       Fail(
-          "with --cluster, --masters, --http, --shards, --replicas, --checkpoint-dir and --restore "
+          "with --cluster, --masters, --http, --shards, --replicas, --memory-limit, "
+          "--checkpoint-dir and --restore "
           "need --servers");
     }
   }
@@ -170,7 +192,9 @@ LocalClusterOptions LauncherFlags::Resolve() const {
   if (IsWildcard(options.listen.host)) {
     Fail("--listen becomes the cluster's address, so give one of this machine's own");
   }
-  options.servers = servers_.value_or(1);
+  options.servers = CountServers();
+  if (options.memory_limit_bytes == 0)
+    options.memory_limit_bytes = MemoryLimitBesideTrainers(options.servers);
   options.masters = masters_.value_or(1);
   options.master.servers = options.servers;
   options.master.ToSettings();
@@ -181,10 +205,13 @@ LocalClusterOptions LauncherFlags::Resolve(const SlurmStep& step) const {
   // With a cluster that others run, the tasks need nothing of each other.
   if (!starts_daemons() && !(cluster_ + InheritedClusterAddress()).empty()) return Resolve();
   LauncherFlags whole = *this;
-  whole.servers_ = servers_.value_or(step.nodes.size());
+  whole.servers_ = CountServers(static_cast<uint32_t>(step.nodes.size()));
   LocalClusterOptions options = whole.Resolve();
   options.team = step.team;
-  options.servers = step.team.ShareOf(options.servers);
+  if (const uint32_t on_node = step.ServersOnNode(options.servers);
+      on_node > 0 && options_.memory_limit_bytes == 0)
+    options.memory_limit_bytes = MemoryLimitBesideTrainers(on_node);
+  options.servers = step.ServersOfTask(options.servers);
   if (!step.team.is_leader()) options.masters = 0;
   if (!options.address.empty()) return options;
 

@@ -41,6 +41,7 @@ class LauncherFlags {
 
  private:
   bool starts_daemons() const;
+  uint32_t CountServers(uint32_t least_by_default = 1) const;
 
   std::string cluster_;
   std::optional<Address> listen_;

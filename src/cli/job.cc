@@ -15,6 +15,7 @@
 #include "cli/commands.h"
 #include "cli/dispatch.h"
 #include "cli/output.h"
+#include "launch/local_servers.h"
 #include "launch/tokens.h"
 
 namespace gradwell {
@@ -100,13 +101,14 @@ std::string Upload(JobClient& client, const std::string& directory,
   return hash;
 }
 
-void AddSpecFlags(Flags& flags, JobSpec& spec) {
+void AddSpecFlags(Flags& flags, JobSpec& spec, std::optional<uint32_t>& servers) {
   const auto time = [&](const char* spelling, double& target, double least, const char* help) {
     flags.Duration(
         spelling, Seconds(least), [&target](Seconds given) { target = given.count(); },
         fmt::format("{} (default: {}s)", help, target));
   };
-  flags.Count("--servers N", spec.servers, 1, JobSpec::kMaxProcesses, "Servers (default: 1)");
+  flags.Count("--servers N", servers, 1, JobSpec::kMaxProcesses,
+              "Servers (default: one for each replica, so 2)");
   flags.Count("--trainers N", spec.trainers, 1, JobSpec::kMaxProcesses,
               "Copies of the command (default: 1)");
   flags.Count("--replicas N", spec.replicas, 1, kMaxReplicas,
@@ -131,6 +133,7 @@ void AddSpecFlags(Flags& flags, JobSpec& spec) {
 
 void Submit(Flags& flags) {
   JobSpec spec;
+  std::optional<uint32_t> servers;
   std::string id = NewJobId();
   std::string directory;
   std::vector<std::string> variables;
@@ -139,7 +142,7 @@ void Submit(Flags& flags) {
   flags.Trailing("COMMAND", spec.command, "What each trainer runs, after --");
   flags.Text("--id ID", id,
              "Submitting the same job under it again changes nothing (default: a new one)");
-  AddSpecFlags(flags, spec);
+  AddSpecFlags(flags, spec, servers);
   flags.Repeated("--env NAME[=VALUE]", variables,
                  "A variable for the trainers; by default, with its value here");
   flags.Text("--working-dir DIR", directory, "Is uploaded, and the trainers run in a copy of it");
@@ -154,6 +157,7 @@ void Submit(Flags& flags) {
     spec.env[variable.substr(0, equals)] =
         equals == std::string::npos ? Variable(variable.c_str()) : variable.substr(equals + 1);
   }
+  spec.servers = servers.value_or(DefaultServerCount(spec.replicas, spec.shards));
   CheckJobId(id);
   if (JobSpec::From(Json::parse(Dump(spec.ToJson()))) != spec)
     Fail("a job's command and variables must be UTF-8 text");
@@ -163,6 +167,8 @@ void Submit(Flags& flags) {
   Json request = spec.ToJson();
   request["id"] = id;
   const Json job = client.Call({"POST", "/api/jobs", Dump(request)});
+  if ((spec.servers == 1 || spec.replicas == 1) && spec.checkpoint_dir.empty())
+    Log(LogLevel::kWarning, "{}", kOneCopyWarning);
   if (no_wait) return Print("{}\n", id);
   Say(fmt::format("job {} has the cluster {}; it goes on if this command is stopped\n", id,
                   job.at("cluster").get<std::string>()));
@@ -237,7 +243,10 @@ void Stop(Flags& flags) {
   flags.Parse();
   JobClient client = agents.Connect();
   Json job = client.Call({"POST", PathOf(id) + "/stop", Dump(request)});
-  for (; !no_wait && job.at("ending"); job = client.Call({"GET", PathOf(id)})) PauseBriefly();
+  const std::function<void()> check_interrupt = ThrowIfInterrupted;
+  Waiter waiter(std::nullopt, check_interrupt);
+  for (; !no_wait && job.at("ending"); job = client.Call({"GET", PathOf(id)}))
+    waiter.Pause(Seconds(0.15), [&] { return fmt::format("the processes of job {} to end", id); });
   Print("job {} {}\n", id, job.at("ending") ? "is ending" : StateOf(job));
 }
 

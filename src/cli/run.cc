@@ -1,5 +1,6 @@
 #include "base/fail.h"
 #include "base/log.h"
+#include "base/standard_streams.h"
 #include "cli/cluster_flags.h"
 #include "cli/commands.h"
 #include "launch/guardian.h"
@@ -17,6 +18,7 @@ void RunCommand(Flags& flags) {
               "The index of the first trainer here, where other launchers have more (default: 0)");
   flags.Count("--all-trainers N", places.total, 1, INT32_MAX, "How many all launchers have");
   flags.Parse();
+  QueueStandardStreams();
   const Program trainer = Guarded(OwnExecutable(), command);
   uint32_t trainers = launcher.trainers();
   const std::optional<SlurmStep> step = no_slurm ? std::nullopt : SlurmStep::Inherited();
@@ -30,13 +32,16 @@ void RunCommand(Flags& flags) {
 
   AllowManyConnections();
   LocalCluster cluster(OwnExecutable(), step ? launcher.Resolve(*step) : launcher.Resolve());
-  if (!step || step->team.is_leader()) {
-    Log(LogLevel::kInfo, "the cluster is {}", cluster.address());
-    cluster.AnnounceDashboard();
-  }
-  cluster.StartTrainers(trainer, trainers, LocalCluster::Restart::kAfterAnyFailure, places);
-  cluster.AwaitTrainers();
-  cluster.Finish([&] { cluster.CheckpointUnlessTasksWereRun(); });
+  cluster.Run([&] {
+    if (!step || step->team.is_leader()) {
+      Log(LogLevel::kInfo, "the cluster is {}", cluster.address());
+      cluster.AnnounceDashboard();
+      cluster.WarnIfUnprotected();
+    }
+    cluster.StartTrainers(trainer, trainers, LocalCluster::Restart::kAfterAnyFailure, places);
+    cluster.AwaitTrainers();
+    cluster.Finish([&] { cluster.CheckpointUnlessDatasetsEnded(); });
+  });
 }
 
 void GuardianCommand(Flags& flags) {

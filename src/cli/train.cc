@@ -3,6 +3,7 @@
 
 #include "base/atomic_file.h"
 #include "base/json_library.h"
+#include "base/standard_streams.h"
 #include "cli/cluster_flags.h"
 #include "cli/commands.h"
 #include "cli/data_flags.h"
@@ -61,6 +62,7 @@ TrainOptions ParseOptions(Flags& flags) {
   LauncherFlags launcher(flags);
   flags.Switch("--json", options.json, "Print the results as one JSON object");
   flags.Parse();
+  QueueStandardStreams();
   options.survey.holdout.seed = options.seed;
   options.pacing = pacing.Resolve();
   options.cluster = launcher.Resolve();

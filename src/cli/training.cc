@@ -79,29 +79,33 @@ Outcome Train(LocalClusterOptions options, uint32_t trainers, const Survey& surv
   AllowManyConnections();
   LocalCluster cluster(OwnExecutable(), options);
   setup.store = cluster.address();
-  const Client client =
-      ClientCore::Connect(setup, {.timeout = std::nullopt, .check_interrupt = cluster.supervise()});
-  Say(fmt::format("training {} for {} (batch size {}, rate {:.3g}{}) with {} in {}\n",
-                  ModelName(job.schema.model), Counted(job.recipe.passes, "pass", "passes"),
-                  job.recipe.batch_size, job.recipe.lr,
-                  pacing.has_rounds() ? ", " + pacing.Describe() : "", Counted(trainers, "trainer"),
-                  cluster.address()));
+  Outcome outcome{};
+  cluster.Run([&] {
+    const Client client = ClientCore::Connect(
+        setup, {.timeout = std::nullopt, .check_interrupt = cluster.supervise()});
+    Say(fmt::format("training {} for {} (batch size {}, rate {:.3g}{}) with {} in {}\n",
+                    ModelName(job.schema.model), Counted(job.recipe.passes, "pass", "passes"),
+                    job.recipe.batch_size, job.recipe.lr,
+                    pacing.has_rounds() ? ", " + pacing.Describe() : "",
+                    Counted(trainers, "trainer"), cluster.address()));
 
-  cluster.AnnounceDashboard();
+    cluster.AnnounceDashboard();
+    cluster.WarnIfUnprotected();
 
-  const uint64_t steps =
-      OpenJobDataset(client, job, survey.files, pacing)->steps_per_pass() * job.recipe.passes;
-  const auto create = [&] { LiveModel::Create(client, job, survey.prior_scores, steps, init); };
-  if (!client.Initialize(create, kModelGroup)) {
-    if (!setup.fixed_servers.empty())
-      Fail("the fixed servers already hold a model from `gradwell train` (restart them first)");
-    if (init != nullptr) {
-      Log(LogLevel::kWarning,
-          "the cluster has its model already, so the weights of {} are not used", init->path());
+    const uint64_t steps =
+        OpenJobDataset(client, job, survey.files, pacing)->steps_per_pass() * job.recipe.passes;
+    const auto create = [&] { LiveModel::Create(client, job, survey.prior_scores, steps, init); };
+    if (!client.Initialize(create, kModelGroup)) {
+      if (!setup.fixed_servers.empty())
+        Fail("the fixed servers already hold a model from `gradwell train` (restart them first)");
+      if (init != nullptr) {
+        Log(LogLevel::kWarning,
+            "the cluster has its model already, so the weights of {} are not used", init->path());
+      }
     }
-  }
-  const Outcome outcome = RunTrainers(cluster, trainer, trainers, survey, job);
-  cluster.Finish([&] { SaveTrained(client, out); });
+    outcome = RunTrainers(cluster, trainer, trainers, survey, job);
+    cluster.Finish([&] { SaveTrained(client, out); });
+  });
   return outcome;
 }
 

@@ -1,27 +1,33 @@
 #include "launch/child.h"
 
 #include <fcntl.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
 #include <algorithm>
 #include <cerrno>
-#include <cstdio>
 #include <cstring>
 #include <filesystem>
 #include <span>
+#include <thread>
 #include <utility>
 
 #include "base/fail.h"
 #include "base/file_system.h"
 #include "base/log_format.h"
 #include "base/random.h"
+#include "base/standard_streams.h"
 #include "launch/guardian.h"
 #include "membership/records.h"
 
 namespace gradwell {
 namespace {
+
+// A process that the kernel holds, in a call to a disk or a device, does not die until that
+// returns.
+constexpr Seconds kLongestDeath{10};
 
 // A file in memory, which unlike a pipe takes any amount without waiting for its reader.
 Descriptor InputOf(std::string_view text) {
@@ -103,8 +109,13 @@ Child::Child(const Program& program)
 
 Child::~Child() {
   if (pid_ <= 0) return;
-  Signal(program_->kill_signal);
-  Reap();
+  Kill();
+  if (HasEnded(kLongestDeath - Since(*killed_at_))) {
+    Reap();
+  } else {
+    Log(LogLevel::kWarning, "{} has not ended {:g} s after it was killed; going on without it",
+        name_, kLongestDeath.count());
+  }
 }
 
 void Child::Signal(int signal) const {
@@ -112,32 +123,62 @@ void Child::Signal(int signal) const {
   kill(-pid_, SIGCONT);
 }
 
+void Child::AskToStop() {
+  is_stopping_ = true;
+  Signal(program_->ignores_sigterm ? SIGINT : SIGTERM);
+}
+
+void Child::Kill() {
+  if (!killed_at_) killed_at_ = Clock::now();
+  Signal(program_->kill_signal);
+}
+
+bool Child::is_unkillable() const { return killed_at_ && Since(*killed_at_) > kLongestDeath; }
+
+bool Child::HasEnded(Seconds longest) const {
+  const Clock::time_point start = Clock::now();
+  for (siginfo_t ended{};; std::this_thread::sleep_for(std::chrono::microseconds(200))) {
+    if (waitid(P_PID, pid_, &ended, WEXITED | WNOHANG | WNOWAIT) < 0 || ended.si_pid != 0)
+      return true;
+    if (Since(start) >= longest) return false;
+  }
+}
+
 // Until the process is reaped its id cannot be used again, so neither can its group's.
 int Child::Reap() {
-  siginfo_t ended{};
-  while (waitid(P_PID, pid_, &ended, WEXITED | WNOWAIT) < 0 && errno == EINTR) {
-  }
   kill(-pid_, SIGKILL);
   int status = 0;
   waitpid(std::exchange(pid_, 0), &status, 0);
   return status;
 }
 
-void Child::AddOutputs(std::vector<pollfd>& descriptors) const {
-  for (const Output& output : outputs_) descriptors.push_back({output.pipe.get(), POLLIN, 0});
+// One that is stopping has no time to wait for a reader.
+bool Child::IsBackedUp(const Output& output) const {
+  if (is_stopping_) return false;
+  const bool is_error = &output == &outputs_[1];
+  if (is_error ? program_->on_error_line : program_->on_line)
+    return program_->is_backed_up && program_->is_backed_up();
+  const OutputQueue* queue = QueueOf(is_error ? StandardStream::kError : StandardStream::kOutput);
+  return queue != nullptr && queue->is_backed_up();
+}
+
+void Child::AddOutputs(std::vector<pollfd>& descriptors) {
+  for (Output& output : outputs_) {
+    output.is_held_back = IsBackedUp(output);
+    if (!output.is_held_back) descriptors.push_back({output.pipe.get(), POLLIN, 0});
+  }
 }
 
 std::optional<Exit> Child::Attend() {
-  siginfo_t ended{};
-  waitid(P_PID, pid_, &ended, WEXITED | WNOHANG | WNOWAIT);
-  for (Output& output : outputs_) Read(output);
-  if (ended.si_pid == 0 && (outputs_[0].pipe || outputs_[1].pipe)) return std::nullopt;
-  const int status = Reap();
+  const auto has_pipes = [this] { return outputs_[0].pipe || outputs_[1].pipe; };
+  const bool had_pipes = has_pipes();
   for (Output& output : outputs_) {
-    while (Read(output)) {
-    }
-    if (!output.partial_line.empty()) EndLine(output);
+    if (!output.is_held_back) Read(output);
   }
+  // A process closes them a moment before it has ended.
+  if (!HasEnded(Seconds(had_pipes && !has_pipes() ? 0.05 : 0))) return std::nullopt;
+  const int status = Reap();
+  for (Output& output : outputs_) ReadRest(output);
   return Exit{name_,
               launch_,
               started_pid_,
@@ -146,18 +187,27 @@ std::optional<Exit> Child::Attend() {
               Since(start_)};
 }
 
-bool Child::Read(Output& output) {
+size_t Child::Read(Output& output) {
   constexpr size_t kLongestLine = kMiB;
-  if (!output.pipe) return false;
+  if (!output.pipe) return 0;
   std::array<char, 16 * kKiB> buffer;
   const ssize_t size = read(output.pipe.get(), buffer.data(), buffer.size());
   if (size == 0) output.pipe = {};
-  if (size <= 0) return false;
+  if (size <= 0) return 0;
   for (const char c : std::span(buffer).first(static_cast<size_t>(size))) {
     if (c != '\n') output.partial_line += c;
     if (c == '\n' || output.partial_line.size() == kLongestLine) EndLine(output);
   }
-  return true;
+  return static_cast<size_t>(size);
+}
+
+// Only what is there now, since a descendant that got away could write for ever.
+void Child::ReadRest(Output& output) {
+  int waiting = 0;
+  ioctl(output.pipe.get(), FIONREAD, &waiting);
+  for (int size = 1; waiting > 0 && size > 0; waiting -= size)
+    size = static_cast<int>(Read(output));
+  if (!output.partial_line.empty()) EndLine(output);
 }
 
 void Child::EndLine(Output& output) {
@@ -167,9 +217,7 @@ void Child::EndLine(Output& output) {
   const std::string prefixed = is_error && GetLogFormat() == LogFormat::kJson
                                    ? JsonLogLineOf(program_->name, started_pid_, line) + "\n"
                                    : fmt::format("[{}] {}\n", name_, line);
-  std::FILE* stream = is_error ? stderr : stdout;
-  std::fwrite(prefixed.data(), 1, prefixed.size(), stream);
-  std::fflush(stream);
+  WriteTo(is_error ? StandardStream::kError : StandardStream::kOutput, prefixed);
 }
 
 std::string GradwellExecutable() { return DirectoryOf(OwnExecutable()) + "/gradwell"; }

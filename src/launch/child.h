@@ -32,6 +32,8 @@ struct Program {
   bool ignores_sigterm = false;
   std::function<void(std::string_view line)> on_error_line;
   std::string directory;  // To run in, in place of this process's.
+  // Whether those that take its lines want no more for now. It then waits at its next write.
+  std::function<bool()> is_backed_up;
 };
 
 // The exit status for bad usage or input.
@@ -66,12 +68,15 @@ class Child {
   ~Child();
 
   pid_t pid() const { return pid_; }
-  // Wakes it too, if it is paused.
-  void Signal(int signal) const;
-  void AskToStop() const { Signal(program_->ignores_sigterm ? SIGINT : SIGTERM); }
+  // Both wake it too, if it is paused.
+  void AskToStop();
+  void Kill();
+  // Whether it has outlived Kill() for so long that it is no use waiting, as when a disk is stuck.
+  bool is_unkillable() const;
 
-  // Adds what to poll for. One of them becomes ready when the process writes or ends.
-  void AddOutputs(std::vector<pollfd>& descriptors) const;
+  // Adds what to poll for. One of them becomes ready when the process writes or ends. An output
+  // whose reader is behind is left out, and is not read before the next call.
+  void AddOutputs(std::vector<pollfd>& descriptors);
   // Passes on what it has written. If it has ended, returns how; it must not be called again then.
   std::optional<Exit> Attend();
 
@@ -79,11 +84,17 @@ class Child {
   struct Output {
     Descriptor pipe;
     std::string partial_line;
+    bool is_held_back = false;
   };
 
-  // Returns whether there may be more.
-  bool Read(Output& output);
+  void Signal(int signal) const;
+  bool IsBackedUp(const Output& output) const;
+  // Returns the number of bytes.
+  size_t Read(Output& output);
+  void ReadRest(Output& output);
   void EndLine(Output& output);
+  // Waits up to `longest` for that.
+  bool HasEnded(Seconds longest) const;
   int Reap();
 
   const Program* program_;
@@ -92,6 +103,8 @@ class Child {
   Clock::time_point start_ = Clock::now();
   pid_t pid_ = 0;  // Until it is reaped.
   pid_t started_pid_ = 0;
+  bool is_stopping_ = false;
+  std::optional<Clock::time_point> killed_at_;
   std::array<Output, 2> outputs_;  // Standard output, and standard error.
 };
 

@@ -12,6 +12,7 @@
 #include <fstream>
 #include <sstream>
 
+#include "base/clock.h"
 #include "base/environment.h"
 #include "base/fail.h"
 #include "base/parse.h"
@@ -54,12 +55,20 @@ void KillChildren() {
   }
 }
 
-// As each child dies, its own become this process's.
+// As each child dies, its own become this process's. One that the kernel holds, as a stuck disk or
+// GPU makes it, must not keep the command from being started again.
 void KillDescendants() {
-  for (pid_t ended = 0; ended >= 0; ended = waitpid(-1, nullptr, WNOHANG)) {
+  constexpr Seconds kLongest{30};
+  constexpr timespec kPause = {.tv_nsec = 100'000'000};
+  sigset_t child_ended;
+  sigemptyset(&child_ended);
+  sigaddset(&child_ended, SIGCHLD);
+  for (const Clock::time_point start = Clock::now(); Since(start) < kLongest;) {
+    const pid_t ended = waitpid(-1, nullptr, WNOHANG);
+    if (ended < 0) return;
     if (ended > 0) continue;
     KillChildren();
-    waitpid(-1, nullptr, 0);
+    sigtimedwait(&child_ended, nullptr, &kPause);
   }
 }
 

@@ -1,6 +1,7 @@
 #include "launch/local_cluster.h"
 
 #include <algorithm>
+#include <exception>
 
 #include "base/environment.h"
 #include "base/fail.h"
@@ -23,6 +24,8 @@ constexpr Seconds kBriefly{0.5};
 constexpr Seconds kDaemonGrace{3};
 // For the next shard of the last checkpoint.
 constexpr Seconds kCheckpointPatience{60};
+// For the store, while a team stops after a signal.
+constexpr Seconds kPartingPatience{30};
 
 uint64_t CountDone(const std::vector<DatasetStatus>& datasets) {
   uint64_t count = 0;
@@ -41,10 +44,27 @@ std::string DescribeFailures(const std::vector<DatasetStatus>& datasets) {
   return text;
 }
 
-bool HaveEndedInFailure(const std::vector<DatasetStatus>& datasets) {
+bool HaveEnded(const std::vector<DatasetStatus>& datasets) {
   const auto has_ended = [](const DatasetStatus& dataset) { return dataset.queue.ended(); };
-  return std::all_of(datasets.begin(), datasets.end(), has_ended) &&
-         !DescribeFailures(datasets).empty();
+  return std::all_of(datasets.begin(), datasets.end(), has_ended);
+}
+
+bool HaveEndedInFailure(const std::vector<DatasetStatus>& datasets) {
+  return HaveEnded(datasets) && !DescribeFailures(datasets).empty();
+}
+
+// Whether the placement still names a server that is gone, as it does while the store is full.
+bool AwaitsFailover(const Roster& roster) {
+  std::set<Incarnation> listed;
+  for (const auto& [name, seat] : roster.seats) {
+    if (seat.holder) listed.insert(seat.holder->incarnation);
+  }
+  for (const Chain& chain : roster.placement->chains) {
+    for (const Copy& copy : chain.members) {
+      if (!listed.contains(copy.server)) return true;
+    }
+  }
+  return false;
 }
 
 // A master that is restarted comes back at the same port, so that an open dashboard finds it.
@@ -87,7 +107,8 @@ LocalCluster::LocalCluster(std::string executable, LocalClusterOptions options)
     if (!membership_->roster()->settings) options_.master.CheckCanStart();
     StartMasters();
   }
-  for (uint32_t i = 0; i < options_.servers; ++i) StartServer();
+  for (uint32_t i = 0; i < options_.servers; ++i)
+    supervisor_.Start(ServerProgram(), Restarter(roles::kServer, Restart::kAfterAnyFailure));
   if (options_.masters > 0) AwaitDaemons();
   if (!team_) return;
   team_->is_leader() ? team_->Announce(Team::Stage::kReady, waiter)
@@ -114,38 +135,67 @@ Credentials LocalCluster::SettleCredentials() {
 
 LocalCluster::~LocalCluster() {
   StopTrainers(options_.grace);
-  if (TakeInterrupt()) {
-    try {
-      CheckpointBeforeStopping();
-    } catch (const std::exception& error) {
-      Log(LogLevel::kError, "stopping without a last checkpoint: {}", error.what());
-    }
-    try {
-      PartFromTeam();
-    } catch (const std::exception& error) {
-      Log(LogLevel::kWarning, "stopping without the other tasks: {}", error.what());
-    }
+  try {
+    StopAfterSignal();  // Which may have come while the run was failing.
+  } catch (const std::exception& error) {
+    Log(LogLevel::kError, "{}", error.what());
   }
   // With a store that outlives them, they give up their seats.
   if (!embedded_) supervisor_.Stop(Supervisor::Kind::kDaemons, kDaemonGrace);
 }
 
-void LocalCluster::CheckpointBeforeStopping() {
-  if (!HasStateToCheckpoint()) return;
-  Log(LogLevel::kInfo, "taking a checkpoint; signal again to stop at once");
-  const std::function<void()> check = [this] {
-    Poll(Seconds(0));
-    if (membership().roster()->IsRestoring())
-      throw Error("a shard has been lost since the one before");
-  };
-  Waiter waiter(kCheckpointPatience, check);
-  Log(LogLevel::kInfo, "wrote {}", RequestCheckpoint(membership(), waiter));
+void LocalCluster::Run(const std::function<void()>& work) {
+  try {
+    work();
+  } catch (const Interrupted&) {
+    StopTrainers(options_.grace);
+    StopAfterSignal();
+    throw;
+  }
 }
 
-void LocalCluster::CheckpointUnlessTasksWereRun() {
+void LocalCluster::StopAfterSignal() {
+  if (has_stopped_ || !TakeInterrupt()) return;
+  has_stopped_ = true;
+  std::exception_ptr failure;
+  try {
+    if (HasStateToCheckpoint()) {
+      Log(LogLevel::kInfo, "taking a checkpoint; signal again to stop at once");
+      TakeLastCheckpoint();
+    }
+  } catch (const std::exception&) {
+    failure = std::current_exception();
+  }
+  try {
+    PartFromTeam(kPartingPatience);
+  } catch (const std::exception& error) {
+    Log(LogLevel::kWarning, "stopping without the other tasks: {}", error.what());
+  }
+  if (failure) std::rethrow_exception(failure);
+}
+
+void LocalCluster::TakeLastCheckpoint() try {
+  // No trainer is left to do again what a rewind undoes.
+  const Generation generation = membership().roster()->checkpoints.generation;
+  const std::function<void()> check = [&] {
+    Poll(Seconds(0));
+    const std::shared_ptr<const Roster> roster = membership().roster();
+    if (roster->IsRestoring() || roster->checkpoints.generation != generation)
+      throw Error("a shard has been lost since the one before");
+  };
+  Waiter waiter(options_.last_checkpoint_timeout.value_or(kCheckpointPatience), check);
+  const std::string path = RequestCheckpoint(membership(), waiter);
+  if (membership().roster()->checkpoints.generation != generation) check();
+  Log(LogLevel::kInfo, "wrote {}", path);
+} catch (const Error& error) {
+  Fail<Error>("stopping without a last checkpoint: {}", error.what());
+}
+
+void LocalCluster::CheckpointUnlessDatasetsEnded() {
+  if (!HasStateToCheckpoint()) return;
   Waiter waiter(std::nullopt, supervise_);
-  if (!HasStateToCheckpoint() || !OwnQueues(waiter).empty()) return;
-  Log(LogLevel::kInfo, "wrote {}", RequestCheckpoint(membership(), waiter));
+  const std::vector<DatasetStatus> datasets = OwnQueues(waiter);
+  if (datasets.empty() || !HaveEnded(datasets)) TakeLastCheckpoint();
 }
 
 bool LocalCluster::HasStateToCheckpoint() const {
@@ -194,6 +244,12 @@ void LocalCluster::AnnounceDashboard() {
   }
 }
 
+void LocalCluster::WarnIfUnprotected() {
+  if (!membership_) return Log(LogLevel::kWarning, "{}", kOneCopyWarning);
+  owes_warning_ = !is_in_job();  // Which has been warned of at its submission.
+  Poll(Seconds(0));
+}
+
 Program LocalCluster::Daemon(const char* role, const std::vector<std::string>& flags) const {
   // Their routine news is the launcher's to tell.
   const LogLevel level = GetLogLevel() == LogLevel::kInfo ? LogLevel::kWarning : GetLogLevel();
@@ -212,10 +268,26 @@ Program LocalCluster::Daemon(const char* role, const std::vector<std::string>& f
           .ignores_sigterm = options_.team.has_value()};
 }
 
-void LocalCluster::StartServer() {
+Program LocalCluster::ServerProgram() const {
   Program server = Daemon(roles::kServer, {});
-  ShareMachine(options_.servers, server.arguments);
-  supervisor_.Start(server, Restarter(roles::kServer, Restart::kAfterAnyFailure));
+  ShareMachine(options_.servers, options_.memory_limit_bytes, server.arguments);
+  return server;
+}
+
+// A daemon that fails reaches its limit of restarts. This is for one that hangs, or whose task has
+// not come.
+void LocalCluster::CheckDaemonsHaveCome(const Roster& roster, Clock::time_point start) const {
+  const Seconds lease(roster.settings.value_or(Settings()).lease_seconds);
+  if (Since(start) < kLongestJoin + lease || !membership_->steady()) return;
+  if (roster.master() && roster.settings &&
+      roster.CountServers() >=
+          std::min(roster.settings->servers, options_.master.ToSettings().servers))
+    return;
+  std::vector<std::string> problems = roster.Problems();
+  if (roster.settings && !roster.master()) problems.emplace_back("no master is up");
+  if (team_ && !team_->absence().empty()) problems.push_back(team_->absence());
+  Fail<Error>("the cluster has not started after {:.0f} s: {}", Since(start).count(),
+              ListSome(problems));
 }
 
 void LocalCluster::AwaitDaemons() {
@@ -224,6 +296,7 @@ void LocalCluster::AwaitDaemons() {
   const bool may_be_dead = first->used && options_.master.checkpoints.any();
   const Clock::time_point start = Clock::now();
   const auto is_ready = [&](const Roster& roster) {
+    CheckDaemonsHaveCome(roster, start);
     if (!roster.settings || !roster.master()) return false;
     if (const std::string trouble = roster.RestoreError(); !trouble.empty())
       throw InvalidArgument(trouble);
@@ -265,7 +338,9 @@ void LocalCluster::MatchDesiredServers(const Roster& roster) {
     seated.insert(member->pid);
     leaving += name == keys::LeavingSeat(member->id) ? 1 : 0;
   }
-  if (own.size() - leaving < wanted) return StartServer();
+  if (own.size() - leaving < wanted)
+    return supervisor_.StartSoon(ServerProgram(),
+                                 Restarter(roles::kServer, Restart::kAfterAnyFailure));
   if (own.size() - leaving == wanted || !roster.Problems().empty()) return;
   for (const pid_t pid : own) {
     if (pid == 0 || seated.contains(pid)) continue;
@@ -316,14 +391,29 @@ Supervisor::OnExit LocalCluster::Restarter(const char* role, Restart restart) {
       if (exit.code == kBadInput) Fail("{} stopped at bad input", exit.name);
       throw Error(exit.Describe());
     }
-    const std::optional<Seconds> delay = policy.OnFailure(exit.uptime, CountDone(datasets));
-    if (!delay) {
+    const bool is_at_limit = !policy.OnFailure(exit.uptime, CountDone(datasets));
+    const std::string excuse = is_at_limit ? WhyToKeepTrying(exit, is_trainer) : "";
+    if (is_at_limit && excuse.empty()) {
       Fail<Error>("{}, and has reached --max-restarts {}{}", exit.Describe(), options_.max_restarts,
                   DescribeFailures(datasets));
     }
-    Log(LogLevel::kWarning, "{}; starting it again in {:g} s", exit.Describe(), delay->count());
-    return delay;
+    Log(LogLevel::kWarning, "{}; starting it again in {:g} s{}", exit.Describe(),
+        policy.delay().count(), is_at_limit ? ", in spite of --max-restarts, since " + excuse : "");
+    return policy.delay();
   };
+}
+
+std::string LocalCluster::WhyToKeepTrying(const Exit& exit, bool is_trainer) const {
+  // Only these take servers with them when they end.
+  if (!membership_ || (options_.servers == 0 && !team_ && !is_in_job())) return {};
+  const std::shared_ptr<const Roster> roster = membership_->roster();
+  // Just after an outage, a server that is not listed may be about to register again.
+  if (!AnyServerHoldsShards(*roster, exit.launch) && (!roster->placement || membership_->steady()))
+    return {};
+  if (!is_trainer) return "other servers hold the model";
+  if (std::string outage = membership_->WhyNotInContact(); !outage.empty()) return outage;
+  if (!roster->master()) return "it cannot train while there is no master";
+  return AwaitsFailover(*roster) ? "it cannot train until a lost server has been replaced" : "";
 }
 
 void LocalCluster::Forget(const Exit& exit) const {
@@ -339,10 +429,14 @@ void LocalCluster::Forget(const Exit& exit) const {
 void LocalCluster::Poll(Seconds longest) {
   supervisor_.Poll(longest);
   if (!membership_) return;
-  if (team_) team_->CheckLeader();
+  if (team_) team_->Check();
   const std::shared_ptr<const Roster> roster = membership_->roster();
   if (roster->master() && std::exchange(owes_announcement_, false)) Announce(*roster->master());
-  if (!others_servers_ || !roster->settings) return;
+  if (!roster->settings) return;
+  if (std::exchange(owes_warning_, false) && roster->settings->copies() == 1 &&
+      roster->settings->checkpoints.directory.empty())
+    Log(LogLevel::kWarning, "{}", kOneCopyWarning);
+  if (!others_servers_) return;
   if (const std::string loss = roster->FinalLoss(); !loss.empty()) throw DataLoss(loss);
   MatchDesiredServers(*roster);
 }
@@ -361,12 +455,21 @@ std::vector<DatasetStatus> LocalCluster::PeekAtQueues() const {
   try {
     Waiter waiter(kBriefly);
     return OwnQueues(waiter);
-  } catch (const Timeout&) {
+  } catch (const Error& error) {
+    Log(LogLevel::kDebug, "cannot read the datasets' progress: {}", error.what());
     return {};
   }
 }
 
 void LocalCluster::PollWhileTraining(Seconds longest) {
+  if (membership_ && has_trainers()) {
+    const std::shared_ptr<const Roster> roster = membership_->roster();
+    // An outage of the store is waited out.
+    const bool may_wait = roster->settings && !roster->settings->checkpoints.directory.empty() &&
+                          membership_->steady();
+    dataset_end_deadline_.Check(may_wait ? PeekAtQueues() : std::vector<DatasetStatus>(),
+                                roster->checkpoints);
+  }
   for (const Clock::time_point start = Clock::now(); has_trainers() && Since(start) < longest;)
     Poll(longest);
 }
@@ -384,14 +487,14 @@ void LocalCluster::Finish(const std::function<void()>& on_success) {
   if (failures.empty() && on_success) on_success();
   if (is_in_job()) NoteEndOfTraining(membership(), waiter);
   AwaitGuests();
-  PartFromTeam();
+  PartFromTeam(std::nullopt);
   if (!failures.empty()) throw Error(failures.substr(1));
 }
 
 // The leader's master ends first, so that it does not take the servers' going for a loss.
-void LocalCluster::PartFromTeam() {
+void LocalCluster::PartFromTeam(std::optional<Seconds> timeout) {
   if (!team_) return;
-  Waiter waiter(std::nullopt, supervise_);
+  Waiter waiter(timeout, supervise_);
   if (team_->is_leader()) {
     others_servers_.reset();
     supervisor_.Stop(Supervisor::Kind::kDaemons, Seconds(0));

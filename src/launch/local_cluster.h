@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "launch/dataset_end_deadline.h"
 #include "launch/restart_policy.h"
 #include "launch/supervisor.h"
 #include "launch/team.h"
@@ -46,6 +47,10 @@ struct LocalClusterOptions {
   // How long trainers have to exit when the launcher is stopped.
   Seconds grace = kDefaultGrace;
   std::optional<TeamOptions> team;
+  // Of each server. Zero shares the machine's memory among them.
+  size_t memory_limit_bytes = 0;
+  // How long the last checkpoint may go with no shard written.
+  std::optional<Seconds> last_checkpoint_timeout;
 };
 
 // A cluster's processes on this machine, restarted when they die. Its servers follow `gradwell
@@ -54,8 +59,12 @@ class LocalCluster {
  public:
   // Returns once what it starts is ready.
   LocalCluster(std::string executable, LocalClusterOptions options);
-  // Stops the trainers, and then the rest. After Ctrl-C or SIGTERM, it takes a checkpoint between.
+  // Stops the trainers, and then the rest.
   ~LocalCluster();
+
+  // Runs a command's `work`. If Ctrl-C or SIGTERM ends that, it stops the trainers and takes a last
+  // checkpoint. If that fails, it throws an Error in place of Interrupted.
+  void Run(const std::function<void()>& work);
 
   const std::string& address() const { return options_.address; }
 
@@ -63,6 +72,8 @@ class LocalCluster {
   const Membership& membership() const { return membership_.value(); }
   // Logs where it is, now or once a master is running.
   void AnnounceDashboard();
+  // Warns if one server's death would lose the model, now or once the cluster has its settings.
+  void WarnIfUnprotected();
   std::vector<pid_t> PidsOf(const char* role) const { return supervisor_.PidsOf(role); }
 
   enum class Restart { kAfterAnyFailure, kOnlyIfKilled };
@@ -73,7 +84,8 @@ class LocalCluster {
 
   // Throws Interrupted after Ctrl-C, and an Error once the run cannot go on.
   void Poll(Seconds longest);
-  // The same again and again, until the time is up or the trainers have exited.
+  // The same again and again, until the time is up or the trainers have exited. Throws an Error too
+  // if the checkpoint at the end of their dataset does not come.
   void PollWhileTraining(Seconds longest);
   // Polls without waiting, for use while waiting on something else.
   const std::function<void()>& supervise() const { return supervise_; }
@@ -83,8 +95,8 @@ class LocalCluster {
   // Returns when the trainers have exited. Stops any that are left a task timeout after their
   // datasets have ended in failure, since the tasks that were given up may have hung them.
   void AwaitTrainers();
-  // For trainers that used no dataset, whose end would have brought one.
-  void CheckpointUnlessTasksWereRun();
+  // For trainers that did not come to the end of a dataset, which would have brought one.
+  void CheckpointUnlessDatasetsEnded();
   // Throws an Error that names any tasks that were given up. Before that, it runs `on_success` if
   // there are none, and waits until no launcher elsewhere is using this one's servers.
   void Finish(const std::function<void()>& on_success = {});
@@ -95,16 +107,20 @@ class LocalCluster {
   bool is_in_job() const { return AgentsClusterAddress(address()) != address(); }
   Credentials SettleCredentials();
   void StartMasters();
-  void StartServer();
+  Program ServerProgram() const;
   bool HasStateToCheckpoint() const;
-  void CheckpointBeforeStopping();
+  void TakeLastCheckpoint();
+  void StopAfterSignal();
   void MatchDesiredServers(const Roster& roster);
   void AwaitDaemons();
+  void CheckDaemonsHaveCome(const Roster& roster, Clock::time_point start) const;
   Supervisor::OnExit Restarter(const char* role, Restart restart);
+  // Why a process that has reached the limit of restarts is to start again. Empty if it is not.
+  std::string WhyToKeepTrying(const Exit& exit, bool is_trainer) const;
   void Forget(const Exit& exit) const;
   std::vector<DatasetStatus> OwnQueues(Waiter& waiter) const;
   void AwaitGuests();
-  void PartFromTeam();
+  void PartFromTeam(std::optional<Seconds> timeout);
 
   const std::string executable_;
   LocalClusterOptions options_;
@@ -115,7 +131,11 @@ class LocalCluster {
   std::set<std::string> ended_before_;
   std::optional<uint32_t> others_servers_;  // Of the desired ones, once the cluster is ready.
   std::set<pid_t> retiring_;
+  DatasetEndDeadline dataset_end_deadline_{
+      options_.last_checkpoint_timeout.value_or(DatasetEndDeadline::kDefaultTimeout)};
   bool owes_announcement_ = false;
+  bool owes_warning_ = false;
+  bool has_stopped_ = false;  // After a signal.
   Supervisor supervisor_;
 };
 

@@ -3,10 +3,17 @@
 #include <algorithm>
 #include <cstdint>
 #include <optional>
+#include <string>
 
 #include "base/clock.h"
 
 namespace gradwell {
+
+struct Roster;
+
+// While one does, no daemon is given up on, since the end of the run would take the model with it.
+// A process that has ended may still be listed, so `ended_launch` names one to leave out.
+bool AnyServerHoldsShards(const Roster& roster, const std::string& ended_launch);
 
 // Whether and when one supervised process starts again. The limit is for a process that is broken,
 // not for one that is often preempted, so it counts only failures in a row with nothing to show.
@@ -21,12 +28,15 @@ class RestartPolicy {
   std::optional<Seconds> OnFailure(Seconds uptime, uint64_t tasks_done) {
     if (tasks_done > tasks_done_ || uptime > kLongLife) restarts_ = 0;
     tasks_done_ = std::max(tasks_done_, tasks_done);
-    if (restarts_++ >= limit_) return std::nullopt;
     delay_ = uptime > std::max(delay_, kShortLife)
                  ? kFirstDelay
                  : std::clamp(2 * delay_, kFirstDelay, longest_delay_);
+    if (restarts_++ >= limit_) return std::nullopt;
     return delay_;
   }
+
+  // After the last failure, for a process that is to start again in spite of the limit.
+  Seconds delay() const { return delay_; }
 
  private:
   static constexpr Seconds kShortLife{2};

@@ -1,9 +1,12 @@
 #include "launch/slurm.h"
 
+#include <fcntl.h>
+
 #include <algorithm>
 
 #include "base/environment.h"
 #include "base/fail.h"
+#include "base/log.h"
 #include "base/parse.h"
 #include "net/socket.h"
 
@@ -54,6 +57,13 @@ uint32_t NumberIn(const char* variable) {
   return *number;
 }
 
+// `srun --pty bash` gives the shell a terminal, and the shell gives each command a process group.
+// The variable alone would not tell, since the tasks of an srun in that shell inherit it.
+bool IsCommandOfInteractiveShell() {
+  return !Variable("SLURM_PTY_PORT").empty() && getpgrp() != getsid(0) &&
+         Descriptor(open("/dev/tty", O_RDONLY | O_NONBLOCK | O_CLOEXEC));
+}
+
 }  // namespace
 
 std::vector<std::string> ExpandHostList(std::string_view list) {
@@ -76,6 +86,28 @@ std::vector<std::string> ExpandHostList(std::string_view list) {
   return hosts;
 }
 
+std::vector<uint32_t> ExpandTaskCounts(std::string_view list) {
+  std::vector<uint32_t> counts;
+  for (size_t start = 0; start <= list.size();) {
+    const std::string_view item = list.substr(start, list.find(',', start) - start);
+    const size_t mark = item.ends_with(')') ? item.find("(x") : std::string_view::npos;
+    const std::optional<uint32_t> count = ParseWhole<uint32_t>(item.substr(0, mark));
+    const std::optional<uint32_t> nodes =
+        mark == std::string_view::npos
+            ? 1
+            : ParseWhole<uint32_t>(item.substr(mark + 2, item.size() - mark - 3));
+    if (!count || !nodes || counts.size() + *nodes > kMaxNodes) {
+      Fail(
+          "{} is not a list of each node's tasks, such as 6,1(x2) (--no-slurm takes no notice of "
+          "Slurm)",
+          Quoted(list));
+    }
+    counts.insert(counts.end(), *nodes, *count);
+    start += item.size() + 1;
+  }
+  return counts;
+}
+
 std::optional<SlurmStep> SlurmStep::Inherited() {
   // What a launcher or an agent starts inherits Slurm's variables, but is no task.
   if (Variable("SLURM_STEP_NUM_TASKS").empty() || !Variable(kLaunchVariable).empty())
@@ -83,16 +115,37 @@ std::optional<SlurmStep> SlurmStep::Inherited() {
   SlurmStep step;
   step.team.size = NumberIn("SLURM_STEP_NUM_TASKS");
   if (step.team.size <= 1) return std::nullopt;
+  if (IsCommandOfInteractiveShell()) {
+    Log(LogLevel::kInfo,
+        "running on this node alone, since the other tasks of `srun --pty` do not get this shell's "
+        "commands");
+    return std::nullopt;
+  }
   const uint64_t job = NumberIn("SLURM_JOB_ID");
   const uint64_t index = NumberIn("SLURM_STEP_ID");
   step.team.id = fmt::format("slurm-{}.{}.{}", job, index, Variable("SLURM_RESTART_COUNT"));
   step.team.rank = NumberIn("SLURM_PROCID");
   step.nodes = ExpandHostList(Variable("SLURM_STEP_NODELIST"));
   step.node = NumberIn("SLURM_NODEID");
-  if (step.team.rank >= step.team.size || step.node >= step.nodes.size())
+  const bool is_one_node = step.nodes.size() == 1;
+  const std::vector<uint32_t> tasks = is_one_node
+                                          ? std::vector{step.team.size}
+                                          : ExpandTaskCounts(Variable("SLURM_STEP_TASKS_PER_NODE"));
+  step.rank_on_node = is_one_node ? step.team.rank : NumberIn("SLURM_LOCALID");
+  if (step.team.rank >= step.team.size || tasks.size() != step.nodes.size() ||
+      step.node >= tasks.size() || step.rank_on_node >= tasks[step.node])
     Fail("Slurm's variables contradict each other (--no-slurm takes no notice of Slurm)");
+  step.tasks_on_node = tasks[step.node];
   step.port = static_cast<uint16_t>(kFirstPort + (job + 1009 * index) % kPorts);
   return step;
+}
+
+uint32_t SlurmStep::ServersOnNode(uint32_t total) const {
+  return TeamOptions{.rank = node, .size = static_cast<uint32_t>(nodes.size())}.ShareOf(total);
+}
+
+uint32_t SlurmStep::ServersOfTask(uint32_t total) const {
+  return TeamOptions{.rank = rank_on_node, .size = tasks_on_node}.ShareOf(ServersOnNode(total));
 }
 
 Address SlurmStep::StoreAddress() const {

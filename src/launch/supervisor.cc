@@ -4,6 +4,7 @@
 
 #include "base/fail.h"
 #include "base/interrupt.h"
+#include "base/log.h"
 
 namespace gradwell {
 
@@ -28,10 +29,28 @@ pid_t Supervisor::Start(Program program, OnExit on_exit) {
   return pid;
 }
 
+void Supervisor::StartSoon(Program program, OnExit on_exit) {
+  Slot& slot = slots_.emplace_back();
+  slot.program = std::move(program);
+  slot.on_exit = std::move(on_exit);
+}
+
+void Supervisor::StartIfDue(Slot& slot) {
+  constexpr Seconds kRetryDelay{2};
+  if (Clock::now() < slot.restart_at) return;
+  try {
+    slot.child.emplace(slot.program);
+  } catch (const Error& error) {
+    Log(LogLevel::kWarning, "{}: {}; trying again in {:g} s", slot.program.name, error.what(),
+        kRetryDelay.count());
+    slot.restart_at = After(Clock::now(), kRetryDelay);
+  }
+}
+
 // Never for long: a restart may be due, or a dead child's own child may be holding its pipes open.
-void Supervisor::Wait(const std::list<Slot>& slots, Seconds longest) {
+void Supervisor::Wait(std::list<Slot>& slots, Seconds longest) {
   std::vector<pollfd> outputs;
-  for (const Slot& slot : slots) {
+  for (Slot& slot : slots) {
     if (slot.child) slot.child->AddOutputs(outputs);
   }
   const auto wait = std::chrono::ceil<std::chrono::milliseconds>(std::min(longest, Seconds(0.05)));
@@ -44,13 +63,12 @@ void Supervisor::Poll(Seconds longest) {
   for (auto next = slots_.begin(); next != slots_.end();) {
     const auto slot = next++;
     if (!slot->child) {
-      if (Clock::now() >= slot->restart_at) slot->child.emplace(slot->program);
+      StartIfDue(*slot);
       continue;
     }
-    if (slot->kill_at && Clock::now() >= *slot->kill_at)
-      slot->child->Signal(slot->program.kill_signal);
+    if (slot->kill_at && Clock::now() >= *slot->kill_at) slot->child->Kill();
     const std::optional<Exit> exit = slot->child->Attend();
-    if (!exit) continue;
+    if (!exit && !slot->child->is_unkillable()) continue;
     slot->child.reset();
     std::list<Slot> ended;
     ended.splice(ended.end(), slots_, slot);
@@ -104,6 +122,10 @@ void Supervisor::Stop(Kind kind, Seconds grace) {
   for (const Clock::time_point start = Clock::now(); Since(start) < grace; Wait(stopping, grace)) {
     stopping.remove_if([](Slot& slot) { return !slot.child || slot.child->Attend(); });
     if (stopping.empty()) break;
+  }
+  // All before any is waited for.
+  for (Slot& slot : stopping) {
+    if (slot.child) slot.child->Kill();
   }
 }
 

@@ -24,6 +24,9 @@ class Supervisor {
 
   // With no `on_exit`, a failure makes Poll() throw an Error that names the program.
   pid_t Start(Program program, OnExit on_exit = {});
+  // Leaves the start to Poll(), which like any restart tries again if the system has no room for
+  // it.
+  void StartSoon(Program program, OnExit on_exit);
 
   // Waits up to `longest` for output or an exit, and handles it. Throws Interrupted after Ctrl-C.
   void Poll(Seconds longest);
@@ -50,7 +53,8 @@ class Supervisor {
     std::optional<Clock::time_point> kill_at;
   };
 
-  static void Wait(const std::list<Slot>& slots, Seconds longest);
+  static void Wait(std::list<Slot>& slots, Seconds longest);
+  static void StartIfDue(Slot& slot);
 
   std::list<Slot> slots_;
 };

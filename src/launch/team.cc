@@ -5,12 +5,14 @@
 #include <sstream>
 
 #include "base/fail.h"
+#include "base/log.h"
 #include "membership/keys.h"
 
 namespace gradwell {
 namespace {
 
 constexpr Seconds kPollInterval{0.1};
+constexpr Seconds kCheckInterval{1};
 
 // A launcher's key holds its stage, and then the key of its leased record.
 struct Announcement {
@@ -61,6 +63,7 @@ void Team::AwaitLeader(Stage stage, Waiter& waiter) const {
   for (;; waiter.Pause(kPollInterval, [] { return "the first task"; })) {
     const std::optional<Entry> stored = membership_->store().Get(KeyOf(0), waiter);
     if (stored && Announcement(*stored).stage >= stage) return;
+    waiter.Renew();
   }
 }
 
@@ -83,15 +86,39 @@ void Team::AwaitOthers(Stage stage, Waiter& waiter) const {
     uint32_t rank = 1;
     while (rank < options_.size && is_there(rank)) ++rank;
     if (rank == options_.size) return;
+    if (stage < Stage::kGone) waiter.Renew();  // Going takes no time.
     waiter.Pause(kPollInterval, [rank] { return fmt::format("task {} to finish", rank); });
   }
 }
 
-void Team::CheckLeader() {
-  constexpr Seconds kCheckInterval{1};
-  constexpr double kSilentLeases = 4;
-  if (is_leader() || Since(last_check_) < kCheckInterval) return;
+void Team::Check() {
+  if (Since(last_check_) < kCheckInterval) return;
   last_check_ = Clock::now();
+  is_leader() ? CheckOthersHaveJoined() : CheckLeader();
+}
+
+void Team::CheckOthersHaveJoined() {
+  constexpr Seconds kUsualJoin{5};
+  if (have_all_joined_ || Since(joined_) < kUsualJoin) return;
+  size_t joined = 0;
+  try {
+    Waiter waiter = Waiter(kCheckInterval / 2).Silent();
+    joined = membership_->store().List(keys::kTeams + options_.id + "/", waiter).entries.size();
+  } catch (const Timeout&) {
+    return;
+  }
+  have_all_joined_ = joined >= options_.size;
+  if (have_all_joined_) return absence_.clear();
+  const bool has_warned = !absence_.empty();
+  absence_ = fmt::format(
+      "only {} of Slurm's {} tasks joined (every task must run this command; --no-slurm runs it "
+      "alone)",
+      joined, options_.size);
+  if (!has_warned) Log(LogLevel::kWarning, "so far {}", absence_);
+}
+
+void Team::CheckLeader() {
+  constexpr double kSilentLeases = 4;
   bool is_suspect = false;
   try {
     Waiter waiter = Waiter(kCheckInterval / 2).Silent();

@@ -34,21 +34,28 @@ class Team {
   bool is_leader() const { return options_.is_leader(); }
 
   void Announce(Stage stage, Waiter& waiter);
+  // The deadline of these two is for the store's silence, since others' work may take any time.
   void AwaitLeader(Stage stage, Waiter& waiter) const;
   // One that has died, or has never come, counts as past every stage.
   void AwaitOthers(Stage stage, Waiter& waiter) const;
-  // Throws an Error once the leader has gone while this launcher has work. It is cheap to call
-  // often.
-  void CheckLeader();
+  // Throws an Error once the leader has gone while this launcher has work, and warns of launchers
+  // that are late to join. It is cheap to call often.
+  void Check();
+  // For the leader. Empty unless the last check found that some have not joined.
+  const std::string& absence() const { return absence_; }
 
  private:
   std::string KeyOf(uint32_t rank) const;
+  void CheckLeader();
+  void CheckOthersHaveJoined();
 
   const Membership* membership_;
   const TeamOptions options_;
   Stage stage_ = Stage::kJoined;
   const Clock::time_point joined_ = Clock::now();
   Clock::time_point last_check_;
+  bool have_all_joined_ = false;
+  std::string absence_;
   Clock::time_point leader_seen_ = Clock::now();
 };
 

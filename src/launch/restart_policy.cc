@@ -1,0 +1,17 @@
+#include "launch/restart_policy.h"
+
+#include "membership/roster.h"
+
+namespace gradwell {
+
+bool AnyServerHoldsShards(const Roster& roster, const std::string& ended_launch) {
+  if (!roster.placement) return false;
+  for (const auto& [name, seat] : roster.seats) {
+    if (seat.holder && seat.holder->launch != ended_launch &&
+        roster.placement->Find(seat.holder->incarnation) != nullptr)
+      return true;
+  }
+  return false;
+}
+
+}  // namespace gradwell
