@@ -86,7 +86,7 @@ def loss_of(state: dict[str, torch.Tensor]) -> float:
 def measure(mode: Mode, rate: float, slowdown: int) -> Curve:
     """The weights are copied on the way, and tested afterwards, so as not to slow the run."""
     states = []
-    with gw.LocalCluster() as cluster, training(cluster.address, mode, rate, slowdown):
+    with gw.LocalCluster(servers=1) as cluster, training(cluster.address, mode, rate, slowdown):
         start = time.monotonic()
         _, model, optimizer = join(cluster.address, rate)
         for sample in range(1, SAMPLES + 1):

@@ -84,7 +84,7 @@ def run(client: gw.Client, start_peer: Callable[[], "subprocess.Popen[str]"]) ->
 
 
 def main(peer: str) -> None:
-    with gw.LocalCluster() as cluster:
+    with gw.LocalCluster(servers=1) as cluster:
         environment = {**os.environ, "GRADWELL_CLUSTER": cluster.address}
         pipe = subprocess.PIPE
         run(

@@ -67,6 +67,18 @@ TEST(SchedulerTest, AUnitThatNeverStartsFailsTheJobWithItsReason) {
   EXPECT_EQ(job.outcome, JobState::kFailed);
 }
 
+TEST(SchedulerTest, AServerThatCannotStartAgainDoesNotFailARunningJob) {
+  Job job = JobOf(2, 1);
+  Advance(job, {AgentOn(1, 1), AgentOn(2, 2)});
+  for (Unit& unit : job.units) unit.stage = Stage::kStarted;
+  Advance(job, {AgentOn(1, 1), AgentOn(2, 2)});
+  ASSERT_EQ(job.state, JobState::kRunning);
+  job.units[0].stage = Stage::kPlaced;
+  Advance(job, {AgentOn(1, 1), AgentOn(2, 2)}, true, 1000);
+  EXPECT_EQ(job.reason, "waiting for host1 to start server 0");
+  EXPECT_FALSE(job.outcome);
+}
+
 // Agents do their duty in any order, and die at any time.
 TEST(SchedulerTest, EveryJobEndsAndNoDaemonGoesBeforeItsTrainersOrItsCheckpoint) {
   const Token token("secret");

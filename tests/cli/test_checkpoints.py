@@ -301,7 +301,7 @@ def test_a_full_disk_fails_checkpoints_and_the_end_but_not_training(gradwell, em
 
 
 def test_a_limit_on_file_size_fails_the_checkpoint_and_kills_no_server(gradwell, embedded):
-    count(embedded)
+    count(embedded, "--servers=1")
     embedded.await_batches(10)
     (server,) = embedded.pids("servers")
     resource.prlimit(server, resource.RLIMIT_FSIZE, (1, resource.RLIM_INFINITY))

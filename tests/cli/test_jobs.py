@@ -158,7 +158,8 @@ def test_a_stopped_job_leaves_a_checkpoint_that_the_next_resumes(gradwell, fleet
 def test_a_rewind_after_the_last_trainer_fails_the_job(gradwell, fleet):
     os.mkfifo(gradwell.directory / "go")
     script = f"read line < {gradwell.directory}/go"
-    job = fleet.job("submit", "--id=a", "--checkpoint-dir=saved", "sh", "-c", script)
+    flags = ["--id=a", "--servers=1", "--checkpoint-dir=saved"]
+    job = fleet.job("submit", *flags, "sh", "-c", script)
     job.says("has the cluster")
     cluster = Cluster(gradwell, fleet.job_status("a")["cluster"])
     trainer = cluster.trainer(*JOB)
@@ -230,7 +231,7 @@ def test_bad_requests_are_named_and_change_nothing(fleet):
         ({"command": ["true"], "trainer": 2}, 'no field "trainer"'),
         ({"command": ["true"], "trainers": -1}, "trainers must be"),
         ({"command": ["true"], "servers": 1.5}, "servers must be"),
-        ({"command": ["true"], "replicas": 2}, "replicas must be"),
+        ({"command": ["true"], "servers": 1, "replicas": 2}, "replicas must be"),
         ({"command": ["true"], "id": "../a"}, "not a job's id"),
         ({"command": ["true"], "env": {"GRADWELL_TOKEN": "x"}}, "comes from the agent"),
         ({"command": ["true"], "upload": "../id"}, "SHA-256"),

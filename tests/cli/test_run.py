@@ -68,7 +68,7 @@ def test_a_normal_exit_leaves_no_process_behind(gradwell, embedded):
 
 def test_daemons_are_restarted_without_waiting_for_their_leases(embedded):
     store = embedded.address.split("/")[-1]
-    embedded.command("run", "--listen", store, "--lease=1h", "--", "sleep", "1000")
+    embedded.command("run", "--listen", store, "--servers=1", "--lease=1h", "--", "sleep", "1000")
     before = embedded.until(lambda status: status["healthy"])
     old = {before["master"]["pid"], before["servers"][0]["pid"]}
     for pid in old:

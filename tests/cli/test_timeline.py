@@ -81,7 +81,9 @@ def test_planned_changes_are_no_failures(gradwell, embedded):
 
 
 def test_a_rewind_names_its_checkpoint(embedded):
-    embedded.launch("run", "--checkpoint-dir=saved", "--", embedded.counter, *ENDLESS)
+    embedded.launch(
+        "run", "--servers=1", "--checkpoint-dir=saved", "--", embedded.counter, *ENDLESS
+    )
     status = embedded.until(lambda s: s["activity"] and s["activity"]["checkpoints"])
     os.kill(status["servers"][0]["pid"], signal.SIGKILL)
     await_event(embedded, "died", "some shards have no copy left")

@@ -1,6 +1,7 @@
 """A real Slurm, with its controller and each of two nodes in a namespace."""
 
 import os
+import pty
 import subprocess
 from pathlib import Path
 
@@ -84,6 +85,29 @@ def slurm(gradwell, monkeypatch):
         pytest.skip("Slurm needs root")
     monkeypatch.setenv("SLURM_CONF", str(gradwell.directory / "slurm.conf"))
     return Slurm(gradwell)
+
+
+@pytest.mark.parametrize("layout", ["--ntasks=4 --distribution=cyclic", "--ntasks=3"])
+def test_each_node_gets_a_server_wherever_the_tasks_are(gradwell, slurm, layout):
+    command = ["gradwell", "run", "--", "sh", "-c", "echo up; sleep 1000"]
+    step = Logged(gradwell, *slurm.network.hub, "srun", "--nodes=2", *layout.split(), *command)
+    address = step.says("the cluster is").split()[-1]
+    token = f"GRADWELL_TOKEN_FILE={gradwell.directory}/config/gradwell/cluster-token"
+    status = Cluster(gradwell, address, [*slurm.network.hub, token]).status()
+    assert sorted(server["host"] for server in status["servers"]) == ["node1", "node2"]
+
+
+def test_an_interactive_shell_runs_a_command_alone_and_a_step_as_a_whole(gradwell, slurm):
+    ours, theirs = pty.openpty()
+    gradwell.cleanup.callback(os.close, ours)
+    gradwell.cleanup.callback(os.close, theirs)
+    line = "gradwell run --servers 3 -- printenv GRADWELL_TRAINER_COUNT"
+    os.write(ours, f"{line} > alone; srun --overlap -n4 {line} > whole; exit\n".encode())
+    shell = ["srun", "-n4", "--pty", "bash", "--norc"]
+    Logged(gradwell, *slurm.network.hub, *shell, stdin=theirs).ends()
+    assert (gradwell.directory / "alone").read_text() == "[trainer 0] 1\n"
+    whole = (gradwell.directory / "whole").read_text().splitlines()
+    assert sorted(whole) == [f"[trainer {index}] 4" for index in range(4)]
 
 
 def test_the_example_checkpoints_when_it_is_requeued(gradwell, slurm):

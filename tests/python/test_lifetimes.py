@@ -53,7 +53,7 @@ except KeyboardInterrupt:
 
 
 def test_a_push_to_a_silent_server_answers_ctrl_c(script, gradwell):
-    with gw.LocalCluster(lease=3600) as cluster:
+    with gw.LocalCluster(servers=1, lease=3600) as cluster:
         os.mkfifo(gradwell.directory / "go")
         code = """
 w = gw.connect(timeout=None).tensor("n", [0])
@@ -173,7 +173,7 @@ def test_a_local_cluster_restarts_scales_and_resumes(tmp_path):
 
 
 def test_a_loss_in_a_local_cluster_is_not_silent():
-    with gw.LocalCluster() as cluster:
+    with gw.LocalCluster(servers=1) as cluster:
         w = gw.connect(cluster.address).tensor("w", [1.0])
         os.kill(cluster.status()["servers"][0]["pid"], signal.SIGKILL)
         with pytest.raises(gw.DataLoss):
