@@ -20,9 +20,9 @@ def model_bytes(gradwell, name="model.safetensors"):
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM], ids=["killed", "stopped"])
 def test_the_same_line_carries_on_to_the_same_model(gradwell, embedded, shop, number):
     line = [gradwell.write("shop.csv", shop), "--model=fm", "--passes=400", "--shards=4"]
-    rows = gradwell.train(*line, "--out=straight")["rows"]
+    rows = gradwell.train(*line, "--servers=1", "--out=straight")["rows"]
     line += ["--checkpoint-dir=saved", "--checkpoint-every=200ms"]
-    run = embedded.launch("train", *line)
+    run = embedded.launch("train", *line, "--servers=1")
     embedded.until(lambda status: status["datasets"] and status["datasets"][0]["pass"] > 0)
     (trainer,) = embedded.pids("trainers")
     os.kill(trainer, signal.SIGSTOP)  # So that the run cannot end first.

@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from clusters import Cluster, Etcd, Logged, until
+from clusters import PATIENCE, Cluster, Etcd, Logged, until
 from networks import HUB, Network
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -102,9 +102,10 @@ def test_an_interactive_shell_runs_a_command_alone_and_a_step_as_a_whole(gradwel
     gradwell.cleanup.callback(os.close, ours)
     gradwell.cleanup.callback(os.close, theirs)
     line = "gradwell run --servers 3 -- printenv GRADWELL_TRAINER_COUNT"
-    os.write(ours, f"{line} > alone; srun --overlap -n4 {line} > whole; exit\n".encode())
-    shell = ["srun", "-n4", "--pty", "bash", "--norc"]
-    Logged(gradwell, *slurm.network.hub, *shell, stdin=theirs).ends()
+    typed = f"{line} > alone 2> log; srun --overlap -n4 {line} > whole 2>> log; exit\n"
+    os.write(ours, typed.encode())
+    shell = [*slurm.network.hub, "srun", "-n4", "--pty", "bash", "--norc"]
+    subprocess.run(shell, stdin=theirs, stdout=theirs, stderr=theirs, check=True, timeout=PATIENCE)
     assert (gradwell.directory / "alone").read_text() == "[trainer 0] 1\n"
     whole = (gradwell.directory / "whole").read_text().splitlines()
     assert sorted(whole) == [f"[trainer {index}] 4" for index in range(4)]
