@@ -164,7 +164,7 @@ def test_a_daemon_advertises_the_address_that_reaches_the_store(gradwell, token)
         (["master", "--cluster=etcd://a:1"], "/NAME"),
         (["master", "--cluster=etcd://a:1/x", "--servers=9", "--shards=8"], "8 shards"),
         (["server", "--cluster=etcd://a:1/x", "--shards=8"], "flag of the master"),
-        (["run", "--replicas=2", "--", "true"], "at least 2 servers"),
+        (["run", "--servers=1", "--replicas=2", "--", "true"], "at least 2 servers"),
         (["scale", "--cluster=etcd://a:1/x"], "--servers"),
         (["server", "--lease=soon"], "--lease"),
         (["server", "--advertise=a:1"], "no port"),
