@@ -40,13 +40,14 @@ class LocalReader : public FileSystem::Reader {
 // the sync has little left to do.
 class LocalWriter : public FileSystem::Writer {
  public:
-  explicit LocalWriter(const std::string& path) : file_(File::Create(path)) {}
+  explicit LocalWriter(const std::string& path) : path_(path), file_(File::Create(path)) {}
 
   void Append(Bytes bytes) override {
     file_.Append(bytes);
     size_ += static_cast<off_t>(bytes.size());
     for (; size_ - started_ >= kStretchBytes; started_ += kStretchBytes) {
       sync_file_range(file_.fd(), started_, kStretchBytes, SYNC_FILE_RANGE_WRITE);
+      if (started_ >= kMostUnwrittenBytes) AwaitStretch(started_ - kMostUnwrittenBytes);
     }
   }
   void WriteAt(uint64_t offset, Bytes bytes) override { file_.WriteAt(offset, bytes); }
@@ -57,6 +58,18 @@ class LocalWriter : public FileSystem::Writer {
   }
 
  private:
+  // So no one call waits long for a disk that is only slow, and a deadline can tell it from a stuck
+  // one.
+  static constexpr off_t kMostUnwrittenBytes = 16 * kStretchBytes;
+
+  // A failure that this is told of is not told to the sync again.
+  void AwaitStretch(off_t start) {
+    if (sync_file_range(file_.fd(), start, kStretchBytes, SYNC_FILE_RANGE_WAIT_BEFORE) != 0 &&
+        errno != ENOSYS)
+      FailTo("write", path_);
+  }
+
+  std::string path_;
   File file_;
   off_t size_ = 0;
   off_t started_ = 0;

@@ -6,7 +6,6 @@
 #include "base/fail.h"
 #include "base/random.h"
 #include "base/temporary_directory.h"
-#include "chaos/firewall.h"
 #include "checkpoint/choice.h"
 #include "checkpoint/directory.h"
 #include "client/core.h"
@@ -43,9 +42,9 @@ LocalClusterOptions ClusterOptions(const ChaosOptions& options, const std::strin
 
 class Chaos {
  public:
-  Chaos(const ChaosOptions& options, std::optional<Firewall> firewall)
+  explicit Chaos(const ChaosOptions& options)
       : options_(&options),
-        firewall_(firewall),
+        firewall_(options.firewall),
         random_(options.seed),
         cluster_(options.executable, ClusterOptions(options, options.checkpoint_dir.empty()
                                                                  ? scratch_.path()
@@ -276,13 +275,6 @@ class Chaos {
 
 }  // namespace
 
-ChaosResult RunChaos(const ChaosOptions& options) {
-  // From a namespace, an etcd would be out of reach.
-  const std::optional<Firewall> firewall =
-      options.cluster.empty() ? Firewall::InNewNamespace() : std::nullopt;
-  ChaosResult result = Chaos(options, firewall).Run();
-  result.had_namespace = firewall.has_value();
-  return result;
-}
+ChaosResult RunChaos(const ChaosOptions& options) { return Chaos(options).Run(); }
 
 }  // namespace gradwell

@@ -9,6 +9,7 @@
 #include <string>
 
 #include "chaos/counting.h"
+#include "chaos/firewall.h"
 
 namespace gradwell {
 
@@ -24,12 +25,12 @@ struct ChaosOptions {
   uint32_t trainers = 2;
   Pacing pacing;
   std::chrono::seconds lease{2};
+  std::optional<Firewall> firewall;  // Without one, no port drops packets.
   std::function<void(uint32_t number, const std::string& fault)> on_fault;
 };
 
 struct ChaosResult {
   std::map<std::string, uint32_t> faults;  // By kind.
-  bool had_namespace = false;              // Without one, no port has dropped packets.
   uint32_t faults_during_repair = 0;
   uint64_t checkpoints = 0;
   uint64_t losses_reported = 0;  // To the client that pushes without batches.

@@ -26,7 +26,7 @@ double Milliseconds(const ChaosResult& result, double share) {
 void PrintJson(const ChaosOptions& options, const ChaosResult& result) {
   nlohmann::ordered_json json = {{"faults", options.faults},
                                  {"faults_by_kind", result.faults},
-                                 {"network_namespace", result.had_namespace},
+                                 {"network_namespace", options.firewall.has_value()},
                                  {"faults_during_repair", result.faults_during_repair},
                                  {"checkpoints", result.checkpoints},
                                  {"losses_reported", result.losses_reported},
@@ -44,7 +44,7 @@ void PrintText(const ChaosOptions& options, const ChaosResult& result) {
   Print("{}, {} of them during a repair\n", Counted(options.faults, "fault"),
         result.faults_during_repair);
   for (const auto& [kind, count] : result.faults) Print("  {:>5}  {}\n", count, kind);
-  if (!result.had_namespace)
+  if (!options.firewall)
     Print(
         "no port dropped packets: that takes a network namespace, `nft`, `ip`, and no --cluster\n");
   Print("{}; the client without batches was told of {}\n",
@@ -90,6 +90,8 @@ void ChaosCommand(Flags& flags) {
   PacingFlags pacing(flags);
   flags.Switch("--json", json, "Print the results as one JSON object");
   flags.Parse();
+  // From a namespace, an etcd would be out of reach.
+  if (options.cluster.empty()) options.firewall = Firewall::InNewNamespace();
   QueueStandardStreams();
   options.pacing = pacing.Resolve();
   if (!options.cluster.empty()) RequireStore(options.cluster);

@@ -1,12 +1,15 @@
 #include "master/master.h"
 
 #include <algorithm>
+#include <atomic>
 
+#include "base/deadline_file_system.h"
 #include "base/fail.h"
 #include "base/log.h"
 #include "base/wall_clock.h"
 #include "checkpoint/directory.h"
 #include "master/checkpoint_keeper.h"
+#include "master/master_probe.h"
 #include "master/observer.h"
 #include "master/placement_keeper.h"
 #include "membership/keys.h"
@@ -53,12 +56,18 @@ void Lead(const LeaderStore& store, const Claim& claim, Listener& listener, Mast
   const Settings settings = SettleSettings(store, options, waiter);
   options.queue.ends_with_checkpoint = !settings.checkpoints.directory.empty();
   ServerWatch watch(claim.tenure(), membership.credentials());
-  const Worker placement_keeper(
-      [&](const StopSignal& stop) { KeepPlacement(membership, claim, options, watch, stop); });
+  std::atomic<bool> is_cut_off = false;
+  const Worker placement_keeper([&](const StopSignal& stop) {
+    KeepPlacement(membership, claim, options, watch, is_cut_off, stop);
+  });
+  const auto why_unfit = [&]() -> std::string {
+    if (is_cut_off) return "it can reach no server";
+    return DeadlineFileSystem::IsStuck() ? "the checkpoint directory does not answer it" : "";
+  };
   const std::optional<Entry> stored = store.reads().Get(keys::kCheckpoints, waiter);
   const CheckpointRecord record = stored ? Decode<CheckpointRecord>(*stored) : CheckpointRecord();
   QueueServer server(listener, membership.credentials(), membership.self().id, record.generation,
-                     ReadQueues(store.reads(), waiter), options.queue);
+                     ReadQueues(store.reads(), waiter), options.queue, why_unfit);
   QueueKeeper queues(store, server);
   std::optional<Worker> checkpoint_keeper;
   if (options.queue.ends_with_checkpoint || !record.latest.empty() || !record.prepared) {
@@ -100,15 +109,22 @@ void RunMaster(Membership& membership, Listener& listener, const MasterOptions& 
     return active ? fmt::format("the master at {} to go; standing by", active->address)
                   : "a lease to pass, in case the last master is alive";
   };
+  const MasterProbe probe(membership);
+  const std::function<void()> check_while_leading = [&] {
+    check_interrupt();
+    probe.CheckOwnPort();
+  };
   membership.KeepTrying(check_interrupt, [&] {
     Waiter waiter = Waiter(std::nullopt, check_interrupt).Outspoken();
     membership.CheckToken();
     const Claim claim = membership.AwaitClaim(keys::kMasterSeat, waiter, subject);
     membership.CheckToken();
     try {
-      Lead(LeaderStore(membership, claim), claim, listener, options, monitor, check_interrupt);
+      Lead(LeaderStore(membership, claim), claim, listener, options, monitor, check_while_leading);
     } catch (const Deposed&) {
       Log(LogLevel::kWarning, "another master has taken over");
+      // The seat may only have been freed so far, and the other is to have it.
+      waiter.Pause(Seconds(1), {});
     }
   });
 }

@@ -11,8 +11,8 @@ namespace gradwell {
 class Monitor;
 
 // Stands by, leads when it is elected, and stands by again if it is replaced. Ends only by
-// throwing: what `check_interrupt` throws, StoreWiped, or InvalidArgument if the cluster is new and
-// cannot start with these options.
+// throwing: what `check_interrupt` throws, StoreWiped, InvalidArgument if the cluster is new and
+// cannot start with these options, or what MasterProbe::CheckOwnPort() throws.
 [[noreturn]] void RunMaster(Membership& membership, Listener& listener,
                             const MasterOptions& options, Monitor& monitor,
                             const std::function<void()>& check_interrupt);

@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "membership/keys.h"
 #include "net/frame_stream.h"
+#include "net/token_proof.h"
 #include "wire/tasks.pb.h"
 
 namespace gradwell {
@@ -23,11 +24,13 @@ std::optional<std::string> AskWhyUnfit(const Member& master, const Credentials& 
   const Waiter::Subject subject = [] { return "the master"; };
   wire::TrainerHello hello;
   hello.set_master(master.id);
-  hello.set_pass(credentials.token.pass());
+
   hello.set_probes(true);
   try {
-    FrameStream stream(
-        Socket::Connect(Address::Parse(master.address), attempt, subject, credentials.tls.get()));
+    auto [socket, token] = ConnectToDaemon(Address::Parse(master.address), credentials.token,
+                                           credentials.tls.get(), attempt, subject);
+    FrameStream stream(std::move(socket));
+    hello.set_pass(token.pass());
     stream.Send(hello, attempt, subject);
     wire::TaskAnswer answer;
     stream.Receive(answer, attempt, subject);

@@ -58,12 +58,13 @@ void LogChanges(const Placement& before, const Placement& after, const Census& c
 class PlacementKeeper {
  public:
   PlacementKeeper(const Membership& membership, const Claim& claim, const MasterOptions& options,
-                  ServerWatch& watch)
+                  ServerWatch& watch, std::atomic<bool>& is_cut_off)
       : membership_(&membership),
         claim_(&claim),
         start_(options.DescribeStart()),
         placer_(options.placer),
-        watch_(&watch) {}
+        watch_(&watch),
+        is_cut_off_(&is_cut_off) {}
 
   // Returns when a write finds the store otherwise than this master thought.
   void Run(Waiter& waiter) {
@@ -91,6 +92,7 @@ class PlacementKeeper {
     watched.insert(watched.end(), census.serving.begin(), census.serving.end());
     watch_->Watch(std::move(watched), census.lease);
     watch_->Report(census);
+    *is_cut_off_ = census.IsCutOff();
     std::optional<Placement> next = placer_.Next(placement_, census, Clock::now());
     if (!next) return true;
     Transaction write = {.guards = {claim_->guard(), {keys::kPlacement, revision_}},
@@ -109,6 +111,7 @@ class PlacementKeeper {
   const std::string start_;
   Placer placer_;
   ServerWatch* watch_;
+  std::atomic<bool>* is_cut_off_;
   uint64_t news_ = 0;
   Placement placement_;
   Revision revision_{};
@@ -117,8 +120,8 @@ class PlacementKeeper {
 }  // namespace
 
 void KeepPlacement(const Membership& membership, const Claim& claim, const MasterOptions& options,
-                   ServerWatch& watch, const StopSignal& stop) {
-  PlacementKeeper keeper(membership, claim, options, watch);
+                   ServerWatch& watch, std::atomic<bool>& is_cut_off, const StopSignal& stop) {
+  PlacementKeeper keeper(membership, claim, options, watch, is_cut_off);
   for (Waiter waiter = Waiter(std::nullopt, stop).Silent();; waiter.Pause(kRosterInterval, {})) {
     try {
       keeper.Run(waiter);

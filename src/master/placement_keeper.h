@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include "base/worker.h"
 #include "master/options.h"
 #include "master/server_watch.h"
@@ -8,8 +9,8 @@
 namespace gradwell {
 
 // Takes the census, asks a Placer, and writes its answer to the store, again and again. Each write
-// is conditional on the claim and on the placement before.
+// is conditional on the claim and on the placement before. `is_cut_off` follows Census::IsCutOff().
 void KeepPlacement(const Membership& membership, const Claim& claim, const MasterOptions& options,
-                   ServerWatch& watch, const StopSignal& stop);
+                   ServerWatch& watch, std::atomic<bool>& is_cut_off, const StopSignal& stop);
 
 }  // namespace gradwell

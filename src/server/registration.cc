@@ -1,5 +1,7 @@
 #include "server/registration.h"
 
+#include <stdexcept>
+#include "base/deadline_file_system.h"
 #include "base/interrupt.h"
 #include "base/log.h"
 #include "checkpoint/directory.h"
@@ -43,6 +45,23 @@ class Registration {
     membership_->AwaitChange(*seen, waiter, [count] {
       return fmt::format("one of the {} indexes to be free; this server is a spare", count);
     });
+  }
+
+  // A server that the master cannot reach gets no shards, and would keep its index from one that
+  // could. What this throws is no Error, since only a new process can help.
+  void CheckIsReached(Clock::time_point last_heartbeat) {
+    const std::shared_ptr<const Roster> roster = membership_->roster();
+    const Revision master = roster->seat(keys::kMasterSeat).tenure;
+    if (std::exchange(master_, master) != master || !roster->master() || !membership_->steady() ||
+        !index_claim_ || HasShards(*roster) || Since(last_check_) > Seconds(1))
+      idle_since_ = Clock::now();
+    last_check_ = Clock::now();
+    const Seconds patience = 3 * Seconds(roster->settings.value_or(Settings()).lease_seconds);
+    if (Since(std::max(idle_since_, last_heartbeat)) < patience) return;
+    throw std::runtime_error(
+        fmt::format("the master has not reached this server at {} for {:g} s (is a firewall "
+                    "dropping its packets, or --advertise wrong?)",
+                    membership_->self().address, patience.count()));
   }
 
   // Before the process ends.
@@ -101,18 +120,23 @@ class Registration {
   std::optional<Claim> index_claim_;
   std::optional<Claim> leaving_claim_;
   std::unique_ptr<KeyBackup> backup_;
+  Revision master_ = Revision::kNone;  // Its tenure.
+  Clock::time_point idle_since_;       // With an index and no shards, under that master.
+  Clock::time_point last_check_;
 };
 
 // A cluster does not start, or restore, on a server that could not checkpoint. One that is training
 // has more need of the server, and its checkpoints then fail with the reason.
 void AwaitCheckpointDirectory(const Membership& membership, Waiter& waiter) {
+  const Seconds lease(membership.AwaitSettings(waiter).lease_seconds);
+  DeadlineFileSystem files(FileSystem::Local(), {"this server", DiskDeadline(lease),
+                                                 [&] { waiter.Silent().CheckIn({}); }});
   for (Waiter outspoken = waiter.Outspoken();;) {
     const CheckpointSettings settings = membership.AwaitSettings(waiter).checkpoints;
     if (settings.directory.empty()) return;
     std::string trouble = "the file that the master made in it is not there";
     try {
-      if (CheckpointDirectory(FileSystem::Local(), settings.directory).IsClaimedBy(settings.owner))
-        return;
+      if (CheckpointDirectory(files, settings.directory).IsClaimedBy(settings.owner)) return;
     } catch (const Error& error) {
       trouble = error.what();
     }
@@ -180,6 +204,7 @@ void RunRegisteredServer(Membership& membership, Listener& listener, ServerOptio
     membership.KeepTrying(check_interrupt, [&] {
       check_interrupt();
       registration.Step(waiter);
+      registration.CheckIsReached(server.last_heartbeat());
     });
   } catch (const Interrupted&) {
     try {

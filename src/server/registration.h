@@ -17,8 +17,9 @@ std::string WhyNotServing(const Membership& membership);
 // no index free it waits as a spare. If it loses its index, or the cluster shrinks, it hands its
 // shards over and is a spare again.
 //
-// Ends only by throwing: StoreWiped, or what `check_interrupt` throws, after handing its shards
-// over where it can. The membership's own record must have an incarnation and the options' lanes.
+// Ends only by throwing: StoreWiped, that the master cannot reach it, or what `check_interrupt`
+// throws, after handing its shards over where it can. The membership's own record must have an
+// incarnation and the options' lanes.
 [[noreturn]] void RunRegisteredServer(Membership& membership, Listener& listener,
                                       ServerOptions options,
                                       const std::function<void()>& check_interrupt);

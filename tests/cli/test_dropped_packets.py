@@ -25,7 +25,9 @@ def test_a_server_loses_its_shards_and_is_replaced(cluster, network):
     run.says(f"{victim['address']} does not answer, and is out of its chains")
     cluster.await_batches(10)
     cluster.until(
-        lambda status: status["healthy"] and victim["pid"] not in [s["pid"] for s in status["servers"]]
+        lambda status: (
+            status["healthy"] and victim["pid"] not in [s["pid"] for s in status["servers"]]
+        )
     )
     cluster.hurry()
     assert EXACT in run.ends()

@@ -34,7 +34,7 @@ def without(*names):
 
 def answer_to_hello(address, message):
     """All that a port says to a first frame, up to its closing."""
-    frame = struct.pack("<4sIII48x", b"GRDW", 1, len(message), 0) + message
+    frame = struct.pack("<4sIII48x", b"GRDW", 2, len(message), 0) + message
     host, port = address.split(":")
     with socket.create_connection((host, port), PATIENCE) as connection:
         connection.sendall(frame.ljust(-(-len(frame) // 64) * 64, b"\0"))

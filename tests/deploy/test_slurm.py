@@ -92,8 +92,7 @@ def test_each_node_gets_a_server_wherever_the_tasks_are(gradwell, slurm, layout)
     command = ["gradwell", "run", "--", "sh", "-c", "echo up; sleep 1000"]
     step = Logged(gradwell, *slurm.network.hub, "srun", "--nodes=2", *layout.split(), *command)
     address = step.says("the cluster is").split()[-1]
-    token = f"GRADWELL_TOKEN_FILE={gradwell.directory}/config/gradwell/cluster-token"
-    status = Cluster(gradwell, address, [*slurm.network.hub, token]).status()
+    status = Cluster(gradwell, address, slurm.network.hub).status()
     assert sorted(server["host"] for server in status["servers"]) == ["node1", "node2"]
 
 

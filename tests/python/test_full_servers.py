@@ -35,8 +35,10 @@ def test_a_repair_leaves_training_the_memory_that_it_had(on_etcd):
     on_etcd.until(lambda status: min(fullness(status), default=0) > 0.65)
     servers[0].kill()
     status = on_etcd.until(
-        lambda status: "the memory for another copy" in str(status["verdict"]["reasons"])
-        and status["shards"]["moving"] == 0
+        lambda status: (
+            "the memory for another copy" in str(status["verdict"]["reasons"])
+            and status["shards"]["moving"] == 0
+        )
     )
     assert 0 < status["shards"]["missing_copies"] < 16
     fill(30_000, 32_000)
