@@ -220,8 +220,10 @@ void Placer::TakeFact(const wire::Fact& fact, Chain& chain, const Census& census
   } else if (fact.kind() == wire::Fact::SUCCESSOR_STUCK && successor && census.steady &&
              IsListed(census, from) && census.IsResponsive(from)) {
     const bool is_joiner = successor == chain.joiner;
+    // One that does not answer the master either is removed for that.
+    if (!is_joiner && !census.IsResponsive(successor->server)) return;
     const Incarnation culprit =
-        is_joiner ? successor->server : Judge(from, successor->server, census, now);
+        is_joiner ? successor->server : Judge(from, successor->server, census.lease, now);
     if (is_joiner || culprit == from) Shun(culprit, now);
     chain.Remove(culprit);
   } else if (fact.kind() == wire::Fact::CANNOT_APPLY && chain.Uses(from) &&
@@ -233,11 +235,9 @@ void Placer::TakeFact(const wire::Fact& fact, Chain& chain, const Census& census
 
 // A server that reaches no other would have one healthy successor after another removed, as fast as
 // repairs bring them back.
-Incarnation Placer::Judge(Incarnation accuser, Incarnation accused, const Census& census,
+Incarnation Placer::Judge(Incarnation accuser, Incarnation accused, Seconds lease,
                           Clock::time_point now) {
-  std::erase_if(accusations_,
-                [&](const auto& each) { return now - each.second.time > 3 * census.lease; });
-  if (!census.IsResponsive(accused) || !IsListed(census, accused)) return accused;
+  std::erase_if(accusations_, [&](const auto& each) { return now - each.second.time > 3 * lease; });
   const Accusation& first =
       accusations_.try_emplace(accuser, Accusation{accused, now}).first->second;
   return first.accused == accused ? accused : accuser;

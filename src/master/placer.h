@@ -45,8 +45,7 @@ class Placer {
   void RemoveFailed(Chain& chain, const Census& census, Clock::time_point now) const;
   bool IsGoneForGood(Incarnation server, const Census& census, Clock::time_point now) const;
   // Which of the two is to leave a chain in which one waits for the other in vain.
-  Incarnation Judge(Incarnation accuser, Incarnation accused, const Census& census,
-                    Clock::time_point now);
+  Incarnation Judge(Incarnation accuser, Incarnation accused, Seconds lease, Clock::time_point now);
   void Shun(Incarnation server, Clock::time_point now);
   Balancer::Servers ServersOf(const Placement& current, const Census& census,
                               Clock::time_point now) const;

@@ -46,6 +46,8 @@ def repository(tmp_path):
     return copy
 
 
+@pytest.mark.long
+@pytest.mark.timeout(3600)
 @pytest.mark.parametrize("way", ["wheel", "git"])
 def test_an_installation_trains_and_runs_an_example(gradwell, shop, repository, tmp_path, way):
     venv = tmp_path / "venv"

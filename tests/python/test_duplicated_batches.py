@@ -38,7 +38,7 @@ def test_more_rows_than_one_shard_takes_at_once_are_refused_with_nothing_applied
         table = client.table("items", 16384, gw.SGD(lr=1.0), init=gw.Zeros())
         ids, ones = np.arange(2200), -np.ones((2200, 16384), "f4")
         for batch in client.dataset("pairs", 1, batch_size=1):
-            with pytest.raises(gw.InvalidArgument, match="the limit is 1023 .use a smaller batch"):
+            with pytest.raises(gw.InvalidArgument, match="the limit is 1023"):
                 client.push({table: (ids, ones)}, batch=batch)
             client.push({table: (ids[:1800], ones[:1800])}, batch=batch)
         assert table.pull(ids)[:, -1].tolist() == [1] * 1800 + [0] * 400

@@ -70,14 +70,15 @@ class BadPeersTest : public testing::Test {
 
 TEST_F(BadPeersTest, AMalformedOrOversizedFrameClosesOnlyItsConnection) {
   constexpr uint32_t kMagic = 0x57445247;
+  constexpr uint32_t kVersion = wire::kProtocolVersion;
   using Words = std::array<uint32_t, 32>;  // A header, and room for a short message.
   const std::vector<Words> frames = {
-      {0x20544547, 0x5448202f},    // HTTP.
-      {kMagic, 2, 0, 0},           // A later version.
-      {kMagic, 1, 0xffffffff, 0},  // An oversized message.
-      {kMagic, 1, 0, 0xffffffc0},  // An oversized payload.
-      {kMagic, 1, 0, 7},           // No padding.
-      {kMagic, 1, 4, 0},           // Zeros are no message.
+      {0x20544547, 0x5448202f},           // HTTP.
+      {kMagic, kVersion + 1, 0, 0},       // A later version.
+      {kMagic, kVersion, 0xffffffff, 0},  // An oversized message.
+      {kMagic, kVersion, 0, 0xffffffc0},  // An oversized payload.
+      {kMagic, kVersion, 0, 7},           // No padding.
+      {kMagic, kVersion, 4, 0},           // Zeros are no message.
   };
   for (const Words& frame : frames) {
     for (const bool greeted : {false, true}) {

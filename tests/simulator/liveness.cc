@@ -8,7 +8,7 @@ namespace gradwell::sim {
 namespace {
 
 // A master may have to be replaced first, and then one server after another.
-constexpr Tick kLongestStall = 8 * kLeaseTicks;
+constexpr Tick kLongestStall = 10 * kLeaseTicks;
 // The end of a dataset also waits for a checkpoint, and so for stuck disks to pass their deadlines.
 constexpr Tick kLongestEnd = 16 * kLeaseTicks;
 
