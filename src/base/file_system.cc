@@ -121,8 +121,10 @@ class LocalFileSystem : public FileSystem {
   void MakeDirectory(const std::string& path) override {
     CheckLocalPath(path);
     std::error_code ignored;
-    if (std::filesystem::is_directory(path, ignored)) return;
-    if (std::filesystem::exists(path, ignored)) Fail("{} is not a directory", path);
+    // One look, since another thread or process may be making it.
+    const std::filesystem::file_status status = std::filesystem::status(path, ignored);
+    if (std::filesystem::is_directory(status)) return;
+    if (std::filesystem::exists(status)) Fail("{} is not a directory", path);
     if (DirectoryOf(path) != path) MakeDirectory(DirectoryOf(path));
     if (mkdir(path.c_str(), 0777) != 0 && errno != EEXIST) FailTo("make the directory", path);
     SyncDirectory(DirectoryOf(path));

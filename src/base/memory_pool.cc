@@ -10,6 +10,7 @@
 #include <cstring>
 
 #include "base/fail.h"
+#include "base/memory_reserve.h"
 
 namespace gradwell {
 namespace {
@@ -49,7 +50,7 @@ MemoryPool::Slab MemoryPool::Allocate(size_t size) {
 }
 
 void MemoryPool::CheckRoomFor(size_t size) {
-  if (size <= limit_bytes_ - used_bytes_) return;
+  if (size + MemoryReserve::BytesOf(limit_bytes_) <= limit_bytes_ - used_bytes_) return;
   ++refusals_;
   Fail<ResourceExhausted>("parameters fill the memory limit of {} MiB (add servers or memory)",
                           limit_bytes_ / kMiB);

@@ -44,9 +44,10 @@ void PrintText(const ChaosOptions& options, const ChaosResult& result) {
   Print("{}, {} of them during a repair\n", Counted(options.faults, "fault"),
         result.faults_during_repair);
   for (const auto& [kind, count] : result.faults) Print("  {:>5}  {}\n", count, kind);
-  if (!options.firewall)
+  if (!options.firewall) {
     Print(
         "no port dropped packets: that takes a network namespace, `nft`, `ip`, and no --cluster\n");
+  }
   Print("{}; the client without batches was told of {}\n",
         Counted(result.checkpoints, "checkpoint"),
         Counted(result.losses_reported, "loss", "losses"));

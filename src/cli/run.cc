@@ -40,7 +40,7 @@ void RunCommand(Flags& flags) {
     }
     cluster.StartTrainers(trainer, trainers, LocalCluster::Restart::kAfterAnyFailure, places);
     cluster.AwaitTrainers();
-    cluster.Finish([&] { cluster.CheckpointUnlessDatasetsEnded(); });
+    cluster.Finish([&] { cluster.CheckpointAtEnd(); });
   });
 }
 

@@ -117,7 +117,7 @@ LocalCluster::LocalCluster(std::string executable, LocalClusterOptions options)
                      : team_->AwaitLeader(Team::Stage::kReady, waiter);
 }
 
-Credentials LocalCluster::SettleCredentials() {
+Credentials LocalCluster::SettleCredentials() const {
   SettlePaths();
   SettleToken();
   Credentials given = Credentials::Inherited();
@@ -183,11 +183,8 @@ void LocalCluster::TakeLastCheckpoint() try {
   Fail<Error>("stopping without a last checkpoint: {}", error.what());
 }
 
-void LocalCluster::CheckpointUnlessDatasetsEnded() {
-  if (!HasStateToCheckpoint()) return;
-  Waiter waiter(std::nullopt, supervise_);
-  const std::vector<DatasetStatus> datasets = OwnQueues(waiter);
-  if (datasets.empty() || !HaveEnded(datasets)) TakeLastCheckpoint();
+void LocalCluster::CheckpointAtEnd() {
+  if (HasStateToCheckpoint()) TakeLastCheckpoint();
 }
 
 bool LocalCluster::HasStateToCheckpoint() const {
@@ -330,9 +327,10 @@ void LocalCluster::MatchDesiredServers(const Roster& roster) {
     seated.insert(member->pid);
     leaving += name == keys::LeavingSeat(member->id) ? 1 : 0;
   }
-  if (own.size() - leaving < wanted)
+  if (own.size() - leaving < wanted) {
     return supervisor_.StartSoon(ServerProgram(),
                                  Restarter(roles::kServer, Restart::kAfterAnyFailure));
+  }
   if (own.size() - leaving == wanted || !roster.Problems().empty()) return;
   for (const pid_t pid : own) {
     if (pid == 0 || seated.contains(pid)) continue;
@@ -370,32 +368,36 @@ void LocalCluster::StopTrainers(Seconds grace) {
 Supervisor::OnExit LocalCluster::Restarter(const char* role, Restart restart) {
   return [this, restart, role = std::string_view(role),
           policy = RestartPolicy(options_.max_restarts, options_.longest_restart_delay)](
-             const Exit& exit) mutable -> std::optional<Seconds> {
-    Forget(exit);
-    const bool is_trainer = role == roles::kTrainer;
-    if (is_trainer && exit.ok()) return std::nullopt;
-    if (retiring_.erase(exit.pid) != 0) return std::nullopt;
-    if (is_trainer && membership_) {
-      if (const std::string loss = membership_->roster()->FinalLoss(); !loss.empty())
-        throw DataLoss(loss);
-    }
-    const std::vector<DatasetStatus> datasets = PeekAtQueues();
-    // It has only reported what Finish() will.
-    if (is_trainer && HaveEndedInFailure(datasets)) return std::nullopt;
-    if (restart == Restart::kOnlyIfKilled && exit.signal == 0) {
-      if (exit.code == kBadInput) Fail("{} stopped at bad input", exit.name);
-      throw Error(exit.Describe());
-    }
-    const bool is_at_limit = !policy.OnFailure(exit.uptime, CountDone(datasets));
-    const std::string excuse = is_at_limit ? WhyToKeepTrying(exit, is_trainer) : "";
-    if (is_at_limit && excuse.empty()) {
-      Fail<Error>("{}, and has reached --max-restarts {}{}", exit.Describe(), options_.max_restarts,
-                  DescribeFailures(datasets));
-    }
-    Log(LogLevel::kWarning, "{}; starting it again in {:g} s{}", exit.Describe(),
-        policy.delay().count(), is_at_limit ? ", in spite of --max-restarts, since " + excuse : "");
-    return policy.delay();
+             const Exit& exit) mutable {
+    return DelayOfRestart(exit, role == roles::kTrainer, restart, policy);
   };
+}
+
+std::optional<Seconds> LocalCluster::DelayOfRestart(const Exit& exit, bool is_trainer,
+                                                    Restart restart, RestartPolicy& policy) {
+  Forget(exit);
+  if (is_trainer && exit.ok()) return std::nullopt;
+  if (retiring_.erase(exit.pid) != 0) return std::nullopt;
+  if (is_trainer && membership_) {
+    if (const std::string loss = membership_->roster()->FinalLoss(); !loss.empty())
+      throw DataLoss(loss);
+  }
+  const std::vector<DatasetStatus> datasets = PeekAtQueues();
+  // It has only reported what Finish() will.
+  if (is_trainer && HaveEndedInFailure(datasets)) return std::nullopt;
+  if (restart == Restart::kOnlyIfKilled && exit.signal == 0) {
+    if (exit.code == kBadInput) Fail("{} stopped at bad input", exit.name);
+    throw Error(exit.Describe());
+  }
+  const bool is_at_limit = !policy.OnFailure(exit.uptime, CountDone(datasets));
+  const std::string excuse = is_at_limit ? WhyToKeepTrying(exit, is_trainer) : "";
+  if (is_at_limit && excuse.empty()) {
+    Fail<Error>("{}, and has reached --max-restarts {}{}", exit.Describe(), options_.max_restarts,
+                DescribeFailures(datasets));
+  }
+  Log(LogLevel::kWarning, "{}; starting it again in {:g} s{}", exit.Describe(),
+      policy.delay().count(), is_at_limit ? ", in spite of --max-restarts, since " + excuse : "");
+  return policy.delay();
 }
 
 std::string LocalCluster::WhyToKeepTrying(const Exit& exit, bool is_trainer) const {

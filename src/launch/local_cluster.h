@@ -95,8 +95,8 @@ class LocalCluster {
   // Returns when the trainers have exited. Stops any that are left a task timeout after their
   // datasets have ended in failure, since the tasks that were given up may have hung them.
   void AwaitTrainers();
-  // For trainers that did not come to the end of a dataset, which would have brought one.
-  void CheckpointUnlessDatasetsEnded();
+  // A dataset's end brings one too, but trainers may have written more since.
+  void CheckpointAtEnd();
   // Throws an Error that names any tasks that were given up. Before that, it runs `on_success` if
   // there are none, and waits until no launcher elsewhere is using this one's servers.
   void Finish(const std::function<void()>& on_success = {});
@@ -105,7 +105,7 @@ class LocalCluster {
   Program Daemon(const char* role, const std::vector<std::string>& flags) const;
   // All that such a cluster has done is this run's, even if this launcher came late.
   bool is_in_job() const { return AgentsClusterAddress(address()) != address(); }
-  Credentials SettleCredentials();
+  Credentials SettleCredentials() const;
   void StartMasters();
   Program ServerProgram() const;
   bool HasStateToCheckpoint() const;
@@ -115,6 +115,9 @@ class LocalCluster {
   void AwaitDaemons();
   void CheckDaemonsHaveCome(const Roster& roster, Clock::time_point start) const;
   Supervisor::OnExit Restarter(const char* role, Restart restart);
+  // Nothing if the process is not to start again. Throws if the run cannot go on.
+  std::optional<Seconds> DelayOfRestart(const Exit& exit, bool is_trainer, Restart restart,
+                                        RestartPolicy& policy);
   // Why a process that has reached the limit of restarts is to start again. Empty if it is not.
   std::string WhyToKeepTrying(const Exit& exit, bool is_trainer) const;
   void Forget(const Exit& exit) const;

@@ -13,7 +13,7 @@ constexpr int kMaxTransfers = 4;
 // below the first, and gives them back above the second. Its fair share may fill it to the third.
 constexpr double kFullAfterRepair = 0.85;
 constexpr double kNearlyFull = 0.92;
-constexpr double kFull = 0.98;
+constexpr double kFull = 0.96;
 
 }  // namespace
 
@@ -123,7 +123,9 @@ std::optional<Incarnation> Balancer::ChooseServer(const Chain& chain,
   for (const Node& node : servers_.serving) {
     const bool is_fit = !servers_.shunned.contains(node.incarnation) &&
                         (chain.lost() || HasRoomFor(chain, node.incarnation));
-    if (chain.HasMember(node.incarnation) || !(is_fit || is_desperate)) continue;
+    const bool may_do = is_desperate && FullnessOf(node.incarnation, BytesOf(chain)) <= kFull &&
+                        !census_->HealthOf(node.incarnation).lacks_memory;
+    if (chain.HasMember(node.incarnation) || !(is_fit || may_do)) continue;
     if (!best || cost(node.incarnation) < cost(*best)) best = node.incarnation;
   }
   return best;
@@ -177,7 +179,8 @@ std::set<Incarnation> Balancer::FreeMemory() {
 }
 
 bool Balancer::LacksRoom(const Chain& chain) const {
-  if (!IsAvailable(chain) || chain.members.size() >= replicas_) return false;
+  if (!IsAvailable(chain) || (chain.members.size() >= replicas_ && !AllAreLeaving(chain)))
+    return false;
   bool has_candidate = false;
   for (const Node& node : servers_.serving) {
     if (chain.HasMember(node.incarnation)) continue;

@@ -154,9 +154,10 @@ class CheckpointKeeper {
         Log(LogLevel::kInfo, "starting the checkpoint again, since {}", round.failure());
         reached_ = round.latest_rounds();
         commits_ = round.next_commits();
-        if (++void_attempts_ % kMostVoidAttempts == 0)
+        if (++void_attempts_ % kMostVoidAttempts == 0) {
           Fail<Error>("it has been started {} times, the last because {}", void_attempts_,
                       round.failure());
+        }
         due_at_ = Clock::now();
         return Abandon();
       case CheckpointRound::State::kWriting: break;

@@ -17,6 +17,9 @@ class Heartbeats {
   bool Tick(const std::vector<Node>& nodes, Seconds lease, Clock::time_point now);
   // Returns whether it is the lane's first.
   bool Hear(Copy lane, const wire::Heartbeat& heartbeat);
+  // The server has taken a new connection, which is to be tried twice in a lease. A firewall may
+  // let the master's old ones through, while no trainer can make one.
+  void NoteNewConnection(Incarnation server);
   // Sets the census's `health` and `shard_bytes`.
   void Report(Census& census) const;
 
@@ -25,12 +28,15 @@ class Heartbeats {
     ServerHealth health = {.has_answered = false};
     uint64_t memory_refusals = 0;
     Seconds since_refusal = Seconds::max();
+    // Only in a server's first lane. It starts to count when the next connection is due.
+    Seconds connection_overdue{0};
   };
 
   std::map<Copy, Lane> lanes_;
   std::map<uint32_t, uint64_t> shard_bytes_;
   std::optional<Clock::time_point> last_tick_;
   Clock::time_point next_ask_;
+  Seconds lease_{};
 };
 
 }  // namespace gradwell

@@ -109,7 +109,7 @@ void RunMaster(Membership& membership, Listener& listener, const MasterOptions& 
     return active ? fmt::format("the master at {} to go; standing by", active->address)
                   : "a lease to pass, in case the last master is alive";
   };
-  const MasterProbe probe(membership);
+  const MasterProbe probe(membership, listener.address());
   const std::function<void()> check_while_leading = [&] {
     check_interrupt();
     probe.CheckOwnPort();
@@ -124,7 +124,7 @@ void RunMaster(Membership& membership, Listener& listener, const MasterOptions& 
     } catch (const Deposed&) {
       Log(LogLevel::kWarning, "another master has taken over");
       // The seat may only have been freed so far, and the other is to have it.
-      waiter.Pause(Seconds(1), {});
+      waiter.Silent().Pause(Seconds(1), {});
     }
   });
 }

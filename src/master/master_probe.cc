@@ -18,9 +18,8 @@ Seconds LeaseOf(const Roster& roster) {
   return Seconds(roster.settings.value_or(Settings()).lease_seconds);
 }
 
-// Why the master cannot lead, which is empty if it can. Nothing if it does not answer.
-std::optional<std::string> AskWhyUnfit(const Member& master, const Credentials& credentials,
-                                       Waiter attempt) {
+// Why the master cannot lead. Empty if it can.
+std::string AskWhyUnfit(const Member& master, const Credentials& credentials, Waiter attempt) {
   const Waiter::Subject subject = [] { return "the master"; };
   wire::TrainerHello hello;
   hello.set_master(master.id);
@@ -37,13 +36,13 @@ std::optional<std::string> AskWhyUnfit(const Member& master, const Credentials& 
     return answer.failure();
   } catch (const Error& error) {
     Log(LogLevel::kDebug, "the master at {} fails a probe: {}", master.address, error.what());
-    return std::nullopt;
+    return "it does not answer";
   }
 }
 
-bool CanConnectTo(const std::string& address, Waiter attempt) {
+bool CanConnectTo(const Address& address, Waiter attempt) {
   try {
-    Socket::Connect(Address::Parse(address), attempt, [&] { return address; });
+    Socket::Connect(address, attempt, [&] { return address.ToString(); });
     return true;
   } catch (const Error&) {
     return false;
@@ -52,7 +51,8 @@ bool CanConnectTo(const std::string& address, Waiter attempt) {
 
 }  // namespace
 
-MasterProbe::MasterProbe(const Membership& membership) : membership_(&membership) {
+MasterProbe::MasterProbe(const Membership& membership, Address own_port)
+    : membership_(&membership), own_port_(std::move(own_port)) {
   worker_.emplace([this](const StopSignal& stop) {
     for (Seconds pause{0};;) {
       Waiter waiter = Waiter(std::nullopt, stop).Silent();
@@ -80,17 +80,17 @@ void MasterProbe::CheckOwnPort() const {
 
 void MasterProbe::Probe(const Roster& roster, Waiter& waiter) {
   const Member& master = roster.master().value();
+  if (master.id == membership_->self().id) return ProbeSelf(roster, waiter);
+
   const Seconds lease = LeaseOf(roster);
-  const std::optional<std::string> why_unfit =
+  const std::string why_unfit =
       AskWhyUnfit(master, membership_->credentials(), waiter.Attempt(lease / 2));
-  if (master.id == membership_->self().id) return ProbeSelf(roster, why_unfit.has_value());
 
   const Revision tenure = roster.seat(keys::kMasterSeat).tenure;
-  if (!takeover_.IsDue(tenure, why_unfit && why_unfit->empty(), lease, Clock::now()) ||
-      !membership_->steady() || !CouldDoBetter(roster, waiter))
+  if (!takeover_.IsDue(tenure, why_unfit.empty(), lease, Clock::now()) || !membership_->steady() ||
+      !CouldDoBetter(roster, waiter))
     return;
-  Log(LogLevel::kWarning, "taking over from the master at {}: {}", master.address,
-      why_unfit.value_or("it does not answer"));
+  Log(LogLevel::kWarning, "taking over from the master at {}: {}", master.address, why_unfit);
   takeover_.NoteTakeover(Clock::now());
   Waiter attempt = waiter.Attempt(lease);
   ForgetMembers(
@@ -102,23 +102,22 @@ void MasterProbe::Probe(const Roster& roster, Waiter& waiter) {
 }
 
 // It waits longer than a standby does, which can take over with no restart.
-void MasterProbe::ProbeSelf(const Roster& roster, bool has_answered) {
-  const Revision tenure = roster.seat(keys::kMasterSeat).tenure;
-  if (has_answered) answered_self_in_ = tenure;
-  const bool passed = has_answered || answered_self_in_ != tenure;
-  if (own_port_.IsDue(tenure, passed, 1.25 * LeaseOf(roster), Clock::now()))
+void MasterProbe::ProbeSelf(const Roster& roster, Waiter& waiter) {
+  const Seconds lease = LeaseOf(roster);
+  const bool passed = CanConnectTo(own_port_, waiter.Attempt(lease / 4));
+  if (restart_.IsDue(roster.seat(keys::kMasterSeat).tenure, passed, 1.25 * lease, Clock::now()))
     own_port_is_deaf_ = true;
 }
 
 bool MasterProbe::CouldDoBetter(const Roster& roster, Waiter& waiter) const {
-  const auto is_in_reach = [&](const std::string& address) {
+  const auto is_in_reach = [&](const Address& address) {
     return CanConnectTo(address, waiter.Attempt(LeaseOf(roster) / 4));
   };
-  if (DeadlineFileSystem::IsStuck() || !is_in_reach(membership_->self().address)) return false;
+  if (DeadlineFileSystem::IsStuck() || !is_in_reach(own_port_)) return false;
   if (!roster.placement || roster.placement->nodes.empty()) return true;
   const std::vector<Node>& nodes = roster.placement->nodes;
   return std::any_of(nodes.begin(), nodes.end(),
-                     [&](const Node& node) { return is_in_reach(node.address); });
+                     [&](const Node& node) { return is_in_reach(Address::Parse(node.address)); });
 }
 
 }  // namespace gradwell

@@ -6,6 +6,7 @@
 #include "base/worker.h"
 #include "master/takeover.h"
 #include "membership/membership.h"
+#include "net/address.h"
 
 namespace gradwell {
 
@@ -14,8 +15,9 @@ namespace gradwell {
 // it may have no standby.
 class MasterProbe {
  public:
-  // The membership must outlive this.
-  explicit MasterProbe(const Membership& membership);
+  // The membership must outlive this. `own_port` is where this master listens, since a machine may
+  // be unable to reach its own advertised address.
+  MasterProbe(const Membership& membership, Address own_port);
 
   // Throws once this master's own port has stopped answering. That is no Error, since only a new
   // process can help.
@@ -23,15 +25,14 @@ class MasterProbe {
 
  private:
   void Probe(const Roster& roster, Waiter& waiter);
-  void ProbeSelf(const Roster& roster, bool has_answered);
+  void ProbeSelf(const Roster& roster, Waiter& waiter);
   bool CouldDoBetter(const Roster& roster, Waiter& waiter) const;
 
   const Membership* membership_;
+  const Address own_port_;
   Takeover takeover_;
-  Takeover own_port_;
-  // A machine may be unable to reach its own advertised address, so a port that never has proves
-  // nothing.
-  Revision answered_self_in_ = Revision::kNone;
+  Takeover restart_;
+
   std::atomic<bool> own_port_is_deaf_ = false;
   std::optional<Worker> worker_;
 };

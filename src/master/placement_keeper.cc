@@ -36,9 +36,10 @@ Census CensusOf(const Roster& roster, bool steady, const std::string& start) {
 
 void LogChanges(const Placement& before, const Placement& after, const Census& census) {
   if (before.restoring() && !after.restoring()) Log(LogLevel::kInfo, "restored {}", after.origin);
-  if (before.chains_without_room == 0 && after.chains_without_room > 0)
+  if (before.chains_without_room == 0 && after.chains_without_room > 0) {
     Log(LogLevel::kWarning,
         "some shards stay short of a copy, since no server has the memory for it");
+  }
   if (before.generation != after.generation) return;
   for (const Node& node : before.nodes) {
     if (after.Find(node.incarnation) != nullptr) continue;

@@ -23,7 +23,8 @@ class ServerWatch::Impl {
   void Watch(std::vector<Node> nodes, Seconds lease) {
     const std::lock_guard lock(mutex_);
     const bool asks = heartbeats_.Tick(nodes, lease, Clock::now());
-    asio::post(loop_, [this, asks, nodes = std::move(nodes)] {
+    asio::post(loop_, [this, asks, lease, nodes = std::move(nodes)] {
+      lease_ = lease;
       Relink(nodes);
       if (!asks) return;
       ++heartbeat_asks_;
@@ -90,8 +91,10 @@ class ServerWatch::Impl {
     const Placement listed = {nodes};
     std::erase_if(links_,
                   [&](const auto& link) { return listed.Find(link.first.server) == nullptr; });
+    std::erase_if(dialers_, [&](const auto& each) { return listed.Find(each.first) == nullptr; });
     for (const Node& node : nodes) {
       for (Copy lane = {node.incarnation}; lane.lane < node.lanes; ++lane.lane) Link(node, lane);
+      if (!dialers_.contains(node.incarnation)) KeepDialing(node);
     }
     const std::lock_guard lock(mutex_);
     std::erase_if(facts_, [&](const auto& each) { return !links_.contains(each.first); });
@@ -120,6 +123,27 @@ class ServerWatch::Impl {
     };
     links_.try_emplace(lane, loop_, Address::Parse(node.address), hello, credentials_,
                        LaneLink::Handlers{listen, on_break});
+  }
+
+  // Connects again and again. As a server, so that it is let in however many clients there are.
+  void KeepDialing(const Node& node) {
+    wire::Hello hello;
+    hello.set_peer(wire::Hello::SERVER);
+    hello.set_incarnation(Number(node.incarnation));
+    const auto note = [this,
+                       server = node.incarnation](const std::shared_ptr<Duplex>& /*connection*/) {
+      return NoteConnection(server);
+    };
+    dialers_.try_emplace(node.incarnation, loop_, Address::Parse(node.address), hello, credentials_,
+                         LaneLink::Handlers{note, [](bool /*is_gone*/) {}});
+  }
+
+  Task<> NoteConnection(Incarnation server) {
+    Change([&] {
+      heartbeats_.NoteNewConnection(server);
+      return false;
+    });
+    co_await Sleep(loop_, lease_ / 2);
   }
 
   Task<> Listen(Copy lane, std::shared_ptr<Duplex> connection) {
@@ -188,6 +212,8 @@ class ServerWatch::Impl {
   uint64_t usage_asks_ = 1;
   uint64_t heartbeat_asks_ = 1;
   std::map<Copy, LaneLink> links_;
+  std::map<Incarnation, LaneLink> dialers_;
+  Seconds lease_{};
   std::jthread thread_{[this] {
     const auto keep_running = asio::make_work_guard(loop_);
     loop_.run();

@@ -98,8 +98,7 @@ std::optional<uint64_t> TaskQueue::FindStraggler(TrainerId trainer, uint64_t lim
     // Trainers that cannot reach a server keep saying that they are at work.
     const bool is_blocked =
         std::all_of(task.holders.begin(), task.holders.end(), [&](const Holder& each) {
-          return each.stuck || (now - each.heard < options().straggler_patience &&
-                                now - each.advanced > options().task_timeout);
+          return each.stuck || each.heard - each.advanced > options().task_timeout;
         });
     if (is_blocked && task.Find(trainer) == nullptr) return ordinal;
     // One that may be at fault itself is not given a second trainer to kill or hang.

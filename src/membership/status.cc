@@ -86,9 +86,10 @@ ClusterStatus ReadStatus(Store& store, Waiter& waiter) {
                           .restore_error = roster.RestoreError(),
                           .loss = roster.FinalLoss(),
                           .problems = roster.Problems()};
-  if (status.database && status.database->is_full)
+  if (status.database && status.database->is_full) {
     status.problems.push_back(
         fmt::format("etcd is full, and takes no writes ({})", kHowToMakeRoom));
+  }
   for (const Entry& entry : agents) status.agents.push_back(Decode<Member>(entry));
   for (const Entry& entry : members.entries) {
     const auto member = Decode<Member>(entry);

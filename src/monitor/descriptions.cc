@@ -90,8 +90,11 @@ Json ShardsJson(const ClusterStatus& status, const Settings& settings) {
 
 Json DescribeStatus(const ClusterStatus& status, const MastersWord& word) {
   const Verdict verdict = Judge(status, word);
-  Json json = {{"healthy", status.problems.empty()},
-               {"problems", status.problems},
+  std::vector<std::string> problems = status.problems;
+  if (!word.activity.is_null() && word.activity.at("unreachable_shards") != 0)
+    problems.emplace_back("no copy of some shards answers");
+  Json json = {{"healthy", problems.empty()},
+               {"problems", problems},
                {"verdict",
                 {{"level", NameOf(verdict.level)},
                  {"headline", verdict.headline},

@@ -9,8 +9,7 @@ namespace {
 
 void MeasureShards(const Roster& roster, const Settings& settings, Metrics& metrics) {
   const ShardCounts shards = roster.CountShards();
-  metrics.Gauge("healthy", "Whether all servers are up, and all shards in place with all copies.")
-      .Add(roster.Problems().empty());
+
   metrics.Gauge("servers_desired", "As set by --servers or `gradwell scale`.")
       .Add(settings.servers);
   metrics.Gauge("servers_up", "Of those.").Add(roster.CountServers());
@@ -69,6 +68,10 @@ void MeasureTraining(const Activity& activity, Metrics& metrics) {
 
 void MeasureCluster(const Roster& roster, const Activity& activity, Metrics& metrics) {
   if (!roster.settings) return;
+  metrics
+      .Gauge("healthy",
+             "Whether all servers are up, and all shards in place and in reach with all copies.")
+      .Add(roster.Problems().empty() && activity.unreachable_shards == 0);
   MeasureShards(roster, *roster.settings, metrics);
   MeasureCheckpoints(roster.checkpoints, roster.settings->checkpoints, metrics);
   MeasureTraining(activity, metrics);

@@ -209,7 +209,6 @@ Task<> Lane::ServeMaster(Connection master) {
     heard_from_master_ = Clock::now();
     if (orders.asks_heartbeat()) {
       asks->heartbeat = true;
-      services_.note_heartbeat();
     } else if (orders.asks_usage()) {
       asks->usage = true;
     } else {

@@ -23,7 +23,6 @@ class Lane {
     Credentials credentials;
     size_t memory_limit_bytes;
     std::function<void(uint32_t lane, const wire::Usage&)> post_usage;
-    std::function<void()> note_heartbeat;
   };
 
   Lane(uint32_t shard_count, Copy self, MemoryPool& pool, const ChainOptions& options,

@@ -49,15 +49,17 @@ class Registration {
 
   // A server that the master cannot reach gets no shards, and would keep its index from one that
   // could. What this throws is no Error, since only a new process can help.
-  void CheckIsReached(Clock::time_point last_heartbeat) {
+  void CheckIsReached(Clock::time_point last_reached) {
     const std::shared_ptr<const Roster> roster = membership_->roster();
     const Revision master = roster->seat(keys::kMasterSeat).tenure;
     if (std::exchange(master_, master) != master || !roster->master() || !membership_->steady() ||
         !index_claim_ || HasShards(*roster) || Since(last_check_) > Seconds(1))
       idle_since_ = Clock::now();
     last_check_ = Clock::now();
-    const Seconds patience = 3 * Seconds(roster->settings.value_or(Settings()).lease_seconds);
-    if (Since(std::max(idle_since_, last_heartbeat)) < patience) return;
+    const Seconds lease(roster->settings.value_or(Settings()).lease_seconds);
+    // With no launcher, nothing may start it again, so it gives the network longer to heal.
+    const Seconds patience = lease * (membership_->self().launch.empty() ? 12 : 2);
+    if (Since(idle_since_) < patience / 2 || Since(last_reached) < patience) return;
     throw std::runtime_error(
         fmt::format("the master has not reached this server at {} for {:g} s (is a firewall "
                     "dropping its packets, or --advertise wrong?)",
@@ -204,7 +206,7 @@ void RunRegisteredServer(Membership& membership, Listener& listener, ServerOptio
     membership.KeepTrying(check_interrupt, [&] {
       check_interrupt();
       registration.Step(waiter);
-      registration.CheckIsReached(server.last_heartbeat());
+      registration.CheckIsReached(server.last_reached());
     });
   } catch (const Interrupted&) {
     try {

@@ -45,7 +45,7 @@ class Server::Impl {
   ~Impl();
 
   void Follow(const std::shared_ptr<const Placement>& placement);
-  Clock::time_point last_heartbeat() const { return last_heartbeat_; }
+  Clock::time_point last_reached() const { return last_reached_; }
 
  private:
   Loop& front() { return lanes_.front().loop(); }
@@ -61,7 +61,7 @@ class Server::Impl {
   MemoryPool pool_;
   asio::thread_pool undertaker_{1};
   std::atomic<size_t> open_connections_ = 0;
-  std::atomic<Clock::time_point> last_heartbeat_ = Clock::now();
+  std::atomic<Clock::time_point> last_reached_ = Clock::now();
   uint32_t server_index_ = 0;
   uint32_t server_count_ = 0;  // Zero until the first client has come.
   Turns turns_;
@@ -91,8 +91,7 @@ Server::Impl::Impl(Listener& listener, const ServerOptions& options)
       options.memory_limit_bytes,
       [board = options.usage](uint32_t lane, const wire::Usage& usage) {
         if (board != nullptr) board->Post(lane, usage);
-      },
-      [this] { last_heartbeat_ = Clock::now(); }};
+      }};
   const ChainOptions chain = {.lease = registered.lease,
                               .disk_deadline = DiskDeadline(registered.lease),
                               .lanes = options.threads};
@@ -146,6 +145,7 @@ Task<> Server::Impl::Greet(std::shared_ptr<Connection> connection) {
     co_await channel.Send(welcome);
   }
   if (!welcome.refusal().empty()) throw Error(welcome.refusal());
+  if (hello.peer() != wire::Hello::CLIENT) last_reached_ = Clock::now();
   connection->stream.socket().Share(std::move(rings));
   if (hello.has_turn()) {
     Spawn(front(), connection->peer, ServeTurn(connection, hello.turn()));
@@ -237,6 +237,6 @@ Server::~Server() = default;
 
 void Server::Follow(const std::shared_ptr<const Placement>& placement) { impl_->Follow(placement); }
 
-Clock::time_point Server::last_heartbeat() const { return impl_->last_heartbeat(); }
+Clock::time_point Server::last_reached() const { return impl_->last_reached(); }
 
 }  // namespace gradwell

@@ -51,8 +51,8 @@ class Server {
 
   // Both are thread-safe.
   void Follow(const std::shared_ptr<const Placement>& placement);
-  // When a master last asked for one, or else when the server started.
-  Clock::time_point last_heartbeat() const;
+  // When a master or another server last made a connection, or else when this one started.
+  Clock::time_point last_reached() const;
 
  private:
   class Impl;

@@ -5,6 +5,7 @@
 
 #include "base/fail.h"
 #include "base/log.h"
+#include "base/memory_reserve.h"
 #include "shard/broken_rule.h"
 #include "wire/parts.h"
 
@@ -133,6 +134,9 @@ void Replica::Execute(const wire::Request& request, const wire::Section& section
   const bool passes_on = section.number() != 0 && downstream_.waits();
   if (passes_on) entry.owner = owner;
   try {
+    // A head that is full refuses the update, but a later member would have to leave the chain. So
+    // heads run out first.
+    const MemoryReserve reserve(chain_.members.size() > 1);
     if (opens) Open(request.rounds(), moment.now);
     Run(request, section, payload, answers, passes_on ? &entry : nullptr);
   } catch (const Refused&) {

@@ -59,7 +59,7 @@ def test_from_two_servers_to_five_and_back(gradwell, embedded):
 
 
 def test_a_rolling_restart_loses_nothing_with_one_copy(embedded):
-    run = embedded.launch("run", "--", embedded.counter, *JOB)
+    run = embedded.launch("run", "--servers=1", "--", embedded.counter, *JOB)
     for _ in range(3):
         [server] = await_health(embedded)
         os.kill(server["pid"], signal.SIGTERM)

@@ -27,6 +27,10 @@ def stick(cluster, call, process):
     return cluster.gradwell.directory / cluster.gradwell.write(f"stuck-{call}-{process['pid']}", "")
 
 
+def await_rewind(cluster):
+    cluster.until(lambda now: now["checkpoints"]["generation"] > 0 and not now["shards"]["lost"])
+
+
 def reasons(status):
     return "\n".join(status["verdict"]["reasons"])
 
@@ -46,7 +50,7 @@ def test_a_lone_master_is_named_and_still_rewinds(cluster):
     flag = stick(cluster, "fsync", status["master"])
     cluster.until(lambda now: f"the master at {status['master']['address']}" in reasons(now))
     os.kill(status["servers"][0]["pid"], signal.SIGKILL)
-    run.says("restored")
+    await_rewind(cluster)
     cluster.await_batches(10)
     flag.unlink()
     cluster.hurry()
@@ -65,7 +69,7 @@ def test_a_rewind_goes_on_without_a_server_that_cannot_read(cluster):
     run, status = train(cluster, "--servers=2", "--replicas=1")
     flag = stick(cluster, "pread", status["servers"][1])
     os.kill(status["servers"][0]["pid"], signal.SIGKILL)
-    run.says("restored")
+    await_rewind(cluster)
     cluster.await_batches(10)
     flag.unlink()
     cluster.hurry()

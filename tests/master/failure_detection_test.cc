@@ -16,6 +16,7 @@ class FailureDetectionTest : public testing::Test {
   Census Pass(int seconds, const std::vector<uint32_t>& lanes) {
     for (int i = 0; i < seconds; ++i) {
       heartbeats_.Tick({{kServer, "", "", 2}}, kLease, now_ += std::chrono::seconds(1));
+      if (takes_connections_) heartbeats_.NoteNewConnection(kServer);
       for (const uint32_t lane : lanes) heartbeats_.Hear({kServer, lane}, heartbeat_);
     }
     Census census = {.lease = kLease};
@@ -34,6 +35,7 @@ class FailureDetectionTest : public testing::Test {
 
   Heartbeats heartbeats_;
   wire::Heartbeat heartbeat_;
+  bool takes_connections_ = true;
   Takeover takeover_;
   Clock::time_point now_;
 };
@@ -44,6 +46,13 @@ TEST_F(FailureDetectionTest, OneSilentLaneMakesItsServerUnreachable) {
   EXPECT_FALSE(Pass(10, {0}).IsUnreachable(kServer));
   EXPECT_TRUE(Pass(1, {0}).IsUnreachable(kServer));
   EXPECT_TRUE(Pass(1, {0, 1}).IsResponsive(kServer));
+}
+
+TEST_F(FailureDetectionTest, SoDoesAPortThatTakesNoNewConnection) {
+  Pass(1, {0, 1});
+  takes_connections_ = false;
+  EXPECT_FALSE(Pass(15, {0, 1}).IsUnreachable(kServer));
+  EXPECT_TRUE(Pass(1, {0, 1}).IsUnreachable(kServer));
 }
 
 TEST_F(FailureDetectionTest, APauseOfTheMasterIsNotHeldAgainstItsServers) {

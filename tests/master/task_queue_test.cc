@@ -245,9 +245,9 @@ TEST_F(TaskQueueTest, ATaskThatGetsNoFurtherGoesToAnotherTrainerAndCountsNoFailu
   ASSERT_EQ(Ask(1), 0);
   for (uint64_t next = 2; next < 6; ++next) {
     for (int second = 0; second < 61; ++second) {
-      for (uint64_t holder = 1; holder < next; ++holder) Report(holder, 0, 0);
       ASSERT_EQ(Ask(next), kNotYet);
       Pass(1);
+      for (uint64_t holder = 1; holder < next; ++holder) Report(holder, 0, 0);
     }
     ASSERT_EQ(Ask(next), 0);
   }

@@ -64,3 +64,34 @@ def test_what_sync_stages_counts_against_the_limit(on_etcd):
         train()
     assert resident_peak(server) - before < 3 * LIMIT  # The whole round would take 17 times it.
     assert (weights.pull() == 1).all()
+
+
+def test_full_servers_refuse_rows_and_keep_both_copies(on_etcd):
+    on_etcd.master(2, "--shards=8")
+    servers = [on_etcd.server(f"--memory-limit={LIMIT}") for _ in range(2)]
+    client = gw.connect(on_etcd.address, timeout=PATIENCE)
+    table = client.table("t", 256, gw.SGD(lr=1.0), init=gw.Zeros())
+    refusals = 0
+    for first in range(0, 40_000, 100):
+        try:
+            table.push(np.arange(first, first + 100), -np.ones((100, 256), "f4"))
+        except gw.ResourceExhausted:
+            refusals += 1
+    assert refusals > 50
+    assert not any("leaving the chain" in server.log for server in servers)
+    servers[0].kill()
+    assert (table.pull(np.arange(20_000)) == 1).all()
+
+
+def test_training_goes_on_when_a_scale_down_does_not_fit(gradwell, on_etcd):
+    on_etcd.master(2, "--shards=8", "--replicas=1")
+    for _ in range(2):
+        on_etcd.server(f"--memory-limit={LIMIT}")
+    client = gw.connect(on_etcd.address, timeout=PATIENCE)
+    table = client.table("t", 256, gw.SGD(lr=1.0), init=gw.Zeros())
+    ids, minus_ones = np.arange(40_000), -np.ones((40_000, 256), "f4")
+    table.push(ids, minus_ones)
+    on_etcd.command("scale", "--cluster", on_etcd.address, "--servers=1")
+    on_etcd.until(lambda status: "no server has the memory" in str(status["verdict"]["reasons"]))
+    table.push(ids, minus_ones)
+    assert (table.pull(ids) == 2).all()

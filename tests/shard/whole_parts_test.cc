@@ -53,9 +53,10 @@ class WholePartsTest : public testing::Test {
   std::vector<uint64_t> WithNegatives() {
     std::vector<uint64_t> ids(kPositives);
     std::iota(ids.begin(), ids.end(), 0);
-    for (uint64_t count = random_.Below(100); count > 0; --count)
+    for (uint64_t count = random_.Below(100); count > 0; --count) {
       ids.insert(ids.begin() + static_cast<ptrdiff_t>(random_.Below(ids.size())),
                  1000 + random_.Below(200));
+    }
     return ids;
   }
 

@@ -78,9 +78,10 @@ bool Caller::Advance(uint32_t route) {
     // A real client is told of a lack of memory. Trying again shows whether that lasts.
     const wire::Refusal::Reason reason = reply_.refusal().reason();
     if (reason == wire::Refusal::NOT_NOW || reason == wire::Refusal::OUT_OF_MEMORY) return false;
-    if (reply_.has_refusal() && generation_ != Generation{})
+    if (reply_.has_refusal() && generation_ != Generation{}) {
       throw Violation(Symptom::kUnusableCheckpoint,
                       "after a rewind, " + reply_.refusal().message());
+    }
     exchange_->OnReply(route, reply_, payload->bytes().size(), pieces_);
     pieces_.CopyFrom(payload->bytes());
     exchange_->OnReplyComplete(route);

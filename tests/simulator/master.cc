@@ -100,6 +100,10 @@ void Master::WatchServers(Census& census) {
   }
   wire::Orders ask;
   ask.set_asks_heartbeat(reign_->heartbeats.Tick(nodes, kLease, now()));
+  for (const Node& node : nodes) {
+    if (network().ReachesPort(host(), HostOf(node.incarnation)))
+      reign_->heartbeats.NoteNewConnection(node.incarnation);
+  }
   for (auto& [lane, watched] : reign_->lanes) {
     if (reign_->dead.contains(lane.server)) continue;
     if (watched.end && ask.asks_heartbeat()) watched.end->Send(ask);

@@ -74,9 +74,10 @@ void CheckSafety(Cluster& cluster) {
     cluster.Audit();
   }
   if (world.store.placement->generation != Generation{}) {
-    for (const bool told : std::span(cluster.ledger().told).subspan(1))
+    for (const bool told : std::span(cluster.ledger().told).subspan(1)) {
       cluster.Note(told ? "(pushers that were told of a loss)"
                         : "(pushers that came through rewinds whole)");
+    }
   }
   cluster.CheckCounts();
   cluster.CompareCopies();

@@ -4,6 +4,7 @@ import base64
 import itertools
 import json
 import subprocess
+import time
 
 from clusters import PATIENCE, Etcd, until
 from web import answers, fetch
@@ -65,6 +66,8 @@ def save_snapshot(etcd):
 def restore(etcd, snapshot, past=0, compacted=False):
     """Replaces etcd by the snapshot. Its revision is first taken `past` one, as other users of it
     might do, or `etcdutl snapshot restore --bump-revision`."""
+    # Backups follow the last write by a moment, and nothing outside their processes shows when.
+    time.sleep(1)
     etcd.process.kill()
     data, peer = f"restored-{next(_numbers)}", f"http://{etcd.peer}"
     flags = [f"--initial-cluster=default={peer}", f"--initial-advertise-peer-urls={peer}"]

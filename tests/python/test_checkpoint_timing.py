@@ -1,4 +1,5 @@
 import itertools
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -38,3 +39,17 @@ def test_checkpoints_finish_and_restore_while_tables_are_created_without_pause(t
         ]
         restored = [value for value in found if value >= 0]
         assert found[: len(restored)] == list(range(len(restored))) != []
+
+
+def test_a_runs_last_checkpoint_has_what_was_pushed_after_its_dataset(gradwell):
+    code = """if True:
+        import numpy as np, gradwell as gw
+        client = gw.connect()
+        count = client.tensor("count", np.zeros(1, "i8"))
+        for batch in client.dataset("rows", 10, batch_size=1):
+            client.push({count: np.ones(1, "i8")}, batch=batch)
+        count.push(np.array([100]))
+    """
+    gradwell.run("run", "--checkpoint-dir=saved", "--", sys.executable, "-c", code)
+    with gw.LocalCluster(restore=gradwell.directory / "saved") as cluster:
+        assert gw.connect(cluster.address).get_tensor("count").pull() == 110
