@@ -162,7 +162,8 @@ std::set<Incarnation> Balancer::FreeMemory() {
   for (const Node& node : servers_.serving) {
     const Incarnation server = node.incarnation;
     const auto stays = [&](const Copy& copy) {
-      return copy.server != server && loads_.at(copy.server).serving;
+      return copy.server != server && loads_.at(copy.server).serving &&
+             census_->IsResponsive(copy.server) && !census_->HealthOf(copy.server).cannot_write;
     };
     for (Chain& chain : *chains_) {
       if (!MustFreeMemory(server)) break;
