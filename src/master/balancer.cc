@@ -240,7 +240,12 @@ void Balancer::StartMoves() {
   const auto is_serving = [](const auto& each) {
     return each.second.serving || each.second.copies == 0;
   };
-  if (unfinished_ || !std::all_of(loads_.begin(), loads_.end(), is_serving)) return;
+  // A repair that keeps failing goes to one server after another, and the others' copies would
+  // chase it.
+  const auto is_repairing = [](const Chain& chain) { return chain.joiner && !chain.leaver; };
+  if (unfinished_ || !std::all_of(loads_.begin(), loads_.end(), is_serving) ||
+      std::any_of(chains_->begin(), chains_->end(), is_repairing))
+    return;
   for (Chain& chain : *chains_) {
     if (IsAvailable(chain)) Spread(chain);
   }

@@ -1,5 +1,6 @@
 #include "server/lane.h"
 
+#include <poll.h>
 #include <algorithm>
 
 namespace gradwell {
@@ -7,6 +8,11 @@ namespace {
 
 constexpr Seconds kTickInterval{0.05};
 constexpr Seconds kPostInterval{0.25};
+
+bool HasHungUp(const Socket& socket) {
+  pollfd descriptor = {socket.fd(), POLLRDHUP, 0};
+  return poll(&descriptor, 1, 0) > 0;
+}
 
 // Buffers for one connection's frames. One is free again once no log refers to it.
 class Payloads {
@@ -115,6 +121,8 @@ Task<> Lane::ServeClient(Duplex& client) {
     Moment moment = Now();
     const Clock::time_point arrival = moment.now;
     for (; !shards_.HasRoomFor(request); moment = Now()) {
+      // A client that retries on new connections would otherwise leave a request behind on each.
+      if (HasHungUp(client.stream.socket())) throw Disconnected("it has given its request up");
       co_await bell_.Wait();
     }
     shards_.Execute(request, payload, answers_, moment, receipts);

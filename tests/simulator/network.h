@@ -34,6 +34,8 @@ class End {
   SharedPayload Receive(wire::Message& message);
   // Whether it has learned that nothing more will come.
   bool broken() const;
+  // Whether it has learned that the other end is closed, though frames may still be waiting.
+  bool hung_up() const { return connection_->cut && CanHear(); }
 
  private:
   friend class Network;

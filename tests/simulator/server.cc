@@ -74,7 +74,7 @@ bool Server::ServeClient(Lane& lane, Peer& peer) {
   if (peer.receipts.empty()) {
     if (!peer.payload) peer.payload = peer.end.Receive(peer.request);
     if (!peer.payload) return !peer.end.broken();
-    if (!lane.shards.HasRoomFor(peer.request)) return true;
+    if (!lane.shards.HasRoomFor(peer.request)) return !peer.end.hung_up();
     lane.shards.Execute(peer.request, std::exchange(peer.payload, nullptr), answers_, moment(),
                         peer.receipts);
     peer.reply = answers_.reply();
