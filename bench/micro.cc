@@ -89,10 +89,7 @@ void GroupIdsByShard(benchmark::State& state) {
   const size_t count = kDefaultShardCount * kPartRows;
   RowBatch batch;
   for (size_t i = 0; state.KeepRunningBatch(count); ++i) {
-    batch.GroupByShard(std::span(ids).subspan(i * count % ids.size(), count), kDim,
-                       kDefaultShardCount);
-    for (uint32_t shard = 0; shard < kDefaultShardCount; ++shard)
-      batch.MergeDuplicates(ShardId{shard});
+    batch.Assign(std::span(ids).subspan(i * count % ids.size(), count), kDim, kDefaultShardCount);
   }
 }
 BENCHMARK(GroupIdsByShard);

@@ -6,14 +6,12 @@ PYTHONPATH=build/release/python python bench/python_client.py build/release/grad
 import functools
 import itertools
 import os
-import random
-import statistics
 import subprocess
 import sys
-import time
 from collections.abc import Callable
 
 import numpy as np
+from turns import race, turn_of
 
 import gradwell as gw
 
@@ -21,32 +19,11 @@ ROUNDS = 40
 BATCH_ROWS = 16384
 DIM = 16
 
-Turn = Callable[[int], list[float]]
-
-
-def timed(iteration: Callable[[], object], count: int) -> list[float]:
-    times = []
-    for _ in range(count):
-        start = time.perf_counter()
-        iteration()
-        times.append(time.perf_counter() - start)
-    return times
-
 
 def cpp_turn(peer: "subprocess.Popen[str]", workload: str, count: int) -> list[float]:
     assert peer.stdout is not None
     print(workload, count, file=peer.stdin, flush=True)
     return [float(each) for each in peer.stdout.readline().split()]
-
-
-def race(turns: list[Turn], count: int) -> list[float]:
-    """Each one's median time. The first iteration of a turn only warms up."""
-    samples: list[list[float]] = [[] for _ in turns]
-    order = random.Random(1)
-    for _ in range(ROUNDS):
-        for index in order.sample(range(len(turns)), len(turns)):
-            samples[index] += turns[index](count + 1)[1:]
-    return [statistics.median(each) for each in samples]
 
 
 def run(client: gw.Client, start_peer: Callable[[], "subprocess.Popen[str]"]) -> None:
@@ -75,10 +52,12 @@ def run(client: gw.Client, start_peer: Callable[[], "subprocess.Popen[str]"]) ->
             (dense, 3, 2e-9 * gradient.nbytes, "GB/s"),
             (sparse, 30, 2e-6 * BATCH_ROWS, "M rows/s"),
         ]:
-            turns: list[Turn] = [functools.partial(cpp_turn, peer, iteration.__name__)]
-            for reuse in (True, False):
-                turns.append(functools.partial(timed, functools.partial(iteration, reuse)))
-            cpp, reusing, fresh = race(turns, count)
+            turns = {
+                "C++": functools.partial(cpp_turn, peer, iteration.__name__),
+                "reusing": turn_of(functools.partial(iteration, True)),
+                "fresh": turn_of(functools.partial(iteration, False)),
+            }
+            cpp, reusing, fresh = race(turns, ROUNDS, count).values()
             rate = f"{amount / cpp:.1f} {unit}"
             print(f"{iteration.__name__:<10}{rate:>18}{cpp / reusing:>16.2f}{cpp / fresh:>14.2f}")
 

@@ -9,6 +9,9 @@ build_packages=(
   libprotobuf-dev libsnappy-dev libspdlog-dev libssl-dev libxxhash-dev nlohmann-json3-dev zlib1g-dev
 )
 
+# The release that the TorchRec of the tests pairs with.
+torch_version=2.13
+
 say() { echo "==> $*" >&2; }
 
 is_debian() { command -v dpkg-query >/dev/null; }
@@ -75,12 +78,16 @@ build_with_tests() {
   build "$1" -DGRADWELL_BUILD_TESTS=ON -DGRADWELL_WERROR=ON "${python[@]}" "${@:2}"
 }
 
-# Prints a Python that has PyTorch: the one on PATH, or else one with conda-forge's small build.
+# Usage: has_torch PYTHON
+has_torch() {
+  "$1" -c 'import importlib.metadata as m; print(m.version("torch"))' 2>/dev/null | grep -q "^$torch_version\."
+}
+
+# Prints a Python that has that PyTorch: the one on PATH, or else one with conda-forge's small build.
 # Without micromamba it prints the one on PATH all the same.
 python_with_torch() {
-  local conda=$cache/pytorch
-  if python3 -c 'import importlib.util as u, sys; sys.exit(not u.find_spec("torch"))' ||
-    ! command -v micromamba >/dev/null; then
+  local conda=$cache/pytorch-$torch_version
+  if has_torch python3 || ! command -v micromamba >/dev/null; then
     command -v python3
     return
   fi
@@ -88,7 +95,7 @@ python_with_torch() {
     say "installing conda-forge's pytorch-cpu into $conda"
     rm -rf "$conda"
     micromamba create --yes --quiet --prefix "$conda" --override-channels --channel conda-forge \
-      python=3.11 pytorch-cpu >&2 || return
+      python=3.11 "pytorch-cpu=$torch_version" >&2 || return
     touch "$conda/complete"
   fi
   echo "$conda/bin/python"
@@ -101,18 +108,19 @@ use_python_tools() {
   local base packages venv
   base=$(python_with_torch)
   packages=$("$base" -c 'import sys; print(*(p for p in sys.path if p.endswith("-packages")), sep="\n")')
-  venv=$cache/venv-$(cat "$root/scripts/requirements.txt" <("$base" -VV) - <<<"$packages" | sha256sum | cut -c1-16)
+  venv=$cache/venv-$(cat "$root"/scripts/requirements*.txt <("$base" -VV) - <<<"$packages" | sha256sum | cut -c1-16)
   if [[ ! -e $venv/complete ]]; then
     say "installing Python tools into $venv"
     "$base" -m venv --clear "$venv"
     local pip=("$venv/bin/pip" install --quiet --disable-pip-version-check)
     "${pip[@]}" -r "$root/scripts/requirements.txt" >&2
+    "${pip[@]}" --no-deps -r "$root/scripts/requirements-torchrec.txt" >&2
     # Unlike --system-site-packages, this also works when the base is a virtual environment.
-    if "$base" -c 'import torch' 2>/dev/null; then
+    if has_torch "$base"; then
       echo "$packages" >"$("$venv/bin/python" -c 'import site; print(site.getsitepackages()[0])')/base.pth"
     else
       say "installing PyPI's PyTorch, which takes several GB"
-      "${pip[@]}" torch >&2
+      "${pip[@]}" "torch==$torch_version.*" >&2
     fi
     touch "$venv/complete"
   fi

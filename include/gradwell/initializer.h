@@ -15,6 +15,13 @@ struct Normal {
   uint64_t seed = 0;
 };
 
-using Initializer = std::variant<Zeros, Normal>;
+// Evenly distributed from `low` to `high`.
+struct Uniform {
+  double low = 0;
+  double high = 1;
+  uint64_t seed = 0;
+};
+
+using Initializer = std::variant<Zeros, Normal, Uniform>;
 
 }  // namespace gradwell

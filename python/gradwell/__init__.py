@@ -37,6 +37,7 @@ from gradwell._optimizers import (
     Optimizer,
     RowwiseAdagrad,
     Schedule,
+    Uniform,
     Zeros,
 )
 from gradwell._parameters import Table, Tensor
@@ -75,6 +76,7 @@ __all__ = [
     "Table",
     "Tensor",
     "Timeout",
+    "Uniform",
     "Zeros",
     "connect",
     "hash",

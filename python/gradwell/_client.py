@@ -87,7 +87,7 @@ class Client:
         name = _arguments.text("name", name)
         values = _arrays.as_initial(initial, f'open "{name}": the initial values')
         handle = _core.open_tensor(self._handle, name, values, optimizer_settings(optimizer))
-        return Tensor(self._handle, handle)
+        return Tensor(self._connection, handle)
 
     def table(
         self,
@@ -109,21 +109,23 @@ class Client:
         dim = _arguments.whole(f'open "{name}": dim', dim, least=1, bits=32)
         settings = optimizer_settings(optimizer), initializer_settings(init)
         retention = retention_settings(min_count, expire_after, max_rows)
-        return Table(self._handle, _core.open_table(self._handle, name, dim, *settings, retention))
+        return Table(
+            self._connection, _core.open_table(self._handle, name, dim, *settings, retention)
+        )
 
     def get_tensor(self, name: str) -> Tensor:
         """Opens a tensor that must exist."""
         handle = _core.get_parameter(self._handle, _arguments.text("name", name), False)
-        return Tensor(self._handle, handle)
+        return Tensor(self._connection, handle)
 
     def get_table(self, name: str) -> Table:
         """Opens a table that must exist."""
         handle = _core.get_parameter(self._handle, _arguments.text("name", name), True)
-        return Table(self._handle, handle)
+        return Table(self._connection, handle)
 
     def pull(self, parameters: Reads, out: Sequence[ArrayLike] | None = None) -> list[Array]:
         """Reads [tensor, (table, ids), ...] in one round trip. `out` has an entry for each."""
-        return update(self._handle, outputs=_reads(parameters, out))
+        return update(self._connection, outputs=_reads(parameters, out))
 
     def push(self, gradients: Writes, batch: Batch | None = None, *, assign: Writes = ()) -> None:
         """Applies {tensor: gradient, table: (ids, gradients), ...} in one round trip.
@@ -145,7 +147,7 @@ class Client:
         """`push`, then `pull`, in one round trip."""
         handle = None if batch is None else _dataset.handle_of(batch)
         reads = _reads(parameters, out)
-        return update(self._handle, _writes(gradients), _writes(assign), reads, handle)
+        return update(self._connection, _writes(gradients), _writes(assign), reads, handle)
 
     def dataset(
         self,
@@ -227,10 +229,12 @@ class Client:
 
     @contextlib.contextmanager
     def _hold(self, stand: Callable[[], _core.Initialization | _core.SoleAction]) -> Iterator[bool]:
+        self._connection.settle()
         election = stand()
         try:
             self._connection.note_wait()
             yield election.won
+            self._connection.settle()
             election.finish()
         finally:
             election.abandon()
@@ -248,14 +252,17 @@ class Client:
 
     def checkpoint(self) -> str:
         """Has the cluster take a checkpoint, while training goes on, and returns its path."""
+        self._connection.settle(before_write=False)
         return os.fsdecode(self._handle.checkpoint())
 
     def save(self, path: Path) -> None:
         """Writes every parameter's weights to one safetensors file, replaced atomically."""
+        self._connection.settle(before_write=False)
         self._handle.save(_arguments.path("path", path))
 
     def load(self, path: Path) -> None:
         """Makes the parameters in such a file read as they do there, and creates those missing."""
+        self._connection.settle()
         self._handle.load(_arguments.path("path", path))
         self._connection.note_wait()
 

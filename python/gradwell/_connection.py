@@ -24,13 +24,31 @@ class Follower(Protocol):
     def after_skip(self, rounds: Rounds) -> None: ...
 
 
+class Deferrer(Protocol):
+    """Something that sends a thread's pushes later than the thread made them."""
+
+    def settle(self, before_write: bool) -> None: ...
+
+
 class Connection:
     def __init__(self, handle: _core.Client) -> None:
         self.handle = handle
         self.waits = 0
         self.followers: weakref.WeakSet[Follower] = weakref.WeakSet()
+        self.deferrers: weakref.WeakSet[Deferrer] = weakref.WeakSet()
+        # Of a push whose loop was left before it failed, where nothing can be raised.
+        self.late_error: Exception | None = None
         self._is_in_sync_loop = False
         self._warned_of: set[str] = set()
+
+    def settle(self, before_write: bool = True) -> None:
+        """Waits until the pushes that this thread has made are applied, or raises their error."""
+        if self.deferrers:
+            for deferrer in list(self.deferrers):
+                deferrer.settle(before_write)
+        if (error := self.late_error) is not None:
+            self.late_error = None
+            raise error
 
     def note_wait(self) -> None:
         """For a barrier, an election or a load, after which any local copy of weights is stale."""

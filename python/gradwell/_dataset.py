@@ -21,10 +21,11 @@ class Batch(Rows):
     """What a loader's `transform` made of it."""
     _after_skip: Callable[[], None] | None = None
 
-    def __init__(self, source: Source, handle: _core.Batch) -> None:
+    def __init__(self, connection: Connection, source: Source, handle: _core.Batch) -> None:
         where = handle.indices(), handle.pass_index, handle.range
         texts = handle.records(), handle.files(), handle.lines()
         super().__init__(source, Selection(*where, *texts, handle.seed))
+        self._connection = connection
         self._handle = handle
 
     @property
@@ -34,6 +35,7 @@ class Batch(Rows):
 
     def skip(self) -> None:
         """Counts the batch as trained, with no update but what shards took of a failed push."""
+        self._connection.settle(before_write=False)
         self._handle.skip()
         if self._after_skip is not None:
             self._after_skip()
@@ -90,7 +92,7 @@ class Dataset:
         return self._ended
 
     def __iter__(self) -> Iterator[Batch]:
-        return _Batches(self, None)
+        return Batches(self, None)
 
     def passes(self) -> Iterator["Pass"]:
         """Each pass in turn. A loop over one ends once all trainers have finished it.
@@ -103,7 +105,7 @@ class Dataset:
         handle, self._ended = self._handle.next(pass_index, read_ahead)
         if self._ended:
             self._connection.note_wait()
-        return None if handle is None else Batch(self._source, handle)
+        return None if handle is None else Batch(self._connection, self._source, handle)
 
     def _begin(self, batch: Batch) -> Batch:
         """As the loop's body gets it, which with a loader is well after it was read."""
@@ -122,28 +124,56 @@ class Pass:
     index: int
 
     def __iter__(self) -> Iterator[Batch]:
-        return _Batches(self.dataset, self.index)
+        return Batches(self.dataset, self.index)
 
 
-class _Batches(Iterator[Batch]):
-    """Not a generator, which would hide from its Loop the exception that it is dropped for."""
+class Batches(Iterator[Batch]):
+    """One loop over a dataset.
+
+    It is not a generator, which would hide from its Loop the exception that it is dropped for. In
+    the methods, `ahead` counts the newest batches that were taken and that the loop's body is not
+    responsible for. They do not count against `prefetch`, and are not blamed if the loop fails.
+    """
 
     def __init__(self, dataset: Dataset, pass_index: int | None) -> None:
-        self._dataset = dataset
+        dataset._connection.settle(before_write=False)
+        self.dataset = dataset
         self._pass_index = pass_index
-        self._loop = _core.Loop(dataset._handle)
+        self.loop = _core.Loop(dataset._handle)
 
     def __next__(self) -> Batch:
-        self._loop.check_is_newest()
+        self.loop.check_is_newest()
         try:
-            batch = self._dataset._next(self._pass_index)
-        except KeyboardInterrupt:
-            self._loop.leave(False)  # The traceback keeps this iterator alive.
+            batch = self.take(ahead=0)
+        except BaseException as error:
+            self.after_error(error)
             raise
+        self.spare(ahead=0)
         if batch is None:
-            self._loop.finish()
+            self.loop.finish()
             raise StopIteration
-        return self._dataset._begin(batch)
+        return self.dataset._begin(batch)
+
+    def take(self, ahead: int) -> Batch | None:
+        """Returns None at the end, and where it would wait for a batch that this trainer holds."""
+        return self.dataset._next(self._pass_index, ahead)
+
+    def make_room(self, ahead: int) -> None:
+        """Skips the oldest batch if the body has left too many unpushed."""
+        self.dataset._handle.make_room(self.count_unseen() + ahead)
+
+    def spare(self, ahead: int) -> None:
+        """For when the loop is left by an exception."""
+        self.loop.read_ahead = self.count_unseen() + ahead
+
+    def count_unseen(self) -> int:
+        """The batches that were read and have not been taken."""
+        return 0
+
+    def after_error(self, error: BaseException) -> None:
+        """For one that `take` raised, whose traceback keeps this iterator alive."""
+        if isinstance(error, KeyboardInterrupt):
+            self.loop.leave(False)
 
 
 def open_counted(

@@ -153,10 +153,23 @@ class Normal(Initializer):
     seed: int = 0
 
 
+@dataclass(frozen=True)
+class Uniform(Initializer):
+    """Evenly distributed from `low` to `high`."""
+
+    low: float = 0.0
+    high: float = 1.0
+    seed: int = 0
+
+
 def initializer_settings(init: Initializer) -> list[str]:
     if isinstance(init, Normal):
         std, seed = _arguments.number("std", init.std), _arguments.whole("seed", init.seed)
         return _arguments.settings(kind="Normal", std=std, seed=seed)
+    if isinstance(init, Uniform):
+        low, high = _arguments.number("low", init.low), _arguments.number("high", init.high)
+        seed = _arguments.whole("seed", init.seed)
+        return _arguments.settings(kind="Uniform", low=low, high=high, seed=seed)
     if not isinstance(init, Zeros):
-        _arguments.refuse("init", "gradwell.Zeros() or gradwell.Normal(std)", init)
+        _arguments.refuse("init", "gradwell.Zeros(), Normal(std) or Uniform(low, high)", init)
     return []

@@ -7,12 +7,14 @@ import numpy as np
 
 from gradwell import _arguments, _arrays, _core
 from gradwell._arrays import Array, ArrayLike
+from gradwell._connection import Connection
 from gradwell._errors import InvalidArgument
 from gradwell._optimizers import Schedule, rate_text
 
-# A parameter, its ids if it is a table, and values or a place for them.
+# A parameter, its ids if it is a table, and values or a place for them. With a _core.Lookup for
+# ids, the values are a float32 array that has a row for each of its distinct ids.
 Operand: TypeAlias = "tuple[Parameter, ArrayLike, ArrayLike]"
-_Ready: TypeAlias = tuple[_core.Parameter, Array, Array]
+_Ready: TypeAlias = tuple[_core.Parameter, Array | _core.Lookup, Array]
 
 _NO_IDS = np.empty(0, np.int64)
 
@@ -22,8 +24,8 @@ class Parameter:
 
     _kind: str
 
-    def __init__(self, client: _core.Client, handle: _core.Parameter) -> None:
-        self._client = client
+    def __init__(self, connection: Connection, handle: _core.Parameter) -> None:
+        self._connection = connection
         self._handle = handle
         self._name = handle.name
         self._dtype = np.dtype(handle.dtype)
@@ -39,9 +41,12 @@ class Parameter:
 
     def set_lr(self, lr: float | Schedule) -> None:
         """Replaces the rate or schedule, for every trainer. The step count carries on."""
-        _core.set_rates(self._client, [(self._handle, rate_text(lr))])
+        self._connection.settle()
+        _core.set_rates(self._connection.handle, [(self._handle, rate_text(lr))])
 
     def _to_send(self, ids: ArrayLike, values: ArrayLike, verb: str, noun: str) -> _Ready:
+        if type(ids) is _core.Lookup:
+            return self._handle, ids, values
         ids = self._checked_ids(ids, verb)
         if not (type(values) is np.ndarray and values.dtype is self._dtype and values.flags.carray):
             subject = f'{verb} "{self._name}": {noun}'
@@ -53,6 +58,8 @@ class Parameter:
 
     def _to_receive(self, ids: ArrayLike, out: ArrayLike) -> tuple[_Ready, Array]:
         """Returns where the values are to end up too, which is elsewhere if they must be copied."""
+        if type(ids) is _core.Lookup:
+            return (self._handle, ids, out), out
         ids = self._checked_ids(ids, "pull from")
         if out is None:
             out = np.empty(self._shape_for(ids), self._dtype)
@@ -83,18 +90,18 @@ class Tensor(Parameter):
 
     def push(self, gradient: ArrayLike) -> None:
         """Takes one optimizer step. Integers are added exactly, and wrap around."""
-        update(self._client, gradients=[(self, None, gradient)])
+        update(self._connection, gradients=[(self, None, gradient)])
 
     def pull(self, out: ArrayLike = None) -> Array:
-        return update(self._client, outputs=[(self, None, out)])[0]
+        return update(self._connection, outputs=[(self, None, out)])[0]
 
     def push_pull(self, gradient: ArrayLike, out: ArrayLike = None) -> Array:
         """Both in one round trip. `out` may be the gradient itself."""
-        return update(self._client, [(self, None, gradient)], outputs=[(self, None, out)])[0]
+        return update(self._connection, [(self, None, gradient)], outputs=[(self, None, out)])[0]
 
     def assign(self, values: ArrayLike) -> None:
         """Replaces the values, from which the optimizer goes on with the state that it has."""
-        update(self._client, assignments=[(self, None, values)])
+        update(self._connection, assignments=[(self, None, values)])
 
     def __repr__(self) -> str:
         return f"<gradwell.Tensor {self._name!r}: {self._dtype} {self._shape}>"
@@ -114,26 +121,29 @@ class Table(Parameter):
 
     def push(self, ids: ArrayLike, gradients: ArrayLike) -> None:
         """Sums each id's gradients in input order, then takes one optimizer step on those rows."""
-        update(self._client, gradients=[(self, ids, gradients)])
+        update(self._connection, gradients=[(self, ids, gradients)])
 
     def pull(self, ids: ArrayLike, out: ArrayLike = None) -> Array:
         """An id that has no row reads as its initial value, and gets no row."""
-        return update(self._client, outputs=[(self, ids, out)])[0]
+        return update(self._connection, outputs=[(self, ids, out)])[0]
 
     def assign(self, ids: ArrayLike, rows: ArrayLike) -> None:
         """The last row given for an id wins."""
-        update(self._client, assignments=[(self, ids, rows)])
+        update(self._connection, assignments=[(self, ids, rows)])
 
     def erase(self, ids: ArrayLike) -> None:
         """Drops these rows with their optimizer state. Ids that have none are passed over."""
+        self._connection.settle()
         self._handle.erase(self._checked_ids(ids, "erase from"))
 
     def ids(self) -> Array:
         """Those of all rows, as ascending int64."""
+        self._connection.settle(before_write=False)
         return self._handle.list_ids()
 
     def __len__(self) -> int:
         """The number of rows. Asks the servers."""
+        self._connection.settle(before_write=False)
         return self._handle.count_rows()
 
     def __bool__(self) -> bool:
@@ -170,16 +180,17 @@ def retention_settings(
 
 
 def update(
-    client: _core.Client,
+    connection: Connection,
     gradients: Sequence[Operand] = (),
     assignments: Sequence[Operand] = (),
     outputs: Sequence[Operand] = (),
     batch: _core.Batch | None = None,
 ) -> list[Array]:
     """One round trip. Returns each output as a NumPy array."""
+    connection.settle(before_write=bool(gradients or assignments or batch))
     received = [each._to_receive(ids, out) for each, ids, out in outputs]
     _core.update(
-        client,
+        connection.handle,
         [each._to_send(ids, values, "push to", "gradients") for each, ids, values in gradients],
         [each._to_send(ids, values, "assign to", "values") for each, ids, values in assignments],
         [ready for ready, _ in received],

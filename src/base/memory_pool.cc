@@ -60,10 +60,12 @@ void MemoryPool::Free(std::byte* data, size_t size) {
   const std::lock_guard lock(mutex_);
   std::byte*& first_free = free_.at(size);
   ASAN_UNPOISON_MEMORY_REGION(data, size);
-  // The next request may be for another size, so whole pages go back to the system.
+  // The next request may be for another size, so whole pages go back to the system. That splits a
+  // huge page, which is too high a price for the small slabs that a growing table leaves behind.
+  constexpr size_t kSmallSlabBytes = 8 * kKiB;
   const auto address = reinterpret_cast<uintptr_t>(data);
   const size_t skipped = RoundUp(address, PageBytes()) - address;
-  if (size > skipped)
+  if (size > std::max(skipped, kSmallSlabBytes))
     madvise(data + skipped, (size - skipped) / PageBytes() * PageBytes(), MADV_DONTNEED);
   std::memcpy(data, &first_free, sizeof first_free);
   ASAN_POISON_MEMORY_REGION(data, size);

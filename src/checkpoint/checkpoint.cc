@@ -92,7 +92,8 @@ Checkpoint Decode(const Json& json, const std::string& path) {
       .generation = json.at("generation"),
       .time = json.at("time"),
       .once = json.at("once"),
-      .model = {json.at("model").at("metadata"), json.at("model").at("omitted")}};
+      .model = {json.at("model").at("metadata"), json.at("model").at("omitted")},
+      .version = json.at("version")};
   for (const Json& shard : json.at("shards")) {
     if (shard.empty()) Fail("a shard has no file");
     std::vector<StoredFile>& files = checkpoint.shards.emplace_back();
@@ -131,7 +132,8 @@ Checkpoint Checkpoint::Read(FileSystem& files, const std::string& path) {
   if (json.contains("version") && json["version"].is_number_unsigned() &&
       json["version"] > kCheckpointFormatVersion) {
     Fail(
-        "{} has checkpoint format version {}, and this release reads version {} (upgrade Gradwell)",
+        "{} has checkpoint format version {}, and this release reads up to version {} (upgrade "
+        "Gradwell)",
         path, json["version"].dump(), kCheckpointFormatVersion);
   }
   const size_t key = text.find(kBeforeChecksum);

@@ -11,7 +11,7 @@
 
 namespace gradwell {
 
-constexpr int kCheckpointFormatVersion = 1;
+constexpr int kCheckpointFormatVersion = 2;
 constexpr const char* kManifestName = "manifest.json";
 // The rest of each name is the file's id, and for a shard its number before that.
 constexpr std::string_view kShardFilePrefix = "shard-";
@@ -51,6 +51,7 @@ struct Checkpoint {
   std::vector<Dataset> datasets;
   std::vector<std::string> once;  // The actions that were finished.
   ModelNotes model;
+  int version = kCheckpointFormatVersion;  // Of the format that it was read in.
 
   // Throws Damaged, or InvalidArgument if it is from a later release.
   static Checkpoint Read(FileSystem& files, const std::string& path);

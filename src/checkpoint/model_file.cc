@@ -6,6 +6,7 @@
 #include "base/checksum.h"
 #include "base/fail.h"
 #include "base/json_library.h"
+#include "base/parse.h"
 
 namespace gradwell {
 
@@ -58,6 +59,18 @@ Rule DecodeRule(const SortedJson& json) {
   Fail("this release has no optimizer {}", Quoted(name));
 }
 
+SortedJson EncodeInit(const RowInit& init) {
+  if (init.is_uniform())
+    return {{"init", "uniform"}, {"low", init.low}, {"high", init.high}, {"seed", init.seed}};
+  return {{"init", init.std == 0 ? "zeros" : "normal"}, {"std", init.std}, {"seed", init.seed}};
+}
+
+RowInit DecodeInit(const SortedJson& table) {
+  if (table.value("init", "") == "uniform")
+    return {.seed = table.at("seed"), .low = table.at("low"), .high = table.at("high")};
+  return {table.at("std"), table.at("seed")};
+}
+
 }  // namespace
 
 void AddModelMetadata(const std::vector<Spec>& specs, Metadata& metadata) {
@@ -66,9 +79,7 @@ void AddModelMetadata(const std::vector<Spec>& specs, Metadata& metadata) {
   for (const Spec& spec : specs) {
     if (spec.rule.kind != RuleKind::kNone) optimizers[spec.name] = EncodeRule(spec.rule);
     if (!spec.is_table) continue;
-    tables[spec.name] = {{"init", spec.init.std == 0 ? "zeros" : "normal"},
-                         {"std", spec.init.std},
-                         {"seed", spec.init.seed}};
+    tables[spec.name] = EncodeInit(spec.init);
     if (spec.has_ages()) tables[spec.name]["retention"] = spec.retention;
   }
   metadata[kVersionKey] = std::to_string(kModelFormatVersion);
@@ -105,9 +116,12 @@ ModelFile::ModelFile(const std::string& path, MappedFile::Access access)
   if (!metadata.contains(kVersionKey) || !metadata.contains(kTablesKey)) {
     Fail("{} is a safetensors file, but not a model that Gradwell saved", path);
   }
-  if (metadata.at(kVersionKey) != std::to_string(kModelFormatVersion)) {
-    Fail("{} has model format version {}, and this release reads version {} (upgrade Gradwell)",
-         path, Quoted(metadata.at(kVersionKey)), kModelFormatVersion);
+  if (const std::optional<int> version = ParseWhole<int>(metadata.at(kVersionKey));
+      !version || *version < 1 || *version > kModelFormatVersion) {
+    Fail(
+        "{} has model format version {}, and this release reads up to version {} (upgrade "
+        "Gradwell)",
+        path, Quoted(metadata.at(kVersionKey)), kModelFormatVersion);
   }
   if (has_checksum() &&
       !HoldsOwnChecksum(file_.bytes(), FindModelChecksum(AsText(file_.header())))) {
@@ -136,7 +150,7 @@ void ModelFile::ReadSpecs() {
   }
   for (const auto& table : tables.items()) {
     const std::string& name = table.key();
-    const RowInit init = {table.value().at("std"), table.value().at("seed")};
+    const RowInit init = DecodeInit(table.value());
     const Retention retention = table.value().value("retention", Retention());
     const auto dim =
         static_cast<int64_t>(tables_.emplace(name, OpenTable(name, init)).first->second.dim());

@@ -12,7 +12,7 @@
 
 namespace gradwell {
 
-constexpr int kModelFormatVersion = 1;
+constexpr int kModelFormatVersion = 2;
 
 inline std::string IdsEntry(const std::string& table) { return table + ".ids"; }
 inline std::string ValuesEntry(const std::string& table) { return table + ".values"; }

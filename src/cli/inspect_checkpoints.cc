@@ -51,8 +51,7 @@ void PrintCheckpoints(const std::string& path) {
       const Checkpoint checkpoint = Checkpoint::Read(files, each);
       Verify(files, checkpoint, verified);
       const bool is_full = checkpoint.own_bytes() == checkpoint.bytes();
-      Print("{}: a Gradwell checkpoint, format version {}, verified\n", each,
-            kCheckpointFormatVersion);
+      Print("{}: a Gradwell checkpoint, format version {}, verified\n", each, checkpoint.version);
       WriteResult(
           Line("taken", fmt::format("{:%Y-%m-%d %H:%M:%S} UTC",
                                     fmt::gmtime(static_cast<std::time_t>(checkpoint.time)))));

@@ -33,8 +33,8 @@ template <class... Args>
 }
 
 void CheckIdCount(wire::Action action, const Spec& spec, size_t id_count) {
-  if (id_count > RowBatch::kMaxIds) {
-    Reject(action, spec, "{} ids are more than the {} of one call", id_count, RowBatch::kMaxIds);
+  if (id_count > DistinctIds::kMaxIds) {
+    Reject(action, spec, "{} ids are more than the {} of one call", id_count, DistinctIds::kMaxIds);
   }
 }
 
@@ -81,24 +81,35 @@ bool IsFinite(const ArrayView& values) {
   return values.dtype() != DType::kFloat64 || AllWithin(As<double>(values.bytes()), DBL_MAX);
 }
 
-// Of the rows that were just added to the plan. Sums of duplicates can overflow where no single
-// gradient does, but only values that are enormous make it worth computing them early to see.
-bool SumsAreFinite(std::span<const float> values, size_t id_count, Plan& plan) {
-  if (AllWithin(values, FLT_MAX / 4 / static_cast<float>(id_count + 1))) return true;
-  const RowBatch& sums = *plan.CopyWrittenRows();
-  for (uint32_t shard = 0; shard < plan.shard_count(); ++shard) {
-    if (!AllWithin(sums.rows(ShardId{shard}), FLT_MAX)) return false;
-  }
-  return true;
+template <class View>
+std::vector<OpenOperand<View>> Opened(const std::vector<Operand<View>>& operands) {
+  std::vector<OpenOperand<View>> opened;
+  opened.reserve(operands.size());
+  for (const auto& [parameter, ids, values] : operands)
+    opened.push_back({&ClientCore::Of(parameter), ids.span(), values});
+  return opened;
 }
 
-// Of the rows that were just added to the plan.
-void CheckWholePartsFit(wire::Action action, const Spec& spec, size_t id_count, Plan& plan) {
+size_t CountOf(const RowIds& ids) {
+  const DistinctIds* const* distinct = std::get_if<const DistinctIds*>(&ids);
+  return distinct != nullptr ? (*distinct)->size()
+                             : std::get<std::span<const uint64_t>>(ids).size();
+}
+
+// Sums of duplicates can overflow where no single gradient does, but only values that are enormous
+// make it worth computing them early to see.
+bool SumsAreFinite(std::span<const float> values, size_t id_count, const RowBatch& batch) {
+  if (AllWithin(values, FLT_MAX / 4 / static_cast<float>(id_count + 1))) return true;
+  std::vector<float> sums(batch.ids().size() * batch.dim());
+  batch.Gather(0, batch.ids().size(), values.data(), RowBatch::Duplicates::kSum, sums.data());
+  return AllWithin(sums, FLT_MAX);
+}
+
+void CheckWholePartsFit(wire::Action action, const Spec& spec, const DistinctIds& ids) {
   const size_t most_rows = wire::kMaxWholePartBytes / (spec.bytes() + sizeof(uint64_t));
-  if (id_count <= most_rows) return;
-  const RowBatch& merged = *plan.CopyWrittenRows();
-  for (uint32_t shard = 0; shard < plan.shard_count(); ++shard) {
-    if (const size_t rows = merged.ids(ShardId{shard}).size(); rows > most_rows) {
+  if (ids.size() <= most_rows) return;
+  for (uint32_t shard = 0; shard < ids.shard_count(); ++shard) {
+    if (const size_t rows = ids.CountOf(ShardId{shard}); rows > most_rows) {
       Reject(action, spec,
              "the batch has {} distinct ids for shard {}, and at this dim the limit is {} (use a "
              "smaller batch_size, or more shards)",
@@ -108,6 +119,11 @@ void CheckWholePartsFit(wire::Action action, const Spec& spec, size_t id_count, 
 }
 
 }  // namespace
+
+Operands Operands::Of(const Gradients& gradients, const Assignments& assignments,
+                      const Outputs& outputs) {
+  return {Opened(gradients), Opened(assignments), Opened(outputs)};
+}
 
 Call::Call(ClientCore& core, Audit audit)
     : core_(&core),
@@ -127,9 +143,18 @@ void Call::CheckOwner(const OpenParameter& parameter) const {
 
 void Call::Write(const OpenParameter& parameter, wire::Action action, IdView ids,
                  const ArrayView& values) {
+  AddWrite(parameter, action, ids.span(), values);
+}
+
+void Call::Read(const OpenParameter& parameter, IdView ids, const MutableArrayView& out) {
+  AddRead(parameter, ids.span(), out);
+}
+
+void Call::AddWrite(const OpenParameter& parameter, wire::Action action, const RowIds& ids,
+                    const ArrayView& values) {
   const Spec& spec = parameter.spec();
   CheckOwner(parameter);
-  CheckArray(action, spec, ids.span().size(), values);
+  CheckArray(action, spec, CountOf(ids), values);
   written_.push_back(parameter.target());
   const bool is_push = action == wire::PUSH;
   if (is_push && IsFloat(spec.dtype) && spec.rule.kind == RuleKind::kNone) {
@@ -150,9 +175,9 @@ void Call::Write(const OpenParameter& parameter, wire::Action action, IdView ids
     const std::span<const float> rows = As<float>(values.bytes());
     const bool is_batch = errand_.task.stream != nullptr;
     if (is_batch) plan_->KeepTablesWhole();
-    plan_->WriteRows(parameter.target(), action, ids.span(), rows);
-    if (is_batch) CheckWholePartsFit(action, spec, ids.span().size(), *plan_);
-    finite = !check || SumsAreFinite(rows, ids.span().size(), *plan_);
+    const RowBatch& batch = plan_->WriteRows(parameter.target(), action, ids, rows);
+    if (is_batch) CheckWholePartsFit(action, spec, batch.ids());
+    finite = !check || SumsAreFinite(rows, CountOf(ids), batch);
   } else {
     plan_->WriteBlocks(parameter.target(), action, values.bytes());
     finite = !check || IsFinite(values);
@@ -160,29 +185,24 @@ void Call::Write(const OpenParameter& parameter, wire::Action action, IdView ids
   if (!finite) Reject(action, spec, "gradients hold a NaN or an infinity; nothing was applied");
 }
 
-void Call::Read(const OpenParameter& parameter, IdView ids, const MutableArrayView& out) {
+void Call::AddRead(const OpenParameter& parameter, const RowIds& ids, const MutableArrayView& out) {
   CheckOwner(parameter);
-  CheckArray(wire::PULL, parameter.spec(), ids.span().size(), out);
-  // A table's output may be the memory of its gradient, and would overwrite rows that are still to
-  // be sent.
-  if (read_.empty()) plan_->CopyWrittenRows();
+  CheckArray(wire::PULL, parameter.spec(), CountOf(ids), out);
   read_.push_back(parameter.target().key);
   plan_->set_bfloat16(core_->options().wire == WireType::kBFloat16 && !parameter.pulls_exactly());
   if (parameter.spec().is_table) {
-    plan_->ReadRows(parameter.target(), ids.span(), AsMutable<float>(out.bytes()));
+    plan_->ReadRows(parameter.target(), ids, AsMutable<float>(out.bytes()));
   } else {
     plan_->ReadBlocks(parameter.target(), out.bytes());
   }
 }
 
-void Call::Add(const Gradients& gradients, const Assignments& assignments, const Outputs& outputs) {
-  for (const auto& [parameter, ids, values] : gradients) {
-    Write(ClientCore::Of(parameter), wire::PUSH, ids, values);
-  }
-  for (const auto& [parameter, ids, values] : assignments) {
-    Write(ClientCore::Of(parameter), wire::ASSIGN, ids, values);
-  }
-  for (const auto& [parameter, ids, out] : outputs) Read(ClientCore::Of(parameter), ids, out);
+void Call::Add(const Operands& operands) {
+  for (const auto& [parameter, ids, values] : operands.gradients)
+    AddWrite(*parameter, wire::PUSH, ids, values);
+  for (const auto& [parameter, ids, values] : operands.assignments)
+    AddWrite(*parameter, wire::ASSIGN, ids, values);
+  for (const auto& [parameter, ids, out] : operands.outputs) AddRead(*parameter, ids, out);
 }
 
 void Call::Erase(const OpenParameter& table, IdView ids) {
@@ -268,12 +288,8 @@ std::string_view Call::Consequence() const {
 // No refusal becomes an InvalidArgument, which promises that nothing changed. Shards whose replies
 // are still on their way may have taken their parts, and a batch has a part for every shard.
 void Call::Explain(const wire::Refused& refused) const {
-  std::string subject = "a request";
-  for (const PlannedPart& part : plan_->parts(refused.shard())) {
-    if (part.target.key == refused.parameter() && part.target.spec != nullptr) {
-      subject = Quoted(part.target.spec->name);
-    }
-  }
+  const Spec* const spec = plan_->SpecOf(refused.shard(), refused.parameter());
+  const std::string subject = spec != nullptr ? Quoted(spec->name) : "a request";
   const std::string message = fmt::format("{} refused {}: {}", session_->Describe(refused.shard()),
                                           subject, refused.what());
   switch (refused.reason()) {

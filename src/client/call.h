@@ -15,6 +15,24 @@ class Superseded : public Error {
   using Error::Error;
 };
 
+// As Operand, but its ids may be distinct already. It keeps nothing alive.
+template <class View>
+struct OpenOperand {
+  const OpenParameter* parameter;
+  RowIds ids;
+  View values;
+};
+
+// The arguments of one Client::Update().
+struct Operands {
+  static Operands Of(const Gradients& gradients, const Assignments& assignments,
+                     const Outputs& outputs);
+
+  std::vector<OpenOperand<ArrayView>> gradients;
+  std::vector<OpenOperand<ArrayView>> assignments;
+  std::vector<OpenOperand<MutableArrayView>> outputs;
+};
+
 // One blocking call. It borrows a session, checks each argument as it is added to the plan, and
 // turns whatever goes wrong into a public error. Nothing is sent before Run().
 class Call {
@@ -30,7 +48,7 @@ class Call {
   void Write(const OpenParameter& parameter, wire::Action action, IdView ids,
              const ArrayView& values);
   void Read(const OpenParameter& parameter, IdView ids, const MutableArrayView& out);
-  void Add(const Gradients& gradients, const Assignments& assignments, const Outputs& outputs);
+  void Add(const Operands& operands);
   void Erase(const OpenParameter& table, IdView ids);
   // The rate must outlive the call.
   void SetRate(const OpenParameter& parameter, const Schedule& lr);
@@ -57,6 +75,9 @@ class Call {
   }
 
  private:
+  void AddWrite(const OpenParameter& parameter, wire::Action action, const RowIds& ids,
+                const ArrayView& values);
+  void AddRead(const OpenParameter& parameter, const RowIds& ids, const MutableArrayView& out);
   void RunAndClear(bool is_chore);
   void RunPlan();
   void CheckOwner(const OpenParameter& parameter) const;

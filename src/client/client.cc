@@ -25,7 +25,7 @@ namespace {
 void RunUpdate(ClientCore& core, const Gradients& gradients, const Assignments& assignments,
                const Outputs& outputs) {
   Call call(core);
-  call.Add(gradients, assignments, outputs);
+  call.Add(Operands::Of(gradients, assignments, outputs));
   call.Run();
 }
 

@@ -39,9 +39,7 @@ void Client::PushPull(const Gradients& gradients, const Outputs& outputs,
 
 void Client::Update(const Gradients& gradients, const Assignments& assignments,
                     const Outputs& outputs, const Batch& batch) const {
-  const std::shared_ptr<DatasetReader> reader = DatasetReader::Of(batch);
-  if (&reader->core() != core_.get()) Fail("the batch's dataset was opened through another client");
-  reader->Push(DatasetReader::DataOf(batch), {gradients, assignments, outputs});
+  DatasetReader::Push(*core_, batch, Operands::Of(gradients, assignments, outputs));
 }
 
 uint64_t Dataset::rows() const { return reader_->dataset().manifest.rows; }
@@ -93,6 +91,6 @@ std::vector<std::string> Batch::Column(std::string_view name) const {
   return cells;
 }
 
-void Batch::Skip() const { DatasetReader::Of(*this)->Push(*data_, {{}, {}, {}}); }
+void Batch::Skip() const { DatasetReader::Of(*this)->Push(*data_, {}); }
 
 }  // namespace gradwell

@@ -25,6 +25,12 @@ std::shared_ptr<DatasetReader> DatasetReader::Of(const Batch& batch) {
   return reader;
 }
 
+void DatasetReader::Push(const ClientCore& core, const Batch& batch, const Operands& operands) {
+  const std::shared_ptr<DatasetReader> reader = Of(batch);
+  if (&reader->core() != &core) Fail("the batch's dataset was opened through another client");
+  reader->Push(DataOf(batch), operands);
+}
+
 DatasetReader::DatasetReader(std::shared_ptr<ClientCore> core,
                              std::shared_ptr<const StoredDataset> dataset, size_t prefetch)
     : core_(std::move(core)), dataset_(std::move(dataset)), prefetch_(prefetch) {
@@ -81,7 +87,7 @@ void DatasetReader::SkipOldest(std::string_view why) {
       "dataset {}: skipping a batch that was not pushed when {} (push it with its batch, skip it, "
       "or raise prefetch)",
       Quoted(dataset_->name), why);
-  Push(*oldest, {{}, {}, {}});
+  Push(*oldest, {});
   oldest->state = State::kSkipped;
 }
 

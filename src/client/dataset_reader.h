@@ -21,6 +21,8 @@ class DatasetReader : public std::enable_shared_from_this<DatasetReader> {
   static BatchData& DataOf(const Batch& batch) { return *batch.data_; }
   // Throws InvalidArgument if the batch's Dataset is gone.
   static std::shared_ptr<DatasetReader> Of(const Batch& batch);
+  // The same if it was not opened through this client.
+  static void Push(const ClientCore& core, const Batch& batch, const Operands& operands);
 
   DatasetReader(std::shared_ptr<ClientCore> core, std::shared_ptr<const StoredDataset> dataset,
                 size_t prefetch);
@@ -38,6 +40,9 @@ class DatasetReader : public std::enable_shared_from_this<DatasetReader> {
   // Skips the oldest batch if the caller has `prefetch` of them, as Next() does first.
   void MakeRoom(size_t read_ahead);
   bool IsOldest(const BatchData& batch) const;
+  // Whether it may be trained on weights that are pulled now. Under ssp and sync, a batch that was
+  // read ahead may have to wait for its round.
+  bool IsOpen(const BatchData& batch) const { return feed_->IsOpen(batch); }
   // After an error the batch is still unpushed. Pushing it again applies only what is missing.
   void Push(BatchData& batch, const Operands& operands);
   // With a failure, the tasks count as failed, but for those that only the loader has seen.

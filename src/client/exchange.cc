@@ -34,6 +34,8 @@ void Encode(const PlannedPart& planned, wire::Part& part, wire::Pieces& payload)
   part.set_term(Number(planned.target.term));
   part.set_bfloat16(planned.bfloat16);
   part.set_whole(planned.whole);
+  part.set_from_lookup(planned.from_lookup);
+  part.set_tables(planned.tables);
   if (planned.action == wire::DECLARE) wire::Encode(*planned.target.spec, *part.mutable_spec());
   if (planned.action == wire::SET_RATE) wire::Encode(*planned.rate, *part.mutable_rate());
   payload.Add(planned.ids);

@@ -92,7 +92,7 @@ void Feed::Prepare(Call& call, const Grant& grant, uint64_t number) const {
 void Feed::Send(BatchData& batch, const Operands& operands) {
   Call call(*core_);
   Prepare(call, *batch.grant, batch.number);
-  call.Add(operands.gradients, operands.assignments, operands.outputs);
+  call.Add(operands);
   call.Run();
   batch.was_new |= call.applied();
   batch.was_delivered = true;

@@ -11,13 +11,6 @@
 
 namespace gradwell {
 
-// The arguments of one Client::Update().
-struct Operands {
-  const Gradients& gradients;
-  const Assignments& assignments;
-  const Outputs& outputs;
-};
-
 // One trainer's dealings with the master and the shards over one dataset: which batch comes next,
 // and what it takes to push one.
 class Feed {
@@ -34,6 +27,7 @@ class Feed {
   // Whether the last of those found the end.
   bool ended() const { return ended_; }
 
+  virtual bool IsOpen(const BatchData& /*batch*/) { return true; }
   virtual bool MustPrecede(const BatchData& earlier, const BatchData& later) const = 0;
   // The batch is among the unpushed until this has returned. After an error it may be repeated.
   virtual void Push(BatchData& batch, const Operands& operands) = 0;

@@ -53,11 +53,7 @@ void Tensor::Assign(const ArrayView& values) const { Write(open(), wire::ASSIGN,
 
 size_t Table::dim() const { return open().spec().elements(); }
 
-Initializer Table::initializer() const {
-  const RowInit& init = open().spec().init;
-  if (init.std == 0) return Zeros{};
-  return Normal{init.std, init.seed};
-}
+Initializer Table::initializer() const { return open().spec().init.ToInitializer(); }
 
 Retention Table::retention() const { return open().spec().retention; }
 

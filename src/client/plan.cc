@@ -3,12 +3,14 @@
 #include <algorithm>
 #include <set>
 #include <tuple>
-
 #include <utility>
+
+#include "base/check.h"
 #include "param/bfloat16.h"
 #include "param/sharding.h"
 #include "wire/frame.h"
 #include "wire/parts.h"
+#include "wire/table_group.h"
 
 namespace gradwell {
 namespace {
@@ -17,80 +19,161 @@ namespace {
 // Any piece of a table's update may hold a row that is asked for, so its reads come last.
 auto SortKey(const PlannedPart& part) {
   const bool is_read = !wire::IsWrite(part.action);
-  return std::tuple(part.target.key, is_read && part.rows > 0, part.block, is_read);
+  return std::tuple(is_read && part.rows > 0, part.target.key, part.block, is_read);
 }
+
+// Of a table's part, or a group.
+size_t HeadBytes(const PlannedPart& part) { return wire::GroupHeadBytes(part.tables, part.rows); }
 
 }  // namespace
 
 void Plan::Clear() {
   for (ShardPlan& shard : shards_) {
     shard.parts.clear();
-    shard.operations_cut = 0;
+    shard.shares.clear();
+    shard.is_prepared = false;
   }
   operation_count_ = 0;
+  in_order_.clear();
   keeps_tables_whole_ = false;
 }
 
-void Plan::WriteRows(const Target& table, wire::Action action, std::span<const uint64_t> ids,
-                     std::span<const float> values) {
-  AddRows(table, action, ids).values = values;
+const RowBatch& Plan::WriteRows(const Target& table, wire::Action action, const RowIds& ids,
+                                std::span<const float> values) {
+  RowOperation& operation = AddRows(table, action, ids);
+  operation.values = values;
+  return operation.batch;
 }
 
-void Plan::ReadRows(const Target& table, std::span<const uint64_t> ids, std::span<float> out) {
+void Plan::ReadRows(const Target& table, const RowIds& ids, std::span<float> out) {
+  KeepValuesUnder(std::as_bytes(out));
   AddRows(table, wire::PULL, ids).out = out;
 }
 
-Plan::RowOperation& Plan::AddRows(const Target& table, wire::Action action,
-                                  std::span<const uint64_t> ids) {
+Plan::RowOperation& Plan::AddRows(const Target& table, wire::Action action, const RowIds& ids) {
   if (operation_count_ == operations_.size()) operations_.emplace_back();
   RowOperation& operation = operations_[operation_count_++];
+  const size_t dim = action == wire::ERASE ? 0 : table.spec->elements();
   operation.table = table;
   operation.action = action;
   operation.bfloat16 = IsNarrow(table, action);
-  operation.batch.GroupByShard(ids, action == wire::ERASE ? 0 : table.spec->elements(),
-                               shard_count());
+  operation.rows_per_piece = RowsPerPiece(dim, piece_bytes_);
+  operation.values = {};
+  if (const DistinctIds* const* distinct = std::get_if<const DistinctIds*>(&ids)) {
+    GRADWELL_CHECK((*distinct)->shard_count() == shard_count());
+    operation.batch.Borrow(**distinct, dim);
+  } else {
+    operation.batch.Assign(std::get<std::span<const uint64_t>>(ids), dim, shard_count());
+  }
   return operation;
 }
 
-const RowBatch* Plan::CopyWrittenRows() {
-  if (operation_count_ == 0) return nullptr;
-  for (uint32_t shard = 0; shard < shard_count(); ++shard) CutRows(ShardId{shard});
-  return &operations_[operation_count_ - 1].batch;
-}
-
-void Plan::CutRows(ShardId shard) {
-  for (size_t& cut = shards_[Number(shard)].operations_cut; cut < operation_count_; ++cut) {
-    CutRows(shard, operations_[cut]);
+// One shard's answer would otherwise overwrite rows that are still to be sent to another.
+void Plan::KeepValuesUnder(Bytes out) {
+  for (RowOperation& operation : std::span(operations_).first(operation_count_)) {
+    if (operation.action == wire::PULL) break;
+    const Bytes values = std::as_bytes(operation.values);
+    if (std::less()(out.data(), values.data() + values.size()) &&
+        std::less()(values.data(), out.data() + out.size())) {
+      operation.kept_values.assign(operation.values.begin(), operation.values.end());
+      operation.values = operation.kept_values;
+    }
   }
 }
 
-void Plan::CutRows(ShardId shard, RowOperation& operation) {
-  auto& [table, action, values, out, batch, bfloat16] = operation;
-  batch.MergeDuplicates(shard);
-  if (action == wire::PUSH) batch.Gather(shard, values, RowBatch::Duplicates::kSum);
-  if (action == wire::ASSIGN) batch.Gather(shard, values, RowBatch::Duplicates::kKeepLast);
+// Decides on the parts. A group takes consecutive tables, up to the size of a piece. It ends before
+// any other write, which must come in the order of the keys too.
+void Plan::CutRows(ShardId id, ShardPlan& shard) {
+  std::vector<PlannedPart>& parts = shard.parts;
+  const size_t other_parts = parts.size();
+  size_t next_other = 0;
+  size_t room = 0;  // In the group that is the last part.
+  for (const RowOperation* operation : in_order_) {
+    const DistinctIds& ids = operation->batch.ids();
+    const Share share = {operation, static_cast<uint32_t>(ids.FirstOf(id)),
+                         static_cast<uint32_t>(ids.CountOf(id))};
+    const auto& [table, action, bfloat16] =
+        std::tie(operation->table, operation->action, operation->bfloat16);
+    if (share.count == 0 && action != wire::PUSH) continue;
+    if (share.count > operation->rows_per_piece || (action != wire::PUSH && action != wire::PULL)) {
+      CutPieces(share, shard);
+      room = 0;
+      continue;
+    }
+    for (; next_other < other_parts && parts[next_other].target.key < table.key; ++next_other)
+      room = 0;
+    const size_t bytes = sizeof(wire::GroupEntry) +
+                         share.count * (sizeof(uint64_t) + operation->batch.dim() * sizeof(float));
+    if (bytes > room || parts.back().action != action || parts.back().bfloat16 != bfloat16 ||
+        parts.back().target.term != table.term) {
+      parts.push_back({.action = action, .whole = action == wire::PUSH, .bfloat16 = bfloat16});
+      room = std::max(piece_bytes_, bytes);
+    }
+    room -= bytes;
+    parts.back().target = table;
+    parts.back().rows += share.count;
+    ++parts.back().tables;
+    shard.shares.push_back(share);
+  }
+  FillParts(std::span(parts).subspan(other_parts), shard);
+}
 
-  const std::span<const uint64_t> ids = batch.ids(shard);
-  const bool whole = keeps_tables_whole_ && action != wire::PULL;
-  if (ids.empty() && action == wire::PUSH)
-    Add(shard, {.action = action, .target = table, .whole = whole});
+void Plan::CutPieces(const Share& share, ShardPlan& shard) const {
+  const RowOperation& operation = *share.operation;
+  const bool whole = keeps_tables_whole_ && operation.action != wire::PULL;
+  const auto most = static_cast<uint32_t>(whole ? share.count : operation.rows_per_piece);
+  for (uint32_t done = 0; done < share.count; done += most) {
+    const uint32_t count = std::min(most, share.count - done);
+    shard.shares.push_back({&operation, share.first + done, count});
+    shard.parts.push_back({.action = operation.action,
+                           .target = operation.table,
+                           .block = done / most,
+                           .rows = count,
+                           .whole = whole,
+                           .from_lookup = operation.batch.is_borrowed(),
+                           .bfloat16 = operation.bfloat16});
+  }
+}
 
-  const size_t dim = batch.dim();
-  const size_t rows_per_part = whole ? ids.size() : RowsPerPiece(dim, piece_bytes_);
-  for (size_t first = 0; first < ids.size(); first += rows_per_part) {
-    const size_t count = std::min(rows_per_part, ids.size() - first);
-    const MutableBytes rows =
-        std::as_writable_bytes(batch.rows(shard).subspan(first * dim, count * dim));
-    Add(shard, {.action = action,
-                .target = table,
-                .block = static_cast<uint32_t>(first / rows_per_part),
-                .rows = static_cast<uint32_t>(count),
-                .ids = {reinterpret_cast<const std::byte*>(&ids[first]),
-                        wire::Padded(count * sizeof(uint64_t))},
-                .values = action == wire::PULL ? MutableBytes() : rows,
-                .answer = action == wire::PULL ? rows : MutableBytes(),
-                .whole = whole,
-                .bfloat16 = bfloat16});
+// Gives the tables' parts their ids, and their values or room for their answers.
+void Plan::FillParts(std::span<PlannedPart> parts, ShardPlan& shard) {
+  size_t bytes = 0;
+  for (const PlannedPart& part : parts) bytes += HeadBytes(part) + wire::kAlignment;
+  for (const Share& share : shard.shares)
+    bytes += share.count * share.operation->batch.dim() * sizeof(float);
+  MutableBytes unused = shard.arrays.Resize(bytes);
+  std::span<Share> shares = shard.shares;
+  for (PlannedPart& part : parts) {
+    const MutableBytes head = unused.first(HeadBytes(part));
+    std::ranges::fill(head.last(wire::kAlignment), std::byte{0});
+    wire::GroupEntry* entry = AsMutable<wire::GroupEntry>(head).data();
+    uint64_t* id = AsMutable<uint64_t>(head.subspan(part.tables * sizeof *entry)).data();
+    float* const rows = AsMutable<float>(unused.subspan(head.size())).data();
+    size_t floats = 0;
+    const size_t share_count = std::max<size_t>(part.tables, 1);
+    for (Share& share : shares.first(share_count)) {
+      const RowOperation& operation = *share.operation;
+      const RowBatch& batch = operation.batch;
+      if (part.tables != 0)
+        *entry++ = {operation.table.key, share.count, static_cast<uint32_t>(batch.dim())};
+      if (share.count == 0) continue;
+      id = std::copy_n(&batch.ids().ids()[share.first], share.count, id);
+      share.rows = rows + std::exchange(floats, floats + share.count * batch.dim());
+      if (part.action != wire::PUSH && part.action != wire::ASSIGN) continue;
+      batch.Gather(
+          share.first, share.count, operation.values.data(),
+          part.action == wire::PUSH ? RowBatch::Duplicates::kSum : RowBatch::Duplicates::kKeepLast,
+          share.rows);
+    }
+    shares = shares.subspan(share_count);
+    const MutableBytes values = unused.subspan(head.size(), floats * sizeof(float));
+    unused = unused.subspan(head.size() + wire::Padded(values.size()));
+    part.ids = head;
+    if (part.action == wire::PULL) {
+      part.answer = values;
+    } else {
+      part.values = values;
+    }
   }
 }
 
@@ -106,6 +189,7 @@ void Plan::WriteBlocks(const Target& tensor, wire::Action action, Bytes values) 
 }
 
 void Plan::ReadBlocks(const Target& tensor, MutableBytes out) {
+  KeepValuesUnder(out);
   const BlockLayout layout(*tensor.spec, shard_count());
   for (uint32_t block = 0; block < layout.block_count(); ++block) {
     Add(layout.ShardOf(block), {.action = wire::PULL,
@@ -114,6 +198,16 @@ void Plan::ReadBlocks(const Target& tensor, MutableBytes out) {
                                 .answer = layout.Cut(out, block),
                                 .bfloat16 = IsNarrow(tensor, wire::PULL)});
   }
+}
+
+const Spec* Plan::SpecOf(ShardId shard, ParameterKey key) const {
+  for (const RowOperation& operation : operations()) {
+    if (operation.table.key == key) return operation.table.spec;
+  }
+  for (const PlannedPart& part : parts(shard)) {
+    if (part.target.key == key && part.target.spec != nullptr) return part.target.spec;
+  }
+  return nullptr;
 }
 
 bool Plan::OverwritesInput() const {
@@ -130,19 +224,25 @@ bool Plan::OverwritesInput() const {
 bool Plan::Involves(ShardId shard) const {
   // A push reaches shards that get no rows too, so that step counts do not depend on sharding.
   const auto reaches = [shard](const RowOperation& operation) {
-    return operation.action == wire::PUSH || operation.batch.HasIds(shard);
+    return operation.action == wire::PUSH || operation.batch.ids().CountOf(shard) > 0;
   };
-  return !parts(shard).empty() ||
-         std::any_of(operations_.data(), operations_.data() + operation_count_, reaches);
+  return !parts(shard).empty() || std::ranges::any_of(operations(), reaches);
 }
 
 std::span<const PlannedPart> Plan::Prepare(ShardId shard) {
-  CutRows(shard);
-  std::vector<PlannedPart>& parts = shards_[Number(shard)].parts;
-  std::sort(parts.begin(), parts.end(),
-            [](const PlannedPart& a, const PlannedPart& b) { return SortKey(a) < SortKey(b); });
-  NarrowParts(shards_[Number(shard)]);
-  return parts;
+  if (in_order_.empty()) {
+    for (const RowOperation& operation : operations()) in_order_.push_back(&operation);
+    std::ranges::sort(in_order_, {}, [](const RowOperation* operation) {
+      return std::pair(operation->action == wire::PULL, operation->table.key);
+    });
+  }
+  ShardPlan& own = shards_[Number(shard)];
+  if (std::exchange(own.is_prepared, true)) return own.parts;
+  std::ranges::sort(own.parts, {}, SortKey);
+  CutRows(shard, own);
+  std::ranges::sort(own.parts, {}, SortKey);
+  NarrowParts(own);
+  return own.parts;
 }
 
 bool Plan::IsNarrow(const Target& target, wire::Action action) const {
@@ -175,8 +275,9 @@ void Plan::Deliver(ShardId shard) const {
   for (const PlannedPart& part : parts(shard)) {
     if (part.bfloat16) Widen(As<uint16_t>(part.answer), AsMutable<float>(part.wide_answer).data());
   }
-  for (const RowOperation& operation : std::span(operations_).first(operation_count_)) {
-    if (operation.action == wire::PULL) operation.batch.Scatter(shard, operation.out);
+  for (const auto& [operation, first, count, rows] : shards_[Number(shard)].shares) {
+    if (operation->action == wire::PULL)
+      operation->batch.Scatter(first, count, rows, operation->out.data());
   }
 }
 

@@ -1,13 +1,14 @@
 #pragma once
 
 #include <cstdint>
-
 #include <span>
+#include <variant>
 #include <vector>
 
 #include "base/bytes.h"
 #include "base/ids.h"
 #include "client/row_batch.h"
+#include "param/sharding.h"
 #include "param/spec.h"
 #include "wire/messages.pb.h"
 
@@ -20,16 +21,21 @@ struct Target {
   Term term = Term::kNone;
 };
 
+// The ids that an array has one row for each of.
+using RowIds = std::variant<std::span<const uint64_t>, const DistinctIds*>;
+
 struct PlannedPart {
   wire::Action action = wire::ACTION_UNSPECIFIED;
   Target target;
   uint32_t block = 0;
   uint32_t rows = 0;
-  Bytes ids;  // With their padding.
+  Bytes ids;  // With their padding, and a group's entries before them.
   Bytes values;
   MutableBytes answer;
   const Schedule* rate = nullptr;  // For SET_RATE.
   bool whole = false;              // See wire::Part.
+  bool from_lookup = false;        // The same.
+  uint32_t tables = 0;             // The same.
   // Prepare() then points `values` and `answer` to halves, and keeps the caller's room here.
   bool bfloat16 = false;
   MutableBytes wide_answer;
@@ -38,10 +44,10 @@ struct PlannedPart {
   size_t bytes() const { return ids.size() + values.size() + answer.size(); }
 };
 
-// One call, cut into parts for each shard. Parts borrow the caller's arrays where they can. A plan
-// keeps its memory from call to call.
+// One call, cut into parts for each shard. Tensors' parts borrow the caller's arrays, and tables
+// with few rows on a shard share a group. A plan keeps its memory from call to call.
 //
-// Merging and copying a shard's rows is left until Prepare(), so that it can happen while the
+// Copying a shard's rows is left until Prepare(), so that it can happen while the
 // servers work on the shards before it.
 class Plan {
  public:
@@ -56,16 +62,17 @@ class Plan {
   void KeepTablesWhole() { keeps_tables_whole_ = true; }
 
   // `action` is PUSH, ASSIGN or, with no values, ERASE. A plan may write each parameter only once.
-  void WriteRows(const Target& table, wire::Action action, std::span<const uint64_t> ids,
-                 std::span<const float> values);
-  void ReadRows(const Target& table, std::span<const uint64_t> ids, std::span<float> out);
+  // The result is valid until the next table is added.
+  const RowBatch& WriteRows(const Target& table, wire::Action action, const RowIds& ids,
+                            std::span<const float> values);
+  // Reads are added after all writes, and may go where those are.
+  void ReadRows(const Target& table, const RowIds& ids, std::span<float> out);
   void WriteBlocks(const Target& tensor, wire::Action action, Bytes values);
   void ReadBlocks(const Target& tensor, MutableBytes out);
   void Add(ShardId shard, const PlannedPart& part) { shards_[Number(shard)].parts.push_back(part); }
 
-  // Stops borrowing the rows written so far, and returns the last of them as they will be sent.
-  const RowBatch* CopyWrittenRows();
-
+  // Null unless the plan names the parameter at that shard.
+  const Spec* SpecOf(ShardId shard, ParameterKey key) const;
   // Whether answers go where a tensor's gradient is sent from, so that it cannot all be sent twice.
   bool OverwritesInput() const;
   bool Involves(ShardId shard) const;
@@ -83,20 +90,36 @@ class Plan {
   struct RowOperation {
     Target table;
     wire::Action action = wire::ACTION_UNSPECIFIED;
+    bool bfloat16 = false;
+    size_t rows_per_piece = 0;
     std::span<const float> values;
     std::span<float> out;
     RowBatch batch;
-    bool bfloat16 = false;
+    std::vector<float> kept_values;  // Where a read would overwrite the caller's.
+  };
+  // The distinct ids that one operation has on one shard, or a piece of them.
+  struct Share {
+    const RowOperation* operation;
+    uint32_t first;
+    uint32_t count;
+    float* rows = nullptr;  // In the shard's memory.
   };
   struct ShardPlan {
     std::vector<PlannedPart> parts;
-    size_t operations_cut = 0;  // The row operations that are among the parts.
+    std::vector<Share> shares;  // In the order of their parts, before those are sorted.
+    Buffer arrays;              // The ids and rows of the tables' parts.
     Buffer halves;
+    bool is_prepared = false;
   };
 
-  RowOperation& AddRows(const Target& table, wire::Action action, std::span<const uint64_t> ids);
-  void CutRows(ShardId shard);
-  void CutRows(ShardId shard, RowOperation& operation);
+  RowOperation& AddRows(const Target& table, wire::Action action, const RowIds& ids);
+  std::span<const RowOperation> operations() const {
+    return std::span(operations_).first(operation_count_);
+  }
+  void KeepValuesUnder(Bytes out);
+  void CutRows(ShardId id, ShardPlan& shard);
+  void CutPieces(const Share& share, ShardPlan& shard) const;
+  static void FillParts(std::span<PlannedPart> parts, ShardPlan& shard);
   bool IsNarrow(const Target& target, wire::Action action) const;
   static void NarrowParts(ShardPlan& shard);
 
@@ -104,6 +127,7 @@ class Plan {
   size_t piece_bytes_;
   std::vector<RowOperation> operations_;  // Those past `operation_count_` only hold memory.
   size_t operation_count_ = 0;
+  std::vector<const RowOperation*> in_order_;  // The writes by key, and then the reads.
   bool keeps_tables_whole_ = false;
   bool bfloat16_ = false;
 };

@@ -15,10 +15,10 @@ wire::TaskAsk AwaitOf(uint64_t round) {
   return ask;
 }
 
-std::vector<ParameterKey> KeysOf(const Outputs& outputs) {
+std::vector<ParameterKey> KeysOf(std::span<const OpenOperand<MutableArrayView>> outputs) {
   std::vector<ParameterKey> keys;
-  for (const Operand<MutableArrayView>& output : outputs)
-    keys.push_back(ClientCore::Of(output.parameter).target().key);
+  for (const OpenOperand<MutableArrayView>& output : outputs)
+    keys.push_back(output.parameter->target().key);
   return keys;
 }
 
@@ -136,15 +136,15 @@ bool RoundFeed::Await(BatchData& batch) {
 // A caller that pulls a parameter with its pushes gets the right weights from this one, and can
 // try again.
 void RoundFeed::CheckWeights(BatchData& batch, const Operands& operands) {
-  for (const Operand<ArrayView>& gradient : operands.gradients) {
-    const Target target = ClientCore::Of(gradient.parameter).target();
+  for (const OpenOperand<ArrayView>& gradient : operands.gradients) {
+    const Target target = gradient.parameter->target();
     if (!IsFloat(target.spec->dtype) ||
         !core().rounds().IsStale(target.key, batch.grant->generation, dataset()->record.id,
                                  batch.round.value())) {
       continue;
     }
-    const auto is_same = [&](const Operand<MutableArrayView>& output) {
-      return ClientCore::Of(output.parameter).target().key == target.key;
+    const auto is_same = [&](const OpenOperand<MutableArrayView>& output) {
+      return output.parameter->target().key == target.key;
     };
     if (std::ranges::any_of(operands.outputs, is_same)) return Void(*batch.grant);
     if (std::exchange(has_warned_, true)) continue;
@@ -187,7 +187,7 @@ void RoundFeed::AwaitNext(const BatchData& pushed, bool will_pull) {
 void RoundFeed::Push(BatchData& batch, const Operands& operands) {
   // It is checked before anything is sent.
   std::optional<Call> pull;
-  if (!operands.outputs.empty()) pull.emplace(core()).Add({}, {}, operands.outputs);
+  if (!operands.outputs.empty()) pull.emplace(core()).Add({.outputs = operands.outputs});
   if (batch.grant->held && Await(batch) && is_sync()) CheckWeights(batch, operands);
   const BatchData* next = FirstHeld(&batch);
   const bool pulls_at_once = next != nullptr && IsOpen(*next);

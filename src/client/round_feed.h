@@ -17,6 +17,7 @@ class RoundFeed final : public Feed {
             const Unpushed& unpushed);
 
   std::shared_ptr<BatchData> Next(std::optional<uint32_t> pass) override;
+  bool IsOpen(const BatchData& batch) override;
   bool MustPrecede(const BatchData& earlier, const BatchData& later) const override {
     return !earlier.grant->voided && !later.grant->voided;
   }
@@ -26,7 +27,6 @@ class RoundFeed final : public Feed {
  private:
   bool is_sync() const { return dataset()->record.pacing.is_sync(); }
   uint64_t total() const { return dataset()->record.tasks * dataset()->record.passes; }
-  bool IsOpen(const BatchData& batch);
   // The oldest that is still to be trained by this trainer, or null.
   BatchData* FirstHeld(const BatchData* but = nullptr) const;
   void NoteHolding(bool holds);

@@ -192,14 +192,18 @@ Initializer ReadInitializer(const SettingList& settings) {
   SettingReader reader(settings);
   std::string kind;
   reader.Read("kind", kind);
-  if (kind != "Zeros" && kind != "Normal") {
-    Fail("an initializer's kind is Zeros or Normal, not {}", Quoted(kind));
-  }
   Initializer initializer;
   if (kind == "Normal") {
     Normal& normal = initializer.emplace<Normal>();
     reader.Read("std", normal.std);
     reader.Read("seed", normal.seed);
+  } else if (kind == "Uniform") {
+    Uniform& uniform = initializer.emplace<Uniform>();
+    reader.Read("low", uniform.low);
+    reader.Read("high", uniform.high);
+    reader.Read("seed", uniform.seed);
+  } else if (kind != "Zeros") {
+    Fail("an initializer's kind is Zeros, Normal or Uniform, not {}", Quoted(kind));
   }
   reader.RefuseOthers(kind);
   return initializer;

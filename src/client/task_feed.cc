@@ -53,7 +53,7 @@ void TaskFeed::Push(BatchData& batch, const Operands& operands) {
   }
   if (pulled) return;
   Call call(core());
-  call.Add({}, {}, operands.outputs);
+  call.Add({.outputs = operands.outputs});
   call.Run();
 }
 

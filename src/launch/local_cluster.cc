@@ -3,11 +3,12 @@
 #include <algorithm>
 #include <exception>
 
-#include "base/cgroup.h"
 #include "base/environment.h"
 #include "base/fail.h"
 #include "base/interrupt.h"
 #include "base/log.h"
+#include "launch/dataset_progress.h"
+#include "launch/local_programs.h"
 #include "launch/local_servers.h"
 #include "launch/tokens.h"
 #include "membership/checkpoint_request.h"
@@ -16,7 +17,6 @@
 #include "membership/keys.h"
 #include "membership/training_end.h"
 #include "monitor/dashboard_link.h"
-#include "server/server.h"
 
 namespace gradwell {
 namespace {
@@ -28,32 +28,6 @@ constexpr Seconds kDaemonGrace{3};
 constexpr Seconds kCheckpointPatience{60};
 // For the store, while a team stops after a signal.
 constexpr Seconds kPartingPatience{30};
-
-uint64_t CountDone(const std::vector<DatasetStatus>& datasets) {
-  uint64_t count = 0;
-  for (const auto& [name, queue] : datasets)
-    count += queue.DoneAmong(0, queue.tasks * queue.passes);
-  return count;
-}
-
-// A line for each dataset that has given tasks up.
-std::string DescribeFailures(const std::vector<DatasetStatus>& datasets) {
-  std::string text;
-  for (const auto& [name, queue] : datasets) {
-    if (!queue.given_up.empty())
-      text += fmt::format("\ndataset {}: {}", Quoted(name), queue.DescribeFailure());
-  }
-  return text;
-}
-
-bool HaveEnded(const std::vector<DatasetStatus>& datasets) {
-  const auto has_ended = [](const DatasetStatus& dataset) { return dataset.queue.ended(); };
-  return std::all_of(datasets.begin(), datasets.end(), has_ended);
-}
-
-bool HaveEndedInFailure(const std::vector<DatasetStatus>& datasets) {
-  return HaveEnded(datasets) && !DescribeFailures(datasets).empty();
-}
 
 // Whether the placement still names a server that is gone, as it does while the store is full.
 bool AwaitsFailover(const Roster& roster) {
@@ -67,12 +41,6 @@ bool AwaitsFailover(const Roster& roster) {
     }
   }
   return false;
-}
-
-// A master that is restarted comes back at the same port, so that an open dashboard finds it.
-std::string HttpFlag(const std::optional<Address>& given) {
-  if (given) return "--http=" + given->ToString();
-  return fmt::format("--prefer-http-port={}", Listener({"localhost", 0}).address().port);
 }
 
 void Announce(const Member& master) {
@@ -110,7 +78,8 @@ LocalCluster::LocalCluster(std::string executable, LocalClusterOptions options)
     StartMasters();
   }
   for (uint32_t i = 0; i < options_.servers; ++i)
-    supervisor_.Start(ServerProgram(), Restarter(roles::kServer, Restart::kAfterAnyFailure));
+    supervisor_.Start(ServerProgram(executable_, options_),
+                      Restarter(roles::kServer, Restart::kAfterAnyFailure));
   if (options_.masters > 0) AwaitDaemons();
   if (!team_) return;
   team_->is_leader() ? team_->Announce(Team::Stage::kReady, waiter)
@@ -194,22 +163,9 @@ bool LocalCluster::HasStateToCheckpoint() const {
 }
 
 void LocalCluster::StartMasters() {
-  const MasterOptions& master = options_.master;
-  const CheckpointOptions& checkpoints = master.checkpoints;
-  std::vector flags = {fmt::format("--servers={}", master.ToSettings().servers),
-                       fmt::format("--task-timeout={}", master.queue.task_timeout.count()),
-                       fmt::format("--lost-after={}", master.placer.lost_after.count())};
-  if (master.shards) flags.push_back(fmt::format("--shards={}", *master.shards));
-  if (master.replicas) flags.push_back(fmt::format("--replicas={}", *master.replicas));
-  if (!checkpoints.directory.empty()) flags.push_back("--checkpoint-dir=" + checkpoints.directory);
-  if (checkpoints.every)
-    flags.push_back(fmt::format("--checkpoint-every={}", checkpoints.every->count()));
-  if (checkpoints.keep) flags.push_back(fmt::format("--keep-checkpoints={}", *checkpoints.keep));
-  if (!checkpoints.restore.empty()) flags.push_back("--restore=" + checkpoints.restore);
   for (uint32_t i = 0; i < options_.masters; ++i) {
-    Program program = Daemon(roles::kMaster, flags);
-    program.environment = {fmt::format("{}={:016x}", kLauncherVariable, membership().self().id)};
-    program.arguments.push_back(HttpFlag(i == 0 ? options_.http : std::nullopt));
+    const Program program =
+        MasterProgram(executable_, options_, membership().self(), /*is_first=*/i == 0);
     supervisor_.Start(program, Restarter(roles::kMaster, Restart::kAfterAnyFailure));
   }
 }
@@ -237,30 +193,6 @@ void LocalCluster::WarnIfUnprotected() {
   if (!membership_) return Log(LogLevel::kWarning, "{}", kOneCopyWarning);
   owes_warning_ = !is_in_job();  // Which has been warned of at its submission.
   Poll(Seconds(0));
-}
-
-Program LocalCluster::Daemon(const char* role, const std::vector<std::string>& flags) const {
-  // Their routine news is the launcher's to tell.
-  const LogLevel level = GetLogLevel() == LogLevel::kInfo ? LogLevel::kWarning : GetLogLevel();
-  std::vector<std::string> arguments = CommandLine(executable_, role, level);
-  arguments.insert(arguments.end(), flags.begin(), flags.end());
-  arguments.push_back("--cluster=" + address());
-  if (options_.advertise) arguments.push_back("--advertise=" + *options_.advertise);
-  arguments.push_back(fmt::format("--store-timeout={}", options_.store_timeout.count()));
-  if (options_.master.lease)
-    arguments.push_back(fmt::format("--lease={}", options_.master.lease->count()));
-  return {.name = role,
-          .arguments = arguments,
-          .on_line = [](std::string_view /*its address*/) {},
-          .is_daemon = true,
-          // Slurm signals all of a step's processes at once, and the last checkpoint needs these.
-          .ignores_sigterm = options_.team.has_value()};
-}
-
-Program LocalCluster::ServerProgram() const {
-  Program server = Daemon(roles::kServer, {});
-  ShareMachine(options_.servers, options_.memory_limit_bytes, server.arguments);
-  return server;
 }
 
 // A daemon that fails reaches its limit of restarts. This is for one that hangs, or whose task has
@@ -328,7 +260,7 @@ void LocalCluster::MatchDesiredServers(const Roster& roster) {
     leaving += name == keys::LeavingSeat(member->id) ? 1 : 0;
   }
   if (own.size() - leaving < wanted) {
-    return supervisor_.StartSoon(ServerProgram(),
+    return supervisor_.StartSoon(ServerProgram(executable_, options_),
                                  Restarter(roles::kServer, Restart::kAfterAnyFailure));
   }
   if (own.size() - leaving == wanted || !roster.Problems().empty()) return;
@@ -343,21 +275,8 @@ void LocalCluster::MatchDesiredServers(const Roster& roster) {
 void LocalCluster::StartTrainers(const Program& program, uint32_t count, Restart restart,
                                  TrainerPlaces places) {
   for (uint32_t i = places.first; i < places.first + count; ++i) {
-    Program trainer = program;
-    trainer.name = fmt::format("trainer {}", i);
-    trainer.environment = {fmt::format("{}={}", kClusterVariable, address()),
-                           fmt::format("GRADWELL_TRAINER_INDEX={}", i),
-                           fmt::format("GRADWELL_TRAINER_COUNT={}", std::max(places.total, count))};
-    // Python would hold its output back, since that goes to a pipe.
-    if (Variable("PYTHONUNBUFFERED").empty())
-      trainer.environment.emplace_back("PYTHONUNBUFFERED=1");
-    // Each would otherwise start a thread for every core, and they would spin against each other.
-    // A lone one would take no notice of a quota.
-    if ((count > 1 || CgroupCores()) && Variable("OMP_NUM_THREADS").empty()) {
-      const uint32_t threads = count > 1 ? DefaultServerThreads(count) : CountCores();
-      trainer.environment.push_back(fmt::format("OMP_NUM_THREADS={}", threads));
-    }
-    supervisor_.Start(std::move(trainer), Restarter(roles::kTrainer, restart));
+    supervisor_.Start(TrainerProgram(program, address(), i, count, places),
+                      Restarter(roles::kTrainer, restart));
   }
 }
 

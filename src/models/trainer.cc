@@ -130,7 +130,7 @@ void LiveModel::Create(const Client& client, const TrainingJob& job, std::span<c
     const RowInit start =
         is_saved ? init->specs().at(kFactorsName).init : RowInit{job.recipe.factor_std, job.seed};
     client.OpenTable(kFactorsName, schema.outputs() * schema.rank, adagrad,
-                     Normal{start.std, start.seed});
+                     start.is_uniform() ? start.ToInitializer() : Normal{start.std, start.seed});
   }
   if (init != nullptr) LoadModel(client, *init);
 }

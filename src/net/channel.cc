@@ -37,9 +37,10 @@ Task<> Channel::AwaitRings(short event) {
     rings.Await(event);
     if (rings.Ready(event) == 0) {
       co_await readiness_.Readable();
-      stream_->socket().TakeWakeUps();
+      // They may have been meant for a coroutine that waits to go the other way.
+      if (stream_->socket().TakeWakeUps()) readiness_.Wake();
     }
-    rings.Await(0);
+    rings.StopAwaiting(event);
     spins_ = Since(start) < 4 * kSpinTime;
     co_return;
   }

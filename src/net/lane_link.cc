@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "net/admission.h"
+#include "net/rendezvous.h"
 #include "net/token_proof.h"
 
 namespace gradwell {
@@ -41,6 +42,8 @@ struct LaneLink::State {
   Handlers handlers;
   std::weak_ptr<Duplex> connection;
   bool wanted = true;
+  // The master's few small messages would gain nothing by it.
+  bool offers_memory = hello.peer() == wire::Hello::SERVER;
 
   void Hangup() const {
     if (const std::shared_ptr<Duplex> open = connection.lock()) open->Close();
@@ -100,6 +103,8 @@ Task<> LaneLink::ConnectAndConverse(Loop& loop, State& state, Seconds& pause) {
     co_await FinishHandshake(connection->stream.socket().StartTls(*state.tls, state.address.host),
                              connection->channel.readiness());
   }
+  std::optional<Rendezvous> rendezvous;
+  state.hello.set_rendezvous(state.offers_memory ? rendezvous.emplace().name() : 0);
   wire::Welcome welcome;
   co_await connection->channel.Send(state.hello);
   co_await connection->channel.Receive(welcome);
@@ -108,6 +113,13 @@ Task<> LaneLink::ConnectAndConverse(Loop& loop, State& state, Seconds& pause) {
     throw PortClosed("another server has its port");
   if (!welcome.refusal().empty()) throw Error(welcome.refusal());
   if (!state.wanted) co_return;
+  if (welcome.shares_memory()) {
+    std::unique_ptr<SharedRings> rings = rendezvous ? rendezvous->TakeRings() : nullptr;
+    state.offers_memory = rings != nullptr;
+    if (!rings) throw Disconnected("the memory that it shares cannot be used");
+    connection->stream.socket().Share(std::move(rings));
+  }
+  rendezvous.reset();
   pause = kFirstPause;
   co_await state.handlers.converse(connection);
 }

@@ -1,4 +1,5 @@
-// How a client and a server find out that they are on one host, and come to share memory.
+// How a server and its client, which may be another server, find out that they are on one host, and
+// come to share memory.
 //
 // The client listens on a Unix socket with a random, abstract name, and gives the server that name
 // in its hello. A server that can connect to it is on the same host, and passes the memory through

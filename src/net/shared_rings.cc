@@ -91,7 +91,9 @@ short SharedRings::Ready(short events) const {
 
 // Every access is sequentially consistent. So either the sleeper sees the new count, or the peer
 // sees the sleeper.
-void SharedRings::Await(short events) { own_->awaited = static_cast<uint32_t>(events); }
+void SharedRings::Await(short events) { own_->awaited |= static_cast<uint32_t>(events); }
+
+void SharedRings::StopAwaiting(short events) { own_->awaited &= ~static_cast<uint32_t>(events); }
 
 bool SharedRings::TakeSleeper(short event) {
   return (peer_->awaited & static_cast<uint32_t>(event)) != 0 && peer_->awaited.exchange(0) != 0;

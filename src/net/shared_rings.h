@@ -34,8 +34,9 @@ class SharedRings {
 
   // These take and give POLLIN and POLLOUT.
   short Ready(short events) const;
-  // Asks to be woken for the events, or with none, no longer. Check Ready() afterwards.
+  // Asks to be woken for the events, besides any asked for before. Check Ready() afterwards.
   void Await(short events);
+  void StopAwaiting(short events);
   // Whether the peer sleeps until this. It is then taken as woken.
   bool TakeSleeper(short event);
 

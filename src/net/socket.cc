@@ -94,10 +94,11 @@ TlsSession& Socket::StartTls(const TlsContext& context, const std::string& diall
   return *(tls_ = std::make_unique<TlsSession>(context, fd(), dialled_host));
 }
 
-void Socket::TakeWakeUps() {
+bool Socket::TakeWakeUps() {
   std::array<char, 64> bytes{};
   const ssize_t size = recv(fd_.get(), bytes.data(), bytes.size(), 0);
   peer_has_gone_ = size == 0 || (size < 0 && errno != EAGAIN && errno != EINTR);
+  return size > 0;
 }
 
 // A wake-up that cannot be sent has others before it, or nobody to wake.

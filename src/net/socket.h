@@ -52,8 +52,8 @@ class Socket {
   void Share(std::unique_ptr<SharedRings> rings) { rings_ = std::move(rings); }
   SharedRings* rings() const { return rings_.get(); }
   // For when such a socket's descriptor is readable. If the peer has gone, the next transfer that
-  // cannot go on throws.
-  void TakeWakeUps();
+  // cannot go on throws. Returns whether there were any.
+  bool TakeWakeUps();
 
   // Each moves what it can without blocking, consumes that from `pieces`, and returns whether it
   // got to their end. Each throws Disconnected.

@@ -35,7 +35,7 @@ bool SocketPoll::Wait(Waiter& waiter, const Waiter::Subject& subject) {
   const bool is_ready = NoteRings();
   const bool was_woken = !is_ready && waiter.PollBriefly(polled_, subject);
   for (size_t i = 0; i < sockets_.size(); ++i) {
-    if (SharedRings* rings = RingsOf(i)) rings->Await(0);
+    if (SharedRings* rings = RingsOf(i)) rings->StopAwaiting(events_[i]);
   }
   return is_ready || NoteRings() || was_woken;
 }

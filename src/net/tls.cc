@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <functional>
+#include <utility>
 
 #include "base/fail.h"
 #include "base/file.h"
@@ -18,6 +19,8 @@ namespace gradwell {
 namespace {
 
 constexpr size_t kRecordBytes = SSL3_RT_MAX_PLAIN_LENGTH;
+// What one system call moves. More would fall out of the cache, and keep the peer waiting.
+constexpr size_t kBatchBytes = 16 * kRecordBytes;
 
 std::string TakeReason() {
   const char* reason = ERR_reason_error_string(ERR_peek_error());
@@ -34,8 +37,12 @@ void Load(const std::string& path, std::string_view what, const std::function<in
 // OpenSSL's own way to write to a socket raises SIGPIPE, which is not a library's to handle.
 int WriteQuietly(BIO* bio, const char* data, int size) {
   BIO_clear_retry_flags(bio);
-  const auto& [fd, has_more] = *static_cast<const TlsSession::Outlet*>(BIO_get_data(bio));
-  const ssize_t sent = send(fd, data, size, MSG_NOSIGNAL | (has_more ? MSG_MORE : 0));
+  auto& outlet = *static_cast<TlsSession::Outlet*>(BIO_get_data(bio));
+  if (outlet.gathers || !outlet.gathered.empty()) {
+    outlet.gathered.insert(outlet.gathered.end(), data, data + size);
+    return size;
+  }
+  const ssize_t sent = send(outlet.fd, data, size, MSG_NOSIGNAL);
   if (sent < 0 && (errno == EAGAIN || errno == EINTR)) BIO_set_retry_write(bio);
   return static_cast<int>(sent);
 }
@@ -70,9 +77,11 @@ TlsContext::TlsContext(TlsOptions options)
   SSL_CTX_set_min_proto_version(context, allows_tls_1_2 ? TLS1_2_VERSION : TLS1_3_VERSION);
   // Frames and HTTP bodies say how long they are, so one that is cut short shows by itself.
   SSL_CTX_set_options(context, SSL_OP_NO_RENEGOTIATION | SSL_OP_IGNORE_UNEXPECTED_EOF);
-  SSL_CTX_set_mode(context, SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER);
+  // The fastest first.
+  SSL_CTX_set_ciphersuites(
+      context, "TLS_AES_128_GCM_SHA256:TLS_AES_256_GCM_SHA384:TLS_CHACHA20_POLY1305_SHA256");
   SSL_CTX_set_read_ahead(context, 1);
-  SSL_CTX_set_default_read_buffer_len(context, 4 * kRecordBytes);
+  SSL_CTX_set_default_read_buffer_len(context, kBatchBytes);
   SSL_CTX_set_num_tickets(context, 0);
   // A daemon must not stop to ask for a key's passphrase.
   SSL_CTX_set_default_passwd_cb(context, [](char*, int, int, void*) { return 0; });
@@ -115,28 +124,59 @@ short TlsSession::Handshake() {
   return WaitOrThrow(result);
 }
 
+// Bytes are consumed only once their records have left, so the caller sees what is unsent.
 bool TlsSession::Send(wire::Pieces& pieces) {
   while (!pieces.empty()) {
-    const size_t size = std::min(pieces.size(), kRecordBytes);
-    const void* data = pieces.remaining().front().iov_base;
-    if (pieces.remaining().front().iov_len < size) {
-      MutableBytes room = record_.Resize(size);
-      data = room.data();
-      for (auto piece = pieces.remaining().begin(); !room.empty(); ++piece) {
-        const size_t taken = std::min(room.size(), piece->iov_len);
-        std::memcpy(room.data(), piece->iov_base, taken);
-        room = room.subspan(taken);
-      }
-    }
-    outlet_.has_more = size < pieces.size();
-    ERR_clear_error();
-    const int result = SSL_write(ssl_.get(), data, static_cast<int>(size));
-    if (result <= 0) {
-      WaitOrThrow(result);
-      return false;
-    }
-    pieces.Consume(size);
+    if (encrypted_ == 0) Encrypt(pieces);
+    if (!SendGathered()) return false;
+    pieces.Consume(std::exchange(encrypted_, 0));
   }
+  return true;
+}
+
+void TlsSession::Encrypt(const wire::Pieces& pieces) {
+  const iovec* next = pieces.remaining().data();
+  Bytes piece;
+  const auto take = [&](size_t most) {
+    if (piece.empty())
+      piece = {static_cast<const std::byte*>(next->iov_base), next->iov_len}, ++next;
+    const Bytes taken = piece.first(std::min(most, piece.size()));
+    piece = piece.subspan(taken.size());
+    return taken;
+  };
+  outlet_.gathers = true;
+  for (const size_t end = std::min(pieces.size(), kBatchBytes); encrypted_ < end;) {
+    const size_t size = std::min(end - encrypted_, kRecordBytes);
+    Bytes record = take(size);
+    if (record.size() < size) {
+      const MutableBytes joined = record_.Resize(size);
+      for (size_t filled = 0; filled < size; filled += record.size()) {
+        if (filled > 0) record = take(size - filled);
+        CopyBytes(record, &joined[filled]);
+      }
+      record = joined;
+    }
+    ERR_clear_error();
+    if (const int result = SSL_write(ssl_.get(), record.data(), static_cast<int>(size));
+        result <= 0) {
+      WaitOrThrow(result);
+      throw Disconnected("TLS has stopped in the middle of a write");
+    }
+    encrypted_ += size;
+  }
+  outlet_.gathers = false;
+}
+
+bool TlsSession::SendGathered() {
+  auto& [fd, gathers, gathered, sent] = outlet_;
+  while (sent < gathered.size()) {
+    const ssize_t size = send(fd, &gathered[sent], gathered.size() - sent, MSG_NOSIGNAL);
+    if (size < 0 && (errno == EAGAIN || errno == EINTR)) return false;
+    if (size < 0) throw Disconnected(ErrnoText(errno));
+    sent += static_cast<size_t>(size);
+  }
+  gathered.clear();
+  sent = 0;
   return true;
 }
 

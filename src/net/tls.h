@@ -3,6 +3,7 @@
 
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "base/bytes.h"
 #include "wire/pieces.h"
@@ -44,10 +45,12 @@ class TlsContext {
 // the other's certificate.
 class TlsSession {
  public:
-  // Where OpenSSL writes. While more records follow, the kernel may gather them into one segment.
+  // Where OpenSSL writes. Records gather here, so that one system call sends many.
   struct Outlet {
     int fd;
-    bool has_more = false;
+    bool gathers = false;
+    std::vector<char> gathered;
+    size_t sent = 0;  // Of those bytes.
   };
 
   // `host` is the one dialled, or empty on the side that accepted.
@@ -64,12 +67,15 @@ class TlsSession {
   bool has_buffered_input() const;
 
  private:
+  void Encrypt(const wire::Pieces& pieces);
+  bool SendGathered();
   short WaitOrThrow(int result);
 
   Outlet outlet_;
   std::string host_;
   std::unique_ptr<ssl_st, void (*)(ssl_st*)> ssl_;
   Buffer record_;
+  size_t encrypted_ = 0;  // Of the bytes that Send() was given, those that are gathered.
 };
 
 }  // namespace gradwell

@@ -1,5 +1,6 @@
 #include "param/kernels.h"
 
+#include <array>
 #include <cmath>
 
 #include "base/check.h"
@@ -163,22 +164,54 @@ HWY_INLINE size_t SweepRow(D d, const Step<T>& step, T scale, T* row, const T* g
 }
 
 template <class T>
+HWY_INLINE void StepRow(const Step<T>& step, T squares, T* row, const T* gradients, size_t width,
+                        T& accumulator) {
+  accumulator += squares / static_cast<T>(width);
+  const T scale = std::sqrt(accumulator) + step.eps;
+  size_t i = SweepRow(hn::ScalableTag<T>(), step, scale, row, gradients, width, 0);
+  i = SweepRow(hn::CappedTag<T, 16 / sizeof(T)>(), step, scale, row, gradients, width, i);
+  SweepRow(hn::CappedTag<T, 1>(), step, scale, row, gradients, width, i);
+}
+
+// Each row's squares are summed one by one, since a vector sum's order would depend on its width.
+// Such a sum waits for each addition, so the usual case, a table's rows with plain gradients, works
+// on several at once. Returns how many records it has updated.
+template <class T>
+size_t ApplyRowwiseAdagradToTable(const Step<T> step, const Records<T> records) {
+  constexpr size_t kRows = 8;
+  const size_t width = records.weights;
+  if (records.row_width != width || step.clip_value > 0 || step.weight_decay != 0) return 0;
+  size_t first = 0;
+  for (; first + kRows <= records.starts.size(); first += kRows) {
+    const T* const gradients = records.gradients + first * width;
+    std::array<T, kRows> squares{};
+    for (size_t i = 0; i < width; ++i) {
+#pragma GCC unroll 8
+      for (size_t row = 0; row < kRows; ++row)
+        squares[row] += gradients[row * width + i] * gradients[row * width + i];
+    }
+    for (size_t row = 0; row < kRows; ++row)
+      StepRow(step, squares[row], records.starts[first + row], gradients + row * width, width,
+              records.starts[first + row][width]);
+  }
+  return first;
+}
+
+template <class T>
 void ApplyRowwiseAdagrad(const Step<T> step, const Records<T> records) {
   const hn::CappedTag<T, 1> one;
-  const T* gradients = records.gradients;
+  const size_t done = ApplyRowwiseAdagradToTable(step, records);
+  const T* gradients = records.gradients + done * records.weights;
   const size_t width = records.row_width;
-  for (T* record : records.starts) {
+  for (T* record : records.starts.subspan(done)) {
     T* accumulator = record + records.weights;
     for (T* row = record; row < record + records.weights; row += width) {
-      T squares = 0;  // Summed one by one: a vector sum's order would depend on its width.
+      T squares = 0;
       for (size_t i = 0; i < width; ++i) {
         const T g = hn::GetLane(Gradient(one, step, gradients + i, hn::LoadU(one, row + i)));
         squares += g * g;
       }
-      *accumulator += squares / static_cast<T>(width);
-      const T scale = std::sqrt(*accumulator++) + step.eps;
-      const size_t i = SweepRow(hn::ScalableTag<T>(), step, scale, row, gradients, width, 0);
-      SweepRow(one, step, scale, row, gradients, width, i);
+      StepRow(step, squares, row, gradients, width, *accumulator++);
       gradients += width;
     }
   }

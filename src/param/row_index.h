@@ -1,6 +1,5 @@
 #pragma once
 
-#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <limits>
@@ -16,7 +15,8 @@ namespace gradwell {
 //
 // This is extendible hashing. A directory leads to segments of 32 KiB, each an open-addressed table
 // of cache-line buckets. A full segment splits in two, so growth never stops to rehash more than
-// one segment, and never holds two copies of the index.
+// one segment, and never holds two copies of the index. The first segment starts with two buckets,
+// since every shard has an index for every table, however small.
 class RowIndex {
   static constexpr uint32_t kBucketSlots = 5;
   static constexpr uint32_t kBucketBits = 9;
@@ -27,48 +27,6 @@ class RowIndex {
   // A segment splits at 85% full. Probes stay short, and the index takes 15 to 30 bytes a row.
   static constexpr size_t kMaxSegmentIds = kSegmentBuckets * kBucketSlots * 85 / 100;
 
-  explicit RowIndex(MemoryPool& pool) : pool_(&pool) {}
-
-  // Calls found(i, Find(ids[i])) for each i, in no set order, with many loads in flight at once.
-  template <class Found>
-  void FindAll(std::span<const uint64_t> ids, Found found) const;
-
-  uint32_t Find(uint64_t id) const {
-    if (directory_.empty()) return kAbsent;
-    const uint64_t hash = Mix64(id);
-    const Segment& segment = *SegmentOf(hash);
-    for (uint64_t probe = hash; probe != hash + kSegmentBuckets; ++probe) {
-      const Bucket& bucket = segment.buckets[probe % kSegmentBuckets];
-      const uint32_t row = bucket.Find(id);
-      if (row != kAbsent || bucket.passed == 0) return row;
-    }
-    return kAbsent;
-  }
-
-  // The id must be absent. If this throws ResourceExhausted, the index holds what it held before.
-  void Insert(uint64_t id, uint32_t row);
-  // The id must be present.
-  void Erase(uint64_t id);
-
-  // Segments keep their numbers, and a split moves ids only to a new last one. So a walk in order
-  // meets every id that was there when it began, even while the index grows.
-  size_t segment_count() const { return segments_.size(); }
-  // Returns how many ids it wrote.
-  size_t ListSegment(size_t segment, std::span<uint64_t, kMaxSegmentIds> out) const;
-  // Calls visit(id, row).
-  template <class Visit>
-  void VisitSegment(size_t segment, Visit visit) const {
-    for (const Bucket& bucket : segments_.at(segment).segment()->buckets) {
-      for (size_t slot = 0; slot < bucket.size; ++slot)
-        visit(bucket.ids[slot], bucket.rows_plus_one[slot] - 1);
-    }
-  }
-
-  // Gives an empty index the segments that this many ids would split it into.
-  void Reserve(size_t ids);
-  size_t memory_bytes() const { return segments_.size() * sizeof(Segment); }
-
- private:
   struct alignas(64) Bucket {
     std::array<uint64_t, kBucketSlots> ids;
     std::array<uint32_t, kBucketSlots> rows_plus_one;
@@ -89,71 +47,80 @@ class RowIndex {
     }
   };
 
+  explicit RowIndex(MemoryPool& pool) : pool_(&pool) {}
+
+  uint32_t Find(uint64_t id) const {
+    if (directory_.empty()) return kAbsent;
+    const uint64_t hash = Mix64(id);
+    const Bucket* const buckets = directory_[EntryOf(hash)].buckets;
+    for (uint64_t probe = hash; probe != hash + bucket_count_; ++probe) {
+      const Bucket& bucket = buckets[probe & (bucket_count_ - 1)];
+      const uint32_t row = bucket.Find(id);
+      if (row != kAbsent || bucket.passed == 0) return row;
+    }
+    return kAbsent;
+  }
+
+  // The bucket in which a search for the id starts, for a caller that loads many ahead of their
+  // use. It reads no bucket.
+  const Bucket* HomeOf(uint64_t id) const {
+    static constexpr Bucket kEmpty{};
+    if (directory_.empty()) return &kEmpty;
+    const uint64_t hash = Mix64(id);
+    return &directory_[EntryOf(hash)].buckets[hash & (bucket_count_ - 1)];
+  }
+  void PrefetchDirectory() const { __builtin_prefetch(directory_.data()); }
+
+  // The id must be absent. If this throws ResourceExhausted, the index holds what it held before.
+  void Insert(uint64_t id, uint32_t row);
+  // The id must be present.
+  void Erase(uint64_t id);
+
+  // Segments keep their numbers, and a split moves ids only to a new last one. So a walk in order
+  // meets every id that was there when it began, even while the index grows.
+  size_t segment_count() const { return segments_.size(); }
+  // Returns how many ids it wrote.
+  size_t ListSegment(size_t segment, std::span<uint64_t, kMaxSegmentIds> out) const;
+  // Calls visit(id, row).
+  template <class Visit>
+  void VisitSegment(size_t segment, Visit visit) const {
+    for (const Bucket& bucket : BucketsOf(segments_.at(segment))) {
+      for (size_t slot = 0; slot < bucket.size; ++slot)
+        visit(bucket.ids[slot], bucket.rows_plus_one[slot] - 1);
+    }
+  }
+
+  // Gives an empty index the segments that this many ids would split it into.
+  void Reserve(size_t ids);
+  size_t memory_bytes() const { return segments_.size() * bucket_count_ * sizeof(Bucket); }
+
+ private:
   struct Segment {
-    std::array<Bucket, kSegmentBuckets> buckets;
-
-    void Place(uint64_t id, uint32_t row);
-  };
-
-  struct SegmentInfo {
     MemoryPool::Slab memory;
     uint32_t depth = 0;  // Its ids agree in this many directory bits.
     uint32_t size = 0;
-
-    Segment* segment() const { return reinterpret_cast<Segment*>(memory.get()); }
   };
+  struct Entry {
+    Bucket* buckets;
+    size_t segment;
+  };
+
+  static constexpr size_t MostIdsIn(size_t buckets) { return buckets * kBucketSlots * 85 / 100; }
 
   size_t EntryOf(uint64_t hash) const { return (hash >> kBucketBits) & (directory_.size() - 1); }
-  Segment* SegmentOf(uint64_t hash) const { return directory_[EntryOf(hash)].segment; }
-  SegmentInfo& InfoOf(uint64_t hash) { return segments_[directory_[EntryOf(hash)].number]; }
+  Segment& SegmentOf(uint64_t hash) { return segments_[directory_[EntryOf(hash)].segment]; }
+  std::span<Bucket> BucketsOf(const Segment& segment) const {
+    return {reinterpret_cast<Bucket*>(segment.memory.get()), bucket_count_};
+  }
+  void Place(uint64_t id, uint32_t row);
+  void PlaceAll(std::span<const Bucket> buckets);
+  void GrowFirstSegment();
   void Split(uint64_t hash);
 
-  struct Entry {
-    Segment* segment;
-    size_t number;
-  };
-
-  MemoryPool* pool_;
   std::vector<Entry> directory_;  // Its size is zero or a power of two.
-  std::vector<SegmentInfo> segments_;
+  uint32_t bucket_count_ = 0;  // Of each segment. Only an index with one has fewer than the most.
+  MemoryPool* pool_;
+  std::vector<Segment> segments_;
 };
-
-template <class Found>
-void RowIndex::FindAll(std::span<const uint64_t> ids, Found found) const {
-  if (directory_.empty()) {
-    for (size_t i = 0; i < ids.size(); ++i) found(i, kAbsent);
-    return;
-  }
-  constexpr size_t kAhead = 32;
-  std::array<const Bucket*, kAhead> homes{};
-  // Ids that overflowed their own bucket wait here while the next one loads.
-  std::array<size_t, kAhead> deferred{};
-  size_t deferred_count = 0;
-  const auto finish_deferred = [&] {
-    for (const size_t i : std::span(deferred).first(deferred_count)) found(i, Find(ids[i]));
-    deferred_count = 0;
-  };
-  const Entry* const directory = directory_.data();
-  const size_t mask = directory_.size() - 1;
-  const auto load_home = [&](size_t i) {
-    const uint64_t hash = Mix64(ids[i]);
-    homes[i % kAhead] =
-        &directory[(hash >> kBucketBits) & mask].segment->buckets[hash % kSegmentBuckets];
-    __builtin_prefetch(homes[i % kAhead]);
-  };
-  for (size_t i = 0; i < std::min(kAhead, ids.size()); ++i) load_home(i);
-  for (size_t i = 0; i < ids.size(); ++i) {
-    const Bucket* home = homes[i % kAhead];
-    if (i + kAhead < ids.size()) load_home(i + kAhead);
-    if (const uint32_t row = home->Find(ids[i]); row != kAbsent || home->passed == 0) {
-      found(i, row);
-      continue;
-    }
-    if (deferred_count == deferred.size()) finish_deferred();
-    __builtin_prefetch(home + 1);
-    deferred[deferred_count++] = i;
-  }
-  finish_deferred();
-}
 
 }  // namespace gradwell

@@ -1,7 +1,9 @@
 #include "param/row_store.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
+#include <utility>
 
 #include "base/fail.h"
 
@@ -9,54 +11,90 @@ namespace gradwell {
 namespace {
 
 // Small, because every shard of every table has one that is partly empty.
-constexpr size_t kSlabBytes = 32 * kKiB;
+constexpr size_t kLastSlabBytes = 32 * kKiB;
+constexpr size_t kFirstSlabBytes = 512;
 
-uint32_t SlabShift(size_t record_bytes) {
-  const size_t records = std::max<size_t>(kSlabBytes / record_bytes, 1);
+uint32_t SlabShift(size_t slab_bytes, size_t stride) {
+  const size_t records = std::max<size_t>(slab_bytes / (stride * sizeof(float)), 1);
   return static_cast<uint32_t>(std::bit_width(records)) - 1;
+}
+
+struct Search {
+  const RowIndex::Bucket* home;
+  const RowStore* store;
+};
+
+template <class T>
+std::span<T> Scratch(size_t size) {
+  thread_local Buffer buffer;
+  return AsMutable<T>(buffer.Resize(size * sizeof(T)));
 }
 
 }  // namespace
 
 RowStore::RowStore(size_t record_size, size_t spare_size, MemoryPool& pool)
-    : pool_(&pool),
-      record_size_(record_size),
-      stride_(record_size + spare_size),
-      slab_shift_(SlabShift(stride_ * sizeof(float))),
+    : stride_(record_size + spare_size),
+      last_shift_(SlabShift(kLastSlabBytes, stride_)),
+      first_shift_(SlabShift(kFirstSlabBytes, stride_)),
       index_(pool),
-      changes_(record_size) {}
+      changes_(record_size),
+      pool_(&pool),
+      record_size_(record_size) {}
 
-// Lookups wait on memory, so this keeps many loads in flight: index buckets ahead of their use, and
-// records as soon as they are known. It loads optimizer state for a pull too, because that costs
-// little while the page is at hand, and a push to the same rows usually follows.
-template <class OnFound>
-std::span<float*> RowStore::Locate(std::span<const uint64_t> ids, OnFound on_found) const {
-  thread_local std::vector<float*> scratch;
-  if (scratch.size() < ids.size()) scratch.resize(ids.size());
-  const std::span<float*> records(scratch.data(), ids.size());
-  // The first cache line and the last. The hardware follows a longer record by itself.
-  index_.FindAll(ids, [records, on_found, place = Placement()](size_t i, uint32_t row) {
-    if (row == RowIndex::kAbsent) {
-      records[i] = nullptr;
-      return;
+// Lookups wait on memory, so this loads index buckets ahead of their use, and records as soon as
+// they are known. It loads optimizer state for a pull too, because that costs little while the page
+// is at hand, and a push to the same rows usually follows.
+Located RowStore::Locate(std::span<const uint64_t> ids, std::span<const Share> shares) {
+  constexpr size_t kAhead = 32;
+  const std::span<Search> searches = Scratch<Search>(ids.size());
+  const std::span<float*> records = Scratch<float*>(ids.size());
+  const std::span<uint32_t> rows = Scratch<uint32_t>(ids.size());
+
+  const auto note = [&](size_t i, uint32_t row) {
+    rows[i] = row;
+    records[i] = nullptr;
+    if (row == RowIndex::kAbsent) return;
+    const RowStore& store = *searches[i].store;
+    float* const record = records[i] = store.At(row);
+    // That is all of most records. The hardware follows a longer one by itself.
+    for (const size_t offset : {size_t{0}, store.stride_ / 2, store.stride_ - 1})
+      __builtin_prefetch(record + offset, /*rw=*/0, /*locality=*/2);
+  };
+  // Ids that overflowed their own bucket wait here while the next one loads.
+  std::array<size_t, kAhead> deferred{};
+  size_t deferred_count = 0;
+  const auto finish_deferred = [&] {
+    for (const size_t i : std::span(deferred).first(std::exchange(deferred_count, 0)))
+      note(i, searches[i].store->index_.Find(ids[i]));
+  };
+  const auto search = [&](size_t i) {
+    const RowIndex::Bucket* const home = searches[i].home;
+    const uint32_t row = home->Find(ids[i]);
+    if (row != RowIndex::kAbsent || home->passed == 0) return note(i, row);
+    if (deferred_count == deferred.size()) finish_deferred();
+    __builtin_prefetch(home + 1);
+    deferred[deferred_count++] = i;
+  };
+
+  size_t next = 0;
+  for (const auto& [store, count] : shares) {
+    for (const size_t end = next + count; next < end; ++next) {
+      searches[next] = {store->index_.HomeOf(ids[next]), store};
+      __builtin_prefetch(searches[next].home);
+      if (next >= kAhead) search(next - kAhead);
     }
-    float* const record = records[i] = place.Of(row);
-    __builtin_prefetch(record, /*rw=*/0, /*locality=*/2);
-    __builtin_prefetch(record + place.stride - 1, /*rw=*/0, /*locality=*/2);
-    on_found(i, row, record);
-  });
-  return records;
+  }
+  for (size_t i = next - std::min(next, kAhead); i < next; ++i) search(i);
+  finish_deferred();
+  return {records, rows};
 }
 
-std::span<float*> RowStore::Locate(std::span<const uint64_t> ids) const {
-  return Locate(ids, [](size_t /*i*/, uint32_t /*row*/, const float* /*record*/) {});
-}
-
-std::span<float*> RowStore::LocateForWrite(std::span<const uint64_t> ids) {
-  if (!changes_.tracking()) return Locate(ids);
-  return Locate(ids, [this, ids](size_t i, uint32_t row, const float* record) {
-    changes_.BeforeWrite(ids[i], row, record);
-  });
+void RowStore::BeforeWrite(std::span<const uint64_t> ids, const Located& located) {
+  if (!changes_.tracking()) return;
+  for (size_t i = 0; i < ids.size(); ++i) {
+    if (located.records[i] != nullptr)
+      changes_.BeforeWrite(ids[i], located.rows[i], located.records[i]);
+  }
 }
 
 float* RowStore::FindForWrite(uint64_t id) {
@@ -71,8 +109,10 @@ float* RowStore::Create(uint64_t id) {
   if (row == RowIndex::kAbsent) {
     Fail<ResourceExhausted>("a shard holds at most {} rows of a table (use more shards)", row);
   }
-  if (row >> slab_shift_ == slabs_.size()) {
-    slabs_.push_back(pool_->Allocate(slab_bytes()));
+  if (const uint32_t shift = ShiftOf(row); SlabOf(row, shift) == slabs_.size()) {
+    const size_t bytes = (stride_ * sizeof(float)) << shift;
+    slabs_.push_back(pool_->Allocate(bytes));
+    slab_bytes_ += bytes;
   }
   index_.Insert(id, row);
   free_.empty() ? static_cast<void>(++places_) : free_.pop_back();
@@ -105,13 +145,12 @@ bool RowStore::TakeFrozen(size_t& segment, size_t max_rows, std::vector<FrozenRo
   constexpr size_t kMostSegments = 128;
   out.clear();
   changes_.TakeKept(max_rows, out);
-  const RecordPlacement place = Placement();
   for (const size_t end = segment + kMostSegments; segment < end && changes_.frozen_count() > 0;
        ++segment) {
     index_.VisitSegment(segment, [&](uint64_t id, uint32_t row) {
       if (out.size() == max_rows || !changes_.IsFrozen(row)) return;
       changes_.Release(row);
-      out.push_back({id, place.Of(row)});
+      out.push_back({id, At(row)});
     });
     if (out.size() == max_rows) break;  // The segment may have more.
   }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <bit>
 #include <cstdint>
 #include <span>
 #include <vector>
@@ -10,20 +12,51 @@
 
 namespace gradwell {
 
+// Where some ids' records are, with null for those that are absent.
+struct Located {
+  std::span<float*> records;
+  std::span<const uint32_t> rows;  // As the index numbers them.
+
+  Located Slice(size_t first, size_t count) const {
+    return {records.subspan(first, count), rows.subspan(first, count)};
+  }
+};
+
 // Records of one size by id, in slabs that never move. An erased record's place serves the next.
 class RowStore {
  public:
+  // The next `ids` of a list belong to this store.
+  struct Share {
+    const RowStore* store;
+    size_t ids;
+  };
+
+  // Finds the records and starts to load them. Many loads are in flight at once, however few ids
+  // each store has. The result is valid until this thread's next call.
+  static Located Locate(std::span<const uint64_t> ids, std::span<const Share> shares);
+
   // Each record is followed by `spare_size` floats for the owner, which no snapshot holds.
   RowStore(size_t record_size, size_t spare_size, MemoryPool& pool);
 
-  // Each id's record or null, on its way into the cache. Valid until this thread's next such call.
-  std::span<float*> Locate(std::span<const uint64_t> ids) const;
-  std::span<float*> LocateForWrite(std::span<const uint64_t> ids);
+  Located Locate(std::span<const uint64_t> ids) const {
+    return Locate(ids, {{{this, ids.size()}}});
+  }
+  // Must precede a write to records that were located.
+  void BeforeWrite(std::span<const uint64_t> ids, const Located& located);
+  // Starts to load what Locate() will read of the store itself.
+  void Prefetch() const {
+    index_.PrefetchDirectory();
+    __builtin_prefetch(slabs_.data());
+  }
   // Null if it is absent.
   float* FindForWrite(uint64_t id);
   bool Contains(uint64_t id) const { return index_.Find(id) != RowIndex::kAbsent; }
   // By the number that the index gives.
-  float* At(uint32_t row) const { return Placement().Of(row); }
+  float* At(uint32_t row) const {
+    const uint32_t shift = ShiftOf(row);
+    return reinterpret_cast<float*>(slabs_[SlabOf(row, shift)].get()) +
+           (row & ((1U << shift) - 1)) * stride_;
+  }
 
   // The id must be absent. The record is left unset. If this throws, nothing has changed.
   float* Create(uint64_t id);
@@ -48,36 +81,30 @@ class RowStore {
 
   size_t size() const { return places_ - free_.size(); }
   size_t record_size() const { return record_size_; }
-  size_t memory_bytes() const { return slabs_.size() * slab_bytes() + index_.memory_bytes(); }
+  size_t memory_bytes() const { return slab_bytes_ + index_.memory_bytes(); }
   const RowIndex& index() const { return index_; }
 
  private:
-  // Where records lie, as a value that a loop can keep in registers. Valid until the next slab.
-  struct RecordPlacement {
-    const MemoryPool::Slab* slabs;
-    uint32_t shift;
-    size_t stride;
+  // The row's slab holds 2 to this power records. The first slabs double in size, so that a small
+  // table takes little memory.
+  uint32_t ShiftOf(uint32_t row) const {
+    return std::min<uint32_t>(std::bit_width(row | (1U << first_shift_)) - 1, last_shift_);
+  }
+  size_t SlabOf(uint32_t row, uint32_t shift) const {
+    return size_t{row >> shift} + shift - first_shift_;
+  }
 
-    float* Of(uint32_t row) const {
-      return reinterpret_cast<float*>(slabs[row >> shift].get()) +
-             (row & ((1U << shift) - 1)) * stride;
-    }
-  };
-
-  RecordPlacement Placement() const { return {slabs_.data(), slab_shift_, stride_}; }
-  size_t slab_bytes() const { return (stride_ * sizeof(float)) << slab_shift_; }
-
-  template <class OnFound>
-  std::span<float*> Locate(std::span<const uint64_t> ids, OnFound on_found) const;
-
-  MemoryPool* pool_;
-  size_t record_size_;
+  // What a lookup reads comes first, in as few cache lines as may be.
+  std::vector<MemoryPool::Slab> slabs_;
   size_t stride_;
-  uint32_t slab_shift_;  // A slab holds 2^slab_shift_ records.
+  uint32_t last_shift_;
+  uint32_t first_shift_;
   RowIndex index_;
   RowChanges changes_;
-  std::vector<MemoryPool::Slab> slabs_;
-  uint32_t places_ = 0;  // That have ever held a record.
+  MemoryPool* pool_;
+  size_t record_size_;
+  size_t slab_bytes_ = 0;  // Of all of them.
+  uint32_t places_ = 0;    // That have ever held a record.
   std::vector<uint32_t> free_;
   bool has_erased_ = false;  // Since it was last frozen.
 };

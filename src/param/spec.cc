@@ -19,8 +19,14 @@ void ValidateTable(const Spec& spec) {
   if (spec.shape[0] < 1 || spec.shape[0] > static_cast<int64_t>(kMaxDim)) {
     Fail("a table's dim must be between 1 and {}, not {}", kMaxDim, spec.shape[0]);
   }
-  if (!(spec.init.std >= 0 && spec.init.std <= std::numeric_limits<float>::max())) {
+  constexpr double kLargest = std::numeric_limits<float>::max();
+  if (!(spec.init.std >= 0 && spec.init.std <= kLargest)) {
     Fail("Normal's std must be finite and not negative, not {}", spec.init.std);
+  }
+  if (!(-kLargest <= spec.init.low && spec.init.low <= spec.init.high &&
+        spec.init.high <= kLargest)) {
+    Fail("Uniform's low and high must be finite and in that order, not {} and {}", spec.init.low,
+         spec.init.high);
   }
   if (spec.retention.min_count == 0) Fail("min_count must be at least 1");
   if (spec.retention.expire_after > RowAge::kMaxSteps)
@@ -48,20 +54,33 @@ void ValidateTensor(const Spec& spec) {
 }  // namespace
 
 RowInit RowInit::From(const Initializer& initializer) {
-  const auto* normal = std::get_if<Normal>(&initializer);
-  return normal != nullptr ? RowInit{normal->std, normal->seed} : RowInit{};
+  if (const auto* normal = std::get_if<Normal>(&initializer)) return {normal->std, normal->seed};
+  if (const auto* uniform = std::get_if<Uniform>(&initializer))
+    return {.seed = uniform->seed, .low = uniform->low, .high = uniform->high};
+  return {};
+}
+
+Initializer RowInit::ToInitializer() const {
+  if (is_uniform()) return Uniform{low, high, seed};
+  if (std != 0) return Normal{std, seed};
+  return Zeros{};
 }
 
 InitialRows::InitialRows(const RowInit& init, std::string_view table_name)
-    : std_(init.std), seed_(Mix64(init.seed, Hash(table_name))) {}
+    : init_(init), seed_(Mix64(init.seed, Hash(table_name))) {}
 
 void InitialRows::Fill(uint64_t id, std::span<float> row) const {
-  if (std_ == 0) return std::fill(row.begin(), row.end(), 0.0F);
   Random random(Mix64(seed_, id));
+  if (init_.is_uniform()) {
+    const double width = init_.high - init_.low;
+    for (float& value : row) value = static_cast<float>(init_.low + random.Unit() * width);
+    return;
+  }
+  if (init_.std == 0) return std::fill(row.begin(), row.end(), 0.0F);
   for (size_t i = 0; i < row.size(); i += 2) {
     const auto [first, second] = random.NormalPair();
-    row[i] = static_cast<float>(first * std_);
-    if (i + 1 < row.size()) row[i + 1] = static_cast<float>(second * std_);
+    row[i] = static_cast<float>(first * init_.std);
+    if (i + 1 < row.size()) row[i + 1] = static_cast<float>(second * init_.std);
   }
 }
 

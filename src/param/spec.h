@@ -17,12 +17,17 @@ constexpr size_t kMaxRank = 32;
 constexpr size_t kMaxDim = 16384;
 constexpr uint64_t kMaxTensorBytes = uint64_t{1} << 40;
 
-// Any Initializer as one flat record. Zeros is a deviation of zero.
+// Any Initializer as one flat record. Settings that its kind does not have are zero.
 struct RowInit {
   double std = 0;
   uint64_t seed = 0;
+  double low = 0;
+  double high = 0;
 
   static RowInit From(const Initializer& initializer);
+  Initializer ToInitializer() const;
+
+  bool is_uniform() const { return low != 0 || high != 0; }
 
   bool operator==(const RowInit&) const = default;
 };
@@ -36,7 +41,7 @@ class InitialRows {
   void Fill(uint64_t id, std::span<float> row) const;
 
  private:
-  double std_;
+  RowInit init_;
   uint64_t seed_;
 };
 

@@ -36,17 +36,18 @@ Records<float> WithoutCandidates(std::span<float*> rows, const float* gradients,
 
 TableRows::TableRows(const Spec& spec, MemoryPool& pool, ShardId shard, uint32_t shard_count)
     : dim_(spec.elements()),
-      state_size_(spec.rule.StateSize(dim_, dim_)),
-      initial_state_(static_cast<float>(spec.rule.initial_accumulator)),
-      initial_rows_(spec.init, spec.name),
       has_ages_(spec.has_ages()),
       retention_(ShareOf(spec.retention, shard, shard_count)),
       stores_{RowStore(RowAge::kFloats, Recency::kSpareFloats, pool),
-              RowStore(spec.record_size(), has_ages_ ? Recency::kSpareFloats : 0, pool)} {}
+              RowStore(spec.record_size(), has_ages_ ? Recency::kSpareFloats : 0, pool)},
+      state_size_(spec.rule.StateSize(dim_, dim_)),
+      initial_state_(static_cast<float>(spec.rule.initial_accumulator)),
+      initial_rows_(spec.init, spec.name) {}
 
-void TableRows::Read(std::span<const uint64_t> ids, std::span<float> out) const {
+void TableRows::Read(std::span<const uint64_t> ids, const Located& located,
+                     std::span<float> out) const {
   GRADWELL_CHECK(out.size() == ids.size() * dim_);
-  const std::span<float*> records = stores_[kRows].Locate(ids);
+  const std::span<float*> records = located.records;
   const size_t dim = dim_;
   for (size_t i = 0; i < ids.size(); ++i) {
     if (records[i] != nullptr) {
@@ -60,7 +61,8 @@ void TableRows::Read(std::span<const uint64_t> ids, std::span<float> out) const 
 void TableRows::Assign(std::span<const uint64_t> ids, std::span<const float> values,
                        const Rule& rule) {
   GRADWELL_CHECK(values.size() == ids.size() * dim_);
-  const std::span<float*> records = LocateForWrite(ids, /*is_push=*/false);
+  const std::span<float*> records =
+      PrepareWrite(ids, stores_[kRows].Locate(ids), /*is_push=*/false);
   for (size_t i = 0; i < ids.size(); ++i) CopyRow(&values[i * dim_], dim_, records[i]);
   if (has_ages_) Touch(ids, records);
   if (rule.kind != RuleKind::kFtrl) return;
@@ -68,11 +70,11 @@ void TableRows::Assign(std::span<const uint64_t> ids, std::span<const float> val
   for (float* record : records) AnchorFtrl(step, record, dim_);
 }
 
-void TableRows::Push(std::span<const uint64_t> ids, const Rule& rule,
+void TableRows::Push(std::span<const uint64_t> ids, const Located& located, const Rule& rule,
                      std::span<const float> gradients, bool starts_update) {
   GRADWELL_CHECK(gradients.size() == ids.size() * dim_);
   if (rule.kind == RuleKind::kNone) Fail("the table has no optimizer");
-  const std::span<float*> records = LocateForWrite(ids, /*is_push=*/true);
+  const std::span<float*> records = PrepareWrite(ids, located, /*is_push=*/true);
   if (starts_update || steps_ == 0) ++steps_;
   if (ids.empty()) return;
   if (has_ages_) Touch(ids, records);
@@ -82,7 +84,7 @@ void TableRows::Push(std::span<const uint64_t> ids, const Rule& rule,
 }
 
 void TableRows::MakeRoom(std::span<const uint64_t> ids, bool is_push) {
-  LocateForWrite(ids, is_push);
+  PrepareWrite(ids, stores_[kRows].Locate(ids), is_push);
 }
 
 void TableRows::Erase(std::span<const uint64_t> ids) {
@@ -112,7 +114,9 @@ void TableRows::WriteRecords(Kind kind, std::span<const uint64_t> ids,
   const size_t size = store.record_size();
   GRADWELL_CHECK(values.size() == ids.size() * size);
   recency_.at(kind).Forget();
-  const std::span<float*> records = store.LocateForWrite(ids);
+  const Located located = store.Locate(ids);
+  store.BeforeWrite(ids, located);
+  const std::span<float*> records = located.records;
   for (size_t i = 0; i < ids.size(); ++i) {
     // A peer that repeats an id must not be able to give it two records.
     float* record = records[i] != nullptr ? records[i] : store.FindForWrite(ids[i]);
@@ -133,8 +137,10 @@ void TableRows::Thaw() {
   for (RowStore& store : stores_) store.Thaw();
 }
 
-std::span<float*> TableRows::LocateForWrite(std::span<const uint64_t> ids, bool is_push) {
-  const std::span<float*> records = stores_[kRows].LocateForWrite(ids);
+std::span<float*> TableRows::PrepareWrite(std::span<const uint64_t> ids, const Located& located,
+                                          bool is_push) {
+  stores_[kRows].BeforeWrite(ids, located);
+  const std::span<float*> records = located.records;
   if (std::find(records.begin(), records.end(), nullptr) == records.end()) return records;
   thread_local std::vector<std::pair<Kind, uint64_t>> created;
   created.clear();

@@ -24,7 +24,11 @@ class TableRows {
   TableRows(const Spec& spec, MemoryPool& pool, ShardId shard = {}, uint32_t shard_count = 1);
 
   // An id that has no row reads as its initial value.
-  void Read(std::span<const uint64_t> ids, std::span<float> out) const;
+  void Read(std::span<const uint64_t> ids, std::span<float> out) const {
+    Read(ids, stores_[kRows].Locate(ids), out);
+  }
+  // `located` is what RowStore::Locate() found for the ids in the store of rows.
+  void Read(std::span<const uint64_t> ids, const Located& located, std::span<float> out) const;
 
   // These create the records that are missing. If that throws ResourceExhausted, nothing has
   // changed.
@@ -32,7 +36,11 @@ class TableRows {
   // An update may come in several pieces; only its first advances the step count. The ids of an
   // update must be distinct.
   void Push(std::span<const uint64_t> ids, const Rule& rule, std::span<const float> gradients,
-            bool starts_update);
+            bool starts_update) {
+    Push(ids, stores_[kRows].Locate(ids), rule, gradients, starts_update);
+  }
+  void Push(std::span<const uint64_t> ids, const Located& located, const Rule& rule,
+            std::span<const float> gradients, bool starts_update);
   // Does only that, so that a later push or assign to the same ids cannot fail.
   void MakeRoom(std::span<const uint64_t> ids, bool is_push);
 
@@ -64,23 +72,25 @@ class TableRows {
   const RowIndex& index() const { return stores_[kRows].index(); }
 
  private:
-  // Each id's row, or null for one that stays a candidate. Valid until this thread's next lookup.
-  std::span<float*> LocateForWrite(std::span<const uint64_t> ids, bool is_push);
+  // Each id's row, or null for one that stays a candidate.
+  std::span<float*> PrepareWrite(std::span<const uint64_t> ids, const Located& located,
+                                 bool is_push);
   float* CreateMissing(uint64_t id, bool is_push, std::vector<std::pair<Kind, uint64_t>>& created);
   void Touch(std::span<const uint64_t> ids, std::span<float* const> rows);
   void Drop(Kind kind, uint64_t id, RowStore::Removal removal);
   size_t Sum(size_t (RowStore::*size)() const) const;
 
+  // What every pull and push reads comes first.
   size_t dim_;
-  size_t state_size_;
-  float initial_state_;
-  InitialRows initial_rows_;
+  uint64_t steps_ = 0;
   bool has_ages_;
   Retention retention_;  // With this shard's share of max_rows.
   std::array<RowStore, kKindCount> stores_;
   std::array<Recency, kKindCount> recency_;
-  uint64_t steps_ = 0;
   uint64_t ticks_ = 0;
+  size_t state_size_;
+  float initial_state_;
+  InitialRows initial_rows_;
 };
 
 }  // namespace gradwell

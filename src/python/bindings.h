@@ -58,6 +58,7 @@ struct BatchHandle {
 void BindFiles(nb::module_& module);
 void BindClient(nb::module_& module);
 void BindDatasets(nb::module_& module);
+void BindLookups(nb::module_& module);
 void BindParameters(nb::module_& module);
 void BindModels(nb::module_& module);
 

@@ -173,6 +173,8 @@ bool IsVoid(const BatchHandle& handle) {
 
 bool IsOldest(const BatchHandle& handle) { return Check(handle, &DatasetReader::IsOldest); }
 
+bool IsOpen(const BatchHandle& handle) { return Check(handle, &DatasetReader::IsOpen); }
+
 void Skip(const BatchHandle& handle) {
   WithoutGil(
       [&, &shared = handle.shared()] { shared.Use([&](Dataset&) { handle.batch.Skip(); }); });
@@ -188,6 +190,7 @@ void BindDatasets(nb::module_& module) {
       .def_prop_ro("seed", [](OfBatch self) { return self.batch.seed(); })
       .def("is_void", IsVoid)
       .def("is_oldest", IsOldest)
+      .def("is_open", IsOpen)
       .def_prop_ro("range", [](OfBatch self) { return self.batch.range(); })
       .def("indices", IndicesOf)
       .def("records", RecordsOf)

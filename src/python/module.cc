@@ -95,6 +95,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param): the 
   BindFiles(module);
   BindClient(module);
   BindDatasets(module);
+  BindLookups(module);
   BindParameters(module);
   BindModels(module);
 }

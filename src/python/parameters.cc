@@ -1,4 +1,6 @@
 // Tensors and tables, and the one call that moves their values.
+#include "client/dataset_reader.h"
+#include "client/lookup.h"
 #include "client/settings.h"
 #include "python/bindings.h"
 
@@ -7,8 +9,9 @@ namespace {
 
 using TensorOrTable = std::variant<Tensor, Table>;
 using ParameterHandle = Held<TensorOrTable>;
-// A tensor's ids are ignored.
-using Operands = std::vector<std::tuple<ParameterHandle&, nb::object, nb::object>>;
+// A tensor's ids are ignored. A table's may be a Lookup, whose values have a row for each distinct
+// id.
+using GivenOperands = std::vector<std::tuple<ParameterHandle&, nb::object, nb::object>>;
 
 const Parameter& BaseOf(const ParameterHandle& handle) {
   return std::visit([](const Parameter& base) -> const Parameter& { return base; }, *handle);
@@ -39,30 +42,53 @@ ParameterHandle GetParameter(const ClientHandle& client, const std::string& name
 }
 
 template <class View>
-std::vector<Operand<View>> Borrow(const Operands& operands, Loans& loans,
-                                  View (Loans::*view_of)(nb::handle)) {
-  std::vector<Operand<View>> borrowed;
+std::vector<OpenOperand<View>> Borrow(const GivenOperands& operands, Loans& loans,
+                                      View (Loans::*view_of)(nb::handle)) {
+  std::vector<OpenOperand<View>> borrowed;
   borrowed.reserve(operands.size());
   for (const auto& [handle, ids, values] : operands) {
-    if (const Table* table = std::get_if<Table>(&*handle)) {
-      borrowed.emplace_back(*table, loans.Ids(ids), (loans.*view_of)(values));
-    } else {
-      borrowed.emplace_back(std::get<Tensor>(*handle), (loans.*view_of)(values));
+    RowIds row_ids;
+    if (nb::isinstance<Lookup>(ids)) {
+      row_ids = &nb::cast<const Lookup&>(ids).ids();
+    } else if (SpecOf(handle).is_table) {
+      row_ids = loans.Ids(ids).span();
     }
+    borrowed.push_back({&ClientCore::Of(BaseOf(handle)), row_ids, (loans.*view_of)(values)});
   }
   return borrowed;
 }
 
-void Update(const ClientHandle& client, const Operands& to_push, const Operands& to_assign,
-            const Operands& to_pull, const BatchHandle* batch) {
+void Update(const ClientHandle& client, const GivenOperands& to_push,
+            const GivenOperands& to_assign, const GivenOperands& to_pull,
+            const BatchHandle* batch) {
   Loans loans;
-  const Gradients gradients = Borrow(to_push, loans, &Loans::Read);
-  const Assignments assignments = Borrow(to_assign, loans, &Loans::Read);
-  const Outputs outputs = Borrow(to_pull, loans, &Loans::Write);
-  if (batch == nullptr) return WithoutGil([&] { client->Update(gradients, assignments, outputs); });
+  const Operands operands = {Borrow(to_push, loans, &Loans::Read),
+                             Borrow(to_assign, loans, &Loans::Read),
+                             Borrow(to_pull, loans, &Loans::Write)};
+  ClientCore& core = *ClientCore::Of(*client);
+  if (batch == nullptr) {
+    return WithoutGil([&] {
+      Call call(core);
+      call.Add(operands);
+      call.Run();
+    });
+  }
   WithoutGil([&, &shared = batch->shared()] {
-    shared.Use([&](Dataset&) { client->Update(gradients, assignments, outputs, batch->batch); });
+    shared.Use([&](Dataset&) { DatasetReader::Push(core, batch->batch, operands); });
   });
+}
+
+uint32_t CountShards(const ParameterHandle& handle) {
+  ClientCore& core = ClientCore::Of(BaseOf(handle)).core();
+  return WithoutGil([&] {
+    core.CheckProcess();
+    return core.cluster().routing()->shard_count();
+  });
+}
+
+// Whether the initialization that is under way has created it.
+bool IsNew(const ParameterHandle& handle) {
+  return ClientCore::Of(BaseOf(handle)).target().term != Term::kNone;
 }
 
 void SetRates(const ClientHandle& client,
@@ -93,6 +119,8 @@ void BindParameters(nb::module_& module) {
       .def_prop_ro("name", [](Self self) { return SpecOf(self).name; })
       .def_prop_ro("dtype", [](Self self) { return std::string(DTypeName(SpecOf(self).dtype)); })
       .def_prop_ro("shape", [](Self self) { return SpecOf(self).shape; })
+      .def("count_shards", CountShards)
+      .def("is_new", IsNew)
       .def("count_rows", CountRows)
       .def("erase", Erase)
       .def("pull_exactly", [](Self self) { ClientCore::Of(BaseOf(self)).PullExactly(); })

@@ -159,8 +159,7 @@ Task<> Server::Impl::Greet(std::shared_ptr<Connection> connection) {
 bool Server::Impl::MayShareMemory(const wire::Hello& hello) const {
   // Each takes 2 MiB. A server this crowded gains little, since it is never waiting.
   constexpr size_t kMostConnections = 256;
-  return hello.rendezvous() != 0 && hello.peer() == wire::Hello::CLIENT && !hello.has_turn() &&
-         open_connections_ <= kMostConnections;
+  return hello.rendezvous() != 0 && !hello.has_turn() && open_connections_ <= kMostConnections;
 }
 
 // Returns why not, or nothing.

@@ -1,5 +1,8 @@
 #include "shard/held_parameter.h"
 
+#include <algorithm>
+#include <numeric>
+
 #include "base/fail.h"
 #include "gradwell/hash.h"
 #include "param/bfloat16.h"
@@ -129,7 +132,7 @@ bool Save(const RowStore& table, HeldParameter::Cursor& cursor, size_t max_bytes
   const auto [chunk_ids, records] = LayOutRows(taken.size(), table, chunk, out);
   std::copy(taken.begin(), taken.end(), chunk_ids.begin());
   const size_t size = table.record_size();
-  const std::span<float*> found = table.Locate(taken);
+  const std::span<float*> found = table.Locate(taken).records;
   for (size_t i = 0; i < taken.size(); ++i) CopyRow(found[i], size, &records[i * size]);
   ids.resize(ids.size() - taken.size());
   return true;
@@ -235,10 +238,19 @@ wire::Part HeldParameter::WithoutPieces(const wire::Part& part, Bytes input, uin
   wire::Part rest = part;
   rest.set_block(static_cast<uint32_t>(pieces));
   rest.set_rows(static_cast<uint32_t>(part.rows() - skipped));
-  const Bytes values = input.last(rest.rows() * spec_.bytes());
-  const MutableBytes bytes = out.Resize(IdBytes(rest) + values.size());
-  CopyBytes(input.first(IdBytes(part)).last(IdBytes(rest)), bytes.data());
-  CopyBytes(values, bytes.last(values.size()).data());
+  const std::span<const int64_t> ids = As<int64_t>(input).first(part.rows());
+  std::vector<uint32_t> order(ids.size());
+  std::iota(order.begin(), order.end(), 0);
+  if (part.from_lookup()) std::ranges::sort(order, {}, [ids](uint32_t row) { return ids[row]; });
+  const size_t row_bytes = spec_.bytes();
+  const MutableBytes bytes = out.Resize(IdBytes(rest) + rest.rows() * row_bytes);
+  std::ranges::fill(bytes.first(IdBytes(rest)), std::byte{0});
+  for (size_t i = 0; i < rest.rows(); ++i) {
+    const size_t row = order[skipped + i];
+    AsMutable<int64_t>(bytes)[i] = ids[row];
+    CopyBytes(input.subspan(IdBytes(part) + row * row_bytes, row_bytes),
+              &bytes[IdBytes(rest) + i * row_bytes]);
+  }
   return rest;
 }
 

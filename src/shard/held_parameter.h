@@ -69,6 +69,8 @@ class HeldParameter {
   bool TakeFrozen(Cursor& cursor, size_t max_bytes, wire::Chunk& chunk, Buffer& out);
 
   const Spec& spec() const { return spec_; }
+  // Null for a tensor.
+  TableRows* table() { return std::get_if<TableRows>(&values_); }
   // Only for a table.
   size_t rows() const { return std::get<TableRows>(values_).size(); }
   // The term that created it. Until it is sealed, only that term may touch it.

@@ -33,6 +33,10 @@ class Mark {
   // Whether the sender, continuing at `from`, would skip something that is not applied.
   bool LeavesGap(const Position& from) const { return from > next_; }
   bool Covers(const Position& part) const { return part < next_; }
+  // Whether some of a whole part that starts there is applied, but not all.
+  bool IsInside(const Position& part) const {
+    return part < next_ && next_ < part.AfterWholePart();
+  }
   const Position& next() const { return next_; }
   uint64_t whole_updates() const { return next_.number - 1; }
 

@@ -25,9 +25,9 @@ bool AllAre(wire::Action action, const wire::Section& section) {
                      [&](const wire::Part& part) { return part.action() == action; });
 }
 
-// The writes among the section's first parts, as an update of their own.
-void DescribeWrites(const wire::Request& request, const wire::Section& section, int parts,
-                    Bytes payload, LogEntry& entry) {
+// The writes that have run of the section, as an update of their own.
+void DescribeWrites(const wire::Request& request, const wire::Section& section,
+                    const Shard::Progress& progress, Bytes payload, LogEntry& entry) {
   entry.update.set_stream(request.stream());
   entry.update.set_stamp(request.stamp());
   if (request.has_task()) *entry.update.mutable_task() = request.task();
@@ -35,10 +35,11 @@ void DescribeWrites(const wire::Request& request, const wire::Section& section, 
   writes.set_number(section.number());
   writes.set_from_parameter(section.from_parameter());
   writes.set_from_block(section.from_block());
-  for (int i = 0; i < parts; ++i) {
+  for (int i = 0; i < progress.parts + (progress.tables != 0 ? 1 : 0); ++i) {
     const wire::Part& part = section.parts(i);
     if (wire::IsWrite(part.action())) {
-      *writes.add_parts() = part;
+      wire::Part& copy = *writes.add_parts() = part;
+      if (i == progress.parts) copy.set_tables_run(progress.tables);
       entry.inputs.push_back(payload.first(part.sent_bytes()));
     }
     payload = payload.subspan(wire::Padded(part.sent_bytes()));
@@ -152,15 +153,15 @@ void Replica::Execute(const wire::Request& request, const wire::Section& section
 void Replica::Run(const wire::Request& request, const wire::Section& section, Bytes& payload,
                   Answers& answers, LogEntry* entry) {
   const Bytes whole = payload;
-  int parts_run = 0;
+  Shard::Progress progress;
   try {
-    shard_->Execute(request, section, payload, answers, parts_run);
+    shard_->Execute(request, section, payload, answers, progress);
   } catch (const Refused&) {
-    if (entry != nullptr) DescribeWrites(request, section, parts_run, whole, *entry);
+    if (entry != nullptr) DescribeWrites(request, section, progress, whole, *entry);
     throw;
   }
-  if (entry == nullptr) return;
-  DescribeWrites(request, section, parts_run, whole, *entry);
+  if (entry == nullptr || !downstream_.waits()) return;
+  DescribeWrites(request, section, progress, whole, *entry);
   entry->update.mutable_sections(0)->set_ends_update(section.ends_update());
 }
 

@@ -31,11 +31,24 @@ void AnswerWith(uint64_t number, const wire::Part& part, Answers& answers) {
   AsMutable<uint64_t>(answers.Append(sizeof number))[0] = number;
 }
 
+void CheckTerm(const HeldParameter& parameter, const wire::Part& part) {
+  if (Term{part.term()} != (parameter.sealed() ? Term::kNone : parameter.term()))
+    RefuseAsSuperseded();
+}
+
+// One for each thread and not for each shard, so that it stays in the cache.
+HeldGroup& OpenGroup(const wire::Part& part, Bytes input) {
+  thread_local HeldGroup group;
+  group.Open(part, input);
+  return group;
+}
+
 }  // namespace
 
 void Shard::Execute(const wire::Request& request, const wire::Section& section, Bytes& payload,
-                    Answers& answers, int& parts_run) {
-  ParameterKey parameter{};
+                    Answers& answers, Progress& progress) {
+  progress = {};
+  const ParameterKey& parameter = progress.parameter;
   try {
     Position from = {section.number(), ParameterKey{section.from_parameter()},
                      section.from_block()};
@@ -44,16 +57,21 @@ void Shard::Execute(const wire::Request& request, const wire::Section& section, 
       throw Refused(Refusal::GAP, fmt::format("something before update {} of its stream is missing",
                                               from.number));
     }
-    for (parts_run = 0; parts_run < section.parts_size(); ++parts_run) {
-      const wire::Part& part = section.parts(parts_run);
-      parameter = ParameterKey{part.parameter()};
+    for (; progress.parts < section.parts_size(); ++progress.parts) {
+      const wire::Part& part = section.parts(progress.parts);
+      progress.parameter = ParameterKey{part.parameter()};
       const Bytes input = TakeInput(part, payload);
       if (!wire::IsWrite(part.action())) {
-        Read(request, part, input, answers);
+        part.tables() != 0 ? PullGroup(part, input, answers, progress)
+                           : Read(request, part, input, answers);
         continue;
       }
       const Position position = {from.number, parameter, part.block()};
       if (mark == nullptr || position < from) Fail("a write is out of order, or has no number");
+      if (part.tables() != 0) {
+        from = PushGroup(request.task(), part, input, from, *mark, answers, progress);
+        continue;
+      }
       const bool frees = part.action() == wire::DECLARE || part.action() == wire::DISCARD;
       if (frees && !answers.payload().empty()) Fail("it would free memory that the reply may use");
       from = part.whole() ? position.AfterWholePart() : position.AfterPart();
@@ -80,6 +98,65 @@ void Shard::Execute(const wire::Request& request, const wire::Section& section, 
   } catch (const std::bad_alloc&) {
     throw Refused(Refusal::OUT_OF_MEMORY, "the server is out of memory", id_, parameter);
   }
+}
+
+// Two passes, so that the tables of the first are loaded side by side.
+void Shard::FindTables(const wire::Part& part, size_t first, HeldGroup& group, Progress& progress) {
+  const std::span<const wire::GroupEntry> entries = group.entries();
+  for (size_t i = 0; i < entries.size(); ++i) {
+    progress.parameter = entries[i].table;
+    group.Add(i < first ? nullptr : &Find(entries[i].table));
+  }
+  for (size_t i = first; i < entries.size(); ++i) {
+    progress.parameter = entries[i].table;
+    CheckTerm(group.table(i), part);
+    group.Check(i);
+  }
+}
+
+void Shard::PullGroup(const wire::Part& part, Bytes input, Answers& answers, Progress& progress) {
+  HeldGroup& group = OpenGroup(part, input);
+  FindTables(part, 0, group, progress);
+  group.Locate();
+  group.Pull(answers);
+}
+
+// Each table has its own position, as if it had come in a part of its own: another sender of the
+// update may have grouped them differently.
+Position Shard::PushGroup(const wire::TaskStream& task, const wire::Part& part, Bytes input,
+                          const Position& from, Mark& mark, Answers& answers, Progress& progress) {
+  HeldGroup& group = OpenGroup(part, input);
+  const std::span<const wire::GroupEntry> entries = group.entries();
+  const auto start_of = [&](size_t i) { return Position{from.number, entries[i].table}; };
+  if (start_of(0) < from) Fail("a write is out of order");
+  size_t first = 0;
+  for (; first < entries.size() && mark.next() >= start_of(first).AfterWholePart() &&
+         !IsBroken(BrokenRule::kMarks);
+       ++first) {
+    answers.NoteDuplicate();
+  }
+  FindTables(part, first, group, progress);
+
+  const bool is_begun = first < entries.size() && mark.IsInside(start_of(first));
+  const bool goes_one_by_one = task.has_staged() || is_begun;
+  if (!goes_one_by_one) group.Locate();
+  for (size_t i = first; i < entries.size(); ++i) {
+    progress.tables = static_cast<uint32_t>(i);
+    progress.parameter = entries[i].table;
+    if (goes_one_by_one) {
+      Bytes own_input;
+      const wire::Part own = group.Extract(i, own_input);
+      WriteRest(task, own, own_input, is_begun && i == first ? mark.next().block : 0,
+                group.table(i));
+    } else {
+      rounds_.CheckIsFree(entries[i].table);
+      group.Push(i);
+    }
+    mark.AdvanceTo(start_of(i).AfterWholePart());
+    answers.reply().set_applied(true);
+  }
+  progress.tables = 0;
+  return start_of(entries.size() - 1).AfterWholePart();
 }
 
 // Its rows exist already, so only the scratch for the sums can be short of memory. A step that is
@@ -165,7 +242,11 @@ void Shard::Write(const wire::TaskStream& task, const wire::Part& part, Bytes in
     default: break;
   }
   HeldParameter& parameter = FindForTerm(part);
-  input = parameter.Widened(part, input);
+  WriteRest(task, part, parameter.Widened(part, input), applied_pieces, parameter);
+}
+
+void Shard::WriteRest(const wire::TaskStream& task, const wire::Part& part, Bytes input,
+                      uint64_t applied_pieces, HeldParameter& parameter) {
   if (applied_pieces == 0) return WriteValues(task, part, input, parameter);
 
   parameter.CheckWrite(part, input);
@@ -224,7 +305,7 @@ void Shard::Commit(const wire::Part& part) {
 }
 
 void Shard::Seal(const wire::Part& part) {
-  HeldParameter& parameter = Find(part);
+  HeldParameter& parameter = Find(ParameterKey{part.parameter()});
   if (parameter.term() != Term{part.term()}) {
     throw Refused(Refusal::UNKNOWN_PARAMETER, "it holds another parameter of that name");
   }
@@ -232,8 +313,8 @@ void Shard::Seal(const wire::Part& part) {
   unsealed_.erase(ParameterKey{part.parameter()});
 }
 
-HeldParameter& Shard::Find(const wire::Part& part) {
-  const auto found = parameters_.find(ParameterKey{part.parameter()});
+HeldParameter& Shard::Find(ParameterKey key) {
+  const auto found = parameters_.find(key);
   if (found == parameters_.end()) {
     throw Refused(Refusal::UNKNOWN_PARAMETER, "it does not hold the parameter");
   }
@@ -241,10 +322,8 @@ HeldParameter& Shard::Find(const wire::Part& part) {
 }
 
 HeldParameter& Shard::FindForTerm(const wire::Part& part) {
-  HeldParameter& parameter = Find(part);
-  if (Term{part.term()} != (parameter.sealed() ? Term::kNone : parameter.term())) {
-    RefuseAsSuperseded();
-  }
+  HeldParameter& parameter = Find(ParameterKey{part.parameter()});
+  CheckTerm(parameter, part);
   return parameter;
 }
 

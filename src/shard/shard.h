@@ -8,6 +8,7 @@
 #include "base/ids.h"
 #include "base/memory_pool.h"
 #include "shard/answers.h"
+#include "shard/held_group.h"
 #include "shard/held_parameter.h"
 #include "shard/marks.h"
 #include "shard/rounds.h"
@@ -28,12 +29,19 @@ class Shard {
   Shard(ShardId id, uint32_t shard_count, MemoryPool& pool)
       : id_(id), shard_count_(shard_count), pool_(&pool), rounds_(pool) {}
 
+  // How much of a section has run.
+  struct Progress {
+    int parts = 0;
+    uint32_t tables = 0;       // Of the group after those parts.
+    ParameterKey parameter{};  // That it was last at.
+  };
+
   // Runs one of the request's sections: its parts in order, each taking its padded share from the
   // front of `payload`, which must hold them all. A write that the stream's mark covers is skipped;
   // any other is applied and the mark advanced, as one step. Throws wire::Refused at the first part
-  // that cannot run, which has then changed nothing. `parts_run` counts those before it.
+  // that cannot run, or table of a group, which has then changed nothing.
   void Execute(const wire::Request& request, const wire::Section& section, Bytes& payload,
-               Answers& answers, int& parts_run);
+               Answers& answers, Progress& progress);
 
   const HeldParameters& parameters() const { return parameters_; }
   const Rounds& rounds() const { return rounds_; }
@@ -68,9 +76,17 @@ class Shard {
 
  private:
   void Read(const wire::Request& request, const wire::Part& part, Bytes input, Answers& answers);
+  void PullGroup(const wire::Part& part, Bytes input, Answers& answers, Progress& progress);
+  // Returns the position after it.
+  Position PushGroup(const wire::TaskStream& task, const wire::Part& part, Bytes input,
+                     const Position& from, Mark& mark, Answers& answers, Progress& progress);
+  // Adds the tables from the entry `first` on.
+  void FindTables(const wire::Part& part, size_t first, HeldGroup& group, Progress& progress);
   void ListParameters(const wire::Part& part, Answers& answers) const;
   // Only a mark from a checkpoint can lie inside a whole part: the first release sent a batch's
-  // rows in pieces, in the order that a whole part has them in.
+  // rows in pieces.
+  void WriteRest(const wire::TaskStream& task, const wire::Part& part, Bytes input,
+                 uint64_t applied_pieces, HeldParameter& parameter);
   void Write(const wire::TaskStream& task, const wire::Part& part, Bytes input,
              uint64_t applied_pieces);
   void WriteValues(const wire::TaskStream& task, const wire::Part& part, Bytes input,
@@ -82,7 +98,7 @@ class Shard {
   void Seal(const wire::Part& part);
   void Evict() noexcept;
   size_t Sum(size_t (HeldParameter::*size)() const) const;
-  HeldParameter& Find(const wire::Part& part);
+  HeldParameter& Find(ParameterKey key);
   HeldParameter& FindForTerm(const wire::Part& part);
 
   ShardId id_;

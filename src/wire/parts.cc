@@ -27,6 +27,8 @@ void Encode(const gradwell::Spec& spec, Spec& out) {
   out.mutable_shape()->Assign(spec.shape.begin(), spec.shape.end());
   out.set_init_std(spec.init.std);
   out.set_init_seed(spec.init.seed);
+  out.set_init_low(spec.init.low);
+  out.set_init_high(spec.init.high);
   out.set_dropped_pushes(spec.retention.min_count - 1);
   out.set_expire_after(spec.retention.expire_after);
   out.set_max_rows(spec.retention.max_rows);
@@ -69,7 +71,7 @@ gradwell::Spec Decode(const Spec& spec) {
                .initial_accumulator = rule.initial_accumulator(),
                .l1 = rule.l1(),
                .l2 = rule.l2()},
-      .init = {spec.init_std(), spec.init_seed()},
+      .init = {spec.init_std(), spec.init_seed(), spec.init_low(), spec.init_high()},
       .retention = {spec.dropped_pushes() + 1, spec.expire_after(), spec.max_rows()}};
   decoded.Validate();
   return decoded;

@@ -185,8 +185,8 @@ TEST(ChoiceTest, PassesOverWhatIsDamagedButNotWhatIsNewer) {
 
   std::string& manifest = series.disk.ContentsOf(paths[1] + "/manifest.json");
   const std::string sound = manifest;
-  manifest.replace(manifest.find("\"version\": 1"), 12, "\"version\": 2");
-  EXPECT_TRUE(FailsWith({"version 2", "upgrade"}, choose));
+  manifest.replace(manifest.find("\"version\": 2"), 12, "\"version\": 3");
+  EXPECT_TRUE(FailsWith({"version 3", "upgrade"}, choose));
   manifest = sound;
 
   series.disk.Remove(paths[1] + Series::kFileName);

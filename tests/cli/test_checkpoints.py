@@ -167,7 +167,7 @@ def test_damage_is_named_and_the_previous_checkpoint_is_used(
     harm(victim)
     listing = gradwell.run("inspect", "saved", status=2)
     assert str(victim) in listing.stderr
-    assert f"{older}: a Gradwell checkpoint, format version 1, verified" in listing.stdout
+    assert f"{older}: a Gradwell checkpoint, format version 2, verified" in listing.stdout
     assert str(victim) in gradwell.refuse("run", "--restore", newer, "--", "true")
     if "dataset" not in pattern:
         assert str(older) in gradwell.run("export", "saved", "model").stdout
@@ -184,9 +184,9 @@ def test_a_cluster_never_starts_afresh_over_checkpoints_that_it_cannot_use(
     start = ["run", "--checkpoint-dir=saved", "--", "true"]
     manifest = two_checkpoints[1] / "manifest.json"
     sound = manifest.read_text()
-    manifest.write_text(sound.replace('"version": 1', '"version": 2'))
+    manifest.write_text(sound.replace('"version": 2', '"version": 3'))
     for command in [start, ["export", "saved", "model"], ["inspect", "saved"]]:
-        assert "checkpoint format version 2" in gradwell.refuse(*command)
+        assert "checkpoint format version 3" in gradwell.refuse(*command)
     manifest.write_text(sound)
     assert "has 4 shards" in gradwell.refuse("run", "--shards=8", *start[1:])
     assert "has 4 shards" in gradwell.refuse("run", "--servers=5", *start[1:])

@@ -120,7 +120,7 @@ def test_a_model_that_cannot_be_used_is_named(gradwell):
     del metadata["gradwell.checksum"]  # It would be the first to fail.
     schema = {**json.loads(metadata["gradwell.train"]), "positive_class": 2}
     for changed_arrays, changed_metadata, words in [
-        ({}, {"gradwell.version": "2"}, 'format version "2"'),
+        ({}, {"gradwell.version": "3"}, 'format version "3"'),
         ({}, {"gradwell.tables": "["}, "damaged"),
         ({}, {"gradwell.train": json.dumps(schema)}, "contradicts itself"),
         ({"weights.ids": arrays["weights.ids"][::-1].copy()}, {}, "ascending"),

@@ -3,6 +3,7 @@
 #include "fuzz/target.h"
 #include "shard/snapshot.h"
 #include "wire/parts.h"
+#include "wire/table_group.h"
 
 namespace gradwell::fuzz {
 namespace {
@@ -29,9 +30,9 @@ void Execute(const wire::Request& request, Bytes given, Shard& shard) {
   answers.Reset(wire::CheckSizes(request, fitted.size()));
   for (const wire::Round& round : request.rounds()) shard.Open(round);
   Bytes payload = fitted;
-  int parts_run = 0;
+  Shard::Progress progress;
   for (const wire::Section& section : request.sections())
-    shard.Execute(request, section, payload, answers, parts_run);
+    shard.Execute(request, section, payload, answers, progress);
 }
 
 std::string FrameOf(const wire::Message& message, Bytes payload) {
@@ -109,7 +110,7 @@ std::vector<uint64_t> FillPart(const Spec& spec, wire::Action action, uint64_t f
 }
 
 // The life of one parameter, as a client's requests.
-std::string StoryOf(const Spec& spec) {
+std::string StoryOf(const Spec& spec, bool stages = true) {
   std::string frames(1, kRequests);
   uint64_t number = 0;
   for (const wire::Action action : {wire::DECLARE, wire::SEAL, wire::PUSH, wire::PUSH, wire::PULL,
@@ -121,7 +122,7 @@ std::string StoryOf(const Spec& spec) {
     section.set_number(wire::IsWrite(action) ? ++number : 0);
     section.set_ends_update(true);
     const std::vector<uint64_t> payload = FillPart(spec, action, number % 3, *section.add_parts());
-    if (number == (spec.is_table ? 8 : 7)) {
+    if (stages && number == (spec.is_table ? 8 : 7)) {
       section.set_number(1);
       request.mutable_task()->set_dataset(1);
       request.mutable_task()->mutable_staged()->set_slots(1);
@@ -129,6 +130,27 @@ std::string StoryOf(const Spec& spec) {
     frames += FrameOf(request, std::as_bytes(std::span(payload)));
   }
   return frames;
+}
+
+// A push to the table as a group of one, or a pull as a group that has it twice.
+std::string GroupOf(const Spec& table, wire::Action action) {
+  const bool is_push = action == wire::PUSH;
+  const uint32_t tables = is_push ? 1 : 2;
+  const auto value_bytes = static_cast<uint32_t>(tables * table.bytes());
+  std::vector<wire::GroupEntry> payload(
+      tables, {KeyOf(table.name), 1, static_cast<uint32_t>(table.elements())});
+  payload.resize(2 * wire::kAlignment / sizeof(wire::GroupEntry));
+  wire::Request request;
+  request.set_stream(2);
+  wire::Section& section = *request.add_sections();
+  section.set_number(is_push ? 1 : 0);
+  wire::Part& part = *section.add_parts();
+  part.set_action(action);
+  part.set_tables(tables);
+  part.set_rows(tables);
+  part.set_sent_bytes(wire::kAlignment + (is_push ? value_bytes : 0));
+  part.set_reply_bytes(is_push ? 0 : value_bytes);
+  return FrameOf(request, std::as_bytes(std::span(payload)).first(part.sent_bytes()));
 }
 
 std::vector<std::string> FrameSeeds() {
@@ -149,6 +171,9 @@ std::vector<std::string> FrameSeeds() {
     Feed(StoryOf(spec), shard);
     seeds.push_back(StoryOf(spec) + FrameOf(next_round, {}));
     seeds.push_back(SnapshotOf(shard));
+    if (!spec.is_table) continue;
+    seeds.push_back(StoryOf(spec, /*stages=*/false) + GroupOf(spec, wire::PUSH) +
+                    GroupOf(spec, wire::PULL));
   }
   return seeds;
 }

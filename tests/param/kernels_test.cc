@@ -1,7 +1,6 @@
 #include "param/kernels.h"
 
 #include <gtest/gtest.h>
-#include <hwy/targets.h>
 
 #include <cmath>
 #include <cstring>
@@ -9,6 +8,7 @@
 
 #include "base/random.h"
 #include "support/expect_error.h"
+#include "support/instruction_sets.h"
 #include "support/reference_optimizer.h"
 
 namespace gradwell {
@@ -42,23 +42,6 @@ void ExpectMatchesReference(const Optimizer& optimizer, size_t width, double tol
   for (size_t i = 0; i < width; ++i) {
     ASSERT_NEAR(record[i], reference.weights()[i], tolerance) << "element " << i << " of " << width;
   }
-}
-
-// Runs the check with each instruction set that this CPU has.
-void OnEveryTarget(const std::function<void()>& check) {
-  const std::vector<int64_t> targets = hwy::SupportedAndGeneratedTargets();
-  ASSERT_GE(targets.size(), 2U);
-  for (const int64_t target : targets) {
-    SCOPED_TRACE(hwy::TargetName(target));
-    hwy::SetSupportedTargetsForTest(target);
-    check();
-  }
-  hwy::SetSupportedTargetsForTest(0);
-}
-
-template <class T>
-bool SameBits(const std::vector<T>& a, const std::vector<T>& b) {
-  return a.size() == b.size() && std::memcmp(a.data(), b.data(), a.size() * sizeof(T)) == 0;
 }
 
 class KernelTest : public testing::TestWithParam<size_t> {
@@ -133,6 +116,29 @@ TEST(RuleTest, RefusesSettingsOutOfRange) {
   EXPECT_TRUE(FailsWith({"nesterov"}, validate(SGD{.nesterov = true})));
   EXPECT_TRUE(FailsWith({"rho"}, validate(Adadelta{.rho = 2})));
   EXPECT_TRUE(FailsWith({"eps", "nan"}, validate(Adagrad{.eps = std::nan("")})));
+}
+
+TEST(Kernels, RowwiseAdagradGivesTheSameBitsForManyRowsAsForOne) {
+  constexpr size_t kRows = 21;
+  const Step<float> step(Rule::From(RowwiseAdagrad{.lr = 0.1}), 0);
+  for (const size_t width : {1, 7, 32, 45}) {
+    Random random(width);
+    std::vector<float> start(kRows * (width + 1));
+    std::vector<float> gradients(kRows * width);
+    for (float& value : start) value = static_cast<float>(random.Unit());
+    for (float& value : gradients) value = static_cast<float>(random.NormalPair().first);
+    const auto train = [&](size_t at_once) {
+      std::vector<float> records = start;
+      std::vector<float*> rows(kRows);
+      for (size_t row = 0; row < kRows; ++row) rows[row] = &records[row * (width + 1)];
+      for (size_t row = 0; row < kRows; row += at_once)
+        ApplyStep(step,
+                  {std::span(rows).subspan(row, at_once), &gradients[row * width], width, width});
+      return records;
+    };
+    const std::vector<float> expected = train(1);
+    OnEveryTarget([&] { EXPECT_TRUE(SameBits(train(kRows), expected)) << width; });
+  }
 }
 
 }  // namespace

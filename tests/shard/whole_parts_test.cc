@@ -16,11 +16,12 @@ class WholePartsTest : public testing::Test {
   // One trainer's version of a batch, which it sends a frame at a time.
   struct Sender {
     Sender(const std::vector<Spec>& tables, uint64_t batch, std::vector<uint64_t> chosen,
-           bool whole)
+           bool whole, const DistinctIds* lookup = nullptr)
         : ids(std::move(chosen)), gradients(ids.size() * kDim, -1) {
       if (whole) plan.KeepTablesWhole();
       for (const Spec& table : tables)
-        plan.WriteRows({&table, KeyOf(table.name)}, wire::PUSH, ids, gradients);
+        plan.WriteRows({&table, KeyOf(table.name)}, wire::PUSH,
+                       lookup != nullptr ? RowIds(lookup) : RowIds(ids), gradients);
       exchange.Begin({&task, batch}, 0);
     }
 
@@ -32,8 +33,8 @@ class WholePartsTest : public testing::Test {
       pieces.CopyAllTo(buffer.Resize(pieces.size()).data());
       Bytes payload = buffer.bytes();
       Answers answers;
-      int parts_run = 0;
-      shard.Execute(request, request.sections(0), payload, answers, parts_run);
+      Shard::Progress progress;
+      shard.Execute(request, request.sections(0), payload, answers, progress);
       exchange.OnReplyComplete(0);
       return true;
     }
@@ -107,6 +108,22 @@ TEST_F(WholePartsTest, AMarkBetweenPiecesIsResumedFrom) {
     Sender first_release(tables_, pieces + 1, ids, /*whole=*/false);
     for (uint64_t sent = 0; sent < pieces; ++sent) first_release.SendFrame(shard_);
     for (Sender resumed(tables_, pieces + 1, ids, /*whole=*/true); resumed.SendFrame(shard_);) {
+    }
+    ExpectSteps(pieces + 1);
+  }
+}
+
+TEST_F(WholePartsTest, SoIsOneFromALookupWhoseIdsThatReleaseSorted) {
+  for (uint64_t pieces = 0; pieces <= 6; ++pieces) {
+    std::vector<uint64_t> ids(kPositives);
+    std::iota(ids.begin(), ids.end(), 0);
+    Sender first_release(tables_, pieces + 1, ids, /*whole=*/false);
+    for (uint64_t sent = 0; sent < pieces; ++sent) first_release.SendFrame(shard_);
+    random_.Shuffle(ids);
+    DistinctIds lookup;
+    lookup.Assign({{{ids}}}, 1);
+    for (Sender resumed(tables_, pieces + 1, ids, /*whole=*/true, &lookup);
+         resumed.SendFrame(shard_);) {
     }
     ExpectSteps(pieces + 1);
   }

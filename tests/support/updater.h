@@ -31,8 +31,11 @@ class Updater {
     std::vector<float> gradients(ids.size() * spec.elements());
     for (float& value : gradients) value = static_cast<float>(random_.Unit());
     const Target target = {&spec, KeyOf(spec.name)};
-    spec.is_table ? plan_.WriteRows(target, wire::PUSH, ids, gradients)
-                  : plan_.WriteBlocks(target, wire::PUSH, std::as_bytes(std::span(gradients)));
+    if (spec.is_table) {
+      plan_.WriteRows(target, wire::PUSH, ids, gradients);
+    } else {
+      plan_.WriteBlocks(target, wire::PUSH, std::as_bytes(std::span(gradients)));
+    }
     Send(shards);
   }
 
@@ -48,8 +51,8 @@ class Updater {
       for (Shard* shard : shards) {
         Bytes payload = buffer_.bytes();
         Answers answers;
-        int parts_run = 0;
-        shard->Execute(request, request.sections(0), payload, answers, parts_run);
+        Shard::Progress progress;
+        shard->Execute(request, request.sections(0), payload, answers, progress);
       }
     }
     plan_.Clear();

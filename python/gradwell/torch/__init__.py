@@ -8,9 +8,21 @@ for batch in client.dataset("clicks", "logs/*.parquet"):
     optimizer.step(batch=batch)
 """
 
+from gradwell.torch._collections import EmbeddingBagCollection, EmbeddingCollection
+from gradwell.torch._converting import from_torchrec, to_torchrec
 from gradwell.torch._loader import DataLoader
 from gradwell.torch._loading import load_model
 from gradwell.torch._modules import Embedding, EmbeddingBag
 from gradwell.torch._optimizer import Optimizer
 
-__all__ = ["DataLoader", "Embedding", "EmbeddingBag", "Optimizer", "load_model"]
+__all__ = [
+    "DataLoader",
+    "Embedding",
+    "EmbeddingBag",
+    "EmbeddingBagCollection",
+    "EmbeddingCollection",
+    "Optimizer",
+    "from_torchrec",
+    "load_model",
+    "to_torchrec",
+]

@@ -96,6 +96,12 @@ class DenseLink:
             return local.numpy()
         return self._incoming.take(local.shape, local.device).numpy()
 
+    def copy_from(self, values: Array) -> None:
+        """As `deliver`, for values that were pulled to somewhere else."""
+        if self._is_direct(self.local):
+            self.destination()[...] = values
+        self.deliver(values)
+
     def deliver(self, values: Array) -> None:
         if not self._is_direct(self.local):
             start_copy(self.local.data, torch.from_numpy(values))

@@ -7,7 +7,7 @@ from typing import Any
 import torch.utils.data
 
 from gradwell import _arguments, _core
-from gradwell._dataset import Batch, Dataset, Pass
+from gradwell._dataset import Batch, Batches, Dataset, Pass
 from gradwell._rows import Rows, Selection, Source
 
 
@@ -30,9 +30,13 @@ class _ReadAhead:
         self.dataset = dataset
         self.pass_index: int | None = None
         self.batches: deque[Batch] = deque()
+        self.taken_ahead = 0  # By a pipeline, besides those.
 
     def __iter__(self) -> Iterator[Selection]:
-        while (batch := self.dataset._next(self.pass_index, len(self.batches))) is not None:
+        while True:
+            batch = self.dataset._next(self.pass_index, len(self.batches) + self.taken_ahead)
+            if batch is None:
+                return
             self.batches.append(batch)
             yield batch._selection
 
@@ -103,43 +107,41 @@ class LoaderPass:
         return _Prepared(self._loader, self.index)
 
 
-class _Prepared(Iterator[Batch]):
-    """Not a generator, which would hide from its Loop the exception that it is dropped for."""
-
+class _Prepared(Batches):
     def __init__(self, loader: DataLoader, pass_index: int | None) -> None:
+        super().__init__(loader._ahead.dataset, pass_index)
         self._ahead = loader._ahead
         self._loader = loader._loader
-        self._loop = _core.Loop(self._ahead.dataset._handle)
         self._ahead.batches.clear()  # Those of an earlier loop have been handed back.
         self._ahead.pass_index = pass_index
         self._results: Iterator[Any] = iter(())
 
-    def __next__(self) -> Batch:
-        self._loop.check_is_newest()
-        try:
-            self._ahead.dataset._handle.make_room(len(self._ahead.batches))
-            batch = self._take()
-            if batch is None:
-                # The dataset does not wait while batches are read ahead. Now that none is, it may.
-                self._results = iter(self._loader)
-                batch = self._take()
-        except BaseException as error:
-            self._loop.read_ahead = max(len(self._ahead.batches) - 1, 0)
-            self._loop.leave(isinstance(error, Exception))  # The traceback keeps this alive.
-            self._loop = _core.Loop(self._ahead.dataset._handle)
-            self._ahead.batches.clear()
-            self._results = iter(())
-            raise
-        self._loop.read_ahead = len(self._ahead.batches)
+    def take(self, ahead: int) -> Batch | None:
+        self._ahead.taken_ahead = ahead
+        self.make_room(ahead)
+        batch = self._take_prepared()
         if batch is None:
-            self._loop.finish()
-            raise StopIteration
-        return self._ahead.dataset._begin(batch)
+            # The dataset does not wait while batches are read ahead. Now that none is, it may.
+            self._results = iter(self._loader)
+            batch = self._take_prepared()
+        return batch
 
-    def _take(self) -> Batch | None:
+    def count_unseen(self) -> int:
+        return len(self._ahead.batches)
+
+    def after_error(self, error: BaseException) -> None:
+        self.loop.read_ahead = max(self.count_unseen() - 1, 0)
+        self.loop.leave(isinstance(error, Exception))
+        self.loop = _core.Loop(self.dataset._handle)
+        self._ahead.batches.clear()
+        self._results = iter(())
+
+    def _take_prepared(self) -> Batch | None:
         for data in self._results:
             batch = self._ahead.batches.popleft()
-            if batch._handle.is_void():  # It has gone back to the master, so a step would be lost.
+            # A void one has gone back to the master, so a step would be lost. A pipeline skips it
+            # when its turn comes.
+            if self._ahead.taken_ahead == 0 and batch._handle.is_void():
                 batch.skip()
                 continue
             batch.data = data

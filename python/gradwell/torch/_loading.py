@@ -46,4 +46,4 @@ def load_model(
     for name, modules in tables.items():
         table = TableLink(saved[name])
         for module in modules:
-            module._link = table
+            module._link, module._initial_rows = table, None

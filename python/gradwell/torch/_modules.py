@@ -1,10 +1,9 @@
 """Embeddings whose rows live in Gradwell's tables."""
 
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 
 from gradwell import _arguments, _arrays
 from gradwell._arrays import Array, ArrayLike
@@ -17,9 +16,12 @@ from gradwell._optimizers import (
     initializer_settings,
     optimizer_settings,
 )
-from gradwell._parameters import retention_settings
+from gradwell._parameters import Table, retention_settings
 from gradwell.torch._compiling import uncompiled
-from gradwell.torch._table import Lookup, TableLink
+from gradwell.torch._pooling import Feature, Mode, Output, compute, even_bounds
+from gradwell.torch._table import TableLink
+
+_CPU = torch.device("cpu")
 
 
 class TableModule(torch.nn.Module):
@@ -53,6 +55,8 @@ class TableModule(torch.nn.Module):
         self.padding_idx = padding_idx
         self._link: TableLink | None = None
         self._trains = True
+        # For the ids from 0 on, if the table does not exist yet.
+        self._initial_rows: torch.Tensor | None = None
 
     def requires_grad_(self, requires_grad: bool = True) -> Self:
         """Freezes or thaws its lookups. The same call on a module above does not reach it."""
@@ -67,19 +71,20 @@ class TableModule(torch.nn.Module):
         padding = "" if self.padding_idx is None else f", padding_idx={self.padding_idx}"
         return f"{self.name!r}, {self.dim}{padding}"
 
-    def _ids_of(self, ids: ArrayLike) -> Array:
-        values = ids.values if isinstance(ids, Ragged) else ids
-        return _arrays.as_ids(values, f'look up in "{self.name}"').view(np.int64)
-
-    def _look_up(self, given: ArrayLike, ids: Array) -> Lookup:
-        if self._link is None:
+    def _feature_of(self, given: ArrayLike) -> Feature:
+        link = self._link
+        if link is None:
             raise InvalidArgument(
                 f'"{self.name}" has no table yet: give its model to gradwell.torch.Optimizer, or '
                 "to gradwell.torch.load_model"
             )
-        padding = None if self.padding_idx is None else (self.padding_idx + 2**63) % 2**64 - 2**63
-        device = given.device if isinstance(given, torch.Tensor) else torch.device("cpu")
-        return self._link.look_up(ids, padding, device, self._trains)
+        values = given.values if isinstance(given, Ragged) else given
+        device = values.device if isinstance(values, torch.Tensor) else _CPU
+        if type(values) is torch.Tensor and values.dtype is torch.int64 and values.is_cpu:
+            values = values.numpy()
+        ids = _arrays.as_ids(values, f'look up in "{self.name}"')
+        padding = None if self.padding_idx is None else self.padding_idx % 2**64
+        return Feature(link, self._trains and isinstance(link.source, Table), padding, ids, device)
 
 
 class Embedding(TableModule):
@@ -93,8 +98,7 @@ class Embedding(TableModule):
     @uncompiled
     def forward(self, input: ArrayLike) -> torch.Tensor:
         """Returns float32 on the ids' device, in their shape with `dim` added."""
-        found = self._look_up(input, self._ids_of(input))
-        return F.embedding(found.positions, found.weight, found.padding)
+        return compute([Output([self._feature_of(input)])])[0]
 
 
 class EmbeddingBag(TableModule):
@@ -104,7 +108,7 @@ class EmbeddingBag(TableModule):
         self,
         name: str,
         dim: int,
-        mode: Literal["sum", "mean", "max"] = "mean",
+        mode: Mode = "mean",
         *,
         init: Initializer | None = None,
         optimizer: Optimizer | None = None,
@@ -137,32 +141,33 @@ class EmbeddingBag(TableModule):
         self, input: ArrayLike, offsets: ArrayLike = None, per_sample_weights: ArrayLike = None
     ) -> torch.Tensor:
         """Takes a bag in each row, flat ids with `offsets`, or a Ragged. An empty bag is zero."""
-        ids = self._ids_of(input)
+        return compute([Output([self._bags_of(input, offsets, per_sample_weights)])])[0]
+
+    def _bags_of(
+        self,
+        input: ArrayLike,
+        offsets: ArrayLike = None,
+        per_sample_weights: ArrayLike = None,
+        *,
+        has_last: bool | None = None,
+    ) -> Feature:
+        feature = self._feature_of(input)
         if isinstance(input, Ragged) and offsets is None:
-            starts = self._starts_of(ids, input.offsets, has_last=False)
-        else:
-            starts = self._starts_of(ids, offsets, self.include_last_offset)
-        weights = None if per_sample_weights is None else self._weights_of(ids, per_sample_weights)
-        found = self._look_up(input.values if isinstance(input, Ragged) else input, ids)
-        device = found.weight.device
-        if len(starts) == 0 or ids.size == 0:
-            return found.weight.new_zeros(len(starts), self.dim) + found.weight.sum()
-        return F.embedding_bag(
-            found.positions.flatten(),
-            found.weight,
-            torch.tensor(starts, device=device),
-            mode=self.mode,
-            per_sample_weights=None if weights is None else weights.to(device).flatten(),
-            padding_idx=found.padding,
-        )
+            offsets, has_last = input.offsets, False
+        has_last = self.include_last_offset if has_last is None else has_last
+        feature.mode = self.mode
+        feature.bounds = self._bounds_of(feature.ids, offsets, has_last)
+        if per_sample_weights is not None:
+            feature.weights = self._weights_of(feature.ids, per_sample_weights)
+        return feature
 
     def _refuse(self, problem: str) -> InvalidArgument:
         return InvalidArgument(f'look up in "{self.name}": {problem}')
 
-    def _starts_of(self, ids: Array, offsets: ArrayLike, has_last: bool) -> Array:
+    def _bounds_of(self, ids: Array, offsets: ArrayLike, has_last: bool) -> Array:
         """PyTorch's kernels trust the offsets, and may crash on wrong ones."""
         if ids.ndim == 2 and offsets is None:
-            return np.asarray(np.arange(len(ids)) * ids.shape[1])
+            return even_bounds(*ids.shape)
         if ids.ndim != 1 or offsets is None:
             raise self._refuse(
                 f"ids have shape {ids.shape}, but must have two axes, or one and offsets"
@@ -180,7 +185,7 @@ class EmbeddingBag(TableModule):
         ):
             end = "to" if has_last else "to at most"
             raise self._refuse(f"offsets must rise from 0 {end} {len(ids)}, the number of ids")
-        return np.asarray(bounds[:-1])
+        return np.asarray(bounds)
 
     def _weights_of(self, ids: Array, given: ArrayLike) -> torch.Tensor:
         if self.mode != "sum":

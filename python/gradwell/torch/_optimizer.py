@@ -2,24 +2,26 @@
 
 import contextlib
 import dataclasses
+import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
-import numpy as np
 import torch
 
 import gradwell as gw
 from gradwell import _arguments, _core
-from gradwell._arrays import Array, ArrayLike
+from gradwell._arrays import Array
 from gradwell._dataset import handle_of
-from gradwell._errors import InvalidArgument, Superseded
+from gradwell._errors import InvalidArgument
 from gradwell._optimizers import optimizer_settings, rate_text
-from gradwell._parameters import Operand, Parameter
+from gradwell._parameters import Operand, Parameter, update
 from gradwell.torch._dense import DenseLink, dense_links
 from gradwell.torch._hooks import ZeroGrad
 from gradwell.torch._modules import TableModule, modules_by_table, shared_setting
-from gradwell.torch._staging import finish_copies
-from gradwell.torch._table import TableLink
+from gradwell.torch._opening import open_parameters
+from gradwell.torch._pipeline import Item, Overlapped, Pipeline
+from gradwell.torch._prefetch import Prefetch, Wanted
+from gradwell.torch._table import TableLink, gradients_to_push
 from gradwell.torch._weights import Weights, taking_over
 
 
@@ -60,7 +62,10 @@ class Optimizer(torch.optim.Optimizer):
                     "there is nothing to train: pass dense=, or a model with tables"
                 )
             rules = {name: _rule_of(sharers, sparse) for name, sharers in modules.items()}
-            tables = self._open(links, dense_groups, modules, rules)
+            rule_of = {link: rule for rule, members in dense_groups for link in members}
+            tables = open_parameters(
+                client, {link: rule_of.get(link) for link in links}, modules, rules
+            )
 
         self._tables = {name: self._link_to(table, modules[name]) for name, table in tables.items()}
         self._members: list[list[Parameter]] = []
@@ -79,6 +84,7 @@ class Optimizer(torch.optim.Optimizer):
         ):
             group["params"] = link.touched
         self._rates = [group["lr"] for group in self.param_groups]
+        self._pipeline: Callable[[], Overlapped[Any] | None] = lambda: None
         self._weights = Weights(client, model, links)
         self._weights.pull()
         if modules:
@@ -87,51 +93,9 @@ class Optimizer(torch.optim.Optimizer):
     def _link_to(self, table: gw.Table, modules: list[TableModule]) -> TableLink:
         """A module that is in two models has one set of gradients, as a parameter would."""
         for link in (module._link for module in modules):
-            if link is not None and _live(link)._client is table._client:
+            if link is not None and link.table._connection is table._connection:
                 return link
-        connection = self._client._connection
-        return TableLink(table, lambda: connection.waits)
-
-    def _open(
-        self,
-        links: list[DenseLink],
-        dense_groups: list[tuple[gw.Optimizer, list[DenseLink]]],
-        modules: dict[str, list[TableModule]],
-        rules: dict[str, gw.Optimizer],
-    ) -> dict[str, gw.Table]:
-        """As one unit, so that all the initial weights are one trainer's."""
-        client = self._client
-        rule_of = {link: rule for rule, members in dense_groups for link in members}
-        settings = {
-            name: {
-                "init": shared_setting(sharers, "init") or gw.Normal(),
-                **{
-                    key: shared_setting(sharers, key)
-                    for key in ("dim", "min_count", "expire_after", "max_rows")
-                },
-            }
-            for name, sharers in modules.items()
-        }
-
-        def open_all() -> dict[str, gw.Table]:
-            for link in links:
-                initial = link.stage(link.local)
-                finish_copies([link.local.device])
-                link.remote = client.tensor(link.name, initial, rule_of.get(link))
-                link.remote._handle.pull_exactly()  # The module may save it, or assign it back.
-            return {
-                name: client.table(name, optimizer=rules[name], **own)
-                for name, own in settings.items()
-            }
-
-        names = "\n".join(sorted([*modules, *(link.name for link in links)]))
-        while not client._handle.is_initializing():
-            try:
-                with client.initialize(group=f"torch {gw.hash(names)}"):
-                    return open_all()
-            except Superseded:
-                continue
-        return open_all()
+        return TableLink(table)
 
     def add_param_group(self, param_group: dict[str, Any]) -> None:
         if hasattr(self, "_rates"):
@@ -140,24 +104,43 @@ class Optimizer(torch.optim.Optimizer):
             )
         super().add_param_group(param_group)
 
-    def prefetch(self, ids: Mapping[Any, ArrayLike] | Iterable[tuple[Any, ArrayLike]]) -> None:
-        """Pulls the rows of {module: ids}, and the dense weights, in one round trip.
+    def prefetch(self, ids: Wanted) -> None:
+        """Pulls the dense weights, and the rows of {module: ids, collection: features}, at once.
 
-        Lookups among those ids then need none, until the next step or prefetch.
+        Lookups among those ids then need no round trip, until the next step or prefetch.
         """
-        wanted: dict[TableLink, list[Array]] = {}
-        for module, given in _arguments.pairs("what is prefetched", ids):
-            link = module._link if isinstance(module, TableModule) else None
-            if link is None or link not in self._tables.values():
-                _arguments.refuse("what is prefetched", "an embedding of this model", module)
-            wanted.setdefault(link, []).append(module._ids_of(given).ravel())
-        distinct = {link: np.unique(np.concatenate(parts)) for link, parts in wanted.items()}
-        pulled = self._weights.pull_beside(
-            [(_live(link), each, None) for link, each in distinct.items()]
-        )
+        rows = Prefetch(ids, set(self._tables.values()))
+        self._weights.pull_beside(rows.outputs())
         self._forget_rows()
-        for (link, each), rows in zip(distinct.items(), pulled, strict=True):
-            link.hold(each, rows)
+        rows.hold()
+
+    def pipeline(self, data: Iterable[Item], ids: Callable[[Item], Wanted]) -> Iterable[Item]:
+        """Yields the data's batches, with their pulls and pushes on a background thread.
+
+        >>> for batch in optimizer.pipeline(data, ids=lambda batch: {bags: batch.columns}):
+        ...     optimizer.zero_grad()
+        ...     loss(model, batch).backward()
+        ...     optimizer.step(batch=batch)
+
+        `ids` gives what `prefetch` takes. In the loop, `step` does not wait, and a batch's weights
+        may lack the step before it. A push that fails raises its error from the loop's next turn
+        or its end, and counts against its own batch. Under "sync" nothing runs ahead.
+        """
+        if not callable(ids):
+            _arguments.refuse("ids", "a function of a batch", ids)
+        if not hasattr(data, "__iter__") and not hasattr(data, "__getitem__"):
+            _arguments.refuse("data", "a dataset, a loader or another iterable", data)
+        return Pipeline(self, self._client._connection, data, ids)
+
+    def _plan_pull(self, ids: Wanted) -> "_Pull":
+        return _Pull(self, Prefetch(ids, set(self._tables.values())))
+
+    def _defer_pushes_to(self, loop: Overlapped[Any]) -> None:
+        self._pipeline = weakref.ref(loop)
+
+    def _refresh(self) -> None:
+        self._forget_rows()
+        self._weights.pull_if_stale()
 
     def pull(self) -> None:
         """Brings the dense weights up to date now, as the first forward after a step does."""
@@ -211,15 +194,35 @@ class Optimizer(torch.optim.Optimizer):
 
     @torch.no_grad()
     def _push(self, batch: gw.Batch | None, scale: torch.Tensor | None) -> None:
-        self._send_rates()
+        pipeline = self._pipeline()
+        defers = pipeline is not None and pipeline.takes_pushes()
+        rates = self._changed_rates()
+        if rates and not defers:
+            self._client._connection.settle()
+            _core.set_rates(self._client._handle, rates)
+        self._rates = [_number(group["lr"]) for group in self.param_groups]
         self._forget_rows()
         with contextlib.nullcontext() if scale is None else self._unscaled(scale):
-            rows: list[Operand] = [
-                (_live(link), *gradients)
-                for link in self._tables.values()
-                if (gradients := link.gradients_to_push()) is not None
-            ]
-            self._weights.push_beside(rows, batch)
+            rows = gradients_to_push(self._tables.values())
+            if pipeline is not None and defers:
+                pipeline.defer(self._take_push(rates, rows, batch), has_batch=batch is not None)
+            else:
+                self._weights.push_beside(rows, batch)
+
+    def _take_push(
+        self, rates: list[tuple[_core.Parameter, str]], rows: list[Operand], batch: gw.Batch | None
+    ) -> Callable[[], None]:
+        """The step as it is now, for any thread to send."""
+        connection = self._client._connection
+        gradients, assignments = self._weights.take_push()
+        handle = None if batch is None else handle_of(batch)
+
+        def send() -> None:
+            if rates:
+                _core.set_rates(connection.handle, rates)
+            update(connection, [*gradients, *rows], assignments, batch=handle)
+
+        return send
 
     @contextlib.contextmanager
     def _unscaled(self, scale: torch.Tensor) -> Iterator[None]:
@@ -235,14 +238,14 @@ class Optimizer(torch.optim.Optimizer):
                 gradient.mul_(scale.to(gradient.device))
             raise
 
-    def _send_rates(self) -> None:
+    def _changed_rates(self) -> list[tuple[_core.Parameter, str]]:
         """Those that a scheduler, or the user, has changed in `param_groups`."""
         for group in self.param_groups:
             for setting in group.keys() & {"betas", "eps", "momentum", "weight_decay"}:
                 raise InvalidArgument(f'a group\'s "{setting}" is fixed: only its "lr" can change')
         rates = [group["lr"] for group in self.param_groups]
         changed = [
-            (member._handle, rate_text(rate.item() if isinstance(rate, torch.Tensor) else rate))
+            (member._handle, rate_text(_number(rate)))
             for rate, before, members in zip(rates, self._rates, self._members, strict=True)
             if rate != before
             for member in members
@@ -251,8 +254,7 @@ class Optimizer(torch.optim.Optimizer):
             self._client._connection.warn_under_sync(
                 "a trainer has set a rate", "give the optimizer lr=gradwell.Schedule(...)"
             )
-            _core.set_rates(self._client._handle, changed)
-        self._rates = [each.item() if isinstance(each, torch.Tensor) else each for each in rates]
+        return changed
 
     def _with_gradients(self) -> list[torch.Tensor]:
         groups = self.param_groups
@@ -267,9 +269,27 @@ class Optimizer(torch.optim.Optimizer):
             link.forget_rows()
 
 
-def _live(link: TableLink) -> gw.Table:
-    assert isinstance(link.source, gw.Table)
-    return link.source
+class _Pull:
+    """A prefetch that may run on another thread, into arrays that the model is not using."""
+
+    def __init__(self, optimizer: Optimizer, rows: Prefetch) -> None:
+        self._optimizer = optimizer
+        self._rows = rows
+        self._dense: list[Array] = []
+
+    def run(self) -> None:
+        dense = self._optimizer._weights.plan_pull()
+        outputs = [*dense, *self._rows.outputs()]
+        self._dense = update(self._optimizer._client._connection, outputs=outputs)[: len(dense)]
+
+    def deliver(self) -> None:
+        self._optimizer._weights.deliver(self._dense)
+        self._optimizer._forget_rows()
+        self._rows.hold()
+
+
+def _number(rate: Any) -> Any:
+    return rate.item() if isinstance(rate, torch.Tensor) else rate
 
 
 def _first_rate(rule: gw.Optimizer) -> float:

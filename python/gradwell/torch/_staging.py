@@ -1,9 +1,12 @@
 """Main memory through which tensors on a device, or of other types, reach the network."""
 
+import functools
 import math
 from collections.abc import Iterable, Sequence
 
 import torch
+
+from gradwell._arrays import Array
 
 
 class Staging:
@@ -36,3 +39,29 @@ def finish_copies(devices: Iterable[torch.device]) -> None:
     for device in set(devices):
         if device.type == "cuda":
             torch.cuda.current_stream(device).synchronize()
+
+
+@functools.cache
+def _side_stream(device: torch.device) -> "torch.cuda.Stream":
+    return torch.cuda.Stream(device)
+
+
+def upload(staged: torch.Tensor, device: torch.device) -> torch.Tensor:
+    """To a GPU, it copies on a side stream, beside the work that is queued there already."""
+    if device.type != "cuda":
+        return staged.to(device)
+    main, side = torch.cuda.current_stream(device), _side_stream(device)
+    with torch.cuda.stream(side):
+        copy = staged.to(device, non_blocking=True)
+    main.wait_stream(side)
+    copy.record_stream(main)
+    return copy
+
+
+def download(tensors: Sequence[torch.Tensor]) -> list[Array]:
+    """Arrays of their own for tensors on a device, and views of those in main memory."""
+    copies = [
+        each if each.is_cpu else each.to("cpu", non_blocking=each.is_cuda) for each in tensors
+    ]
+    finish_copies(each.device for each in tensors if not each.is_cpu)
+    return [each.detach().contiguous().numpy() for each in copies]

@@ -55,6 +55,7 @@ class Weights:
         self._awaits_step = False
         self._thread = threading.get_ident()
         self._is_released = False
+        self._assigned: list[DenseLink] = []  # By a push that was taken and may not have arrived.
         if not links:
             return
         _in_charge[model] = weakref.ref(self)
@@ -63,17 +64,17 @@ class Weights:
             if module is model:
                 module.register_forward_pre_hook(Hook(self.refresh), prepend=True)
             elif [*module.parameters(), *module.buffers()]:
-                module.register_forward_pre_hook(InnerHook(self._pull_if_stale), prepend=True)
+                module.register_forward_pre_hook(InnerHook(self.pull_if_stale), prepend=True)
             else:
                 continue
-            module.register_state_dict_pre_hook(Hook(self._pull_if_stale))
+            module.register_state_dict_pre_hook(Hook(self.pull_if_stale))
             # Or the next forward would overwrite what was loaded.
-            module.register_load_state_dict_pre_hook(Hook(self._pull_if_stale))
+            module.register_load_state_dict_pre_hook(Hook(self.pull_if_stale))
 
     def after_wait(self) -> None:
         """So that plain reads of the weights are right too. Another thread may be using them."""
         if self._follows_this_thread():
-            self._pull_if_stale()
+            self.pull_if_stale()
 
     def before_batch(self, rounds: Rounds) -> None:
         if not self._follows_this_thread():
@@ -88,7 +89,7 @@ class Weights:
         self._pulls_before_batch = rounds.one_at_a_time
         self._awaits_step = True
         if not self._was_last_asked:
-            self._pull_if_stale()
+            self.pull_if_stale()
 
     def after_skip(self, rounds: Rounds) -> None:
         if not self._follows_this_thread():
@@ -97,7 +98,7 @@ class Weights:
             self._drop_changes()
         self._awaits_step = False
         if not (rounds.one_at_a_time or self._was_asked or self._was_last_asked):
-            self._pull_if_stale()
+            self.pull_if_stale()
 
     def _follows_this_thread(self) -> bool:
         return threading.get_ident() == self._thread and not self._is_released
@@ -115,9 +116,9 @@ class Weights:
 
     def refresh(self) -> None:
         self._was_asked = True
-        self._pull_if_stale()
+        self.pull_if_stale()
 
-    def _pull_if_stale(self) -> None:
+    def pull_if_stale(self) -> None:
         if self._is_stale():
             self.pull()
 
@@ -133,8 +134,32 @@ class Weights:
         """A pull must not overwrite what the next step is to assign."""
         return [link for link in self._links if not link.must_be_assigned()]
 
-    def push_beside(self, rows: Sequence[Operand], batch: Batch | None) -> None:
-        """Pushes those rows' gradients with the weights' own, and assigns what was changed."""
+    def plan_pull(self) -> list[Operand]:
+        """For a pull on another thread, into arrays of its own."""
+        return [(link.remote, None, None) for link in self._links]
+
+    def deliver(self, pulled: Sequence[Array]) -> None:
+        """Takes what that pull gave. It may lack the last step, so what that assigned is kept."""
+        if self._is_released:
+            return
+        for link, values in zip(self._links, pulled, strict=True):
+            if link not in self._assigned and not link.must_be_assigned():
+                link.copy_from(values)
+        finish_copies(link.local.device for link in self._links)
+        self._assigned = []
+        self._fresh_at = self._client._connection.waits
+
+    def take_push(self) -> tuple[list[Operand], list[Operand]]:
+        """Copies of the gradients and of what was changed, for a push on another thread."""
+        gradients, assignments, self._assigned = self._stage()
+        for link in self._assigned:
+            link.note_agreed()
+        self._fresh_at = None
+        self._awaits_step = False
+        return _copies(gradients), _copies(assignments)
+
+    def _stage(self) -> tuple[list[Operand], list[Operand], list[DenseLink]]:
+        """The gradients, the assignments, and the links of those."""
         if self._is_released:
             raise InvalidArgument("a later Optimizer has taken this one's model over")
         gradients: list[Operand] = [
@@ -147,6 +172,11 @@ class Weights:
             (link.remote, None, link.stage(link.local)) for link in changed
         ]
         finish_copies(link.local.device for link in self._links)
+        return gradients, assignments, changed
+
+    def push_beside(self, rows: Sequence[Operand], batch: Batch | None) -> None:
+        """Pushes those rows' gradients with the weights' own, and assigns what was changed."""
+        gradients, assignments, changed = self._stage()
         # What is being assigned may be sent from the memory that a pull would fill.
         has_round = batch is not None and batch.round is not None
         is_needless = self._was_asked or (has_round and self._pulls_before_batch)
@@ -175,7 +205,7 @@ class Weights:
         waits = self._client._connection.waits
         try:
             results = update(
-                self._client._handle, gradients, assignments, [*outputs, *rows], handle
+                self._client._connection, gradients, assignments, [*outputs, *rows], handle
             )
         except BaseException:
             # Part of a pull is not this trainer's change.
@@ -188,3 +218,7 @@ class Weights:
         if pulled is not None:
             self._fresh_at = waits
         return results[len(links) :]
+
+
+def _copies(operands: list[Operand]) -> list[Operand]:
+    return [(parameter, ids, values.copy()) for parameter, ids, values in operands]

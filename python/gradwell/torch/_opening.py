@@ -1,0 +1,74 @@
+"""Creates a model's parameters on the servers, or opens them if they exist."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import torch
+
+import gradwell as gw
+from gradwell._errors import Superseded
+from gradwell.torch._dense import DenseLink
+from gradwell.torch._modules import TableModule, shared_setting
+from gradwell.torch._staging import finish_copies
+
+_FLOATS_AT_ONCE = 2**21
+
+
+def open_parameters(
+    client: gw.Client,
+    dense: Mapping[DenseLink, gw.Optimizer | None],
+    modules: Mapping[str, list[TableModule]],
+    rules: Mapping[str, gw.Optimizer],
+) -> dict[str, gw.Table]:
+    """Gives each link its remote, and returns the tables.
+
+    They are made as one unit, so that all the initial weights are one trainer's, and no trainer
+    sees a table before it has them.
+    """
+    settings = {
+        name: {
+            "init": shared_setting(sharers, "init") or gw.Normal(),
+            **{
+                key: shared_setting(sharers, key)
+                for key in ("dim", "min_count", "expire_after", "max_rows")
+            },
+        }
+        for name, sharers in modules.items()
+    }
+
+    def open_all() -> dict[str, gw.Table]:
+        for link, rule in dense.items():
+            initial = link.stage(link.local)
+            finish_copies([link.local.device])
+            link.remote = client.tensor(link.name, initial, rule)
+            link.remote._handle.pull_exactly()  # The module may save it, or assign it back.
+        tables = {}
+        for name, own in settings.items():
+            table = tables[name] = client.table(name, optimizer=rules[name], **own)
+            given = [each._initial_rows for each in modules[name] if each._initial_rows is not None]
+            if given and table._handle.is_new():
+                _assign(table, given[0])
+        return tables
+
+    def open_as_a_unit() -> dict[str, gw.Table]:
+        names = "\n".join(sorted([*modules, *(link.name for link in dense)]))
+        while not client._handle.is_initializing():
+            try:
+                with client.initialize(group=f"torch {gw.hash(names)}"):
+                    return open_all()
+            except Superseded:
+                continue
+        return open_all()
+
+    tables = open_as_a_unit()
+    for sharers in modules.values():
+        for module in sharers:
+            module._initial_rows = None
+    return tables
+
+
+def _assign(table: gw.Table, rows: torch.Tensor) -> None:
+    step = max(_FLOATS_AT_ONCE // table.dim, 1)
+    for first in range(0, len(rows), step):
+        part = rows[first : first + step]
+        table.assign(np.arange(first, first + len(part)), part)

@@ -1,0 +1,30 @@
+#include "launch/dataset_progress.h"
+
+#include <algorithm>
+
+#include "base/fail.h"
+
+namespace gradwell {
+
+uint64_t CountDone(const std::vector<DatasetStatus>& datasets) {
+  uint64_t count = 0;
+  for (const auto& [name, queue] : datasets)
+    count += queue.DoneAmong(0, queue.tasks * queue.passes);
+  return count;
+}
+
+std::string DescribeFailures(const std::vector<DatasetStatus>& datasets) {
+  std::string text;
+  for (const auto& [name, queue] : datasets) {
+    if (!queue.given_up.empty())
+      text += fmt::format("\ndataset {}: {}", Quoted(name), queue.DescribeFailure());
+  }
+  return text;
+}
+
+bool HaveEndedInFailure(const std::vector<DatasetStatus>& datasets) {
+  const auto has_ended = [](const DatasetStatus& dataset) { return dataset.queue.ended(); };
+  return std::ranges::all_of(datasets, has_ended) && !DescribeFailures(datasets).empty();
+}
+
+}  // namespace gradwell
