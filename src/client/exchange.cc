@@ -29,8 +29,8 @@ void Encode(const PlannedPart& planned, wire::Part& part, wire::Pieces& payload)
   part.set_parameter(Number(planned.target.key));
   part.set_block(planned.block);
   part.set_rows(planned.rows);
-  part.set_sent_bytes(static_cast<uint32_t>(planned.ids.size() + planned.values.size()));
-  part.set_reply_bytes(static_cast<uint32_t>(planned.answer.size()));
+  part.set_sent_bytes(static_cast<uint32_t>(planned.sent_bytes()));
+  part.set_reply_bytes(static_cast<uint32_t>(planned.reply_bytes()));
   part.set_term(Number(planned.target.term));
   part.set_bfloat16(planned.bfloat16);
   part.set_whole(planned.whole);
@@ -40,6 +40,7 @@ void Encode(const PlannedPart& planned, wire::Part& part, wire::Pieces& payload)
   if (planned.action == wire::SET_RATE) wire::Encode(*planned.rate, *part.mutable_rate());
   payload.Add(planned.ids);
   payload.AddSource(planned.values);
+  if (planned.action != wire::PULL) payload.AddSource(planned.slices);
 }
 
 // Such a pair stays in one frame, however full, so that the block is read while it is in the cache.
@@ -192,6 +193,7 @@ void Exchange::OnReply(uint32_t route, const wire::Reply& reply, size_t payload_
     const size_t first = shards_[Number(section.shard)].acknowledged;
     for (const PlannedPart& part : plan_->parts(section.shard).first(section.end).subspan(first)) {
       destinations.AddDestination(part.answer);
+      if (part.action == wire::PULL) destinations.AddDestination(part.slices);
     }
     if (section.ends_frame) break;
   }

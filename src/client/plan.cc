@@ -105,8 +105,12 @@ void Plan::CutRows(ShardId id, ShardPlan& shard) {
     const size_t bytes = sizeof(wire::GroupEntry) +
                          share.count * (sizeof(uint64_t) + operation->batch.dim() * sizeof(float));
     if (bytes > room || parts.back().action != action || parts.back().bfloat16 != bfloat16 ||
+        parts.back().is_sliced != operation->is_sliced() ||
         parts.back().target.term != table.term) {
-      parts.push_back({.action = action, .whole = action == wire::PUSH, .bfloat16 = bfloat16});
+      parts.push_back({.action = action,
+                       .whole = action == wire::PUSH,
+                       .bfloat16 = bfloat16,
+                       .is_sliced = operation->is_sliced()});
       room = std::max(piece_bytes_, bytes);
     }
     room -= bytes;
@@ -131,7 +135,8 @@ void Plan::CutPieces(const Share& share, ShardPlan& shard) const {
                            .rows = count,
                            .whole = whole,
                            .from_lookup = operation.batch.is_borrowed(),
-                           .bfloat16 = operation.bfloat16});
+                           .bfloat16 = operation.bfloat16,
+                           .is_sliced = operation.is_sliced()});
   }
 }
 
@@ -139,42 +144,54 @@ void Plan::CutPieces(const Share& share, ShardPlan& shard) const {
 void Plan::FillParts(std::span<PlannedPart> parts, ShardPlan& shard) {
   size_t bytes = 0;
   for (const PlannedPart& part : parts) bytes += HeadBytes(part) + wire::kAlignment;
-  for (const Share& share : shard.shares)
-    bytes += share.count * share.operation->batch.dim() * sizeof(float);
+  for (const auto& [operation, first, count, rows] : shard.shares)
+    bytes += operation->is_sliced() ? 0 : count * operation->batch.dim() * sizeof(float);
   MutableBytes unused = shard.arrays.Resize(bytes);
+  shard.slices.clear();
+  shard.slices.reserve(shard.shares.size());
   std::span<Share> shares = shard.shares;
   for (PlannedPart& part : parts) {
-    const MutableBytes head = unused.first(HeadBytes(part));
-    std::ranges::fill(head.last(wire::kAlignment), std::byte{0});
-    wire::GroupEntry* entry = AsMutable<wire::GroupEntry>(head).data();
-    uint64_t* id = AsMutable<uint64_t>(head.subspan(part.tables * sizeof *entry)).data();
-    float* const rows = AsMutable<float>(unused.subspan(head.size())).data();
-    size_t floats = 0;
-    const size_t share_count = std::max<size_t>(part.tables, 1);
-    for (Share& share : shares.first(share_count)) {
-      const RowOperation& operation = *share.operation;
-      const RowBatch& batch = operation.batch;
-      if (part.tables != 0)
-        *entry++ = {operation.table.key, share.count, static_cast<uint32_t>(batch.dim())};
-      if (share.count == 0) continue;
-      id = std::copy_n(&batch.ids().ids()[share.first], share.count, id);
-      share.rows = rows + std::exchange(floats, floats + share.count * batch.dim());
-      if (part.action != wire::PUSH && part.action != wire::ASSIGN) continue;
-      batch.Gather(
-          share.first, share.count, operation.values.data(),
-          part.action == wire::PUSH ? RowBatch::Duplicates::kSum : RowBatch::Duplicates::kKeepLast,
-          share.rows);
-    }
-    shares = shares.subspan(share_count);
-    const MutableBytes values = unused.subspan(head.size(), floats * sizeof(float));
-    unused = unused.subspan(head.size() + wire::Padded(values.size()));
-    part.ids = head;
-    if (part.action == wire::PULL) {
-      part.answer = values;
-    } else {
-      part.values = values;
-    }
+    const size_t count = std::max<size_t>(part.tables, 1);
+    FillPart(part, shares.first(count), unused, shard.slices);
+    shares = shares.subspan(count);
   }
+}
+
+void Plan::FillPart(PlannedPart& part, std::span<Share> shares, MutableBytes& unused,
+                    std::vector<Bytes>& slices) {
+  const MutableBytes head = unused.first(HeadBytes(part));
+  std::ranges::fill(head.last(wire::kAlignment), std::byte{0});
+  wire::GroupEntry* entry = AsMutable<wire::GroupEntry>(head).data();
+  uint64_t* id = AsMutable<uint64_t>(head.subspan(part.tables * sizeof *entry)).data();
+  float* const rows = AsMutable<float>(unused.subspan(head.size())).data();
+  const bool is_pull = part.action == wire::PULL;
+  const auto duplicates =
+      part.action == wire::PUSH ? RowBatch::Duplicates::kSum : RowBatch::Duplicates::kKeepLast;
+  const size_t first_slice = slices.size();
+  size_t floats = 0;
+  for (Share& share : shares) {
+    const RowOperation& operation = *share.operation;
+    const size_t dim = operation.batch.dim();
+    if (part.tables != 0) *entry++ = {operation.table.key, share.count, static_cast<uint32_t>(dim)};
+    if (share.count == 0) continue;
+    id = std::copy_n(&operation.batch.ids().ids()[share.first], share.count, id);
+    if (part.is_sliced) {
+      const std::span<const float> array = is_pull ? operation.out : operation.values;
+      slices.push_back(std::as_bytes(array.subspan(share.first * dim, share.count * dim)));
+      part.sliced_bytes += slices.back().size();
+      continue;
+    }
+    share.rows = rows + std::exchange(floats, floats + share.count * dim);
+    if (!is_pull && dim != 0)
+      operation.batch.Gather(share.first, share.count, operation.values.data(), duplicates,
+                             share.rows);
+  }
+  const MutableBytes values = unused.subspan(head.size(), floats * sizeof(float));
+  unused = unused.subspan(head.size() + wire::Padded(values.size()));
+  part.ids = head;
+  part.slices = std::span(slices).subspan(first_slice);
+  part.answer = is_pull ? values : MutableBytes();
+  part.values = is_pull ? Bytes() : values;
 }
 
 void Plan::WriteBlocks(const Target& tensor, wire::Action action, Bytes values) {
@@ -276,7 +293,7 @@ void Plan::Deliver(ShardId shard) const {
     if (part.bfloat16) Widen(As<uint16_t>(part.answer), AsMutable<float>(part.wide_answer).data());
   }
   for (const auto& [operation, first, count, rows] : shards_[Number(shard)].shares) {
-    if (operation->action == wire::PULL)
+    if (operation->action == wire::PULL && !operation->is_sliced())
       operation->batch.Scatter(first, count, rows, operation->out.data());
   }
 }

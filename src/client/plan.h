@@ -40,8 +40,16 @@ struct PlannedPart {
   bool bfloat16 = false;
   MutableBytes wide_answer;
 
-  // In both directions.
-  size_t bytes() const { return ids.size() + values.size() + answer.size(); }
+  // The rows of lookups travel from and to where they lie, in place of `values` or `answer`.
+  bool is_sliced = false;
+  std::span<const Bytes> slices;
+  size_t sliced_bytes = 0;
+
+  size_t sent_bytes() const {
+    return ids.size() + values.size() + (action != wire::PULL ? sliced_bytes : 0);
+  }
+  size_t reply_bytes() const { return answer.size() + (action == wire::PULL ? sliced_bytes : 0); }
+  size_t bytes() const { return sent_bytes() + reply_bytes(); }
 };
 
 // One call, cut into parts for each shard. Tensors' parts borrow the caller's arrays, and tables
@@ -96,6 +104,8 @@ class Plan {
     std::span<float> out;
     RowBatch batch;
     std::vector<float> kept_values;  // Where a read would overwrite the caller's.
+
+    bool is_sliced() const { return batch.is_borrowed() && !bfloat16; }
   };
   // The distinct ids that one operation has on one shard, or a piece of them.
   struct Share {
@@ -108,6 +118,7 @@ class Plan {
     std::vector<PlannedPart> parts;
     std::vector<Share> shares;  // In the order of their parts, before those are sorted.
     Buffer arrays;              // The ids and rows of the tables' parts.
+    std::vector<Bytes> slices;
     Buffer halves;
     bool is_prepared = false;
   };
@@ -119,6 +130,8 @@ class Plan {
   void KeepValuesUnder(Bytes out);
   void CutRows(ShardId id, ShardPlan& shard);
   void CutPieces(const Share& share, ShardPlan& shard) const;
+  static void FillPart(PlannedPart& part, std::span<Share> shares, MutableBytes& unused,
+                       std::vector<Bytes>& slices);
   static void FillParts(std::span<PlannedPart> parts, ShardPlan& shard);
   bool IsNarrow(const Target& target, wire::Action action) const;
   static void NarrowParts(ShardPlan& shard);

@@ -1,9 +1,11 @@
 #include "param/kernels.h"
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 
 #include "base/check.h"
+#include "param/prefetch.h"
 
 // Highway compiles the rest of this file once for each instruction set.
 #undef HWY_TARGET_INCLUDE
@@ -17,6 +19,12 @@ namespace gradwell::HWY_NAMESPACE {
 namespace {
 
 namespace hn = hwy::HWY_NAMESPACE;
+
+template <class T>
+HWY_INLINE void PrefetchAhead(const Records<T>& records, T* const& start) {
+  if (records.prefetched_size != 0)
+    PrefetchRecord((&start)[kRecordsAhead], records.prefetched_size);
+}
 
 // Where one vector's worth of a record lies.
 template <class T>
@@ -140,11 +148,14 @@ void ApplyFormula(const Step<T> step, const Records<T> records) {
   const size_t size = records.weights;
   // The usual case gets a loop with no remainders and no tests of options.
   if (size % hn::Lanes(d) == 0 && step.clip_value == 0 && step.weight_decay == 0) {
-    for (T* record : records.starts)
+    for (T* const& record : records.starts) {
+      PrefetchAhead(records, record);
       gradients += Sweep<Formula, true>(d, step, record, gradients, size, 0);
+    }
     return;
   }
-  for (T* record : records.starts) {
+  for (T* const& record : records.starts) {
+    PrefetchAhead(records, record);
     size_t i = Sweep<Formula, false>(d, step, record, gradients, size, 0);
     i = Sweep<Formula, false>(hn::CappedTag<T, 16 / sizeof(T)>(), step, record, gradients, size, i);
     Sweep<Formula, false>(hn::CappedTag<T, 1>(), step, record, gradients, size, i);
@@ -163,11 +174,15 @@ HWY_INLINE size_t SweepRow(D d, const Step<T>& step, T scale, T* row, const T* g
   return i;
 }
 
+// Returns what the row's gradients are divided by.
 template <class T>
-HWY_INLINE void StepRow(const Step<T>& step, T squares, T* row, const T* gradients, size_t width,
-                        T& accumulator) {
+HWY_INLINE T Accumulate(const Step<T>& step, T squares, size_t width, T& accumulator) {
   accumulator += squares / static_cast<T>(width);
-  const T scale = std::sqrt(accumulator) + step.eps;
+  return std::sqrt(accumulator) + step.eps;
+}
+
+template <class T>
+HWY_INLINE void StepRow(const Step<T>& step, T scale, T* row, const T* gradients, size_t width) {
   size_t i = SweepRow(hn::ScalableTag<T>(), step, scale, row, gradients, width, 0);
   i = SweepRow(hn::CappedTag<T, 16 / sizeof(T)>(), step, scale, row, gradients, width, i);
   SweepRow(hn::CappedTag<T, 1>(), step, scale, row, gradients, width, i);
@@ -175,35 +190,42 @@ HWY_INLINE void StepRow(const Step<T>& step, T squares, T* row, const T* gradien
 
 // Each row's squares are summed one by one, since a vector sum's order would depend on its width.
 // Such a sum waits for each addition, so the usual case, a table's rows with plain gradients, works
-// on several at once. Returns how many records it has updated.
+// on several at once.
 template <class T>
-size_t ApplyRowwiseAdagradToTable(const Step<T> step, const Records<T> records) {
+void ApplyRowwiseAdagradToTable(const Step<T> step, const Records<T> records) {
   constexpr size_t kRows = 8;
   const size_t width = records.weights;
-  if (records.row_width != width || step.clip_value > 0 || step.weight_decay != 0) return 0;
-  size_t first = 0;
-  for (; first + kRows <= records.starts.size(); first += kRows) {
-    const T* const gradients = records.gradients + first * width;
+  for (size_t first = 0; first < records.starts.size(); first += kRows) {
+    const size_t count = std::min(kRows, records.starts.size() - first);
+    T* const* const starts = &records.starts[first];
+    std::array<const T*, kRows> gradients{};
+    for (size_t row = 0; row < kRows; ++row)
+      gradients[row] = records.gradients + (first + std::min(row, count - 1)) * width;
     std::array<T, kRows> squares{};
     for (size_t i = 0; i < width; ++i) {
 #pragma GCC unroll 8
       for (size_t row = 0; row < kRows; ++row)
-        squares[row] += gradients[row * width + i] * gradients[row * width + i];
+        squares[row] += gradients[row][i] * gradients[row][i];
     }
-    for (size_t row = 0; row < kRows; ++row)
-      StepRow(step, squares[row], records.starts[first + row], gradients + row * width, width,
-              records.starts[first + row][width]);
+    std::array<T, kRows> scales = squares;
+    for (size_t row = 0; row < count; ++row)
+      scales[row] = Accumulate(step, scales[row], width, starts[row][width]);
+    for (size_t row = 0; row < count; ++row) {
+      PrefetchAhead(records, starts[row]);
+      StepRow(step, scales[row], starts[row], gradients[row], width);
+    }
   }
-  return first;
 }
 
 template <class T>
 void ApplyRowwiseAdagrad(const Step<T> step, const Records<T> records) {
   const hn::CappedTag<T, 1> one;
-  const size_t done = ApplyRowwiseAdagradToTable(step, records);
-  const T* gradients = records.gradients + done * records.weights;
+  if (records.row_width == records.weights && step.clip_value == 0 && step.weight_decay == 0)
+    return ApplyRowwiseAdagradToTable(step, records);
+  const T* gradients = records.gradients;
   const size_t width = records.row_width;
-  for (T* record : records.starts.subspan(done)) {
+  for (T* const& record : records.starts) {
+    PrefetchAhead(records, record);
     T* accumulator = record + records.weights;
     for (T* row = record; row < record + records.weights; row += width) {
       T squares = 0;
@@ -211,7 +233,7 @@ void ApplyRowwiseAdagrad(const Step<T> step, const Records<T> records) {
         const T g = hn::GetLane(Gradient(one, step, gradients + i, hn::LoadU(one, row + i)));
         squares += g * g;
       }
-      StepRow(step, squares, row, gradients, width, *accumulator++);
+      StepRow(step, Accumulate(step, squares, width, *accumulator++), row, gradients, width);
       gradients += width;
     }
   }

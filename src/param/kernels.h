@@ -17,6 +17,9 @@ struct Records {
   const T* gradients;
   size_t weights;
   size_t row_width;  // Divides `weights`. Only RowwiseAdagrad looks at it.
+  // If not 0, `starts` is followed by kRecordsAhead more pointers, and this much of each record is
+  // loaded ahead of its use.
+  size_t prefetched_size = 0;
 };
 
 void ApplyStep(const Step<float>& step, const Records<float>& records);

@@ -35,6 +35,15 @@ HWY_INLINE void PrefetchAhead(const Columns<T>& matrix, size_t bag, size_t bags,
     __builtin_prefetch(start + column + i, /*rw=*/std::is_const_v<T> ? 0 : 1);
 }
 
+// The stripe of the row that a later id has.
+HWY_INLINE void PrefetchRow(const Bags& bags, size_t id, const float* stripe, size_t dim,
+                            size_t width) {
+  constexpr size_t kAhead = 32;
+  const float* const row = stripe + bags.rows[std::min(id + kAhead, bags.rows.size() - 1)] * dim;
+  __builtin_prefetch(row);
+  if (width > kCacheLineBytes / sizeof(float)) __builtin_prefetch(row + width - 1);
+}
+
 template <bool kWeighted, class D>
 HWY_INLINE hn::Vec<D> Weighted(D d, const Bags& bags, size_t id, hn::Vec<D> values) {
   return kWeighted ? hn::Mul(values, hn::Set(d, bags.weights[id])) : values;
@@ -63,6 +72,7 @@ struct Pooling {
       auto a = hn::Zero(d);
       auto b = hn::Zero(d);
       for (size_t i = first; i < end; ++i) {
+        PrefetchRow(bags, i, self.table + column, self.out.dim, kVectors * lanes);
         const float* const row = self.table + bags.rows[i] * self.out.dim + column;
         a = hn::Add(a, Weighted<kWeighted>(d, bags, i, hn::LoadU(d, row)));
         if (kVectors == 2)
@@ -101,6 +111,7 @@ struct Summing {
         b = hn::Mul(b, share);
       }
       for (size_t i = first; i < end; ++i) {
+        PrefetchRow(bags, i, self.table + column, self.gradients.dim, kVectors * lanes);
         float* const row = self.table + bags.rows[i] * self.gradients.dim + column;
         AddTo(d, row, Weighted<kWeighted>(d, bags, i, a));
         if (kVectors == 2) AddTo(d, row + lanes, Weighted<kWeighted>(d, bags, i, b));

@@ -8,6 +8,7 @@
 
 #include "base/memory_pool.h"
 #include "base/mix.h"
+#include "param/prefetch.h"
 
 namespace gradwell {
 
@@ -69,7 +70,7 @@ class RowIndex {
     const uint64_t hash = Mix64(id);
     return &directory_[EntryOf(hash)].buckets[hash & (bucket_count_ - 1)];
   }
-  void PrefetchDirectory() const { __builtin_prefetch(directory_.data()); }
+  void PrefetchDirectory() const { Prefetch(directory_.data()); }
 
   // The id must be absent. If this throws ResourceExhausted, the index holds what it held before.
   void Insert(uint64_t id, uint32_t row);

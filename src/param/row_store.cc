@@ -41,24 +41,17 @@ RowStore::RowStore(size_t record_size, size_t spare_size, MemoryPool& pool)
       pool_(&pool),
       record_size_(record_size) {}
 
-// Lookups wait on memory, so this loads index buckets ahead of their use, and records as soon as
-// they are known. It loads optimizer state for a pull too, because that costs little while the page
-// is at hand, and a push to the same rows usually follows.
+// Lookups wait on memory, so this loads index buckets well ahead of their use.
 Located RowStore::Locate(std::span<const uint64_t> ids, std::span<const Share> shares) {
   constexpr size_t kAhead = 32;
   const std::span<Search> searches = Scratch<Search>(ids.size());
-  const std::span<float*> records = Scratch<float*>(ids.size());
+  const std::span<float*> records = Scratch<float*>(ids.size() + kRecordsAhead);
+  std::ranges::fill(records.last(kRecordsAhead), nullptr);
   const std::span<uint32_t> rows = Scratch<uint32_t>(ids.size());
 
   const auto note = [&](size_t i, uint32_t row) {
     rows[i] = row;
-    records[i] = nullptr;
-    if (row == RowIndex::kAbsent) return;
-    const RowStore& store = *searches[i].store;
-    float* const record = records[i] = store.At(row);
-    // That is all of most records. The hardware follows a longer one by itself.
-    for (const size_t offset : {size_t{0}, store.stride_ / 2, store.stride_ - 1})
-      __builtin_prefetch(record + offset, /*rw=*/0, /*locality=*/2);
+    records[i] = row == RowIndex::kAbsent ? nullptr : searches[i].store->At(row);
   };
   // Ids that overflowed their own bucket wait here while the next one loads.
   std::array<size_t, kAhead> deferred{};
@@ -86,7 +79,9 @@ Located RowStore::Locate(std::span<const uint64_t> ids, std::span<const Share> s
   }
   for (size_t i = next - std::min(next, kAhead); i < next; ++i) search(i);
   finish_deferred();
-  return {records, rows};
+  for (size_t i = 0; i < std::min(kRecordsAhead, ids.size()); ++i)
+    PrefetchRecord(records[i], searches[i].store->stride_);
+  return {records.first(ids.size()), rows};
 }
 
 void RowStore::BeforeWrite(std::span<const uint64_t> ids, const Located& located) {
@@ -111,7 +106,10 @@ float* RowStore::Create(uint64_t id) {
   }
   if (const uint32_t shift = ShiftOf(row); SlabOf(row, shift) == slabs_.size()) {
     const size_t bytes = (stride_ * sizeof(float)) << shift;
-    slabs_.push_back(pool_->Allocate(bytes));
+    MemoryPool::Slab slab = pool_->Allocate(bytes);
+    slab_starts_.resize(slabs_.size() + 1);
+    slab_starts_.back() = reinterpret_cast<float*>(slab.get());
+    slabs_.push_back(std::move(slab));
     slab_bytes_ += bytes;
   }
   index_.Insert(id, row);

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/memory_pool.h"
+#include "param/prefetch.h"
 #include "param/row_changes.h"
 #include "param/row_index.h"
 
@@ -16,6 +17,9 @@ namespace gradwell {
 struct Located {
   std::span<float*> records;
   std::span<const uint32_t> rows;  // As the index numbers them.
+
+  // The record that is kRecordsAhead after this one, which may be another table's, or null.
+  const float* AheadOf(size_t i) const { return records.data()[i + kRecordsAhead]; }
 
   Located Slice(size_t first, size_t count) const {
     return {records.subspan(first, count), rows.subspan(first, count)};
@@ -31,8 +35,8 @@ class RowStore {
     size_t ids;
   };
 
-  // Finds the records and starts to load them. Many loads are in flight at once, however few ids
-  // each store has. The result is valid until this thread's next call.
+  // Finds the records, and starts to load the first few. Many loads are in flight at once, however
+  // few ids each store has. The result is valid until this thread's next call.
   static Located Locate(std::span<const uint64_t> ids, std::span<const Share> shares);
 
   // Each record is followed by `spare_size` floats for the owner, which no snapshot holds.
@@ -43,10 +47,12 @@ class RowStore {
   }
   // Must precede a write to records that were located.
   void BeforeWrite(std::span<const uint64_t> ids, const Located& located);
-  // Starts to load what Locate() will read of the store itself.
-  void Prefetch() const {
+  // Each starts to load what Locate() will read of the store itself. The second reads what the
+  // first has loaded.
+  void PrefetchFields() const { PrefetchObject(*this, 2 * kCacheLineBytes); }
+  void PrefetchDirectories() const {
     index_.PrefetchDirectory();
-    __builtin_prefetch(slabs_.data());
+    if (!slab_starts_.empty()) PrefetchRecord(slab_starts_.data(), slab_starts_.size());
   }
   // Null if it is absent.
   float* FindForWrite(uint64_t id);
@@ -54,8 +60,7 @@ class RowStore {
   // By the number that the index gives.
   float* At(uint32_t row) const {
     const uint32_t shift = ShiftOf(row);
-    return reinterpret_cast<float*>(slabs_[SlabOf(row, shift)].get()) +
-           (row & ((1U << shift) - 1)) * stride_;
+    return slab_starts_[SlabOf(row, shift)] + (row & ((1U << shift) - 1)) * stride_;
   }
 
   // The id must be absent. The record is left unset. If this throws, nothing has changed.
@@ -95,7 +100,7 @@ class RowStore {
   }
 
   // What a lookup reads comes first, in as few cache lines as may be.
-  std::vector<MemoryPool::Slab> slabs_;
+  std::vector<float*> slab_starts_;
   size_t stride_;
   uint32_t last_shift_;
   uint32_t first_shift_;
@@ -103,6 +108,7 @@ class RowStore {
   RowChanges changes_;
   MemoryPool* pool_;
   size_t record_size_;
+  std::vector<MemoryPool::Slab> slabs_;
   size_t slab_bytes_ = 0;  // Of all of them.
   uint32_t places_ = 0;    // That have ever held a record.
   std::vector<uint32_t> free_;

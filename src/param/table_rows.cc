@@ -50,6 +50,7 @@ void TableRows::Read(std::span<const uint64_t> ids, const Located& located,
   const std::span<float*> records = located.records;
   const size_t dim = dim_;
   for (size_t i = 0; i < ids.size(); ++i) {
+    PrefetchRecord(located.AheadOf(i), dim);
     if (records[i] != nullptr) {
       CopyRow(records[i], dim, &out[i * dim]);
     } else {
@@ -61,9 +62,12 @@ void TableRows::Read(std::span<const uint64_t> ids, const Located& located,
 void TableRows::Assign(std::span<const uint64_t> ids, std::span<const float> values,
                        const Rule& rule) {
   GRADWELL_CHECK(values.size() == ids.size() * dim_);
-  const std::span<float*> records =
-      PrepareWrite(ids, stores_[kRows].Locate(ids), /*is_push=*/false);
-  for (size_t i = 0; i < ids.size(); ++i) CopyRow(&values[i * dim_], dim_, records[i]);
+  const Located located = stores_[kRows].Locate(ids);
+  const std::span<float*> records = PrepareWrite(ids, located, /*is_push=*/false);
+  for (size_t i = 0; i < ids.size(); ++i) {
+    PrefetchRecord(located.AheadOf(i), dim_);
+    CopyRow(&values[i * dim_], dim_, records[i]);
+  }
   if (has_ages_) Touch(ids, records);
   if (rule.kind != RuleKind::kFtrl) return;
   const Step<float> step(rule, steps_);
@@ -80,7 +84,8 @@ void TableRows::Push(std::span<const uint64_t> ids, const Located& located, cons
   if (has_ages_) Touch(ids, records);
   ApplyStep(Step<float>(rule, steps_ - 1),
             retention_.min_count > 1 ? WithoutCandidates(records, gradients.data(), dim_)
-                                     : Records<float>{records, gradients.data(), dim_, dim_});
+                                     : Records<float>{records, gradients.data(), dim_, dim_,
+                                                      stores_[kRows].record_size()});
 }
 
 void TableRows::MakeRoom(std::span<const uint64_t> ids, bool is_push) {
@@ -118,6 +123,7 @@ void TableRows::WriteRecords(Kind kind, std::span<const uint64_t> ids,
   store.BeforeWrite(ids, located);
   const std::span<float*> records = located.records;
   for (size_t i = 0; i < ids.size(); ++i) {
+    PrefetchRecord(located.AheadOf(i), size);
     // A peer that repeats an id must not be able to give it two records.
     float* record = records[i] != nullptr ? records[i] : store.FindForWrite(ids[i]);
     CopyRow(&values[i * size], size, record != nullptr ? record : store.Create(ids[i]));
@@ -182,6 +188,7 @@ float* TableRows::CreateMissing(uint64_t id, bool is_push,
 
 void TableRows::Touch(std::span<const uint64_t> ids, std::span<float* const> rows) {
   for (size_t i = 0; i < ids.size(); ++i) {
+    PrefetchRecord(rows.data()[i + kRecordsAhead], stores_[kRows].record_size());
     RowAge age = {.tick = ++ticks_, .step = static_cast<uint32_t>(steps_)};
     if (rows[i] == nullptr)
       age.pushes = RowAge::At(stores_[kCandidates].FindForWrite(ids[i])).pushes + 1;

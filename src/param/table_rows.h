@@ -48,6 +48,12 @@ class TableRows {
   // Erases what the Retention does not keep, and adds those ids to `evicted`.
   void Evict(std::vector<uint64_t>& evicted);
 
+  // Starts to load what a pull or a push reads of the table itself.
+  void PrefetchFields() const {
+    Prefetch(this);
+    stores_[kRows].PrefetchFields();
+  }
+
   // For snapshots.
   const RowStore& store(Kind kind) const { return stores_.at(kind); }
   RowStore& store(Kind kind) { return stores_.at(kind); }
@@ -76,6 +82,7 @@ class TableRows {
   std::span<float*> PrepareWrite(std::span<const uint64_t> ids, const Located& located,
                                  bool is_push);
   float* CreateMissing(uint64_t id, bool is_push, std::vector<std::pair<Kind, uint64_t>>& created);
+  // The rows are those of a Located.
   void Touch(std::span<const uint64_t> ids, std::span<float* const> rows);
   void Drop(Kind kind, uint64_t id, RowStore::Removal removal);
   size_t Sum(size_t (RowStore::*size)() const) const;

@@ -10,10 +10,10 @@ void HeldGroup::Open(const wire::Part& part, Bytes input) {
   entries_ = group.entries.first(part.tables_run() != 0 ? part.tables_run() : part.tables());
   ids_ = group.ids;
   value_count_ = group.value_count;
+  is_push_ = part.action() == wire::PUSH;
   is_bfloat16_ = part.bfloat16();
   members_.clear();
-  if (part.action() == wire::PULL && entries_.size() != part.tables())
-    Fail("a pull cannot leave tables out");
+  if (!is_push_ && entries_.size() != part.tables()) Fail("a pull cannot leave tables out");
   if (!is_bfloat16_) {
     gradients_ = As<float>(group.gradients);
     return;
@@ -23,8 +23,15 @@ void HeldGroup::Open(const wire::Part& part, Bytes input) {
   gradients_ = wide;
 }
 
-void HeldGroup::Add(HeldParameter* table) {
-  Member member = {table};
+// With many tables, none is in the cache. So this and Check() each load what the next stage reads.
+void HeldGroup::Add(const TableDirectory::Entry* table) {
+  Member member = {};
+  if (table != nullptr) {
+    member = {table->parameter, table->rows};
+    member.table->PrefetchTerm();
+    member.rows->PrefetchFields();
+    if (is_push_) PrefetchObject(member.table->spec().rule);
+  }
   if (!members_.empty()) {
     const wire::GroupEntry& before = entries_[members_.size() - 1];
     member.first_id = members_.back().first_id + before.rows;
@@ -34,10 +41,12 @@ void HeldGroup::Add(HeldParameter* table) {
 }
 
 void HeldGroup::Check(size_t entry) const {
-  const TableRows* const rows = table(entry).table();
-  if (rows == nullptr || rows->dim() != entries_[entry].dim)
-    Fail("it is no table of dim {}", entries_[entry].dim);
-  rows->store(TableRows::kRows).Prefetch();
+  const Member& member = members_[entry];
+  if (member.rows->dim() != entries_[entry].dim)
+    Fail("its dim is {}, and not {}", member.rows->dim(), entries_[entry].dim);
+  if (entries_[entry].rows == 0) return;
+  member.rows->store(TableRows::kRows).PrefetchDirectories();
+  if (is_push_) __builtin_prefetch(member.table->spec().rule.lr.points().data());
 }
 
 // Only a first few are ever left out.
@@ -47,7 +56,7 @@ void HeldGroup::Locate() {
   for (size_t entry = 0; entry < members_.size(); ++entry) {
     if (members_[entry].table == nullptr) continue;
     if (shares_.empty()) first_located_ = members_[entry].first_id;
-    shares_.push_back({&table(entry).table()->store(TableRows::kRows), entries_[entry].rows});
+    shares_.push_back({&members_[entry].rows->store(TableRows::kRows), entries_[entry].rows});
     count += entries_[entry].rows;
   }
   if (!shares_.empty()) located_ = RowStore::Locate(ids_.subspan(first_located_, count), shares_);
@@ -66,8 +75,8 @@ void HeldGroup::Pull(Answers& answers) {
       AsMutable<float>(is_bfloat16_ ? wide_.bytes() : answers.Append(value_count_ * sizeof(float)));
   for (size_t entry = 0; entry < members_.size(); ++entry) {
     const Member& member = members_[entry];
-    member.table->table()->Read(IdsOf(entry), located_.Slice(member.first_id, entries_[entry].rows),
-                                rows.subspan(member.first_value, entries_[entry].values()));
+    member.rows->Read(IdsOf(entry), located_.Slice(member.first_id, entries_[entry].rows),
+                      rows.subspan(member.first_value, entries_[entry].values()));
   }
   if (is_bfloat16_)
     Narrow(rows, AsMutable<uint16_t>(answers.Append(rows.size() * sizeof(uint16_t))).data());
@@ -75,9 +84,9 @@ void HeldGroup::Pull(Answers& answers) {
 
 void HeldGroup::Push(size_t entry) {
   const Member& member = members_[entry];
-  member.table->table()->Push(
-      IdsOf(entry), located_.Slice(member.first_id - first_located_, entries_[entry].rows),
-      member.table->spec().rule, GradientsOf(entry), /*starts_update=*/true);
+  member.rows->Push(IdsOf(entry),
+                    located_.Slice(member.first_id - first_located_, entries_[entry].rows),
+                    member.table->spec().rule, GradientsOf(entry), /*starts_update=*/true);
 }
 
 wire::Part HeldGroup::Extract(size_t entry, Bytes& input) {

@@ -3,7 +3,7 @@
 #include <span>
 #include <vector>
 
-#include "shard/held_parameter.h"
+#include "shard/table_directory.h"
 #include "wire/table_group.h"
 
 namespace gradwell {
@@ -18,8 +18,8 @@ class HeldGroup {
   std::span<const wire::GroupEntry> entries() const { return entries_; }
 
   // For each entry in turn, before any call below. Null leaves one out.
-  void Add(HeldParameter* table);
-  // Throws InvalidArgument unless the parameter that was added for it is a table of its dim.
+  void Add(const TableDirectory::Entry* table);
+  // Throws InvalidArgument unless the table that was added for the entry has its dim.
   void Check(size_t entry) const;
   HeldParameter& table(size_t entry) const { return *members_[entry].table; }
 
@@ -34,6 +34,7 @@ class HeldGroup {
  private:
   struct Member {
     HeldParameter* table;
+    TableRows* rows;
     size_t first_id;
     size_t first_value;
   };
@@ -45,6 +46,7 @@ class HeldGroup {
   std::span<const uint64_t> ids_;
   std::span<const float> gradients_;
   size_t value_count_ = 0;
+  bool is_push_ = false;
   bool is_bfloat16_ = false;
   std::vector<Member> members_;
   std::vector<RowStore::Share> shares_;

@@ -132,8 +132,11 @@ bool Save(const RowStore& table, HeldParameter::Cursor& cursor, size_t max_bytes
   const auto [chunk_ids, records] = LayOutRows(taken.size(), table, chunk, out);
   std::copy(taken.begin(), taken.end(), chunk_ids.begin());
   const size_t size = table.record_size();
-  const std::span<float*> found = table.Locate(taken).records;
-  for (size_t i = 0; i < taken.size(); ++i) CopyRow(found[i], size, &records[i * size]);
+  const Located found = table.Locate(taken);
+  for (size_t i = 0; i < taken.size(); ++i) {
+    PrefetchRecord(found.AheadOf(i), size);
+    CopyRow(found.records[i], size, &records[i * size]);
+  }
   ids.resize(ids.size() - taken.size());
   return true;
 }

@@ -77,6 +77,7 @@ class HeldParameter {
   Term term() const { return term_; }
   bool sealed() const { return sealed_; }
   void Seal() { sealed_ = true; }
+  void PrefetchTerm() const { Prefetch(&term_); }
 
  private:
   using Values = std::variant<TensorBlocks, TableRows>;

@@ -103,9 +103,14 @@ void Shard::Execute(const wire::Request& request, const wire::Section& section, 
 // Two passes, so that the tables of the first are loaded side by side.
 void Shard::FindTables(const wire::Part& part, size_t first, HeldGroup& group, Progress& progress) {
   const std::span<const wire::GroupEntry> entries = group.entries();
-  for (size_t i = 0; i < entries.size(); ++i) {
-    progress.parameter = entries[i].table;
-    group.Add(i < first ? nullptr : &Find(entries[i].table));
+  for (size_t i = 0, next = 0; i < entries.size(); ++i) {
+    const TableDirectory::Entry* const table =
+        i < first ? nullptr : tables_.Find(entries[i].table, next);
+    if (i >= first && table == nullptr) {
+      progress.parameter = entries[i].table;
+      Fail("it is {}", Find(entries[i].table).spec().Describe());
+    }
+    group.Add(table);
   }
   for (size_t i = first; i < entries.size(); ++i) {
     progress.parameter = entries[i].table;
@@ -280,13 +285,16 @@ void Shard::Declare(const wire::Part& part) {
   unsealed_.insert(key);
   parameters_.insert_or_assign(key,
                                HeldParameter(std::move(spec), term, id_, shard_count_, *pool_));
+  tables_.Set(key, parameter(key));
   latest_term_ = std::max(latest_term_, term);
 }
 
 void Shard::Discard(const wire::Part& part) {
   const auto found = parameters_.find(ParameterKey{part.parameter()});
   if (found == parameters_.end() || found->second.sealed()) return;
-  if (found->second.term() <= Term{part.term()}) parameters_.erase(found);
+  if (found->second.term() > Term{part.term()}) return;
+  tables_.Set(found->first, nullptr);
+  parameters_.erase(found);
 }
 
 void Shard::Fence(const wire::Part& part) {
@@ -341,6 +349,7 @@ wire::ShardHead Shard::SaveHead() const {
 
 void Shard::LoadHead(const wire::ShardHead& head) {
   HeldParameters before = std::exchange(parameters_, {});
+  tables_.Clear();
   for (const wire::ShardHead::Parameter& saved : head.parameters()) {
     const ParameterKey key = KeyOf(saved.spec().name());
     if (saved.continued()) {
@@ -351,6 +360,7 @@ void Shard::LoadHead(const wire::ShardHead& head) {
       parameters_.try_emplace(key, wire::Decode(saved.spec()), Term{saved.term()}, id_,
                               shard_count_, *pool_);
     }
+    tables_.Set(key, parameter(key));
     parameters_.at(key).LoadHead(saved);
     if (parameters_.at(key).spec().has_ages()) aging_.insert(key);
     if (!saved.sealed()) unsealed_.insert(key);

@@ -105,6 +105,7 @@ class Shard {
   uint32_t shard_count_;
   MemoryPool* pool_;
   HeldParameters parameters_;
+  TableDirectory tables_;  // Those among the parameters.
   Term latest_term_ = Term::kNone;
   std::set<ParameterKey> committed_groups_;
   Marks marks_;

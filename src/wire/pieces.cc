@@ -25,16 +25,20 @@ void Pieces::Add(Bytes bytes) {
   size_ += bytes.size();
 }
 
-void Pieces::AddSource(Bytes array) {
-  static constexpr std::array<std::byte, kAlignment> kZeros{};
-  Add(array);
-  Add(Bytes(kZeros).first(Padded(array.size()) - array.size()));
+void Pieces::AddPadded(std::span<const Bytes> slices, Bytes padding) {
+  const size_t before = size_;
+  for (const Bytes slice : slices) Add(slice);
+  Add(padding.first(Padded(size_ - before) - (size_ - before)));
 }
 
-void Pieces::AddDestination(MutableBytes array) {
+void Pieces::AddSource(std::span<const Bytes> slices) {
+  static constexpr std::array<std::byte, kAlignment> kZeros{};
+  AddPadded(slices, kZeros);
+}
+
+void Pieces::AddDestination(std::span<const Bytes> slices) {
   thread_local std::array<std::byte, kAlignment> discarded;
-  Add(array);
-  Add(Bytes(discarded).first(Padded(array.size()) - array.size()));
+  AddPadded(slices, discarded);
 }
 
 void Pieces::Add(const Pieces& other) {

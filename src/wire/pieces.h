@@ -19,9 +19,14 @@ class Pieces {
   // To be sent, as it is.
   void Add(Bytes bytes);
   // To be sent, followed by padding.
-  void AddSource(Bytes array);
+  void AddSource(Bytes array) { AddSource(std::span<const Bytes>(&array, 1)); }
+  void AddSource(std::span<const Bytes> slices);
   // To be filled; the padding that follows it in the stream is thrown away.
-  void AddDestination(MutableBytes array);
+  void AddDestination(MutableBytes array) {
+    const Bytes slice = array;
+    AddDestination(std::span<const Bytes>(&slice, 1));
+  }
+  void AddDestination(std::span<const Bytes> slices);
   void Add(const Pieces& other);
 
   // The bytes that are left, padding included.
@@ -36,6 +41,8 @@ class Pieces {
   void CopyAllTo(std::byte* to);
 
  private:
+  void AddPadded(std::span<const Bytes> slices, Bytes padding);
+
   std::vector<iovec> pieces_;
   size_t first_ = 0;
   size_t size_ = 0;

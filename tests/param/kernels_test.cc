@@ -118,26 +118,24 @@ TEST(RuleTest, RefusesSettingsOutOfRange) {
   EXPECT_TRUE(FailsWith({"eps", "nan"}, validate(Adagrad{.eps = std::nan("")})));
 }
 
-TEST(Kernels, RowwiseAdagradGivesTheSameBitsForManyRowsAsForOne) {
+TEST(Kernels, RowwiseAdagradGivesTheSameBitsWithAndWithoutItsFastLoop) {
   constexpr size_t kRows = 21;
-  const Step<float> step(Rule::From(RowwiseAdagrad{.lr = 0.1}), 0);
   for (const size_t width : {1, 7, 32, 45}) {
     Random random(width);
     std::vector<float> start(kRows * (width + 1));
     std::vector<float> gradients(kRows * width);
     for (float& value : start) value = static_cast<float>(random.Unit());
     for (float& value : gradients) value = static_cast<float>(random.NormalPair().first);
-    const auto train = [&](size_t at_once) {
+    const auto train = [&](double clip_value) {
+      const Step<float> step(Rule::From(RowwiseAdagrad{.lr = 0.1, .clip_value = clip_value}), 0);
       std::vector<float> records = start;
       std::vector<float*> rows(kRows);
       for (size_t row = 0; row < kRows; ++row) rows[row] = &records[row * (width + 1)];
-      for (size_t row = 0; row < kRows; row += at_once)
-        ApplyStep(step,
-                  {std::span(rows).subspan(row, at_once), &gradients[row * width], width, width});
+      ApplyStep(step, {rows, gradients.data(), width, width});
       return records;
     };
-    const std::vector<float> expected = train(1);
-    OnEveryTarget([&] { EXPECT_TRUE(SameBits(train(kRows), expected)) << width; });
+    const std::vector<float> expected = train(1e30);
+    OnEveryTarget([&] { EXPECT_TRUE(SameBits(train(0), expected)) << width; });
   }
 }
 

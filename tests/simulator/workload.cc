@@ -10,6 +10,8 @@
 namespace gradwell::sim {
 namespace {
 
+constexpr uint64_t kNegatives = 400;
+
 // The third one's value depends on the order of updates, so copies that disagree on that differ.
 // So do the rows that the last two keep.
 const std::array<Spec, 8> specs = {{
@@ -45,7 +47,6 @@ std::vector<uint64_t> IdsOf(size_t source, uint64_t seed) {
 // Puts ids that nobody counts among the others, as random negatives are. So no two senders of a
 // batch have the same ids, and where pieces are small, each shard's rows take several.
 void AddNegatives(std::vector<uint64_t>& ids, World& world) {
-  constexpr uint64_t kNegatives = 400;
   const size_t most = world.piece_bytes < kBlockBytes ? 2 * kAlignedRows * world.shards : 3;
   for (uint64_t count = world.random.Below(most); count > 0; --count) {
     const auto place = ids.begin() + static_cast<ptrdiff_t>(world.random.Below(ids.size() + 1));
@@ -70,22 +71,27 @@ void TrainOn(uint64_t ordinal, const std::vector<float>& weights, std::vector<fl
 
 }  // namespace
 
-size_t FullShardBytes() {
-  static const size_t bytes = [] {
-    MemoryPool pool;
-    std::vector<TableRows> tables;
-    const std::array<uint64_t, 2> ids = {1, 2};
-    const std::array<float, 2> gradients{};
+size_t FullShardBytes(uint32_t shard_count) {
+  static MemoryPool pool;
+  size_t most = 0;
+  for (uint32_t shard = 0; shard < shard_count; ++shard) {
+    std::vector<uint64_t> ids;
+    for (uint64_t id = 0; id < kSources * kRows + kNegatives; ++id) {
+      if (ShardOfRow(id, shard_count) == ShardId{shard}) ids.push_back(id);
+    }
+    const std::vector<float> gradients(ids.size());
+    size_t bytes = 0;
     for (const Spec& spec : specs) {
       if (!spec.is_table) continue;
-      // That leaves it a row, and a candidate if it has any.
-      TableRows& table = tables.emplace_back(spec, pool);
+      // Every id gets a row, and before that is a candidate if the table has any.
+      TableRows table(spec, pool);
       table.Push(ids, spec.rule, gradients, /*starts_update=*/true);
-      table.Assign(std::span(ids).first(1), std::span(gradients).first(1));
+      table.Assign(ids, gradients);
+      bytes += table.memory_bytes();
     }
-    return pool.used_bytes();
-  }();
-  return bytes;
+    most = std::max(most, bytes);
+  }
+  return most;
 }
 
 void Ledger::Add(size_t source, uint64_t seed) {
