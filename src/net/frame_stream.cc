@@ -26,8 +26,10 @@ bool FrameStream::HasBufferedMessage() const {
 }
 
 bool FrameStream::HasInput() const {
+  if (!buffered_.empty() || socket_.has_buffered_input()) return true;
+  if (socket_.rings() != nullptr) return socket_.rings()->Ready(POLLIN) != 0;
   pollfd descriptor = {socket_.fd(), POLLIN, 0};
-  return !buffered_.empty() || socket_.has_buffered_input() || poll(&descriptor, 1, 0) > 0;
+  return poll(&descriptor, 1, 0) > 0;
 }
 
 // Moves what is buffered to the front of an inbox of at least this size.

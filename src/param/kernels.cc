@@ -198,6 +198,7 @@ void ApplyRowwiseAdagradToTable(const Step<T> step, const Records<T> records) {
   for (size_t first = 0; first < records.starts.size(); first += kRows) {
     const size_t count = std::min(kRows, records.starts.size() - first);
     T* const* const starts = &records.starts[first];
+    for (size_t row = 0; row < count; ++row) PrefetchAhead(records, starts[row]);
     std::array<const T*, kRows> gradients{};
     for (size_t row = 0; row < kRows; ++row)
       gradients[row] = records.gradients + (first + std::min(row, count - 1)) * width;
@@ -210,10 +211,8 @@ void ApplyRowwiseAdagradToTable(const Step<T> step, const Records<T> records) {
     std::array<T, kRows> scales = squares;
     for (size_t row = 0; row < count; ++row)
       scales[row] = Accumulate(step, scales[row], width, starts[row][width]);
-    for (size_t row = 0; row < count; ++row) {
-      PrefetchAhead(records, starts[row]);
+    for (size_t row = 0; row < count; ++row)
       StepRow(step, scales[row], starts[row], gradients[row], width);
-    }
   }
 }
 

@@ -86,6 +86,7 @@ class RowStore {
 
   size_t size() const { return places_ - free_.size(); }
   size_t record_size() const { return record_size_; }
+  size_t stride() const { return stride_; }  // With the spare floats.
   size_t memory_bytes() const { return slab_bytes_ + index_.memory_bytes(); }
   const RowIndex& index() const { return index_; }
 

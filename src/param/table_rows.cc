@@ -83,9 +83,9 @@ void TableRows::Push(std::span<const uint64_t> ids, const Located& located, cons
   if (ids.empty()) return;
   if (has_ages_) Touch(ids, records);
   ApplyStep(Step<float>(rule, steps_ - 1),
-            retention_.min_count > 1 ? WithoutCandidates(records, gradients.data(), dim_)
-                                     : Records<float>{records, gradients.data(), dim_, dim_,
-                                                      stores_[kRows].record_size()});
+            retention_.min_count > 1
+                ? WithoutCandidates(records, gradients.data(), dim_)
+                : Records<float>{records, gradients.data(), dim_, dim_, stores_[kRows].stride()});
 }
 
 void TableRows::MakeRoom(std::span<const uint64_t> ids, bool is_push) {
@@ -188,7 +188,7 @@ float* TableRows::CreateMissing(uint64_t id, bool is_push,
 
 void TableRows::Touch(std::span<const uint64_t> ids, std::span<float* const> rows) {
   for (size_t i = 0; i < ids.size(); ++i) {
-    PrefetchRecord(rows.data()[i + kRecordsAhead], stores_[kRows].record_size());
+    PrefetchRecord(rows.data()[i + kRecordsAhead], stores_[kRows].stride());
     RowAge age = {.tick = ++ticks_, .step = static_cast<uint32_t>(steps_)};
     if (rows[i] == nullptr)
       age.pushes = RowAge::At(stores_[kCandidates].FindForWrite(ids[i])).pushes + 1;

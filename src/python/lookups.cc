@@ -14,6 +14,10 @@ using GivenLists = std::vector<std::pair<nb::object, std::optional<uint64_t>>>;
 template <class T, size_t kAxes>
 using CpuArray = nb::ndarray<T, nb::ndim<kAxes>, nb::device::cpu, nb::c_contig>;
 
+// Its rows may lie apart, as those of a slice of columns do.
+template <class T>
+using CpuMatrix = nb::ndarray<T, nb::ndim<2>, nb::device::cpu>;
+
 std::vector<IdList> Borrow(const GivenLists& given, Loans& loans) {
   std::vector<IdList> lists;
   lists.reserve(given.size());
@@ -70,14 +74,14 @@ class BagsHandle {
     weights_.assign(weights->data(), weights->data() + weights->size());
   }
 
-  void Pool(const CpuArray<float, 2>& out, size_t column) const {
+  void Pool(const CpuMatrix<float>& out, size_t column) const {
     WithoutGil([&, columns = ColumnsOf(out, column)] {
       gradwell::Pool(bags(), lookup_->rows().data(), columns);
     });
   }
 
   // `sums` has a row for each of the lookup's, padding too, from `first` on.
-  void AddGradients(const CpuArray<const float, 2>& gradients, size_t column,
+  void AddGradients(const CpuMatrix<const float>& gradients, size_t column,
                     const CpuArray<float, 1>& sums, size_t first, bool starts_sums) const {
     const size_t size = lookup_->rows().size() + lookup_->dim();
     if (first > sums.size() || size > sums.size() - first) Fail("the sums do not fit the rows");
@@ -93,11 +97,14 @@ class BagsHandle {
   }
 
   template <class T>
-  Columns<T> ColumnsOf(const CpuArray<T, 2>& matrix, size_t column) const {
+  Columns<T> ColumnsOf(const CpuMatrix<T>& matrix, size_t column) const {
     const size_t width = matrix.shape(1);
     if (matrix.shape(0) != bounds_.size() - 1 || column > width || lookup_->dim() > width - column)
       Fail("the matrix does not fit the bags");
-    return {matrix.size() == 0 ? nullptr : matrix.data() + column, width, lookup_->dim()};
+    if (matrix.size() == 0) return {nullptr, 0, lookup_->dim()};
+    if (matrix.stride(0) < 0 || (width > 1 && matrix.stride(1) != 1))
+      Fail("the matrix's rows are not contiguous");
+    return {matrix.data() + column, static_cast<size_t>(matrix.stride(0)), lookup_->dim()};
   }
 
   nb::object owner_;

@@ -110,40 +110,50 @@ Task<> Lane::Serve(wire::Hello::Peer peer, FrameStream stream,
   }
 }
 
-// Reads the next request only when the last reply has left, so a connection holds at most one of
-// each, and TCP slows down a client that sends faster than it is served.
+// While replies wait for their chains, it goes on with the requests that have already come, so that
+// all copies work at once. A connection holds only a few replies, and beyond that TCP slows down a
+// client that sends faster than it is served.
 Task<> Lane::ServeClient(Duplex& client) {
   wire::Request request;
   Payloads payloads;
+  HeldReplies held;
   for (ShardSet::Receipts receipts;;) {
     const std::shared_ptr<Buffer>& payload = payloads.Next();
     co_await client.channel.Receive(request, *payload);
-    Moment moment = Now();
-    const Clock::time_point arrival = moment.now;
-    for (; !shards_.HasRoomFor(request); moment = Now()) {
+    const Clock::time_point arrival = Clock::now();
+    while (!shards_.HasRoomFor(request)) {
       // A client that retries on new connections would otherwise leave a request behind on each.
       if (HasHungUp(client.stream.socket())) throw Disconnected("it has given its request up");
-      co_await bell_.Wait();
+      co_await SendHeldOrWait(client, held);
     }
-    shards_.Execute(request, payload, answers_, moment, receipts);
+    shards_.Execute(request, payload, answers_, Now(), receipts);
     const LaneMeter::Ticket ticket =
         meter_.Count(request, payload->bytes().size(), answers_, arrival);
     if (!links_.empty()) bell_.Ring();
-    if (receipts.empty()) {
+    if (receipts.empty() && held.empty()) {
       co_await client.channel.Send(answers_.reply(), answers_.payload());
       meter_.Finish(ticket);
       continue;
     }
-    client.stream.Queue(answers_.reply(), answers_.payload());
-    client.stream.KeepUnsent();
-    while (shards_.Check(receipts) == Replica::Verdict::kWaiting) {
-      co_await bell_.Wait();
+    held.Add(answers_, receipts, ticket);
+    while (!held.empty() && (held.full() || !client.stream.HasInput() ||
+                             shards_.Check(held.front().receipts) != Replica::Verdict::kWaiting)) {
+      co_await SendHeldOrWait(client, held);
     }
-    if (shards_.Check(receipts) == Replica::Verdict::kVoid)
-      throw Disconnected("its shard has another head now");
-    co_await client.channel.Flush();
-    meter_.Finish(ticket);
   }
+}
+
+Task<> Lane::SendHeldOrWait(Duplex& client, HeldReplies& held) {
+  const Replica::Verdict verdict =
+      held.empty() ? Replica::Verdict::kWaiting : shards_.Check(held.front().receipts);
+  if (verdict == Replica::Verdict::kVoid) throw Disconnected("its shard has another head now");
+  if (verdict == Replica::Verdict::kWaiting) {
+    co_await bell_.Wait();
+    co_return;
+  }
+  co_await client.channel.Send(held.front().reply, held.front().payload);
+  meter_.Finish(held.front().ticket);
+  held.Pop();
 }
 
 Task<> Lane::KeepSending(Connection connection, std::function<bool(FrameStream&)> queue) {

@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "net/lane_link.h"
+#include "server/held_replies.h"
 #include "server/lane_files.h"
 #include "server/meter.h"
 #include "shard/shard_set.h"
@@ -44,6 +45,8 @@ class Lane {
   using Connection = std::shared_ptr<Duplex>;
 
   Task<> ServeClient(Duplex& client);
+  // Sends the oldest reply if its chains have its writes, and otherwise waits for any news.
+  Task<> SendHeldOrWait(Duplex& client, HeldReplies& held);
   Task<> ServePredecessor(Connection predecessor);
   Task<> ServeMaster(Connection master);
   Task<> ServeSuccessor(Copy successor, Connection connection);

@@ -71,7 +71,7 @@ class Output:
         """Each table must have its lookup."""
         for table in self.tables:
             table.start = self._size
-            self._size += (len(table.lookup) + 1) * table.link.source.dim
+            self._size += (len(table.lookup) + 1) * table.link.dim
             self._size += -self._size % _FLOATS_IN_CACHE_LINE
         trains = torch.is_grad_enabled() and any(table.trains for table in self.tables)
         if not all(map(_is_native, self.features)):
@@ -89,19 +89,21 @@ class Output:
 
     def pool(self) -> torch.Tensor:
         first = self.features[0]
-        width = sum(table.link.source.dim for table, _ in self._places)
+        width = sum(table.link.dim for table, _ in self._places)
         shape = first.ids.shape if first.mode is None else (first.count_rows(),)
         pooled = torch.empty((*shape, width), dtype=torch.float32, device="cpu")
         matrix = pooled.numpy().reshape(-1, width)
         column = 0
         for bags, (table, _) in zip(self._bags, self._places, strict=True):
             bags.pool(matrix, column)
-            column += table.link.source.dim
+            column += table.link.dim
         return pooled
 
     def sum_gradients(self, gradient: torch.Tensor) -> torch.Tensor:
         sums = torch.empty(self._size, dtype=torch.float32, device="cpu")
-        matrix = gradient.detach().contiguous().numpy().reshape(-1, gradient.shape[-1])
+        matrix = gradient.numpy(force=True).reshape(-1, gradient.shape[-1])
+        if matrix.strides[1] != matrix.itemsize:
+            matrix = np.ascontiguousarray(matrix)
         flat = sums.numpy()
         column = 0
         started = set()
@@ -109,7 +111,7 @@ class Output:
             if table.trains:
                 bags.add_gradients(matrix, column, flat, table.start, table.start not in started)
                 started.add(table.start)
-            column += table.link.source.dim
+            column += table.link.dim
         return sums
 
     def _track(self, rows: torch.Tensor) -> torch.Tensor:
@@ -130,7 +132,7 @@ class Output:
         pieces = (self._track(flat) if trains else flat).split(sizes)
         by_start = {}
         for table, piece in zip(self.tables, pieces, strict=True):
-            shape = len(table.lookup) + 1, table.link.source.dim
+            shape = len(table.lookup) + 1, table.link.dim
             weight = piece[: shape[0] * shape[1]].view(shape)
             places = torch.from_numpy(table.lookup.places()).to(device)
             by_start[table.start] = weight if table.trains else weight.detach(), places
@@ -167,7 +169,7 @@ def _hand_gradients_over(tables: list[_Table], rows: torch.Tensor) -> None:
     flat = flat.detach()
     for table in tables:
         if table.trains:
-            dim = table.link.source.dim
+            dim = table.link.dim
             start = flat.storage_offset() + table.start
             gradient = flat.as_strided((len(table.lookup), dim), (dim, 1), start)
             table.link.add_gradient(table.lookup, gradient)

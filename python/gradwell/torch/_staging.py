@@ -64,4 +64,4 @@ def download(tensors: Sequence[torch.Tensor]) -> list[Array]:
         each if each.is_cpu else each.to("cpu", non_blocking=each.is_cuda) for each in tensors
     ]
     finish_copies(each.device for each in tensors if not each.is_cpu)
-    return [each.detach().contiguous().numpy() for each in copies]
+    return [each.numpy() for each in copies]

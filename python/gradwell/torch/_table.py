@@ -25,6 +25,7 @@ class TableLink:
         self.touched: list[torch.Tensor] = []
         self._touched_by: dict[_core.Lookup, torch.Tensor] = {}
         self._shard_count = source._handle.count_shards() if isinstance(source, Table) else 1
+        self.dim = source.dim
         self._held: list[_core.Lookup] = []
         self._held_at = 0  # The connection's count of waits.
 
@@ -43,7 +44,7 @@ class TableLink:
 
     def new_lookup(self, lists: IdLists) -> _core.Lookup:
         """Its rows are still to be filled."""
-        return _core.Lookup(lists, self.source.dim, self._shard_count)
+        return _core.Lookup(lists, self.dim, self._shard_count)
 
     def pull_into(self, lookup: _core.Lookup) -> Operand:
         return self.table, lookup, lookup.rows()[:-1]
@@ -95,9 +96,7 @@ class TableLink:
         rows = torch.cat([grad.to(device) for _, grad in pieces])
         places = torch.from_numpy(merged.places()).to(device)
         self.clear_gradients()
-        self.add_gradient(
-            merged, rows.new_zeros(len(merged), self.source.dim).index_add_(0, places, rows)
-        )
+        self.add_gradient(merged, rows.new_zeros(len(merged), self.dim).index_add_(0, places, rows))
 
 
 def look_up(requests: Sequence[tuple[TableLink, IdLists]]) -> list[_core.Lookup]:
