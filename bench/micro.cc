@@ -6,7 +6,7 @@
 
 #include "base/clock.h"
 #include "base/random.h"
-#include "client/row_batch.h"
+#include "client/distinct_ids.h"
 #include "param/sharding.h"
 #include "param/table_rows.h"
 #include "param/tensor_blocks.h"
@@ -87,9 +87,10 @@ BENCHMARK(TablePullThenPush)->Arg(1)->Arg(64)->Arg(int64_t{1} << 32);
 void GroupIdsByShard(benchmark::State& state) {
   const std::vector<uint64_t> ids = RandomIds(kDefaultShardCount * kPartRows * 64);
   const size_t count = kDefaultShardCount * kPartRows;
-  RowBatch batch;
+  DistinctIds distinct;
   for (size_t i = 0; state.KeepRunningBatch(count); ++i) {
-    batch.Assign(std::span(ids).subspan(i * count % ids.size(), count), kDim, kDefaultShardCount);
+    distinct.Assign({{{std::span(ids).subspan(i * count % ids.size(), count)}}},
+                    kDefaultShardCount);
   }
 }
 BENCHMARK(GroupIdsByShard);

@@ -33,8 +33,8 @@ template <class... Args>
 }
 
 void CheckIdCount(wire::Action action, const Spec& spec, size_t id_count) {
-  if (id_count > DistinctIds::kMaxIds) {
-    Reject(action, spec, "{} ids are more than the {} of one call", id_count, DistinctIds::kMaxIds);
+  if (id_count > ShardedIds::kMaxIds) {
+    Reject(action, spec, "{} ids are more than the {} of one call", id_count, ShardedIds::kMaxIds);
   }
 }
 
@@ -98,18 +98,25 @@ size_t CountOf(const RowIds& ids) {
 
 // Sums of duplicates can overflow where no single gradient does, but only values that are enormous
 // make it worth computing them early to see.
-bool SumsAreFinite(std::span<const float> values, size_t id_count, const RowBatch& batch) {
+bool SumsAreFinite(std::span<const float> values, size_t id_count, RowBatch& batch,
+                   uint32_t shard_count) {
   if (AllWithin(values, FLT_MAX / 4 / static_cast<float>(id_count + 1))) return true;
-  std::vector<float> sums(batch.ids().size() * batch.dim());
-  batch.Gather(0, batch.ids().size(), values.data(), RowBatch::Duplicates::kSum, sums.data());
-  return AllWithin(sums, FLT_MAX);
+  std::vector<float> sums;
+  for (uint32_t shard = 0; shard < shard_count; ++shard) {
+    const auto [first, count] = batch.Merge(ShardId{shard});
+    sums.resize(count * batch.dim());
+    batch.Gather(first, count, values.data(), RowBatch::Duplicates::kSum, sums.data());
+    if (!AllWithin(sums, FLT_MAX)) return false;
+  }
+  return true;
 }
 
-void CheckWholePartsFit(wire::Action action, const Spec& spec, const DistinctIds& ids) {
+void CheckWholePartsFit(wire::Action action, const Spec& spec, RowBatch& batch,
+                        uint32_t shard_count) {
   const size_t most_rows = wire::kMaxWholePartBytes / (spec.bytes() + sizeof(uint64_t));
-  if (ids.size() <= most_rows) return;
-  for (uint32_t shard = 0; shard < ids.shard_count(); ++shard) {
-    if (const size_t rows = ids.CountOf(ShardId{shard}); rows > most_rows) {
+  if (batch.ids().size() <= most_rows) return;
+  for (uint32_t shard = 0; shard < shard_count; ++shard) {
+    if (const size_t rows = batch.Merge(ShardId{shard}).count; rows > most_rows) {
       Reject(action, spec,
              "the batch has {} distinct ids for shard {}, and at this dim the limit is {} (use a "
              "smaller batch_size, or more shards)",
@@ -175,9 +182,9 @@ void Call::AddWrite(const OpenParameter& parameter, wire::Action action, const R
     const std::span<const float> rows = As<float>(values.bytes());
     const bool is_batch = errand_.task.stream != nullptr;
     if (is_batch) plan_->KeepTablesWhole();
-    const RowBatch& batch = plan_->WriteRows(parameter.target(), action, ids, rows);
-    if (is_batch) CheckWholePartsFit(action, spec, batch.ids());
-    finite = !check || SumsAreFinite(rows, CountOf(ids), batch);
+    RowBatch& batch = plan_->WriteRows(parameter.target(), action, ids, rows);
+    if (is_batch) CheckWholePartsFit(action, spec, batch, plan_->shard_count());
+    finite = !check || SumsAreFinite(rows, CountOf(ids), batch, plan_->shard_count());
   } else {
     plan_->WriteBlocks(parameter.target(), action, values.bytes());
     finite = !check || IsFinite(values);

@@ -38,8 +38,8 @@ void Plan::Clear() {
   keeps_tables_whole_ = false;
 }
 
-const RowBatch& Plan::WriteRows(const Target& table, wire::Action action, const RowIds& ids,
-                                std::span<const float> values) {
+RowBatch& Plan::WriteRows(const Target& table, wire::Action action, const RowIds& ids,
+                          std::span<const float> values) {
   RowOperation& operation = AddRows(table, action, ids);
   operation.values = values;
   return operation.batch;
@@ -88,10 +88,9 @@ void Plan::CutRows(ShardId id, ShardPlan& shard) {
   const size_t other_parts = parts.size();
   size_t next_other = 0;
   size_t room = 0;  // In the group that is the last part.
-  for (const RowOperation* operation : in_order_) {
-    const DistinctIds& ids = operation->batch.ids();
-    const Share share = {operation, static_cast<uint32_t>(ids.FirstOf(id)),
-                         static_cast<uint32_t>(ids.CountOf(id))};
+  for (RowOperation* operation : in_order_) {
+    const auto [first, count] = operation->batch.Merge(id);
+    const Share share = {operation, first, count};
     const auto& [table, action, bfloat16] =
         std::tie(operation->table, operation->action, operation->bfloat16);
     if (share.count == 0 && action != wire::PUSH) continue;
@@ -174,7 +173,7 @@ void Plan::FillPart(PlannedPart& part, std::span<Share> shares, MutableBytes& un
     const size_t dim = operation.batch.dim();
     if (part.tables != 0) *entry++ = {operation.table.key, share.count, static_cast<uint32_t>(dim)};
     if (share.count == 0) continue;
-    id = std::copy_n(&operation.batch.ids().ids()[share.first], share.count, id);
+    id = std::copy_n(&operation.batch.ids()[share.first], share.count, id);
     if (part.is_sliced) {
       const std::span<const float> array = is_pull ? operation.out : operation.values;
       slices.push_back(std::as_bytes(array.subspan(share.first * dim, share.count * dim)));
@@ -241,14 +240,14 @@ bool Plan::OverwritesInput() const {
 bool Plan::Involves(ShardId shard) const {
   // A push reaches shards that get no rows too, so that step counts do not depend on sharding.
   const auto reaches = [shard](const RowOperation& operation) {
-    return operation.action == wire::PUSH || operation.batch.ids().CountOf(shard) > 0;
+    return operation.action == wire::PUSH || operation.batch.HasIds(shard);
   };
   return !parts(shard).empty() || std::ranges::any_of(operations(), reaches);
 }
 
 std::span<const PlannedPart> Plan::Prepare(ShardId shard) {
   if (in_order_.empty()) {
-    for (const RowOperation& operation : operations()) in_order_.push_back(&operation);
+    for (size_t i = 0; i < operation_count_; ++i) in_order_.push_back(&operations_[i]);
     std::ranges::sort(in_order_, {}, [](const RowOperation* operation) {
       return std::pair(operation->action == wire::PULL, operation->table.key);
     });

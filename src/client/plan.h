@@ -71,8 +71,8 @@ class Plan {
 
   // `action` is PUSH, ASSIGN or, with no values, ERASE. A plan may write each parameter only once.
   // The result is valid until the next table is added.
-  const RowBatch& WriteRows(const Target& table, wire::Action action, const RowIds& ids,
-                            std::span<const float> values);
+  RowBatch& WriteRows(const Target& table, wire::Action action, const RowIds& ids,
+                      std::span<const float> values);
   // Reads are added after all writes, and may go where those are.
   void ReadRows(const Target& table, const RowIds& ids, std::span<float> out);
   void WriteBlocks(const Target& tensor, wire::Action action, Bytes values);
@@ -140,7 +140,7 @@ class Plan {
   size_t piece_bytes_;
   std::vector<RowOperation> operations_;  // Those past `operation_count_` only hold memory.
   size_t operation_count_ = 0;
-  std::vector<const RowOperation*> in_order_;  // The writes by key, and then the reads.
+  std::vector<RowOperation*> in_order_;  // The writes by key, and then the reads.
   bool keeps_tables_whole_ = false;
   bool bfloat16_ = false;
 };

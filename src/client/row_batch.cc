@@ -15,12 +15,27 @@ constexpr size_t kPrefetchRows = 16;
 void RowBatch::Assign(std::span<const uint64_t> ids, size_t dim, uint32_t shard_count) {
   dim_ = dim;
   borrowed_ = nullptr;
-  own_.Assign({{{ids}}}, shard_count);
-  first_positions_.assign(own_.size(), kEnd);
+  own_.Deal({{{ids}}}, shard_count);
+  merged_.assign(shard_count, {});
+  first_positions_.assign(ids.size(), kEnd);
   next_positions_.resize(ids.size());
-  const std::span<const uint32_t> places = own_.places();
-  for (auto position = static_cast<uint32_t>(ids.size()); position-- > 0;)
-    next_positions_[position] = std::exchange(first_positions_[places[position]], position);
+}
+
+bool RowBatch::HasIds(ShardId shard) const {
+  return is_borrowed() ? borrowed_->RangeOf(shard).count > 0 : !own_.entries(shard).empty();
+}
+
+ShardedIds::Range RowBatch::Merge(ShardId shard) {
+  if (is_borrowed()) return borrowed_->RangeOf(shard);
+  ShardedIds::Range& range = merged_[Number(shard)];
+  if (range.count > 0) return range;
+  range = own_.Merge(shard);
+  const std::span<const ShardedIds::Entry> entries = own_.entries(shard);
+  for (auto entry = entries.rbegin(); entry != entries.rend(); ++entry) {
+    next_positions_[entry->position] =
+        std::exchange(first_positions_[range.first + entry->row], entry->position);
+  }
+  return range;
 }
 
 void RowBatch::Borrow(const DistinctIds& ids, size_t dim) {
@@ -37,7 +52,7 @@ void RowBatch::Gather(size_t first, size_t count, const float* array, Duplicates
   }
   const std::span<const uint32_t> firsts = first_positions_;
   for (size_t i = first; i < first + count; ++i, rows += dim) {
-    const float* const ahead = array + firsts[std::min(i + kPrefetchRows, firsts.size() - 1)] * dim;
+    const float* const ahead = array + firsts[std::min(i + kPrefetchRows, first + count - 1)] * dim;
     __builtin_prefetch(ahead);
     __builtin_prefetch(ahead + dim - 1);
     CopyRow(array + firsts[i] * dim, dim, rows);
@@ -56,7 +71,7 @@ void RowBatch::Scatter(size_t first, size_t count, const float* rows, float* arr
   }
   const std::span<const uint32_t> firsts = first_positions_;
   for (size_t i = first; i < first + count; ++i, rows += dim) {
-    __builtin_prefetch(array + firsts[std::min(i + kPrefetchRows, firsts.size() - 1)] * dim,
+    __builtin_prefetch(array + firsts[std::min(i + kPrefetchRows, first + count - 1)] * dim,
                        /*rw=*/1);
     for (uint32_t next = firsts[i]; next != kEnd; next = next_positions_[next])
       CopyRow(rows, dim, array + next * dim);

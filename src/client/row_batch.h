@@ -17,11 +17,14 @@ class RowBatch {
   // The caller's array has a row for each distinct id already. They must outlive this use.
   void Borrow(const DistinctIds& ids, size_t dim);
 
-  const DistinctIds& ids() const { return borrowed_ != nullptr ? *borrowed_ : own_; }
+  bool HasIds(ShardId shard) const;
+  // Where in ids() the shard's distinct ids are. The first call finds them.
+  ShardedIds::Range Merge(ShardId shard);
+  std::span<const uint64_t> ids() const { return is_borrowed() ? borrowed_->ids() : own_.ids(); }
   bool is_borrowed() const { return borrowed_ != nullptr; }
   size_t dim() const { return dim_; }
 
-  // Both take the `count` distinct ids from `first` on, whose rows are at `rows`.
+  // Both take `count` of a shard's distinct ids from `first` on, whose rows are at `rows`.
   enum class Duplicates { kSum, kKeepLast };
   void Gather(size_t first, size_t count, const float* array, Duplicates duplicates,
               float* rows) const;
@@ -35,7 +38,8 @@ class RowBatch {
   // A list of the positions in the caller's array, for each distinct id.
   std::vector<uint32_t> first_positions_;
   std::vector<uint32_t> next_positions_;
-  DistinctIds own_;
+  std::vector<ShardedIds::Range> merged_;  // By shard. Its count is 0 until it is merged.
+  ShardedIds own_;
 };
 
 }  // namespace gradwell

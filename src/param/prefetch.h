@@ -14,7 +14,7 @@ inline void Prefetch(const void* address) {
 }
 
 // How many records ahead of its work a loop loads them. Its arithmetic then runs while they arrive.
-constexpr size_t kRecordsAhead = 16;
+constexpr size_t kRecordsAhead = 32;
 
 // That is all of most records, and the hardware follows a longer one by itself. It may be null.
 template <class T>

@@ -49,7 +49,7 @@ Located RowStore::Locate(std::span<const uint64_t> ids, std::span<const Share> s
   std::ranges::fill(records.last(kRecordsAhead), nullptr);
   const std::span<uint32_t> rows = Scratch<uint32_t>(ids.size());
 
-  const auto note = [&](size_t i, uint32_t row) {
+  const auto note = [&](size_t i, uint32_t row) __attribute__((always_inline)) {
     rows[i] = row;
     records[i] = row == RowIndex::kAbsent ? nullptr : searches[i].store->At(row);
   };

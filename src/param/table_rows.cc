@@ -49,8 +49,11 @@ void TableRows::Read(std::span<const uint64_t> ids, const Located& located,
   GRADWELL_CHECK(out.size() == ids.size() * dim_);
   const std::span<float*> records = located.records;
   const size_t dim = dim_;
+  // Loading the optimizer state too costs little while its page is at hand, and a push usually
+  // follows.
+  const size_t stride = stores_[kRows].stride();
   for (size_t i = 0; i < ids.size(); ++i) {
-    PrefetchRecord(located.AheadOf(i), dim);
+    PrefetchRecord(located.AheadOf(i), stride);
     if (records[i] != nullptr) {
       CopyRow(records[i], dim, &out[i * dim]);
     } else {

@@ -39,7 +39,7 @@ TEST(DistinctIds, AreOrderedByShardAndThenByFirstAppearance) {
       }
       ASSERT_EQ(expected.at(place), all[i]);
       const ShardId shard = ShardOfRow(all[i], shards);
-      ASSERT_LT(place - distinct.FirstOf(shard), distinct.CountOf(shard));
+      ASSERT_LT(place - distinct.RangeOf(shard).first, distinct.RangeOf(shard).count);
     }
     ASSERT_TRUE(distinct.Matches(lists));
     if (all.empty()) continue;
