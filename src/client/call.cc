@@ -33,8 +33,8 @@ template <class... Args>
 }
 
 void CheckIdCount(wire::Action action, const Spec& spec, size_t id_count) {
-  if (id_count > ShardedIds::kMaxIds) {
-    Reject(action, spec, "{} ids are more than the {} of one call", id_count, ShardedIds::kMaxIds);
+  if (id_count > kMaxIds) {
+    Reject(action, spec, "{} ids are more than the {} of one call", id_count, kMaxIds);
   }
 }
 

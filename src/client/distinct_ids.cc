@@ -1,27 +1,52 @@
 #include "client/distinct_ids.h"
 
 #include <algorithm>
+#include <numeric>
+
+#include "base/bytes.h"
+#include "param/sharding.h"
 
 namespace gradwell {
 
+size_t CountIds(std::span<const IdList> lists) {
+  size_t count = 0;
+  for (const IdList& list : lists) count += list.ids.size();
+  return count;
+}
+
 void DistinctIds::Assign(std::span<const IdList> lists, uint32_t shard_count) {
-  // One for all the tables of a thread, so that it stays in the cache.
-  thread_local ShardedIds sharded;
-  sharded.Deal(lists, shard_count);
-  std::vector<ShardedIds::Range> ranges(shard_count);
+  // These serve all the tables of a thread, so that they stay in the cache.
+  thread_local Buffer id_scratch;
+  thread_local Buffer place_scratch;
+  const size_t total = CountIds(lists);
+  uint64_t* const found = AsMutable<uint64_t>(id_scratch.Resize(total * sizeof(uint64_t))).data();
+  uint32_t* const first_places =
+      AsMutable<uint32_t>(place_scratch.Resize(2 * total * sizeof(uint32_t))).data();
+  uint64_t* end = found;
+  for (const auto& [ids, padding] : lists)
+    end = padding ? std::ranges::remove_copy(ids, end, *padding).out
+                  : std::ranges::copy(ids, end).out;
+  const uint32_t count = MergeDuplicates({found, end}, first_places);
+
+  // The distinct ids are dealt to their shards. Each one's entry holds its shard, and then its
+  // place.
+  uint32_t* const entries = first_places + total;
   starts_.assign(shard_count + 1, 0);
-  for (uint32_t shard = 0; shard < shard_count; ++shard) {
-    ranges[shard] = sharded.Merge(ShardId{shard});
-    starts_[shard + 1] = starts_[shard] + ranges[shard].count;
-  }
-  ids_.resize(starts_.back());
-  places_.assign(sharded.ids().size(), starts_.back());
-  for (uint32_t shard = 0; shard < shard_count; ++shard) {
-    const uint32_t start = starts_[shard];
-    std::copy_n(sharded.ids().data() + ranges[shard].first, ranges[shard].count,
-                ids_.data() + start);
-    for (const auto& [position, row] : sharded.entries(ShardId{shard}))
-      places_[position] = start + row;
+  uint32_t* const cursors = starts_.data() + 1;
+  for (uint32_t i = 0; i < count; ++i) entries[i] = Number(ShardOfRow(found[i], shard_count));
+  for (uint32_t i = 0; i < count; ++i) ++cursors[entries[i]];
+  std::exclusive_scan(cursors, cursors + shard_count, cursors, uint32_t{0});
+  ids_.resize(count);
+  for (uint32_t i = 0; i < count; ++i) entries[i] = cursors[entries[i]]++;
+  for (uint32_t i = 0; i < count; ++i) ids_[entries[i]] = found[i];
+
+  places_.resize(total);
+  uint32_t* place = places_.data();
+  const uint32_t* next = first_places;
+  const uint32_t* const last = first_places + (end - found);
+  for (const auto [ids, padding] : lists) {
+    for (const uint64_t id : ids)
+      *place++ = id == padding || next == last ? count : entries[*next++];
   }
 }
 

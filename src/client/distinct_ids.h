@@ -1,18 +1,27 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <vector>
 
-#include "client/sharded_ids.h"
+#include "base/ids.h"
+#include "client/duplicates.h"
 
 namespace gradwell {
+
+struct IdList {
+  std::span<const uint64_t> ids;
+  std::optional<uint64_t> padding;  // An id that stands for no row.
+};
+
+size_t CountIds(std::span<const IdList> lists);
 
 // The distinct ids among some lists, found by hashing. They are ordered by shard, and within a
 // shard by their first appearance.
 class DistinctIds {
  public:
-  // The lists may hold ShardedIds::kMaxIds in all.
+  // The lists may hold kMaxIds in all.
   void Assign(std::span<const IdList> lists, uint32_t shard_count);
   // Whether Assign() would give the same for these lists.
   bool Matches(std::span<const IdList> lists) const;
@@ -23,7 +32,7 @@ class DistinctIds {
   std::span<const uint32_t> places() const { return places_; }
 
   uint32_t shard_count() const { return static_cast<uint32_t>(starts_.size() - 1); }
-  ShardedIds::Range RangeOf(ShardId shard) const {
+  IdRange RangeOf(ShardId shard) const {
     return {starts_[Number(shard)], starts_[Number(shard) + 1] - starts_[Number(shard)]};
   }
 

@@ -10,8 +10,8 @@
 namespace gradwell {
 
 Lookup::Lookup(std::span<const IdList> lists, size_t dim, uint32_t shard_count) : dim_(dim) {
-  if (const size_t count = CountIds(lists); count > ShardedIds::kMaxIds)
-    Fail("{} ids are more than the {} of one lookup", count, ShardedIds::kMaxIds);
+  if (const size_t count = CountIds(lists); count > kMaxIds)
+    Fail("{} ids are more than the {} of one lookup", count, kMaxIds);
   ids_.Assign(lists, shard_count);
   const MutableBytes bytes = rows_.Resize((ids_.size() + 1) * dim * sizeof(float));
   std::ranges::fill(AsMutable<float>(bytes).last(dim), 0.0F);

@@ -1,9 +1,12 @@
 #include "client/row_batch.h"
 
 #include <algorithm>
+#include <numeric>
 #include <utility>
 
+#include "base/bytes.h"
 #include "param/copy_row.h"
+#include "param/sharding.h"
 
 namespace gradwell {
 namespace {
@@ -15,25 +18,44 @@ constexpr size_t kPrefetchRows = 16;
 void RowBatch::Assign(std::span<const uint64_t> ids, size_t dim, uint32_t shard_count) {
   dim_ = dim;
   borrowed_ = nullptr;
-  own_.Deal({{{ids}}}, shard_count);
+  static_assert(kMaxShardCount <= UINT16_MAX);
+  thread_local Buffer scratch;
+  const auto shards = AsMutable<uint16_t>(scratch.Resize(ids.size() * sizeof(uint16_t)));
+  starts_.assign(shard_count + 1, 0);
+  uint32_t* const cursors = starts_.data() + 1;
+  for (size_t i = 0; i < ids.size(); ++i)
+    shards[i] = static_cast<uint16_t>(ShardOfRow(ids[i], shard_count));
+  for (const uint16_t shard : shards) ++cursors[shard];
+  std::exclusive_scan(cursors, cursors + shard_count, cursors, uint32_t{0});
+  ids_.resize(ids.size());
+  positions_.resize(ids.size());
+  for (uint32_t i = 0; i < ids.size(); ++i) {
+    const uint32_t place = cursors[shards[i]]++;
+    ids_[place] = ids[i];
+    positions_[place] = i;
+  }
   merged_.assign(shard_count, {});
   first_positions_.assign(ids.size(), kEnd);
   next_positions_.resize(ids.size());
 }
 
 bool RowBatch::HasIds(ShardId shard) const {
-  return is_borrowed() ? borrowed_->RangeOf(shard).count > 0 : !own_.entries(shard).empty();
+  return is_borrowed() ? borrowed_->RangeOf(shard).count > 0
+                       : starts_[Number(shard) + 1] > starts_[Number(shard)];
 }
 
-ShardedIds::Range RowBatch::Merge(ShardId shard) {
+IdRange RowBatch::Merge(ShardId shard) {
   if (is_borrowed()) return borrowed_->RangeOf(shard);
-  ShardedIds::Range& range = merged_[Number(shard)];
-  if (range.count > 0) return range;
-  range = own_.Merge(shard);
-  const std::span<const ShardedIds::Entry> entries = own_.entries(shard);
-  for (auto entry = entries.rbegin(); entry != entries.rend(); ++entry) {
-    next_positions_[entry->position] =
-        std::exchange(first_positions_[range.first + entry->row], entry->position);
+  IdRange& range = merged_[Number(shard)];
+  const uint32_t first = starts_[Number(shard)];
+  const uint32_t size = starts_[Number(shard) + 1] - first;
+  if (range.count > 0 || size == 0) return range;
+  thread_local Buffer scratch;
+  uint32_t* const places = AsMutable<uint32_t>(scratch.Resize(size * sizeof(uint32_t))).data();
+  range = {first, MergeDuplicates({&ids_[first], size}, places)};
+  for (uint32_t i = size; i-- > 0;) {
+    const uint32_t position = positions_[first + i];
+    next_positions_[position] = std::exchange(first_positions_[first + places[i]], position);
   }
   return range;
 }

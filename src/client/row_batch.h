@@ -18,9 +18,12 @@ class RowBatch {
   void Borrow(const DistinctIds& ids, size_t dim);
 
   bool HasIds(ShardId shard) const;
-  // Where in ids() the shard's distinct ids are. The first call finds them.
-  ShardedIds::Range Merge(ShardId shard);
-  std::span<const uint64_t> ids() const { return is_borrowed() ? borrowed_->ids() : own_.ids(); }
+  // Where in ids() the shard's distinct ids are. The first call finds them, which can wait until
+  // the servers have other shards to work on.
+  IdRange Merge(ShardId shard);
+  std::span<const uint64_t> ids() const {
+    return is_borrowed() ? borrowed_->ids() : std::span(ids_);
+  }
   bool is_borrowed() const { return borrowed_ != nullptr; }
   size_t dim() const { return dim_; }
 
@@ -35,11 +38,14 @@ class RowBatch {
 
   size_t dim_ = 0;
   const DistinctIds* borrowed_ = nullptr;
+  // The caller's ids in the order of their shards, with their positions in the caller's array.
+  std::vector<uint32_t> starts_;  // Of each shard's, and then their end.
+  std::vector<uint64_t> ids_;
+  std::vector<uint32_t> positions_;
   // A list of the positions in the caller's array, for each distinct id.
   std::vector<uint32_t> first_positions_;
   std::vector<uint32_t> next_positions_;
-  std::vector<ShardedIds::Range> merged_;  // By shard. Its count is 0 until it is merged.
-  ShardedIds own_;
+  std::vector<IdRange> merged_;  // By shard. Its count is 0 until it is merged.
 };
 
 }  // namespace gradwell

@@ -16,7 +16,7 @@ foreach(module IN LISTS modules)
 endforeach()
 
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
-nanobind_add_module(gradwell_python NB_DOMAIN gradwell NB_SUPPRESS_WARNINGS NOMINSIZE NOSTRIP ${sources})
+nanobind_add_module(gradwell_python NB_DOMAIN gradwell NB_SUPPRESS_WARNINGS NOMINSIZE ${sources})
 set_target_properties(nanobind-static PROPERTIES UNITY_BUILD OFF)
 target_link_libraries(gradwell_python PRIVATE gradwell_client)
 # Another extension in the same process may have its own protobuf, Asio or fmt.

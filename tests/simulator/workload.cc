@@ -11,6 +11,8 @@ namespace gradwell::sim {
 namespace {
 
 constexpr uint64_t kNegatives = 400;
+// So few that every table soon has all the memory that it will ever take.
+constexpr uint64_t kNegativesUnderLimit = 4;
 
 // The third one's value depends on the order of updates, so copies that disagree on that differ.
 // So do the rows that the last two keep.
@@ -50,7 +52,9 @@ void AddNegatives(std::vector<uint64_t>& ids, World& world) {
   const size_t most = world.piece_bytes < kBlockBytes ? 2 * kAlignedRows * world.shards : 3;
   for (uint64_t count = world.random.Below(most); count > 0; --count) {
     const auto place = ids.begin() + static_cast<ptrdiff_t>(world.random.Below(ids.size() + 1));
-    ids.insert(place, kSources * kRows + world.random.Below(kNegatives));
+    ids.insert(place,
+               kSources * kRows +
+                   world.random.Below(world.memory_limit ? kNegativesUnderLimit : kNegatives));
   }
 }
 
@@ -76,7 +80,7 @@ size_t FullShardBytes(uint32_t shard_count) {
   size_t most = 0;
   for (uint32_t shard = 0; shard < shard_count; ++shard) {
     std::vector<uint64_t> ids;
-    for (uint64_t id = 0; id < kSources * kRows + kNegatives; ++id) {
+    for (uint64_t id = 0; id < kSources * kRows + kNegativesUnderLimit; ++id) {
       if (ShardOfRow(id, shard_count) == ShardId{shard}) ids.push_back(id);
     }
     const std::vector<float> gradients(ids.size());

@@ -33,7 +33,7 @@ struct Ledger {
   void AddDataset(const DatasetRecord& dataset);
 };
 
-// The most memory that a shard takes, once the model has grown.
+// The most memory that a shard takes under a limit, once the model has grown.
 size_t FullShardBytes(uint32_t shard_count);
 
 // The arrays of one update. Those that are counted follow from its seed.
