@@ -57,7 +57,8 @@ void Configure(World& world, Mode mode) {
   if (world.Chance(5) || IsBroken(kHeadroom)) {
     const uint32_t servers = world.store.desired_servers;
     const size_t share = DivideUp(world.shards * std::min(world.replicas, servers), servers);
-    world.memory_limit = share * FullShardBytes(world.shards) / 100 * (110 + random.Below(30));
+    world.memory_limit = share * FullShardBytes(world.shards, world.stored_queue.pacing.is_sync()) /
+                         100 * (110 + random.Below(30));
   }
 }
 

@@ -75,7 +75,7 @@ void TrainOn(uint64_t ordinal, const std::vector<float>& weights, std::vector<fl
 
 }  // namespace
 
-size_t FullShardBytes(uint32_t shard_count) {
+size_t FullShardBytes(uint32_t shard_count, bool is_sync) {
   static MemoryPool pool;
   size_t most = 0;
   for (uint32_t shard = 0; shard < shard_count; ++shard) {
@@ -83,14 +83,17 @@ size_t FullShardBytes(uint32_t shard_count) {
     for (uint64_t id = 0; id < kSources * kRows + kNegativesUnderLimit; ++id) {
       if (ShardOfRow(id, shard_count) == ShardId{shard}) ids.push_back(id);
     }
-    const std::vector<float> gradients(ids.size());
     size_t bytes = 0;
     for (const Spec& spec : specs) {
-      if (!spec.is_table) continue;
+      if (!spec.is_table || (!is_sync && (&spec == &specs[3] || &spec == &specs[6]))) continue;
+      // A bounded table keeps its rows and those of one update, or of one round.
+      const size_t most_ids = !spec.has_ages() ? SIZE_MAX : &spec == &specs[6] ? 20 : 11;
+      const auto used = std::span(ids).first(std::min(most_ids, ids.size()));
+      const std::vector<float> gradients(used.size());
       // Every id gets a row, and before that is a candidate if the table has any.
       TableRows table(spec, pool);
-      table.Push(ids, spec.rule, gradients, /*starts_update=*/true);
-      table.Assign(ids, gradients);
+      table.Push(used, spec.rule, gradients, /*starts_update=*/true);
+      table.Assign(used, gradients);
       bytes += table.memory_bytes();
     }
     most = std::max(most, bytes);

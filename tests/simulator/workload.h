@@ -34,7 +34,7 @@ struct Ledger {
 };
 
 // The most memory that a shard takes under a limit, once the model has grown.
-size_t FullShardBytes(uint32_t shard_count);
+size_t FullShardBytes(uint32_t shard_count, bool is_sync);
 
 // The arrays of one update. Those that are counted follow from its seed.
 class Update {
