@@ -92,11 +92,12 @@ def draw(peers: dict[str, dict[str, float]], path: str) -> None:
 def main() -> None:
     executable, chart = sys.argv[1:3]
     count = int(sys.argv[3]) if len(sys.argv) > 3 else 5
-    bench = [executable, "bench", "--seconds=3"]
-    show("One copy", [json_of(*bench) for _ in range(count)], FIGURES)
+    bench = [executable, "bench", "--seconds=2"]
+    pairs = [(json_of(*bench), json_of(*bench, "--replicas=2")) for _ in range(count)]
     ratios = ["ratio", "ratio_shared"]
+    show("One copy", [one for one, _ in pairs], FIGURES)
+    show("Two copies", [two for _, two in pairs], ratios)
     show("20M rows", [json_of(*bench, "--only=sparse", "--rows=20000000")], ratios)
-    show("Two copies", [json_of(*bench, "--replicas=2")], ratios)
     with tempfile.TemporaryDirectory() as directory:
         show("TLS", [json_of(*bench, **tls_variables(Path(directory) / "secrets"))], ratios)
         show_training(executable, Path(directory))

@@ -77,9 +77,6 @@ TlsContext::TlsContext(TlsOptions options)
   SSL_CTX_set_min_proto_version(context, allows_tls_1_2 ? TLS1_2_VERSION : TLS1_3_VERSION);
   // Frames and HTTP bodies say how long they are, so one that is cut short shows by itself.
   SSL_CTX_set_options(context, SSL_OP_NO_RENEGOTIATION | SSL_OP_IGNORE_UNEXPECTED_EOF);
-  // The fastest first.
-  SSL_CTX_set_ciphersuites(
-      context, "TLS_AES_128_GCM_SHA256:TLS_AES_256_GCM_SHA384:TLS_CHACHA20_POLY1305_SHA256");
   SSL_CTX_set_read_ahead(context, 1);
   SSL_CTX_set_default_read_buffer_len(context, kBatchBytes);
   SSL_CTX_set_num_tickets(context, 0);
