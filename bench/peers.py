@@ -21,8 +21,8 @@ from typing import Literal
 import numpy as np
 import torch
 import torch.distributed as dist
-from python_client import race, timed
 from torch.distributed import rpc
+from turns import race, timed
 
 import gradwell as gw
 
@@ -163,7 +163,7 @@ def measure(address: str, other: Connection) -> dict[str, dict[str, float]]:
             "Gloo": functools.partial(gloo_turn, other, name),
         }
         count = TENSORS[name][2] if name in TENSORS else SPARSE_ITERATIONS
-        results[name] = dict(zip(turns, race(list(turns.values()), count), strict=True))
+        results[name] = race(turns, rounds=40, count=count)
     return results
 
 

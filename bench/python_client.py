@@ -11,7 +11,7 @@ import sys
 from collections.abc import Callable
 
 import numpy as np
-from turns import race, turn_of
+from turns import Turn, race, turn_of
 
 import gradwell as gw
 
@@ -52,7 +52,7 @@ def run(client: gw.Client, start_peer: Callable[[], "subprocess.Popen[str]"]) ->
             (dense, 3, 2e-9 * gradient.nbytes, "GB/s"),
             (sparse, 30, 2e-6 * BATCH_ROWS, "M rows/s"),
         ]:
-            turns = {
+            turns: dict[str, Turn] = {
                 "C++": functools.partial(cpp_turn, peer, iteration.__name__),
                 "reusing": turn_of(functools.partial(iteration, True)),
                 "fresh": turn_of(functools.partial(iteration, False)),

@@ -80,7 +80,7 @@ class Remote:
                 pooled = self._bags(each)
                 time.sleep(wait)
                 self._finish(pooled)
-            return np.diff(starts)[1 : count + 1].tolist()
+            return [end - start for start, end in itertools.pairwise(starts[1 : count + 2])]
 
         return turn
 
@@ -109,7 +109,7 @@ def compare(fused: Fused, remote: Remote, bag: int) -> None:
 
     wait = times["FBGEMM"]
     turns = {"FBGEMM": turns["FBGEMM"], "pipelined": remote.pipelined(zipf_batches(bag), wait)}
-    alone, pipelined = race(turns, rounds=5, count=8).values()
+    alone, pipelined = race(turns, rounds=3, count=30).values()
     show(
         "pipelined, with a wait", pipelined, pipelined / (alone + wait), "of FBGEMM's and the wait"
     )

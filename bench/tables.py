@@ -41,7 +41,7 @@ def pull_and_push(client: gw.Client, count: int) -> Turn:
 
 def server_megabytes(cluster: gw.LocalCluster) -> float:
     command = [
-        Path(gw.__file__).parent / "bin/gradwell",
+        str(Path(gw.__file__).parent / "bin/gradwell"),
         "status",
         "--json",
         "--cluster",

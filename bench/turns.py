@@ -13,10 +13,10 @@ Turn = Callable[[int], list[float]]
 
 
 def turn_of(iteration: Callable[[], object]) -> Turn:
-    return functools.partial(_timed, iteration)
+    return functools.partial(timed, iteration)
 
 
-def _timed(iteration: Callable[[], object], count: int) -> list[float]:
+def timed(iteration: Callable[[], object], count: int) -> list[float]:
     times = []
     for _ in range(count):
         start = time.perf_counter()

@@ -84,7 +84,7 @@ class Output:
             return self.pool()
         # The rows stay in their lookups, and this only gives their gradients a place in the graph.
         rows = torch.empty((), dtype=torch.float32, device="cpu").expand(self._size)
-        pooled: torch.Tensor = _NativePooling.apply(self._track(rows), self)
+        pooled: torch.Tensor = _pool_natively(self._track(rows), self)
         return pooled
 
     def pool(self) -> torch.Tensor:
@@ -152,6 +152,9 @@ class _NativePooling(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, gradient: torch.Tensor) -> tuple[torch.Tensor, None]:
         return ctx.output.sum_gradients(gradient), None
+
+
+_pool_natively: Any = _NativePooling.apply
 
 
 def compute(outputs: Sequence[Output]) -> list[torch.Tensor]:

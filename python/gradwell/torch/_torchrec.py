@@ -2,7 +2,7 @@
 
 import copy
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -147,7 +147,7 @@ class EmbeddingCollection(_Converted, _RowsInterface):  # type: ignore[misc]
         return torchrec.EmbeddingCollection(self._configs, torch.device("cpu"), self._need_indices)
 
 
-_CONVERSIONS: dict[type, type[_Converted]] = {
+_CONVERSIONS: dict[type, Callable[[Any], _Converted]] = {
     torchrec.EmbeddingBagCollection: EmbeddingBagCollection,
     torchrec.EmbeddingCollection: EmbeddingCollection,
 }
