@@ -1,6 +1,7 @@
 """What a client shares with its datasets, and with the copies of weights that rely on it."""
 
 import weakref
+from collections import Counter
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -34,6 +35,8 @@ class Connection:
     def __init__(self, handle: _core.Client) -> None:
         self.handle = handle
         self.waits = 0
+        # By thread: how often it has asked any of the datasets for a batch.
+        self.batches_asked: Counter[int] = Counter()
         self.followers: weakref.WeakSet[Follower] = weakref.WeakSet()
         self.deferrers: weakref.WeakSet[Deferrer] = weakref.WeakSet()
         # Of a push whose loop was left before it failed, where nothing can be raised.

@@ -1,6 +1,7 @@
 """Training data that the master hands out, so that each batch is applied exactly once."""
 
 import functools
+import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -102,6 +103,7 @@ class Dataset:
         return (Pass(self, index) for index in range(self._handle.passes))
 
     def _next(self, pass_index: int | None, read_ahead: int = 0) -> Batch | None:
+        self._connection.batches_asked[threading.get_ident()] += 1
         handle, self._ended = self._handle.next(pass_index, read_ahead)
         if self._ended:
             self._connection.note_wait()

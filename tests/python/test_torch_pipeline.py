@@ -249,3 +249,26 @@ def test_every_batch_counts_once_through_kills(gradwell, embedded):
     saved = gw.load_model(gradwell.directory / "model")
     for key in "abc":
         assert saved[key].values[:, 0].tolist() == 3000 * [4]
+
+
+@pytest.mark.parametrize("consistency", ["async", "sync"])
+def test_a_wrapped_dataset_is_not_read_ahead(model, client, consistency):
+    size = {"round_size": 1} if consistency == "sync" else {}
+    data = client.dataset("d", ROWS, 10, consistency=consistency, **size)
+    with pytest.warns(UserWarning, match="wrap the pipeline"):
+        batches = iter(model.loop(batch for batch in data))
+    for number, batch in enumerate(batches):
+        assert model.total.item() == number
+        model.train_on(batch)
+    assert (model.counts(), data.ended) == (ROWS * [1], True)
+
+
+def test_a_buffer_that_is_reused_is_refused(model):
+    def items():
+        buffer = np.zeros(1, np.int64)
+        for row in range(3):
+            buffer[0] = row
+            yield buffer
+
+    with pytest.raises(gw.InvalidArgument, match="yield a new array"):
+        next(iter(model.loop(items())))

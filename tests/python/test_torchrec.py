@@ -160,6 +160,33 @@ def test_a_row_that_torchrec_has_no_place_for_is_not_dropped(client):
         gwt.to_torchrec(model)
 
 
+def test_weights_that_go_unused_bring_a_warning(client):
+    client.table("a", 4, gw.SGD(), gw.Uniform(0, 1))
+    model = gwt.from_torchrec(bags(table("a", weight_init_min=0.0, weight_init_max=1.0)))
+    with pytest.warns(UserWarning, match="left unused"):
+        gwt.Optimizer(client, model, sparse=gw.SGD())
+    with gw.LocalCluster() as fresh, pytest.warns(UserWarning, match="earlier cluster"):
+        gwt.Optimizer(gw.connect(fresh.address), model, sparse=gw.SGD())
+
+
+def test_a_checkpoint_of_torchrecs_comes_back_exactly(cluster):
+    state = nn.Sequential(bags()).state_dict()
+    model = gwt.from_torchrec(nn.Sequential(bags(device=torch.device("meta"))))
+    model.load_state_dict(state)
+    gwt.Optimizer(gw.connect(cluster.address, wire="bfloat16"), model, sparse=gw.SGD())
+    torch.testing.assert_close(gwt.to_torchrec(model).state_dict(), state, rtol=0, atol=0)
+    with pytest.raises(RuntimeError, match="before making the Optimizer"):
+        model.load_state_dict(state, strict=False)
+
+
+def test_freezing_a_module_reaches_the_tables_below(client):
+    model = gwt.from_torchrec(nn.Sequential(nn.Sequential(bags())))
+    gwt.Optimizer(client, model, sparse=gw.SGD())
+    assert not model.requires_grad_(False)(features(0)).values().requires_grad
+    model[0].requires_grad_()
+    assert model(features(0)).values().requires_grad
+
+
 class Custom(torchrec.EmbeddingBagCollection):
     pass
 

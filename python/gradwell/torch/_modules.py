@@ -57,6 +57,7 @@ class TableModule(torch.nn.Module):
         self._trains = True
         # For the ids from 0 on, if the table does not exist yet.
         self._initial_rows: torch.Tensor | None = None
+        self._had_initial_rows = False
 
     def requires_grad_(self, requires_grad: bool = True) -> Self:
         """Freezes or thaws its lookups. The same call on a module above does not reach it."""

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 import gradwell as gw
-from gradwell._errors import Superseded
+from gradwell._errors import Superseded, warn
 from gradwell.torch._dense import DenseLink
 from gradwell.torch._modules import TableModule, shared_setting
 from gradwell.torch._staging import finish_copies
@@ -45,9 +45,7 @@ def open_parameters(
         tables = {}
         for name, own in settings.items():
             table = tables[name] = client.table(name, optimizer=rules[name], **own)
-            given = [each._initial_rows for each in modules[name] if each._initial_rows is not None]
-            if given and table._handle.is_new():
-                _assign(table, given[0])
+            _carry_rows_over(modules[name], table)
         return tables
 
     def open_as_a_unit() -> dict[str, gw.Table]:
@@ -63,8 +61,26 @@ def open_parameters(
     tables = open_as_a_unit()
     for sharers in modules.values():
         for module in sharers:
+            module._had_initial_rows |= module._initial_rows is not None
             module._initial_rows = None
     return tables
+
+
+def _carry_rows_over(modules: list[TableModule], table: gw.Table) -> None:
+    given = [each._initial_rows for each in modules if each._initial_rows is not None]
+    may_drop_rows = any(each.expire_after or each.max_rows for each in modules)
+    if given and table._handle.is_new():
+        _assign(table, given[0])
+    elif given and not may_drop_rows and len(table) < len(given[0]):
+        warn(
+            f'"{table.name}" exists, and was not made from the weights that this model has, which '
+            "are left unused (use a new cluster, or another name)"
+        )
+    elif table._handle.is_new() and any(each._had_initial_rows for each in modules):
+        warn(
+            f'"{table.name}" starts from new rows, since its weights went to an earlier cluster '
+            "(save them there, and load them here)"
+        )
 
 
 def _assign(table: gw.Table, rows: torch.Tensor) -> None:

@@ -282,6 +282,9 @@ class _Pull:
         outputs = [*dense, *self._rows.outputs()]
         self._dense = update(self._optimizer._client._connection, outputs=outputs)[: len(dense)]
 
+    def has_same_ids(self) -> bool:
+        return self._rows.has_same_ids()
+
     def deliver(self) -> None:
         self._optimizer._weights.deliver(self._dense)
         self._optimizer._forget_rows()

@@ -1,5 +1,6 @@
 """Runs the last batch's push and the next one's pull while the user computes."""
 
+import itertools
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -8,10 +9,15 @@ from typing import Any, Generic, Protocol, TypeVar
 
 from gradwell._connection import Connection
 from gradwell._dataset import Batches
-from gradwell._errors import warn
+from gradwell._errors import InvalidArgument, warn
 from gradwell.torch._prefetch import Wanted
 
 Item = TypeVar("Item")
+
+_WRAPPED = (
+    "the pipeline's data wraps a dataset, whose batches it cannot then read ahead (wrap the "
+    "pipeline instead, as in enumerate(optimizer.pipeline(data, ids)))"
+)
 
 
 class Pull(Protocol):
@@ -22,6 +28,9 @@ class Pull(Protocol):
 
     def deliver(self) -> None:
         """Gives them to the model, on its own thread."""
+
+    def has_same_ids(self) -> bool:
+        """Whether the arrays that it was given still hold the ids that it has pulled."""
 
 
 class Trainer(Protocol):
@@ -51,30 +60,45 @@ class Pipeline(Generic[Item]):
         self._data = data
         self._ids = ids
 
+    def __len__(self) -> int:
+        data: Any = self._data
+        return len(data)
+
     def __iter__(self) -> Iterator[Item]:
         self._connection.settle()
         items = iter(self._data)
-        if isinstance(items, Batches) and items.dataset._handle.is_sync:
+        if isinstance(items, Batches):
+            runs_ahead = not items.dataset._handle.is_sync
+        else:
+            asked = _count_asked(self._connection)
+            items = itertools.chain(list(itertools.islice(items, 1)), items)
+            runs_ahead = _count_asked(self._connection) == asked
+            if not runs_ahead:
+                warn(_WRAPPED)
+        if not runs_ahead:
             return _InTurn(self._trainer, items, self._ids)
         return _Closing(Overlapped(self._trainer, self._connection, items, self._ids))
 
 
-class _InTurn(Iterator[Any]):
-    """Under "sync", a batch needs the weights from after the last one's push."""
+class _InTurn(Iterator[Item]):
+    """Runs nothing ahead. Under "sync", a batch needs the weights from after the last push."""
 
-    def __init__(self, trainer: Trainer, batches: Batches, ids: Callable[[Any], Wanted]) -> None:
+    def __init__(
+        self, trainer: Trainer, items: Iterator[Item], ids: Callable[[Item], Wanted]
+    ) -> None:
         self._trainer = trainer
-        self._batches = batches
+        self._items = items
         self._ids = ids
 
-    def __next__(self) -> Any:
-        batch = next(self._batches)
+    def __next__(self) -> Item:
+        item = next(self._items)
         try:
-            self._trainer.prefetch(_ids_of(self._ids, batch))
+            self._trainer.prefetch(_ids_of(self._ids, item))
         except BaseException as error:
-            self._batches.loop.leave(isinstance(error, Exception))
+            if isinstance(self._items, Batches):
+                self._items.loop.leave(isinstance(error, Exception))
             raise
-        return batch
+        return item
 
 
 class _Closing(Iterator[Item]):
@@ -204,6 +228,12 @@ class Overlapped(Iterator[Item]):
         if current.pulled_at != self._moment():
             current.pull.run()
         self._ahead = self._read(ahead=self._count_unpushed())
+        if self._batches is None and not current.pull.has_same_ids():
+            self._flush()
+            raise InvalidArgument(
+                "reading the pipeline's next item has changed the ids of the one before (it reads "
+                "one item ahead, so yield a new array each time)"
+            )
         current.pull.deliver()
         self._start_job()
         if self._batches is not None:
@@ -236,7 +266,10 @@ class Overlapped(Iterator[Item]):
         read = _Ahead()
         try:
             if self._batches is None:
+                asked = _count_asked(self._connection)
                 read.item = next(self._items)
+                if _count_asked(self._connection) != asked:
+                    raise InvalidArgument(_WRAPPED)
             elif (batch := self._batches.take(ahead)) is not None:
                 read.item = batch
             else:
@@ -307,6 +340,10 @@ def _run(push: _Push | None, pull: Pull | None) -> None:
         push.has_failed = False
     if pull is not None:
         pull.run()
+
+
+def _count_asked(connection: Connection) -> int:
+    return connection.batches_asked[threading.get_ident()]
 
 
 def _ids_of(ids: Callable[[Any], Wanted], item: Any) -> Wanted:

@@ -29,6 +29,10 @@ class Prefetch:
         self._lookups = [(link, link.new_lookup(lists)) for link, lists in self._requests]
         return [link.pull_into(lookup) for link, lookup in self._lookups]
 
+    def has_same_ids(self) -> bool:
+        """Looks at the first table alone, which is enough to notice a buffer that is reused."""
+        return not self._lookups or self._lookups[0][1].matches(self._requests[0][1])
+
     def hold(self) -> None:
         """Once the outputs are pulled, has the tables answer lookups from them."""
         for link, lookup in self._lookups:

@@ -11,8 +11,10 @@ import torchrec
 from torchrec.modules import embedding_configs, embedding_modules
 from torchrec.sparse.tensor_dict import maybe_td_to_kjt
 
+from gradwell._client import Client
 from gradwell._errors import InvalidArgument
 from gradwell._optimizers import Uniform
+from gradwell._parameters import Table
 from gradwell.torch._collections import Collection, feature_named, side_by_side
 from gradwell.torch._compiling import uncompiled
 from gradwell.torch._jagged import Jagged, jagged_features
@@ -45,6 +47,29 @@ class _Converted(Collection):
         for config, module in zip(self._configs, self._tables().values(), strict=True):
             for key in config.feature_names:
                 yield module, feature_named(by_key, key)
+
+    @property
+    def device(self) -> torch.device:
+        return torch.device("cpu")
+
+    def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *others: Any) -> None:
+        """A checkpoint of TorchRec's has the tables' weights, which take the place of the first."""
+        errors: list[str] = others[-1]
+        paths = {module: path for path, module in self.named_modules()}
+        for config in self._configs:
+            module: Any = self._tables()[config.name]
+            weight = state.pop(f"{prefix}{paths[module]}.weight", None)
+            if weight is None:
+                continue
+            if module._link is not None:
+                errors.append(
+                    f'"{config.name}" is in use: load weights before making the Optimizer'
+                )
+            elif weight.shape != (config.num_embeddings, config.embedding_dim):
+                errors.append(f'"{config.name}" was saved with the shape {tuple(weight.shape)}')
+            else:
+                module._initial_rows = weight.detach().to("cpu", torch.float32, copy=True)
+        super()._load_from_state_dict(state, prefix, *others)
 
     def restore(self) -> Any:
         original = self._new_original()
@@ -147,6 +172,19 @@ class EmbeddingCollection(_Converted, _RowsInterface):  # type: ignore[misc]
         return torchrec.EmbeddingCollection(self._configs, torch.device("cpu"), self._need_indices)
 
 
+class _RequiresGrad:
+    """Takes the place of requires_grad_ in a module above a collection, which has no parameters."""
+
+    def __init__(self, module: torch.nn.Module) -> None:
+        self._module = module
+
+    def __call__(self, requires_grad: bool = True) -> Any:
+        for each in self._module.modules():
+            if isinstance(each, TableModule):
+                each.requires_grad_(requires_grad)
+        return type(self._module).requires_grad_(self._module, requires_grad)
+
+
 _CONVERSIONS: dict[type, Callable[[Any], _Converted]] = {
     torchrec.EmbeddingBagCollection: EmbeddingBagCollection,
     torchrec.EmbeddingCollection: EmbeddingCollection,
@@ -166,6 +204,8 @@ def convert(model: torch.nn.Module) -> Any:
         each: _CONVERSIONS[type(each)](each).train(each.training) for each in originals
     }
     for parent in list(model.modules()):
+        if parent not in converted and any(each in converted for each in parent.modules()):
+            vars(parent)["requires_grad_"] = _RequiresGrad(parent)
         for name, child in parent._modules.items():
             parent._modules[name] = converted.get(child, child)
     return converted.get(model, model)
@@ -179,9 +219,10 @@ def restore(model: torch.nn.Module) -> Any:
     restored = copy.deepcopy(model, {id(each): each.restore() for each in collections})
     vars(restored).pop("zero_grad", None)
     shared: dict[str, torch.nn.Parameter] = {}
-    for collection in restored.modules():
-        if type(collection) in _CONVERSIONS:
-            for name, table in _tables_of(collection).items():
+    for module in restored.modules():
+        vars(module).pop("requires_grad_", None)
+        if type(module) in _CONVERSIONS:
+            for name, table in _tables_of(module).items():
                 table.weight = shared.setdefault(name, table.weight)
     return restored
 
@@ -241,10 +282,10 @@ def _refusal(config: Any, problem: str) -> InvalidArgument:
 
 def _module_like(kind: Any, config: Any, table: Any, **options: Any) -> Any:
     weight = table.weight
-    if config.data_type != embedding_configs.DataType.FP32 or weight.dtype != torch.float32:
-        raise _refusal(
-            config, f"its data_type is {config.data_type.name} ({weight.dtype}), not FP32"
-        )
+    if config.data_type != embedding_configs.DataType.FP32:
+        raise _refusal(config, f"its data_type is {config.data_type.name}, not FP32")
+    if weight.dtype != torch.float32:
+        raise _refusal(config, f"its weights are {weight.dtype}, not torch.float32")
     for setting in ("num_embeddings_post_pruning", "use_virtual_table"):
         if getattr(config, setting, None):
             raise _refusal(config, f"it has {setting}")
@@ -273,7 +314,10 @@ def _init_of(config: Any, weight: torch.Tensor) -> Uniform:
 
 def _read_rows(module: TableModule, weight: torch.Tensor) -> None:
     source = module._feature_of([]).link.source
-    ids = source.ids() if callable(source.ids) else source.ids
+    if isinstance(source, Table):
+        source = Client(source._connection).get_table(source.name)
+        source._handle.pull_exactly()
+    ids = source.ids() if isinstance(source, Table) else source.ids
     if len(ids) > 0 and not 0 <= ids[0] <= ids[-1] < len(weight):
         raise InvalidArgument(
             f'"{module.name}" has a row for the id {ids[0] if ids[0] < 0 else ids[-1]}, but '
