@@ -23,9 +23,10 @@ void DistinctIds::Assign(std::span<const IdList> lists, uint32_t shard_count) {
   uint32_t* const first_places =
       AsMutable<uint32_t>(place_scratch.Resize(2 * total * sizeof(uint32_t))).data();
   uint64_t* end = found;
-  for (const auto& [ids, padding] : lists)
+  for (const auto& [ids, padding] : lists) {
     end = padding ? std::ranges::remove_copy(ids, end, *padding).out
                   : std::ranges::copy(ids, end).out;
+  }
   const uint32_t count = MergeDuplicates({found, end}, first_places);
 
   // The distinct ids are dealt to their shards. Each one's entry holds its shard, and then its

@@ -181,9 +181,10 @@ void Plan::FillPart(PlannedPart& part, std::span<Share> shares, MutableBytes& un
       continue;
     }
     share.rows = rows + std::exchange(floats, floats + share.count * dim);
-    if (!is_pull && dim != 0)
+    if (!is_pull && dim != 0) {
       operation.batch.Gather(share.first, share.count, operation.values.data(), duplicates,
                              share.rows);
+    }
   }
   const MutableBytes values = unused.subspan(head.size(), floats * sizeof(float));
   unused = unused.subspan(head.size() + wire::Padded(values.size()));

@@ -77,9 +77,10 @@ LocalCluster::LocalCluster(std::string executable, LocalClusterOptions options)
     if (!membership_->roster()->settings) options_.master.CheckCanStart();
     StartMasters();
   }
-  for (uint32_t i = 0; i < options_.servers; ++i)
+  for (uint32_t i = 0; i < options_.servers; ++i) {
     supervisor_.Start(ServerProgram(executable_, options_),
                       Restarter(roles::kServer, Restart::kAfterAnyFailure));
+  }
   if (options_.masters > 0) AwaitDaemons();
   if (!team_) return;
   team_->is_leader() ? team_->Announce(Team::Stage::kReady, waiter)

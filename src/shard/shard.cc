@@ -62,27 +62,14 @@ void Shard::Execute(const wire::Request& request, const wire::Section& section, 
       progress.parameter = ParameterKey{part.parameter()};
       const Bytes input = TakeInput(part, payload);
       if (!wire::IsWrite(part.action())) {
-        part.tables() != 0 ? PullGroup(part, input, answers, progress)
-                           : Read(request, part, input, answers);
+        Read(request, part, input, answers, progress);
         continue;
       }
-      const Position position = {from.number, parameter, part.block()};
-      if (mark == nullptr || position < from) Fail("a write is out of order, or has no number");
-      if (part.tables() != 0) {
-        from = PushGroup(request.task(), part, input, from, *mark, answers, progress);
-        continue;
-      }
-      const bool frees = part.action() == wire::DECLARE || part.action() == wire::DISCARD;
-      if (frees && !answers.payload().empty()) Fail("it would free memory that the reply may use");
-      from = part.whole() ? position.AfterWholePart() : position.AfterPart();
-      if (mark->next() < from || IsBroken(BrokenRule::kMarks)) {
-        const bool is_begun = mark->Covers(position) && mark->next() < from;
-        Write(request.task(), part, input, is_begun ? mark->next().block : 0);
-        answers.reply().set_applied(true);
-      } else {
-        answers.NoteDuplicate();
-      }
-      mark->AdvanceTo(from);
+      if (mark == nullptr || Position{from.number, parameter, part.block()} < from)
+        Fail("a write is out of order, or has no number");
+      from = part.tables() != 0
+                 ? PushGroup(request.task(), part, input, from, *mark, answers, progress)
+                 : WriteOnce(request.task(), part, input, from.number, *mark, answers);
     }
     if (mark == nullptr || !section.ends_update()) return;
     if (request.task().has_staged() && mark->whole_updates() == 0)
@@ -98,6 +85,23 @@ void Shard::Execute(const wire::Request& request, const wire::Section& section, 
   } catch (const std::bad_alloc&) {
     throw Refused(Refusal::OUT_OF_MEMORY, "the server is out of memory", id_, parameter);
   }
+}
+
+Position Shard::WriteOnce(const wire::TaskStream& task, const wire::Part& part, Bytes input,
+                          uint64_t number, Mark& mark, Answers& answers) {
+  const bool frees = part.action() == wire::DECLARE || part.action() == wire::DISCARD;
+  if (frees && !answers.payload().empty()) Fail("it would free memory that the reply may use");
+  const Position position = {number, ParameterKey{part.parameter()}, part.block()};
+  const Position end = part.whole() ? position.AfterWholePart() : position.AfterPart();
+  if (mark.next() < end || IsBroken(BrokenRule::kMarks)) {
+    const bool is_begun = mark.Covers(position) && mark.next() < end;
+    Write(task, part, input, is_begun ? mark.next().block : 0);
+    answers.reply().set_applied(true);
+  } else {
+    answers.NoteDuplicate();
+  }
+  mark.AdvanceTo(end);
+  return end;
 }
 
 // Two passes, so that the tables of the first are loaded side by side.
@@ -192,7 +196,8 @@ void Shard::Evict() noexcept {
 }
 
 void Shard::Read(const wire::Request& request, const wire::Part& part, Bytes input,
-                 Answers& answers) {
+                 Answers& answers, Progress& progress) {
+  if (part.tables() != 0) return PullGroup(part, input, answers, progress);
   if (part.action() == wire::HAS_COMMITTED) {
     const bool committed = committed_groups_.contains(ParameterKey{part.parameter()});
     return AnswerWith(committed ? 1 : 0, part, answers);

@@ -75,9 +75,12 @@ class Shard {
   uint64_t Digest() const;
 
  private:
-  void Read(const wire::Request& request, const wire::Part& part, Bytes input, Answers& answers);
+  void Read(const wire::Request& request, const wire::Part& part, Bytes input, Answers& answers,
+            Progress& progress);
   void PullGroup(const wire::Part& part, Bytes input, Answers& answers, Progress& progress);
-  // Returns the position after it.
+  // Both skip what the mark covers, advance it, and return the position after the part.
+  Position WriteOnce(const wire::TaskStream& task, const wire::Part& part, Bytes input,
+                     uint64_t number, Mark& mark, Answers& answers);
   Position PushGroup(const wire::TaskStream& task, const wire::Part& part, Bytes input,
                      const Position& from, Mark& mark, Answers& answers, Progress& progress);
   // Adds the tables from the entry `first` on.

@@ -19,9 +19,10 @@ class WholePartsTest : public testing::Test {
            bool whole, const DistinctIds* lookup = nullptr)
         : ids(std::move(chosen)), gradients(ids.size() * kDim, -1) {
       if (whole) plan.KeepTablesWhole();
-      for (const Spec& table : tables)
+      for (const Spec& table : tables) {
         plan.WriteRows({&table, KeyOf(table.name)}, wire::PUSH,
                        lookup != nullptr ? RowIds(lookup) : RowIds(ids), gradients);
+      }
       exchange.Begin({&task, batch}, 0);
     }
 
