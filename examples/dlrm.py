@@ -22,15 +22,14 @@ TRAIN_ROWS, VALID_ROWS = 100_000, 20_000
 
 
 class Clicks:
-    """Each id adds to the odds of a click, and so does how well the item suits the user."""
+    """Each id adds to the odds of a click, and so does the first number."""
 
     def __init__(self, rows: int) -> None:
         random = np.random.default_rng(0)
         self.ids = random.integers(IDS, size=(len(FEATURES), rows))
         self.numbers = random.normal(size=(rows, NUMBERS)).astype(np.float32)
-        biases, tastes = random.normal(size=(len(FEATURES), IDS)), random.normal(size=(2, IDS, 2))
-        odds = np.take_along_axis(biases, self.ids, axis=1).sum(0) / 2 + self.numbers[:, 0]
-        odds += (tastes[0, self.ids[0]] * tastes[1, self.ids[1]]).sum(1)
+        biases = random.normal(size=(len(FEATURES), IDS))
+        odds = np.take_along_axis(biases, self.ids, axis=1).sum(0) + self.numbers[:, 0]
         self.labels = (odds + random.logistic(size=rows) > 0).astype(np.float32)
 
     def __getitem__(self, rows: Any) -> tuple[torch.Tensor, Any, torch.Tensor]:

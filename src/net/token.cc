@@ -12,7 +12,6 @@
 #include <cerrno>
 #include <cstdlib>
 
-#include "base/check.h"
 #include "base/fail.h"
 #include "base/file.h"
 #include "base/file_system.h"
@@ -29,12 +28,18 @@ using Digest = std::array<unsigned char, SHA256_DIGEST_LENGTH>;
 
 std::string Hex(const Digest& digest) { return fmt::format("{:02x}", fmt::join(digest, "")); }
 
+// A failure must not abort: Python has OpenSSL torn down at its exit, while the threads of a client
+// that is still alive may be reconnecting.
+void ExpectSuccess(bool has_succeeded) {
+  if (!has_succeeded) Fail<Error>("OpenSSL cannot compute a hash");
+}
+
 }  // namespace
 
 std::string Sha256(std::string_view bytes) {
   StartOpenSsl();
   Digest digest{};
-  GRADWELL_CHECK(
+  ExpectSuccess(
       EVP_Digest(bytes.data(), bytes.size(), digest.data(), nullptr, EVP_sha256(), nullptr) == 1);
   return Hex(digest);
 }
@@ -102,9 +107,9 @@ std::string Token::Sign(std::string_view text) const {
   if (empty()) return {};
   StartOpenSsl();
   Digest digest{};
-  GRADWELL_CHECK(HMAC(EVP_sha256(), text_.data(), static_cast<int>(text_.size()),
-                      reinterpret_cast<const unsigned char*>(text.data()), text.size(),
-                      digest.data(), nullptr) != nullptr);
+  ExpectSuccess(HMAC(EVP_sha256(), text_.data(), static_cast<int>(text_.size()),
+                     reinterpret_cast<const unsigned char*>(text.data()), text.size(),
+                     digest.data(), nullptr) != nullptr);
   return Hex(digest);
 }
 

@@ -110,7 +110,7 @@ def test_losing_every_copy_is_data_loss_for_every_client(on_etcd, fate):
 def test_a_replica_with_too_little_memory_leaves_its_chains(on_etcd):
     on_etcd.master(2)
     on_etcd.server()
-    small = on_etcd.server("--memory-limit=3M")
+    small = on_etcd.server("--memory-limit=200K")
     trainer = on_etcd.trainer("rows=20000", "passes=2", "batch=100")
     small.says("leaving the chain")
     # Where it is the head, it may refuse a part instead. Either way nothing is lost silently.

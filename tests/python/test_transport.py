@@ -17,7 +17,15 @@ import gradwell.torch as gwt
 
 
 def shared_regions(pid):
-    return Path(f"/proc/{pid}/maps").read_text().count("memfd:gradwell")
+    lines = Path(f"/proc/{pid}/maps").read_text().splitlines()
+    return {line.split()[4] for line in lines if "memfd:gradwell" in line}
+
+
+def clients_regions(cluster):
+    """How many each of the two servers has, besides those that they must share with each other."""
+    first, second = map(shared_regions, server_pids(cluster))
+    assert first & second
+    return [len(first - second), len(second - first)]
 
 
 def server_pids(cluster):
@@ -36,7 +44,7 @@ def test_memory_is_shared_unless_tcp_is_asked_for(
     weights = np.arange(3_000_000, dtype="f4")
     tensor = client.tensor("w", weights, gw.SGD(lr=1.0))
     assert (tensor.push_pull(-weights) == 2 * weights).all()
-    assert [shared_regions(pid) > 0 for pid in server_pids(cluster)] == [shares] * 2
+    assert [count > 0 for count in clients_regions(cluster)] == [shares] * 2
 
 
 def test_a_wrong_variable_is_named(cluster, monkeypatch):
@@ -55,9 +63,9 @@ def test_a_client_that_is_killed_in_a_push_tears_no_block_and_leaves_no_memory(c
             cluster,
         )
         until(lambda before=before: tensor.pull().min() > before)
-        assert all(map(shared_regions, server_pids(cluster)))
+        assert min(clients_regions(cluster)) > 0
         pusher.send(signal.SIGKILL)
-        until(lambda: not any(map(shared_regions, server_pids(cluster))))
+        until(lambda: clients_regions(cluster) == [0, 0])
         blocks = tensor.pull()
         assert (blocks == blocks[:, :1]).all()
 
