@@ -42,8 +42,7 @@ struct LaneLink::State {
   Handlers handlers;
   std::weak_ptr<Duplex> connection;
   bool wanted = true;
-  // The master's few small messages would gain nothing by it.
-  bool offers_memory = hello.peer() == wire::Hello::SERVER;
+  bool offers_memory = handlers.wants_shared_memory;
 
   void Hangup() const {
     if (const std::shared_ptr<Duplex> open = connection.lock()) open->Close();

@@ -34,6 +34,8 @@ class LaneLink {
     // After each connection or attempt. `is_gone` is proof that the server's process has ended: its
     // port is closed, or another server has it.
     std::function<void(bool is_gone)> on_break;
+    // Whether the conversation is to go through shared memory, if the server is on this host.
+    bool wants_shared_memory = false;
   };
 
   // The hello names the incarnation and the lane. No handler runs after destruction.

@@ -64,7 +64,8 @@ void Lane::Follow(const Placement& placement) {
                                           [this, successor](bool /*is_gone*/) {
                                             shards_.OnDisconnect(successor);
                                             bell_.Ring();
-                                          }});
+                                          },
+                                          /*wants_shared_memory=*/true});
   }
   bell_.Ring();
 }
