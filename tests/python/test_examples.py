@@ -25,15 +25,21 @@ def run(gradwell, name, *arguments):
     return [float(each) for each in re.findall(r"validation \w+ ([\d.]+)", output)]
 
 
-@pytest.mark.skipif(not FASHION.exists(), reason="Debian's dataset-fashion-mnist is not installed")
-def test_the_mlp_trains_while_a_server_and_a_trainer_are_killed(gradwell, embedded):
-    script = EXAMPLES / "fashion_mlp.py"
+def run_through_deaths(embedded, script, server_after, trainer_after):
+    """Kills a server and then a trainer, each once that many tasks are done. Returns the log."""
     launcher = embedded.launch("run", "--servers=2", "--trainers=2", "--", sys.executable, script)
-    for kind, tasks in [("servers", 30), ("trainers", 90)]:
+    for kind, tasks in [("servers", server_after), ("trainers", trainer_after)]:
         status = embedded.until(lambda s, tasks=tasks: s["healthy"] and tasks_done(s) > tasks)
         os.kill(status[kind][0]["pid"], signal.SIGKILL)
     log = launcher.ends()
     assert re.findall(r"(server|trainer) \S+ was killed", log) == ["server", "trainer"]
+    return log
+
+
+@pytest.mark.skipif(not FASHION.exists(), reason="Debian's dataset-fashion-mnist is not installed")
+def test_the_mlp_trains_while_a_server_and_a_trainer_are_killed(gradwell, embedded):
+    script = EXAMPLES / "fashion_mlp.py"
+    log = run_through_deaths(embedded, script, server_after=30, trainer_after=90)
     (reported,) = map(float, re.findall(r"test accuracy ([\d.]+)", log))
     assert reported >= 0.87
 

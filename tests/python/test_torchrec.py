@@ -1,17 +1,13 @@
 """Converted models against the TorchRec that they came from."""
 
 import copy
-import os
 import re
-import signal
-import sys
 
 import numpy as np
 import pytest
 import torch
 import torchrec
-from clusters import tasks_done
-from test_examples import EXAMPLES
+from test_examples import EXAMPLES, run_through_deaths
 from torch import nn
 from torch.distributed.optim import _apply_optimizer_in_backward
 from torchrec import EmbeddingBagConfig, EmbeddingConfig, KeyedJaggedTensor, PoolingType
@@ -243,13 +239,7 @@ def test_dlrm_matches_the_original_for_100_steps(client, dlrm):
 
 
 def test_dlrm_reaches_torchrecs_auc_through_deaths(gradwell, embedded, dlrm):
-    flags = ["--servers=2", "--trainers=2"]
-    launcher = embedded.launch("run", *flags, "--", sys.executable, EXAMPLES / "dlrm.py")
-    for kind, tasks in [("servers", 10), ("trainers", 30)]:
-        status = embedded.until(lambda s, tasks=tasks: s["healthy"] and tasks_done(s) > tasks)
-        os.kill(status[kind][0]["pid"], signal.SIGKILL)
-    log = launcher.ends()
-    assert re.findall(r"(server|trainer) \S+ was killed", log) == ["server", "trainer"]
+    log = run_through_deaths(embedded, EXAMPLES / "dlrm.py", server_after=10, trainer_after=30)
     (reported,) = map(float, re.findall(r"validation AUC ([\d.]+)", log))
 
     torch.manual_seed(0)
