@@ -4,6 +4,7 @@
 
 #include "base/fail.h"
 #include "base/mix.h"
+#include "base/wording.h"
 #include "wire/parts.h"
 
 namespace gradwell {
@@ -122,9 +123,9 @@ void Rounds::Stage(const wire::TaskStream& batch, const wire::Part& part, Bytes 
     progress.MakeRoomFor(input.size());
   } catch (const ResourceExhausted&) {
     Fail<ResourceExhausted>(
-        "the gradients of a round do not fit beside the parameters in the memory limit of {} MiB "
+        "the gradients of a round do not fit beside the parameters in the memory limit of {} "
         "(use a smaller round_size, or add servers or memory)",
-        pool_->limit_bytes() / kMiB);
+        SizeText(static_cast<double>(pool_->limit_bytes())));
   }
   parameter.MakeRoom(part, input);
   if (part.action() == wire::PUSH) progress.parameters.insert(key);

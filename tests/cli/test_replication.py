@@ -107,17 +107,6 @@ def test_losing_every_copy_is_data_loss_for_every_client(on_etcd, fate):
     assert "32 of 64 shards are lost" in on_etcd.status()["problems"]
 
 
-def test_a_replica_with_too_little_memory_leaves_its_chains(on_etcd):
-    on_etcd.master(2)
-    on_etcd.server()
-    small = on_etcd.server("--memory-limit=200K")
-    trainer = on_etcd.trainer("rows=20000", "passes=2", "batch=100")
-    small.says("leaving the chain")
-    # Where it is the head, it may refuse a part instead. Either way nothing is lost silently.
-    status = trainer.process.wait(timeout=600)
-    assert (EXACT if status == 0 else "memory limit") in trainer.log
-
-
 def test_chaos(gradwell):
     result = json.loads(gradwell.run("chaos", "--faults=12", "--json").stdout)
     assert sum(result["faults_by_kind"].values()) == 12

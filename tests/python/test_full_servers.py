@@ -83,6 +83,27 @@ def test_full_servers_refuse_rows_and_keep_both_copies(on_etcd):
     assert (table.pull(np.arange(20_000)) == 1).all()
 
 
+def test_a_follower_with_too_little_memory_leaves_its_chain(on_etcd):
+    on_etcd.master(2, "--shards=2")
+    on_etcd.server()
+    small = on_etcd.server("--memory-limit=32K")  # Half of one row.
+    client = gw.connect(on_etcd.address, timeout=PATIENCE)
+    table = client.table("t", 16384, gw.SGD(lr=1.0), init=gw.Zeros())
+    on_etcd.until(lambda status: status["healthy"])
+
+    def is_taken(row):
+        """Each server heads one shard, and the small one refuses the rows of its own."""
+        try:
+            table.push([row], -np.ones((1, 16384), "f4"))
+        except gw.ResourceExhausted:
+            return False
+        return True
+
+    row = next(filter(is_taken, range(64)))
+    small.says("leaving the chain")
+    assert table.pull(np.arange(64))[:, 0].tolist() == [each == row for each in range(64)]
+
+
 def test_training_goes_on_when_a_scale_down_does_not_fit(gradwell, on_etcd):
     on_etcd.master(2, "--shards=8", "--replicas=1")
     for _ in range(2):
