@@ -48,6 +48,9 @@ class Call {
   void Write(const OpenParameter& parameter, wire::Action action, IdView ids,
              const ArrayView& values);
   void Read(const OpenParameter& parameter, IdView ids, const MutableArrayView& out);
+  void Read(const OpenParameter& table, const DistinctIds& ids, std::span<float> out) {
+    AddRead(table, &ids, out);
+  }
   void Add(const Operands& operands);
   void Erase(const OpenParameter& table, IdView ids);
   // The rate must outlive the call.
@@ -57,6 +60,8 @@ class Call {
 
   // Makes the call that batch of the task, which then reaches every shard. With 0 it only reads.
   void UseTask(const TaskUpdate& task) { errand_.task = task; }
+  // See Session::Errand.
+  void set_idle_work(std::function<bool()> work) { errand_.idle_work = std::move(work); }
 
   // Whether it fails or not, leaves an empty plan that shares this one's deadline.
   void Run();

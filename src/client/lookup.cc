@@ -9,12 +9,21 @@
 
 namespace gradwell {
 
-Lookup::Lookup(std::span<const IdList> lists, size_t dim, uint32_t shard_count) : dim_(dim) {
+void Lookup::Assign(std::span<const IdList> lists, uint32_t shard_count) {
   if (const size_t count = CountIds(lists); count > kMaxIds)
     Fail("{} ids are more than the {} of one lookup", count, kMaxIds);
   ids_.Assign(lists, shard_count);
-  const MutableBytes bytes = rows_.Resize((ids_.size() + 1) * dim * sizeof(float));
-  std::ranges::fill(AsMutable<float>(bytes).last(dim), 0.0F);
+}
+
+std::span<float> Lookup::LayOutRows(MutableBytes memory) const {
+  const std::span<float> padded = AsMutable<float>(memory).first(padded_size());
+  std::ranges::fill(padded.last(dim_), 0.0F);
+  return padded.first(padded.size() - dim_);
+}
+
+std::span<float> Lookup::rows() const {
+  if (rows_.bytes().empty()) Fail("the lookup has not kept its rows");
+  return AsMutable<float>(rows_.bytes()).first(ids_.size() * dim_);
 }
 
 bool Lookup::CopyRowsFrom(std::span<Lookup* const> others) {

@@ -12,15 +12,21 @@ namespace gradwell {
 // pooled where they lie, and their gradients are pushed in the same order.
 class Lookup {
  public:
-  // The rows are left for the caller to fill. Throws InvalidArgument for too many ids.
-  Lookup(std::span<const IdList> lists, size_t dim, uint32_t shard_count);
+  explicit Lookup(size_t dim) : dim_(dim) {}
 
+  // Throws InvalidArgument for too many ids.
+  void Assign(std::span<const IdList> lists, uint32_t shard_count);
   const DistinctIds& ids() const { return ids_; }
   size_t dim() const { return dim_; }
-  // A row of zeros follows them, at the place of padding.
-  std::span<float> rows() const {
-    return AsMutable<float>(rows_.bytes()).first(ids_.size() * dim_);
-  }
+
+  // The floats of all rows, and of a row of zeros that follows them at the place of padding.
+  size_t padded_size() const { return (ids_.size() + 1) * dim_; }
+  // Writes that row into the memory, and returns the room for the others.
+  std::span<float> LayOutRows(MutableBytes memory) const;
+  // For a lookup that keeps its rows. They are left for the caller to fill.
+  void AllocateRows() { LayOutRows(rows_.Resize(padded_size() * sizeof(float))); }
+  // Without the one of padding. Throws InvalidArgument unless they were allocated.
+  std::span<float> rows() const;
 
   // Takes each row from the first of the others that has its id. Returns false if none has.
   bool CopyRowsFrom(std::span<Lookup* const> others);

@@ -52,7 +52,7 @@ void Session::Run(const Errand& errand, Waiter& waiter) {
       FollowPlacement();
       try {
         if (EnterGeneration(errand)) {
-          Converse(waiter, subject);
+          Converse(errand, waiter, subject);
           if (Settle(errand)) return;
         }
         route_ = 0;
@@ -140,7 +140,7 @@ bool Session::Settle(const Errand& errand) {
   return ledger_->NoteUpdate(generation_, updates_, routing_->shard_count());
 }
 
-void Session::Converse(Waiter& waiter, const Waiter::Subject& subject) {
+void Session::Converse(const Errand& errand, Waiter& waiter, const Waiter::Subject& subject) {
   // A server that has stopped, or lost its network, closes no connection. Only the store can tell.
   const std::function<void()> check_placement = [&] {
     waiter.CheckIn(subject);
@@ -161,6 +161,7 @@ void Session::Converse(Waiter& waiter, const Waiter::Subject& subject) {
     }
     route_ = 0;
     if (exchange_->done()) return;
+    if (errand.idle_work && (poll_.Check() || errand.idle_work())) continue;
     while (!poll_.is_watched(route_)) ++route_;
     if (!poll_.Wait(waiter, subject)) check_placement();
   }

@@ -33,6 +33,9 @@ class Session {
     std::function<void()> audit;
     // Those of an earlier generation are void, and are left out.
     std::shared_ptr<const NamedRounds> rounds;
+    // Is called in place of waiting for the servers. It does a short piece of the caller's own
+    // work, or returns false if there is none.
+    std::function<bool()> idle_work;
   };
 
   Session(Cluster& cluster, Ledger& ledger, Transport transport);
@@ -61,7 +64,7 @@ class Session {
   bool EnterGeneration(const Errand& errand);
   bool Settle(const Errand& errand);
   void DropBusyLinks();
-  void Converse(Waiter& waiter, const Waiter::Subject& subject);
+  void Converse(const Errand& errand, Waiter& waiter, const Waiter::Subject& subject);
   void Advance(short ready);
   void Receive();
   void Send();

@@ -68,14 +68,12 @@ bool FrameStream::ReceivePayload(wire::Pieces& destinations) {
 
 void FrameStream::Queue(const wire::Message& message, const wire::Pieces& payload) {
   GRADWELL_CHECK(flushed());
-  is_kept_ = false;
   unsent_.Clear();
   unsent_.Add(wire::EncodeHead(message, payload.size(), head_));
   unsent_.Add(payload);
 }
 
 void FrameStream::KeepUnsent() {
-  if (std::exchange(is_kept_, true)) return;
   const MutableBytes copy = kept_.Resize(unsent_.size());
   unsent_.CopyAllTo(copy.data());
   unsent_.Add(copy);

@@ -49,7 +49,6 @@ class FrameStream {
   size_t payload_bytes_ = 0;
   Buffer head_;
   Buffer kept_;
-  bool is_kept_ = false;
   wire::Pieces unsent_;
 };
 

@@ -17,17 +17,25 @@ void SocketPoll::Watch(size_t index, Socket* socket, short events) {
                     RingsOf(index) != nullptr ? short{POLLIN} : events, 0};
 }
 
-bool SocketPoll::Wait(Waiter& waiter, const Waiter::Subject& subject) {
-  size_t watched = 0;
-  size_t shared = 0;
+bool SocketPoll::Check() {
+  bool has_plain_sockets = false;
   for (size_t i = 0; i < sockets_.size(); ++i) {
-    watched += is_watched(i) ? 1 : 0;
-    shared += RingsOf(i) != nullptr ? 1 : 0;
+    has_plain_sockets |= is_watched(i) && RingsOf(i) == nullptr;
     polled_[i].revents = 0;
   }
-  if (shared == 0) return waiter.PollBriefly(polled_, subject);
+  const bool was_woken = has_plain_sockets && poll(polled_.data(), polled_.size(), 0) > 0;
+  return NoteRings() || was_woken;
+}
+
+bool SocketPoll::Wait(Waiter& waiter, const Waiter::Subject& subject) {
+  bool has_rings = false;
+  for (size_t i = 0; i < sockets_.size(); ++i) {
+    has_rings |= RingsOf(i) != nullptr;
+    polled_[i].revents = 0;
+  }
+  if (!has_rings) return waiter.PollBriefly(polled_, subject);
   waiter.CheckIn(subject);
-  if (Spin(shared < watched)) return true;
+  if (Spin()) return true;
 
   for (size_t i = 0; i < sockets_.size(); ++i) {
     if (SharedRings* rings = RingsOf(i)) rings->Await(events_[i]);
@@ -41,10 +49,9 @@ bool SocketPoll::Wait(Waiter& waiter, const Waiter::Subject& subject) {
 }
 
 // The peer may need this very core.
-bool SocketPoll::Spin(bool has_plain_sockets) {
+bool SocketPoll::Spin() {
   for (const Clock::time_point start = Clock::now();; sched_yield()) {
-    const bool was_woken = has_plain_sockets && poll(polled_.data(), polled_.size(), 0) > 0;
-    if (NoteRings() || was_woken) return true;
+    if (Check()) return true;
     if (Since(start) > kSpinTime) return false;
   }
 }

@@ -25,6 +25,8 @@ class SocketPoll {
   short ready(size_t index) const { return polled_[index].revents; }
   void AssumeReady(size_t index, short events) { polled_[index].revents = events; }
 
+  // Returns at once, whether any is ready.
+  bool Check();
   // Returns false after Waiter::kCheckInterval with nothing ready.
   bool Wait(Waiter& waiter, const Waiter::Subject& subject);
 
@@ -32,7 +34,7 @@ class SocketPoll {
   SharedRings* RingsOf(size_t index) const {
     return is_watched(index) ? sockets_[index]->rings() : nullptr;
   }
-  bool Spin(bool has_plain_sockets);
+  bool Spin();
   bool NoteRings();
 
   std::vector<Socket*> sockets_;

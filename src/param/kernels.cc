@@ -188,31 +188,63 @@ HWY_INLINE void StepRow(const Step<T>& step, T scale, T* row, const T* gradients
   SweepRow(hn::CappedTag<T, 1>(), step, scale, row, gradients, width, i);
 }
 
-// Each row's squares are summed one by one, since a vector sum's order would depend on its width.
-// Such a sum waits for each addition, so the usual case, a table's rows with plain gradients, works
-// on several at once.
+constexpr size_t kRowsAtOnce = 4;
+
+// Sums the squares of the rows' first columns, and returns how many columns it took.
+template <class T>
+HWY_INLINE size_t SumSquares(const std::array<const T*, kRowsAtOnce>& /*rows*/, size_t /*width*/,
+                             std::array<T, kRowsAtOnce>& /*sums*/) {
+  return 0;
+}
+
+#if HWY_TARGET != HWY_SCALAR
+// A sum along a vector would have an order that depends on the vector's width. So this transposes
+// four columns at a time, and each lane adds one row's squares from left to right.
+HWY_INLINE size_t SumSquares(const std::array<const float*, kRowsAtOnce>& rows, size_t width,
+                             std::array<float, kRowsAtOnce>& sums) {
+  const hn::FixedTag<float, kRowsAtOnce> d;
+  auto total = hn::Zero(d);
+  size_t column = 0;
+  for (; column + kRowsAtOnce <= width; column += kRowsAtOnce) {
+    const auto r0 = hn::LoadU(d, rows[0] + column);
+    const auto r1 = hn::LoadU(d, rows[1] + column);
+    const auto r2 = hn::LoadU(d, rows[2] + column);
+    const auto r3 = hn::LoadU(d, rows[3] + column);
+    const auto left02 = hn::InterleaveLower(d, r0, r2);
+    const auto left13 = hn::InterleaveLower(d, r1, r3);
+    const auto right02 = hn::InterleaveUpper(d, r0, r2);
+    const auto right13 = hn::InterleaveUpper(d, r1, r3);
+    const auto c0 = hn::InterleaveLower(d, left02, left13);
+    const auto c1 = hn::InterleaveUpper(d, left02, left13);
+    const auto c2 = hn::InterleaveLower(d, right02, right13);
+    const auto c3 = hn::InterleaveUpper(d, right02, right13);
+    total = hn::Add(hn::Add(total, hn::Mul(c0, c0)), hn::Mul(c1, c1));
+    total = hn::Add(hn::Add(total, hn::Mul(c2, c2)), hn::Mul(c3, c3));
+  }
+  hn::StoreU(total, d, sums.data());
+  return column;
+}
+#endif
+
+// The usual case: a table's rows, with plain gradients.
 template <class T>
 void ApplyRowwiseAdagradToTable(const Step<T> step, const Records<T> records) {
-  constexpr size_t kRows = 8;
   const size_t width = records.weights;
-  for (size_t first = 0; first < records.starts.size(); first += kRows) {
-    const size_t count = std::min(kRows, records.starts.size() - first);
+  for (size_t first = 0; first < records.starts.size(); first += kRowsAtOnce) {
+    const size_t count = std::min(kRowsAtOnce, records.starts.size() - first);
     T* const* const starts = &records.starts[first];
-    for (size_t row = 0; row < count; ++row) PrefetchAhead(records, starts[row]);
-    std::array<const T*, kRows> gradients{};
-    for (size_t row = 0; row < kRows; ++row)
+    std::array<const T*, kRowsAtOnce> gradients{};
+    for (size_t row = 0; row < kRowsAtOnce; ++row)
       gradients[row] = records.gradients + (first + std::min(row, count - 1)) * width;
-    std::array<T, kRows> squares{};
-    for (size_t i = 0; i < width; ++i) {
-#pragma GCC unroll 8
-      for (size_t row = 0; row < kRows; ++row)
-        squares[row] += gradients[row][i] * gradients[row][i];
+    std::array<T, kRowsAtOnce> squares{};
+    const size_t summed = SumSquares(gradients, width, squares);
+    for (size_t row = 0; row < count; ++row) {
+      PrefetchAhead(records, starts[row]);
+      T sum = squares[row];
+      for (size_t i = summed; i < width; ++i) sum += gradients[row][i] * gradients[row][i];
+      const T scale = Accumulate(step, sum, width, starts[row][width]);
+      StepRow(step, scale, starts[row], gradients[row], width);
     }
-    std::array<T, kRows> scales = squares;
-    for (size_t row = 0; row < count; ++row)
-      scales[row] = Accumulate(step, scales[row], width, starts[row][width]);
-    for (size_t row = 0; row < count; ++row)
-      StepRow(step, scales[row], starts[row], gradients[row], width);
   }
 }
 

@@ -62,13 +62,16 @@ class RowIndex {
     return kAbsent;
   }
 
-  // The bucket in which a search for the id starts, for a caller that loads many ahead of their
+  // The buckets in which searches for the ids start, for a caller that loads many ahead of their
   // use. It reads no bucket.
-  const Bucket* HomeOf(uint64_t id) const {
+  void FindHomes(std::span<const uint64_t> ids, const Bucket** homes) const {
     static constexpr Bucket kEmpty{};
-    if (directory_.empty()) return &kEmpty;
-    const uint64_t hash = Mix64(id);
-    return &directory_[EntryOf(hash)].buckets[hash & (bucket_count_ - 1)];
+    for (const uint64_t id : ids) {
+      const uint64_t hash = Mix64(id);
+      *homes++ = directory_.empty()
+                     ? &kEmpty
+                     : &directory_[EntryOf(hash)].buckets[hash & (bucket_count_ - 1)];
+    }
   }
   void PrefetchDirectory() const { Prefetch(directory_.data()); }
 

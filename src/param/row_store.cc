@@ -19,11 +19,6 @@ uint32_t SlabShift(size_t slab_bytes, size_t stride) {
   return static_cast<uint32_t>(std::bit_width(records)) - 1;
 }
 
-struct Search {
-  const RowIndex::Bucket* home;
-  const RowStore* store;
-};
-
 template <class T>
 std::span<T> Scratch(size_t size) {
   thread_local Buffer buffer;
@@ -44,43 +39,42 @@ RowStore::RowStore(size_t record_size, size_t spare_size, MemoryPool& pool)
 // Lookups wait on memory, so this loads index buckets well ahead of their use.
 Located RowStore::Locate(std::span<const uint64_t> ids, std::span<const Share> shares) {
   constexpr size_t kAhead = 32;
-  const std::span<Search> searches = Scratch<Search>(ids.size());
+  const auto homes = Scratch<const RowIndex::Bucket*>(ids.size() + kAhead);
   const std::span<float*> records = Scratch<float*>(ids.size() + kRecordsAhead);
   std::ranges::fill(records.last(kRecordsAhead), nullptr);
-  const std::span<uint32_t> rows = Scratch<uint32_t>(ids.size());
-
-  const auto note = [&](size_t i, uint32_t row) __attribute__((always_inline)) {
-    rows[i] = row;
-    records[i] = row == RowIndex::kAbsent ? nullptr : searches[i].store->At(row);
-  };
-  // Ids that overflowed their own bucket wait here while the next one loads.
-  std::array<size_t, kAhead> deferred{};
-  size_t deferred_count = 0;
-  const auto finish_deferred = [&] {
-    for (const size_t i : std::span(deferred).first(std::exchange(deferred_count, 0)))
-      note(i, searches[i].store->index_.Find(ids[i]));
-  };
-  const auto search = [&](size_t i) {
-    const RowIndex::Bucket* const home = searches[i].home;
-    const uint32_t row = home->Find(ids[i]);
-    if (row != RowIndex::kAbsent || home->passed == 0) return note(i, row);
-    if (deferred_count == deferred.size()) finish_deferred();
-    __builtin_prefetch(home + 1);
-    deferred[deferred_count++] = i;
-  };
+  const std::span<uint32_t> numbers = Scratch<uint32_t>(2 * ids.size());
+  const std::span<uint32_t> rows = numbers.first(ids.size());
+  const std::span<uint32_t> overflowed = numbers.last(ids.size());
 
   size_t next = 0;
   for (const auto& [store, count] : shares) {
-    for (const size_t end = next + count; next < end; ++next) {
-      searches[next] = {store->index_.HomeOf(ids[next]), store};
-      __builtin_prefetch(searches[next].home);
-      if (next >= kAhead) search(next - kAhead);
+    store->index_.FindHomes(ids.subspan(next, count), &homes[next]);
+    next += count;
+  }
+  std::fill_n(&homes[ids.size()], kAhead, nullptr);
+  for (size_t i = 0; i < std::min(kAhead, ids.size()); ++i) Prefetch(homes[i]);
+
+  // Ids that overflowed their own bucket are searched for afterwards, once the next has loaded.
+  size_t overflow_count = 0;
+  for (size_t i = 0; i < ids.size(); ++i) {
+    Prefetch(homes[i + kAhead]);
+    rows[i] = homes[i]->Find(ids[i]);
+    if (rows[i] != RowIndex::kAbsent || homes[i]->passed == 0) continue;
+    Prefetch(homes[i] + 1);
+    overflowed[overflow_count++] = static_cast<uint32_t>(i);
+  }
+
+  next = 0;
+  const uint32_t* overflow = overflowed.data();
+  for (const auto& [store, count] : shares) {
+    const size_t end = next + count;
+    for (; overflow != overflowed.data() + overflow_count && *overflow < end; ++overflow)
+      rows[*overflow] = store->index_.Find(ids[*overflow]);
+    for (; next < end; ++next) {
+      records[next] = rows[next] == RowIndex::kAbsent ? nullptr : store->At(rows[next]);
+      if (next < kRecordsAhead) PrefetchRecord(records[next], store->stride_);
     }
   }
-  for (size_t i = next - std::min(next, kAhead); i < next; ++i) search(i);
-  finish_deferred();
-  for (size_t i = 0; i < std::min(kRecordsAhead, ids.size()); ++i)
-    PrefetchRecord(records[i], searches[i].store->stride_);
   return {records.first(ids.size()), rows};
 }
 

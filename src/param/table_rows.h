@@ -50,7 +50,7 @@ class TableRows {
 
   // Starts to load what a pull or a push reads of the table itself.
   void PrefetchFields() const {
-    Prefetch(this);
+    PrefetchObject(*this, kCacheLineBytes);
     stores_[kRows].PrefetchFields();
   }
 

@@ -55,11 +55,15 @@ struct BatchHandle {
   SharedDataset& shared() const { return **nb::cast<const DatasetHandle&>(dataset); }
 };
 
+// Of a _core.Parameter.
+const OpenParameter& ParameterOf(nb::handle handle);
+
 void BindFiles(nb::module_& module);
 void BindClient(nb::module_& module);
 void BindDatasets(nb::module_& module);
 void BindLookups(nb::module_& module);
 void BindParameters(nb::module_& module);
+void BindPooling(nb::module_& module);
 void BindModels(nb::module_& module);
 
 }  // namespace gradwell::python

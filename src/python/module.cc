@@ -96,6 +96,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param): the 
   BindClient(module);
   BindDatasets(module);
   BindLookups(module);
+  BindPooling(module);
   BindParameters(module);
   BindModels(module);
 }

@@ -113,6 +113,10 @@ NumpyArray ListIds(const ParameterHandle& table) {
 
 }  // namespace
 
+const OpenParameter& ParameterOf(nb::handle handle) {
+  return ClientCore::Of(BaseOf(nb::cast<const ParameterHandle&>(handle)));
+}
+
 void BindParameters(nb::module_& module) {
   using Self = const ParameterHandle&;
   nb::class_<ParameterHandle>(module, "Parameter")

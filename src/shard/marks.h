@@ -32,7 +32,6 @@ class Mark {
  public:
   // Whether the sender, continuing at `from`, would skip something that is not applied.
   bool LeavesGap(const Position& from) const { return from > next_; }
-  bool Covers(const Position& part) const { return part < next_; }
   // Whether some of a whole part that starts there is applied, but not all.
   bool IsInside(const Position& part) const {
     return part < next_ && next_ < part.AfterWholePart();

@@ -94,8 +94,7 @@ Position Shard::WriteOnce(const wire::TaskStream& task, const wire::Part& part, 
   const Position position = {number, ParameterKey{part.parameter()}, part.block()};
   const Position end = part.whole() ? position.AfterWholePart() : position.AfterPart();
   if (mark.next() < end || IsBroken(BrokenRule::kMarks)) {
-    const bool is_begun = mark.Covers(position) && mark.next() < end;
-    Write(task, part, input, is_begun ? mark.next().block : 0);
+    Write(task, part, input, part.whole() && mark.IsInside(position) ? mark.next().block : 0);
     answers.reply().set_applied(true);
   } else {
     answers.NoteDuplicate();

@@ -6,6 +6,7 @@ import pickle
 import numpy as np
 import pytest
 import torch
+from clusters import PATIENCE
 from torch import nn
 
 import gradwell as gw
@@ -73,6 +74,44 @@ def test_random_collections_train_as_torch_does(client, seed):
             stepper.step()
     for name, weight in weights.items():
         torch.testing.assert_close(rows_of(client, name), weight.detach(), rtol=0, atol=1e-5)
+
+
+@pytest.mark.parametrize("transport", ["auto", "tcp"])
+def test_a_lookup_of_several_round_trips_gives_the_bits_of_a_prefetched_one(cluster, transport):
+    client = gw.connect(cluster.address, PATIENCE, transport=transport)
+    random = np.random.default_rng(1)
+    dims, bag_sizes = (3, 32, 1, 8, 20, 5, 16, 2), (300, 0, 900, 1, 40, 0, 1200, 2)
+    features = {str(i): random.integers(9000, size=(500, n)) for i, n in enumerate(bag_sizes)}
+
+    def train(name, prefetches):
+        modules = {
+            key: gwt.EmbeddingBag(name + key, dim, init=gw.Zeros(), padding_idx=7)
+            for key, dim in zip(features, dims, strict=True)
+        }
+        bags = gwt.EmbeddingBagCollection(modules)
+        optimizer = gwt.Optimizer(client, bags, sparse=gw.RowwiseAdagrad())
+        for _ in range(3):
+            if prefetches:
+                optimizer.prefetch({bags: features})
+            pooled = bags(features)
+            (pooled + torch.arange(500)[:, None]).sin().sum().backward()
+            optimizer.step()
+        return pooled
+
+    pooled = train("pulled", prefetches=False)
+    assert pooled.any(dim=0).sum() == sum(dims) - 32 - 5
+    assert torch.equal(pooled, train("prefetched", prefetches=True))
+
+
+def test_a_collection_may_span_two_clusters(client):
+    with gw.LocalCluster(servers=1) as second:
+        clients = {"x": client, "y": gw.connect(second.address, PATIENCE), "z": client}
+        modules = {key: gwt.EmbeddingBag(key, 1) for key in clients}
+        for value, (key, own) in enumerate(clients.items()):
+            gwt.Optimizer(own, modules[key], sparse=gw.SGD())
+            own.get_table(key).assign([5], [[value]])
+        pooled = gwt.EmbeddingBagCollection(modules)({key: [5] for key in clients})
+        assert pooled.tolist() == [[0, 1, 2]]
 
 
 @pytest.fixture

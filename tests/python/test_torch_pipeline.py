@@ -272,3 +272,42 @@ def test_a_buffer_that_is_reused_is_refused(model):
 
     with pytest.raises(gw.InvalidArgument, match="yield a new array"):
         next(iter(model.loop(items())))
+
+
+def test_what_was_pooled_ahead_serves_only_the_same_bags_and_only_once(model, monkeypatch):
+    model.client.get_table("rows").assign([1, 2, 3], [[1], [10], [100]])
+    ids, offsets = np.array([1, 2, 3]), np.array([0, 1])
+    cases = [
+        ((ids, offsets), [1, 110]),
+        ((ids, [0, 2]), [11, 100]),
+        ((ids, offsets, [2, 1, 1]), [2, 110]),
+        ((ids[::-1], offsets), [100, 11]),
+        (ids, [1, 10, 100]),
+    ]
+    pool, pooled_here = _core.pool, []
+
+    def count(outputs):
+        if threading.current_thread() is threading.main_thread():
+            pooled_here.extend(outputs)
+        return pool(outputs)
+
+    monkeypatch.setattr(_core, "pool", count)
+    for given, sums in model.optimizer.pipeline(cases, lambda _: {model.bags: {"id": cases[0][0]}}):
+        pooled_here.clear()
+        for _ in range(2):
+            pooled = model(given)
+            assert pooled[:, 0].tolist() == sums
+            pooled += 1
+        assert len(pooled_here) == (1 if given is cases[0][0] else 2)
+
+
+def test_a_rate_is_set_even_if_its_step_first_fails(model, monkeypatch):
+    for item in model.loop([[0]]):
+        model.optimizer.param_groups[-1]["lr"] = 4
+        model.total.grad = torch.zeros(())
+        with monkeypatch.context() as patch:
+            patch.setattr(torch.Tensor, "numpy", None)  # No gradient can be copied out.
+            with pytest.raises(TypeError):
+                model.optimizer.step()
+        model.train_on(item)
+    assert model.counts()[0] == 4

@@ -40,7 +40,7 @@ def train(model, optimizer, ids=IDS, batch=None):
 @pytest.fixture
 def trips(monkeypatch):
     """For each round trip, how many ids or elements it pushed, and how many it pulled."""
-    calls, update = [], _core.update
+    calls, update, pool = [], _core.update, _core.pool
 
     def count(client, gradients, assignments, outputs, batch):
         calls.append(
@@ -48,7 +48,13 @@ def trips(monkeypatch):
         )
         update(client, gradients, assignments, outputs, batch)
 
+    def count_misses(outputs):
+        tables = [table for _, tables, _ in outputs for table in tables]
+        calls.extend([[], [each.name]] for each in tables if isinstance(each, _core.Parameter))
+        return pool(outputs)
+
     monkeypatch.setattr(_core, "update", count)
+    monkeypatch.setattr(_core, "pool", count_misses)
     return calls
 
 

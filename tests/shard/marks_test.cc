@@ -15,7 +15,7 @@ MarkVerdict Offer(Marks& marks, const wire::Request& request, uint64_t number) {
   try {
     Mark& mark = marks.ForWrite(request, number);
     if (mark.LeavesGap({number})) return MarkVerdict::kGap;
-    if (mark.Covers({number})) return MarkVerdict::kRepeated;
+    if (Position{number} < mark.next()) return MarkVerdict::kRepeated;
     mark.AdvanceTo({number + 1});
     return MarkVerdict::kApplied;
   } catch (const wire::Refused& refused) {

@@ -10,9 +10,10 @@ from gradwell import _arguments
 from gradwell._columns import Ragged
 from gradwell._errors import InvalidArgument
 from gradwell.torch._compiling import uncompiled
+from gradwell.torch._features import Feature, Output, even_bounds
 from gradwell.torch._jagged import Jagged, jagged_features
 from gradwell.torch._modules import Embedding, EmbeddingBag, TableModule
-from gradwell.torch._pooling import Feature, Output, compute, even_bounds
+from gradwell.torch._pooling import compute
 
 
 class Collection(torch.nn.Module):

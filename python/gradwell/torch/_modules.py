@@ -18,7 +18,8 @@ from gradwell._optimizers import (
 )
 from gradwell._parameters import Table, retention_settings
 from gradwell.torch._compiling import uncompiled
-from gradwell.torch._pooling import Feature, Mode, Output, compute, even_bounds
+from gradwell.torch._features import Feature, Mode, Output, even_bounds
+from gradwell.torch._pooling import compute
 from gradwell.torch._table import TableLink
 
 _CPU = torch.device("cpu")

@@ -110,7 +110,7 @@ class Optimizer(torch.optim.Optimizer):
         Lookups among those ids then need no round trip, until the next step or prefetch.
         """
         rows = Prefetch(ids, set(self._tables.values()))
-        self._weights.pull_beside(rows.outputs())
+        self._weights.pull_beside(rows.plan())
         self._forget_rows()
         rows.hold()
 
@@ -200,12 +200,14 @@ class Optimizer(torch.optim.Optimizer):
         if rates and not defers:
             self._client._connection.settle()
             _core.set_rates(self._client._handle, rates)
-        self._rates = [_number(group["lr"]) for group in self.param_groups]
+        if not defers:
+            self._note_rates()
         self._forget_rows()
         with contextlib.nullcontext() if scale is None else self._unscaled(scale):
             rows = gradients_to_push(self._tables.values())
             if pipeline is not None and defers:
                 pipeline.defer(self._take_push(rates, rows, batch), has_batch=batch is not None)
+                self._note_rates()
             else:
                 self._weights.push_beside(rows, batch)
 
@@ -256,6 +258,9 @@ class Optimizer(torch.optim.Optimizer):
             )
         return changed
 
+    def _note_rates(self) -> None:
+        self._rates = [_number(group["lr"]) for group in self.param_groups]
+
     def _with_gradients(self) -> list[torch.Tensor]:
         groups = self.param_groups
         return [each for group in groups for each in group["params"] if each.grad is not None]
@@ -279,8 +284,9 @@ class _Pull:
 
     def run(self) -> None:
         dense = self._optimizer._weights.plan_pull()
-        outputs = [*dense, *self._rows.outputs()]
+        outputs = [*dense, *self._rows.plan()]
         self._dense = update(self._optimizer._client._connection, outputs=outputs)[: len(dense)]
+        self._rows.pool()
 
     def has_same_ids(self) -> bool:
         return self._rows.has_same_ids()

@@ -1,13 +1,15 @@
 """The rows of a step's lookups, pulled together before its forward."""
 
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from typing import Any, TypeAlias
 
 from gradwell import _arguments, _core
 from gradwell._parameters import Operand
 from gradwell.torch._collections import Collection
+from gradwell.torch._features import Output, TableUse
 from gradwell.torch._modules import TableModule
-from gradwell.torch._table import IdLists, TableLink
+from gradwell.torch._pooling import Pooled, pool_early
+from gradwell.torch._table import TableLink
 
 # {module: ids, collection: features}, or a list of those pairs.
 Wanted: TypeAlias = Mapping[Any, Any] | Iterable[tuple[Any, Any]]
@@ -16,35 +18,52 @@ Wanted: TypeAlias = Mapping[Any, Any] | Iterable[tuple[Any, Any]]
 class Prefetch:
     def __init__(self, wanted: Wanted, links: Container[TableLink]) -> None:
         """Checks what is wanted, which must be in those tables."""
-        self._requests: list[tuple[TableLink, IdLists]] = []
-        self._lookups: list[tuple[TableLink, _core.Lookup]] = []
+        self._outputs: list[Output] = []
+        self._of_collections: list[Output] = []  # Only those know their bags.
+        self._lookups: dict[Output, list[_core.Lookup]] = {}
+        self._pooled: dict[Output, Pooled | None] = {}
         for module, given in _arguments.pairs("what is prefetched", wanted):
-            requests = _requests_of(module, given)
-            if not requests or any(link not in links for link, _ in requests):
+            outputs = _outputs_of(module, given)
+            if not outputs or any(use.link not in links for each in outputs for use in each.tables):
                 _arguments.refuse("what is prefetched", "an embedding of this model", module)
-            self._requests += requests
+            self._outputs += outputs
+            if isinstance(module, Collection):
+                self._of_collections += outputs
 
-    def outputs(self) -> list[Operand]:
+    def plan(self) -> list[Operand]:
         """Finds the distinct ids, on any thread, and returns what to pull."""
-        self._lookups = [(link, link.new_lookup(lists)) for link, lists in self._requests]
-        return [link.pull_into(lookup) for link, lookup in self._lookups]
+        self._lookups = {
+            output: [use.link.new_lookup(use.lists) for use in output.tables]
+            for output in self._outputs
+        }
+        return [use.link.pull_into(lookup) for use, lookup in self._tables()]
+
+    def pool(self) -> None:
+        """Once the rows are pulled, does what it can of the collections' forward, on any thread."""
+        self._pooled = {
+            each: pool_early(each, self._lookups[each]) for each in self._of_collections
+        }
 
     def has_same_ids(self) -> bool:
         """Looks at the first table alone, which is enough to notice a buffer that is reused."""
-        return not self._lookups or self._lookups[0][1].matches(self._requests[0][1])
+        first = next(self._tables(), None)
+        return first is None or first[1].matches(first[0].lists)
 
     def hold(self) -> None:
-        """Once the outputs are pulled, has the tables answer lookups from them."""
-        for link, lookup in self._lookups:
-            link.hold(lookup)
+        """Once the rows are pulled, has the tables answer lookups from them."""
+        pooled = {self._lookups[output][0]: each for output, each in self._pooled.items()}
+        for use, lookup in self._tables():
+            use.link.hold(lookup, pooled.get(lookup))
+
+    def _tables(self) -> Iterator[tuple[TableUse, _core.Lookup]]:
+        for output, lookups in self._lookups.items():
+            yield from zip(output.tables, lookups, strict=True)
 
 
-def _requests_of(module: object, given: Any) -> list[tuple[TableLink, IdLists]]:
+def _outputs_of(module: object, given: Any) -> list[Output]:
     """The same lookups that its forward would make, so that it can take them as they are."""
     if isinstance(module, Collection):
-        outputs = module._outputs_of(given)
-        return [(table.link, table.lists) for output in outputs for table in output.tables]
+        return module._outputs_of(given)
     if isinstance(module, TableModule) and module._link is not None:
-        feature = module._feature_of(given)
-        return [(feature.link, [(feature.ids, feature.padding)])]
+        return [Output([module._feature_of(given)])]
     return []

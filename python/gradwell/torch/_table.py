@@ -1,7 +1,7 @@
 """One table as this trainer's modules share it: its rows on the way in, their gradients out."""
 
 from collections.abc import Iterable, Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import torch
@@ -14,7 +14,7 @@ from gradwell._parameters import Operand, Table, update
 from gradwell.torch._staging import download
 
 # Lists of ids, each with the id that stands for padding in it.
-IdLists: TypeAlias = list[tuple[object, int | None]]
+IdLists: TypeAlias = list[tuple[Array, int | None]]
 
 
 class TableLink:
@@ -27,6 +27,7 @@ class TableLink:
         self._shard_count = source._handle.count_shards() if isinstance(source, Table) else 1
         self.dim = source.dim
         self._held: list[_core.Lookup] = []
+        self._pooled: dict[object, Any] = {}  # By the held lookup of its first table.
         self._held_at = 0  # The connection's count of waits.
 
     def __deepcopy__(self, memo: object) -> "TableLink":
@@ -49,26 +50,33 @@ class TableLink:
     def pull_into(self, lookup: _core.Lookup) -> Operand:
         return self.table, lookup, lookup.rows()[:-1]
 
-    def hold(self, lookup: _core.Lookup) -> None:
-        """Keeps its rows for the lookups of this step."""
+    def hold(self, lookup: _core.Lookup, pooled: object) -> None:
+        """Keeps its rows for the lookups of this step, and what was pooled from them, or None."""
         self._held.append(lookup)
+        self._pooled[lookup] = pooled
         self._held_at = self.table._connection.waits
+
+    def take_pooled(self, lookup: object) -> Any:
+        """It is given only once, since the caller may change it."""
+        return self._pooled.pop(lookup, None)
 
     def forget_rows(self) -> None:
         self._held = []
+        self._pooled = {}
 
-    def look_up_locally(self, lists: IdLists) -> tuple[_core.Lookup, bool]:
-        """Returns whether the lookup has its rows too. If not, they must be pulled."""
+    def look_up_locally(self, lists: IdLists) -> _core.Lookup | None:
+        """None if the rows must be pulled."""
         if isinstance(self.source, SavedTable):
             lookup = self.new_lookup(lists)
             self.source.pull(lookup.ids(), out=lookup.rows()[:-1])
-            return lookup, True
-        held = self._held if self._held_at == self.source._connection.waits else []
-        for lookup in held:
+            return lookup
+        if not self._held or self._held_at != self.source._connection.waits:
+            return None
+        for lookup in self._held:
             if lookup.matches(lists):
-                return lookup, True
+                return lookup
         lookup = self.new_lookup(lists)
-        return lookup, lookup.copy_rows_from(held)
+        return lookup if lookup.copy_rows_from(self._held) else None
 
     def add_gradient(self, lookup: _core.Lookup, gradient: torch.Tensor) -> None:
         """Takes over one that has a row for each of the lookup's distinct ids."""
@@ -104,10 +112,10 @@ def look_up(requests: Sequence[tuple[TableLink, IdLists]]) -> list[_core.Lookup]
     lookups = []
     pulls: dict[Connection, list[Operand]] = {}
     for link, lists in requests:
-        lookup, has_rows = link.look_up_locally(lists)
-        lookups.append(lookup)
-        if not has_rows:
+        if (lookup := link.look_up_locally(lists)) is None:
+            lookup = link.new_lookup(lists)
             pulls.setdefault(link.table._connection, []).append(link.pull_into(lookup))
+        lookups.append(lookup)
     for connection, outputs in pulls.items():
         update(connection, outputs=outputs)
     return lookups

@@ -17,9 +17,10 @@ from gradwell._optimizers import Uniform
 from gradwell._parameters import Table
 from gradwell.torch._collections import Collection, feature_named, side_by_side
 from gradwell.torch._compiling import uncompiled
+from gradwell.torch._features import Output
 from gradwell.torch._jagged import Jagged, jagged_features
 from gradwell.torch._modules import Embedding, EmbeddingBag, TableModule
-from gradwell.torch._pooling import Output, compute
+from gradwell.torch._pooling import compute
 
 _BagsInterface: Any = embedding_modules.EmbeddingBagCollectionInterface
 _RowsInterface: Any = embedding_modules.EmbeddingCollectionInterface
