@@ -24,7 +24,9 @@ class Lookup {
   // Writes that row into the memory, and returns the room for the others.
   std::span<float> LayOutRows(MutableBytes memory) const;
   // For a lookup that keeps its rows. They are left for the caller to fill.
-  void AllocateRows() { LayOutRows(rows_.Resize(padded_size() * sizeof(float))); }
+  std::span<float> AllocateRows() {
+    return LayOutRows(rows_.Resize(padded_size() * sizeof(float)));
+  }
   // Without the one of padding. Throws InvalidArgument unless they were allocated.
   std::span<float> rows() const;
 

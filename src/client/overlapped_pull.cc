@@ -61,14 +61,16 @@ class OverlappedPull {
 
   void AddReads(size_t first, size_t end, Buffer& buffer) {
     const auto bytes_of = [&](size_t i) {
-      return RoundUp(pulls_[i].lookup->padded_size() * sizeof(float), kCacheLineBytes);
+      const size_t floats = pulls_[i].keeps_rows ? 0 : pulls_[i].lookup->padded_size();
+      return RoundUp(floats * sizeof(float), kCacheLineBytes);
     };
     size_t bytes = 0;
     for (size_t i = first; i < end; ++i) bytes += bytes_of(i);
     MutableBytes unused = buffer.Resize(bytes);
     for (size_t i = first; i < end; ++i) {
-      const Lookup& lookup = *pulls_[i].lookup;
-      const std::span<float> rows = lookup.LayOutRows(unused);
+      Lookup& lookup = *pulls_[i].lookup;
+      const std::span<float> rows =
+          pulls_[i].keeps_rows ? lookup.AllocateRows() : lookup.LayOutRows(unused);
       unused = unused.subspan(bytes_of(i));
       rows_[i] = rows.data();
       call_.Read(*pulls_[i].table, lookup.ids(), rows);

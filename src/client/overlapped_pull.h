@@ -11,11 +11,12 @@ namespace gradwell {
 struct TablePull {
   const OpenParameter* table;
   std::span<const IdList> lists;
-  Lookup* lookup;  // Is given the distinct ids, but no rows of its own.
+  Lookup* lookup;           // Is given the distinct ids.
+  bool keeps_rows = false;  // In the lookup.
 };
 
-// Gets the index of a pull, and its rows as Lookup::rows() lays them out. They are valid only
-// during the call.
+// Gets the index of a pull, and its rows as Lookup::rows() lays them out. Unless they are kept,
+// they are valid only during the call.
 using UseRows = std::function<void(size_t pull, const float* rows)>;
 
 // Pulls the distinct rows of many tables, for a caller that uses each table's once, in order.

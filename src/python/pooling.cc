@@ -191,7 +191,7 @@ bool MatchesOutput(const Pooling& self, const GivenOutput& output) {
   return self == other;
 }
 
-std::vector<Pooling> PoolOutputs(const std::vector<GivenOutput>& outputs) {
+std::vector<Pooling> PoolOutputs(const std::vector<GivenOutput>& outputs, bool keeps_rows) {
   Loans loans;
   std::vector<Pooling> poolings(outputs.size());
   std::vector<Source> sources;
@@ -205,7 +205,7 @@ std::vector<Pooling> PoolOutputs(const std::vector<GivenOutput>& outputs) {
         source.Pool(lookup.rows().data());
         continue;
       }
-      pulls.push_back({source.table, source.lists, &lookup});
+      pulls.push_back({source.table, source.lists, &lookup, keeps_rows});
       pulled.push_back(&source);
     }
     PullOverlapped(pulls, [&](size_t pull, const float* rows) { pulled[pull]->Pool(rows); });

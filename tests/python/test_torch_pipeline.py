@@ -286,10 +286,10 @@ def test_what_was_pooled_ahead_serves_only_the_same_bags_and_only_once(model, mo
     ]
     pool, pooled_here = _core.pool, []
 
-    def count(outputs):
+    def count(outputs, keeps_rows):
         if threading.current_thread() is threading.main_thread():
             pooled_here.extend(outputs)
-        return pool(outputs)
+        return pool(outputs, keeps_rows)
 
     monkeypatch.setattr(_core, "pool", count)
     for given, sums in model.optimizer.pipeline(cases, lambda _: {model.bags: {"id": cases[0][0]}}):

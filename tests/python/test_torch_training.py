@@ -48,10 +48,10 @@ def trips(monkeypatch):
         )
         update(client, gradients, assignments, outputs, batch)
 
-    def count_misses(outputs):
+    def count_misses(outputs, keeps_rows):
         tables = [table for _, tables, _ in outputs for table in tables]
         calls.extend([[], [each.name]] for each in tables if isinstance(each, _core.Parameter))
-        return pool(outputs)
+        return pool(outputs, keeps_rows)
 
     monkeypatch.setattr(_core, "update", count)
     monkeypatch.setattr(_core, "pool", count_misses)

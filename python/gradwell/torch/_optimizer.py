@@ -284,9 +284,8 @@ class _Pull:
 
     def run(self) -> None:
         dense = self._optimizer._weights.plan_pull()
-        outputs = [*dense, *self._rows.plan()]
+        outputs = [*dense, *self._rows.plan(pools=True)]
         self._dense = update(self._optimizer._client._connection, outputs=outputs)[: len(dense)]
-        self._rows.pool()
 
     def has_same_ids(self) -> bool:
         return self._rows.has_same_ids()

@@ -34,9 +34,11 @@ def compute(outputs: Sequence[Output]) -> list[torch.Tensor]:
     ]
 
 
-def pool_early(output: Output, lookups: list[_core.Lookup]) -> Pooled | None:
-    """Pools on any thread, for a forward that is still to come."""
-    return _pool([(output, lookups)])[0] if _is_native(output) else None
+def pool_early(outputs: Sequence[Output]) -> dict[Output, Pooled]:
+    """Pulls and pools those that are native, on any thread, for a forward that is still to come."""
+    native = [*filter(_is_native, outputs)]
+    jobs = [(output, [use.link.table._handle for use in output.tables]) for output in native]
+    return dict(zip(native, _pool(jobs, keeps_rows=True), strict=True))
 
 
 def _take_early(output: Output, sources: Sources) -> Pooled | None:
@@ -47,10 +49,11 @@ def _take_early(output: Output, sources: Sources) -> Pooled | None:
     return early if early.pooling.matches(_describe(output, sources, early.result)) else None
 
 
-def _pool(jobs: list[tuple[Output, Sources]]) -> list[Pooled]:
+def _pool(jobs: Sequence[tuple[Output, Sources]], keeps_rows: bool = False) -> list[Pooled]:
     results = [torch.empty(_shape_of(each), dtype=torch.float32, device="cpu") for each, _ in jobs]
     described = [_describe(*job, result) for job, result in zip(jobs, results, strict=True)]
-    return [Pooled(*pair) for pair in zip(results, _core.pool(described), strict=True)]
+    poolings = _core.pool(described, keeps_rows)
+    return [Pooled(*pair) for pair in zip(results, poolings, strict=True)]
 
 
 def _is_native(output: Output) -> bool:

@@ -21,7 +21,7 @@ class Prefetch:
         self._outputs: list[Output] = []
         self._of_collections: list[Output] = []  # Only those know their bags.
         self._lookups: dict[Output, list[_core.Lookup]] = {}
-        self._pooled: dict[Output, Pooled | None] = {}
+        self._pooled: dict[Output, Pooled] = {}
         for module, given in _arguments.pairs("what is prefetched", wanted):
             outputs = _outputs_of(module, given)
             if not outputs or any(use.link not in links for each in outputs for use in each.tables):
@@ -30,19 +30,20 @@ class Prefetch:
             if isinstance(module, Collection):
                 self._of_collections += outputs
 
-    def plan(self) -> list[Operand]:
-        """Finds the distinct ids, on any thread, and returns what to pull."""
-        self._lookups = {
-            output: [use.link.new_lookup(use.lists) for use in output.tables]
-            for output in self._outputs
-        }
-        return [use.link.pull_into(lookup) for use, lookup in self._tables()]
+    def plan(self, pools: bool = False) -> list[Operand]:
+        """Finds the distinct ids, on any thread, and returns what is still to be pulled.
 
-    def pool(self) -> None:
-        """Once the rows are pulled, does what it can of the collections' forward, on any thread."""
-        self._pooled = {
-            each: pool_early(each, self._lookups[each]) for each in self._of_collections
-        }
+        With `pools`, it first pulls for the collections, and does what it can of their forward.
+        """
+        self._pooled = pool_early(self._of_collections) if pools else {}
+        self._lookups = {output: each.pooling.lookups() for output, each in self._pooled.items()}
+        pulls = []
+        for output in self._outputs:
+            if output not in self._pooled:
+                tables = [(use.link, use.link.new_lookup(use.lists)) for use in output.tables]
+                self._lookups[output] = [lookup for _, lookup in tables]
+                pulls += [link.pull_into(lookup) for link, lookup in tables]
+        return pulls
 
     def has_same_ids(self) -> bool:
         """Looks at the first table alone, which is enough to notice a buffer that is reused."""
