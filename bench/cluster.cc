@@ -10,10 +10,10 @@
 
 #include "base/check.h"
 #include "base/log.h"
-#include "client/master_link.h"
+#include "datasets/master_link.h"
 #include "gradwell/client.h"
 #include "launch/local_cluster.h"
-#include "membership/keys.h"
+#include "records/keys.h"
 
 namespace gradwell {
 namespace {

@@ -6,7 +6,7 @@
 
 #include "base/clock.h"
 #include "base/random.h"
-#include "client/distinct_ids.h"
+#include "calls/distinct_ids.h"
 #include "param/sharding.h"
 #include "param/table_rows.h"
 #include "param/tensor_blocks.h"

@@ -12,8 +12,8 @@
 #include "base/check.h"
 #include "base/log.h"
 #include "base/process_usage.h"
-#include "client/master_link.h"
-#include "client/reporter.h"
+#include "datasets/master_link.h"
+#include "datasets/reporter.h"
 #include "launch/local_cluster.h"
 #include "membership/cluster_address.h"
 

@@ -22,11 +22,11 @@ add_dependencies(gradwell_tests gradwell)
 file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/fixtures ${PROJECT_BINARY_DIR}/fixtures SYMBOLIC)
 gtest_discover_tests(gradwell_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
 
-# The shard's tests alone, which take a fraction of the time to compile.
+# The tests of the shard and the chain alone, which take a fraction of the time to compile.
 if(GRADWELL_SANITIZE)
-  file(GLOB shard_tests CONFIGURE_DEPENDS shard/*.cc)
+  file(GLOB shard_tests CONFIGURE_DEPENDS chain/*.cc shard/*.cc)
   add_executable(gradwell_shard_tests EXCLUDE_FROM_ALL ${shard_tests})
-  target_link_libraries(gradwell_shard_tests PRIVATE gradwell_client gradwell_memory_file_system GTest::gtest_main)
+  target_link_libraries(gradwell_shard_tests PRIVATE gradwell_calls gradwell_chain gradwell_checkpoint gradwell_memory_file_system GTest::gtest_main)
   set_target_properties(gradwell_shard_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 endif()
 
@@ -52,19 +52,19 @@ if(GRADWELL_SANITIZE MATCHES fuzzer)
   file(GLOB targets CONFIGURE_DEPENDS fuzz/*.cc)
   list(FILTER targets EXCLUDE REGEX "_test\\.cc$")
   add_executable(gradwell_fuzzer ${targets} ../src/agent/archive.cc)
-  target_link_libraries(gradwell_fuzzer PRIVATE gradwell_fuzzer_entry gradwell_checkpoint gradwell_data
-                        gradwell_memory_file_system Snappy::snappy ZLIB::ZLIB ${ARCHIVE_LIBRARY})
+  target_link_libraries(gradwell_fuzzer PRIVATE gradwell_fuzzer_entry gradwell_chain gradwell_checkpoint
+                        gradwell_data gradwell_membership gradwell_memory_file_system Snappy::snappy ZLIB::ZLIB ${ARCHIVE_LIBRARY})
   target_link_options(gradwell_fuzzer PRIVATE -fsanitize=fuzzer LINKER:--gc-sections)
   set_target_properties(gradwell_fuzzer PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 endif()
 
-# It has its own copy of the shard layer, in which rules can be broken. That takes the place of the
-# library's.
+# It has its own copy of the shard and the chain, in which rules can be broken. That takes the place
+# of the libraries'.
 file(GLOB simulator CONFIGURE_DEPENDS simulator/*.cc)
-file(GLOB shard_layer CONFIGURE_DEPENDS ../src/shard/*.cc)
+file(GLOB shard_layer CONFIGURE_DEPENDS ../src/chain/*.cc ../src/shard/*.cc)
 add_executable(gradwell_simulator ${simulator} ${shard_layer})
 target_compile_definitions(gradwell_simulator PRIVATE GRADWELL_SIMULATOR)
-target_link_libraries(gradwell_simulator PRIVATE gradwell_client gradwell_master gradwell_memory_file_system)
+target_link_libraries(gradwell_simulator PRIVATE gradwell_calls gradwell_data gradwell_master gradwell_memory_file_system)
 set_target_properties(gradwell_simulator PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
                                                     UNITY_BUILD_MODE GROUP)
 set_source_files_properties(${simulator} PROPERTIES UNITY_GROUP simulator)

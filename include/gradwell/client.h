@@ -76,7 +76,7 @@ class Parameter {
   const OpenParameter& open() const { return *open_; }
 
  private:
-  friend class ClientCore;
+  friend class OpenParameter;
 
   std::shared_ptr<OpenParameter> open_;
 };

@@ -8,7 +8,8 @@
 #include "base/interrupt.h"
 #include "base/machine_memory.h"
 #include "base/parse.h"
-#include "membership/keys.h"
+#include "membership/signature.h"
+#include "records/keys.h"
 #include "server/registration.h"
 #include "store/embedded.h"
 
@@ -20,7 +21,7 @@ void CheckDefaultToken(const Membership& membership, Waiter& waiter) {
   const Token& token = membership.credentials().token;
   if (!token.is_default()) return;
   for (const Entry& entry : membership.store().List(keys::kAgents, waiter).entries) {
-    if (!Decode<Member>(entry).IsSignedBy(token))
+    if (!IsSignedBy(Decode<Member>(entry), token))
       Fail<WrongToken>("cannot join {}: {}", membership.address(), token.DescribeMismatch());
   }
 }

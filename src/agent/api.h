@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "agent/uploads.h"
-#include "net/http_server.h"
+#include "http/server.h"
 
 namespace gradwell {
 

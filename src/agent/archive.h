@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "net/http.h"
+#include "http/client.h"
 
 namespace gradwell {
 

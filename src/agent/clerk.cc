@@ -1,7 +1,7 @@
 #include "agent/clerk.h"
 
 #include "launch/restart_policy.h"
-#include "membership/keys.h"
+#include "records/keys.h"
 
 namespace gradwell {
 namespace {

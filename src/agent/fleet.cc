@@ -4,8 +4,9 @@
 
 #include "base/fail.h"
 #include "base/random.h"
-#include "membership/keys.h"
-#include "net/http_server.h"
+#include "http/server.h"
+#include "membership/signature.h"
+#include "records/keys.h"
 
 namespace gradwell {
 
@@ -21,7 +22,7 @@ FleetView FleetView::From(const Mirror& mirror, const FleetView* before, const T
     try {
       if (key.starts_with(keys::kAgents)) {
         const auto agent = Decode<Member>(entry);
-        if (!agent.IsSignedBy(token)) {
+        if (!IsSignedBy(agent, token)) {
           Fail<Error>("the agent at {} has another token, so it shares no jobs with this one",
                       agent.http);
         }

@@ -7,9 +7,9 @@
 #include "base/json_library.h"
 #include "base/local_path.h"
 #include "base/random.h"
+#include "http/client.h"
 #include "launch/local_servers.h"
-#include "membership/keys.h"
-#include "net/http.h"
+#include "records/keys.h"
 
 namespace gradwell {
 namespace {

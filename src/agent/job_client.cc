@@ -5,7 +5,8 @@
 #include "base/fail.h"
 #include "base/interrupt.h"
 #include "base/json_library.h"
-#include "membership/keys.h"
+#include "membership/signature.h"
+#include "records/keys.h"
 
 namespace gradwell {
 namespace {
@@ -75,7 +76,7 @@ void JobClient::Discover(Waiter& waiter) {
     const Listing listing = store.keys().List(keys::kAgents, waiter);
     for (const Entry& entry : listing.entries) {
       const auto agent = Decode<Member>(entry);
-      if (!agent.IsSignedBy(credentials_.token)) continue;
+      if (!IsSignedBy(agent, credentials_.token)) continue;
       if (agent.http.starts_with("https") && !credentials_.tls)
         Fail<PermissionDenied>("the agents of {} use TLS (give --tls-ca)", cluster_);
       found.push_back(Address::Parse(agent.address));

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "agent/job.h"
-#include "net/daemon_request.h"
+#include "http/daemon_request.h"
 
 namespace gradwell {
 

@@ -9,7 +9,7 @@
 #include "base/file.h"
 #include "base/file_system.h"
 #include "base/parse.h"
-#include "net/daemon_request.h"
+#include "http/daemon_request.h"
 
 namespace gradwell {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "agent/fleet.h"
 #include "membership/checkpoint_request.h"
-#include "membership/keys.h"
+#include "records/keys.h"
 
 namespace gradwell {
 namespace {

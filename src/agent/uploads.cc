@@ -6,7 +6,7 @@
 #include "agent/archive.h"
 #include "base/atomic_file.h"
 #include "base/fail.h"
-#include "net/daemon_request.h"
+#include "http/daemon_request.h"
 
 namespace gradwell {
 

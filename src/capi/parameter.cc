@@ -17,7 +17,7 @@ const Parameter& BaseOf(const gw_parameter* handle) {
                     Required(handle, "parameter").parameter);
 }
 
-const Spec& SpecOf(const gw_parameter* handle) { return ClientCore::Of(BaseOf(handle)).spec(); }
+const Spec& SpecOf(const gw_parameter* handle) { return OpenParameter::Of(BaseOf(handle)).spec(); }
 
 template <class Byte, class Void>
 std::span<Byte> ElementsAt(Void* values, uint64_t count, DType dtype, const char* argument) {

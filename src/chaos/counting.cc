@@ -6,7 +6,9 @@
 
 #include "base/fail.h"
 #include "base/random.h"
-#include "client/dataset_reader.h"
+#include "client/core.h"
+#include "client/open_dataset.h"
+#include "datasets/dataset_reader.h"
 #include "param/sharding.h"
 
 namespace gradwell {
@@ -69,11 +71,11 @@ class Counter {
 
  private:
   static Dataset OpenAsItIs(const Client& client) {
-    ClientCore& core = *ClientCore::Of(client);
-    Waiter waiter = core.NewWaiter();
-    const auto stored = FindDataset(core.membership().store(), kDataset, waiter);
+    ClusterConnection& connection = *ClientCore::ConnectionOf(client);
+    Waiter waiter = connection.NewWaiter();
+    const auto stored = FindDataset(connection.membership().store(), kDataset, waiter);
     if (!stored) Fail("the cluster has no dataset from `gradwell chaos`");
-    return DatasetReader::Open(client, stored, /*prefetch=*/1);
+    return ReadDataset(client, stored, /*prefetch=*/1);
   }
 
   std::vector<uint64_t> DrawNegatives() {

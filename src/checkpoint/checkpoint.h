@@ -7,7 +7,7 @@
 
 #include "base/file_system.h"
 #include "gradwell/error.h"
-#include "membership/records.h"
+#include "records/records.h"
 
 namespace gradwell {
 

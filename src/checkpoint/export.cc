@@ -1,9 +1,9 @@
 #include "checkpoint/export.h"
 
 #include "base/fail.h"
-#include "checkpoint/model_writer.h"
-#include "checkpoint/row_sorter.h"
 #include "checkpoint/shard_file.h"
+#include "modelfile/model_writer.h"
+#include "modelfile/row_sorter.h"
 #include "wire/parts.h"
 
 namespace gradwell {

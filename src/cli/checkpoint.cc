@@ -4,8 +4,8 @@
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "membership/checkpoint_request.h"
-#include "membership/keys.h"
 #include "membership/training_end.h"
+#include "records/keys.h"
 
 namespace gradwell {
 

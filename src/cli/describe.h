@@ -4,10 +4,10 @@
 
 #include <string>
 
-#include "membership/records.h"
 #include "models/schema.h"
 #include "models/survey.h"
 #include "param/spec.h"
+#include "records/records.h"
 
 namespace gradwell {
 

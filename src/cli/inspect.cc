@@ -1,13 +1,13 @@
 #include <fmt/format.h>
 
 #include "base/json_library.h"
-#include "checkpoint/model_file.h"
 #include "cli/commands.h"
 #include "cli/data_flags.h"
 #include "cli/describe.h"
 #include "cli/inspect_checkpoints.h"
 #include "cli/output.h"
 #include "data/record_reader.h"
+#include "modelfile/model_file.h"
 #include "models/predictor.h"
 #include "models/serialize.h"
 

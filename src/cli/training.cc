@@ -4,10 +4,11 @@
 #include <sstream>
 
 #include "base/log.h"
+#include "calls/audit.h"
 #include "cli/cluster_flags.h"
 #include "cli/output.h"
 #include "cli/progress.h"
-#include "client/audit.h"
+#include "client/core.h"
 #include "launch/local_servers.h"
 #include "membership/cluster_address.h"
 #include "models/serialize.h"
@@ -29,14 +30,14 @@ double ShareDone(const LocalCluster& cluster) {
 
 // A rewind goes back to a checkpoint that has the end of training, unless the audit says otherwise.
 void SaveTrained(const Client& client, const std::string& path) {
-  ClientCore& core = *ClientCore::Of(client);
-  core.ledger().NoteEnded(kDatasetName);
+  ClusterConnection& connection = *ClientCore::ConnectionOf(client);
+  connection.ledger().NoteEnded(kDatasetName);
   for (;;) {
-    const Generation generation = AwaitGeneration(core);
+    const Generation generation = AwaitGeneration(connection);
     try {
       return client.Save(path);
     } catch (const DataLoss&) {
-      if (AwaitGeneration(core) == generation) throw;
+      if (AwaitGeneration(connection) == generation) throw;
     }
   }
 }

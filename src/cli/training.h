@@ -6,8 +6,8 @@
 
 #include "base/pacing.h"
 
-#include "checkpoint/model_file.h"
 #include "launch/local_cluster.h"
+#include "modelfile/model_file.h"
 #include "models/survey.h"
 
 namespace gradwell {

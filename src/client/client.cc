@@ -2,18 +2,17 @@
 
 #include "base/fail.h"
 #include "base/log.h"
-#include "client/audit.h"
-#include "client/call.h"
+#include "calls/audit.h"
+#include "calls/call.h"
 #include "client/core.h"
-#include "client/elections.h"
 #include "client/load.h"
-#include "client/open.h"
+#include "creation/initialization.h"
 #include "membership/checkpoint_request.h"
 
 namespace gradwell {
 
 struct AsyncCall {
-  std::shared_ptr<ClientCore> core;
+  std::shared_ptr<ClusterConnection> connection;
   Gradients gradients;
   Outputs outputs;
   std::shared_future<void> result;
@@ -22,11 +21,15 @@ struct AsyncCall {
 
 namespace {
 
-void RunUpdate(ClientCore& core, const Gradients& gradients, const Assignments& assignments,
-               const Outputs& outputs) {
-  Call call(core);
+void RunUpdate(ClusterConnection& connection, const Gradients& gradients,
+               const Assignments& assignments, const Outputs& outputs) {
+  Call call(connection);
   call.Add(Operands::Of(gradients, assignments, outputs));
   call.Run();
+}
+
+std::shared_ptr<OpenParameter> Opened(const Client& client, std::shared_ptr<KnownParameter> known) {
+  return std::make_shared<OpenParameter>(ClientCore::ConnectionOf(client), std::move(known));
 }
 
 }  // namespace
@@ -42,7 +45,7 @@ Tensor Client::OpenTensor(std::string_view name, const ArrayView& initial,
                      .dtype = initial.dtype(),
                      .shape = initial.shape().value_or(Shape{count}),
                      .rule = Rule::From(optimizer)};
-  return Tensor(OpenOrCreate(core_, spec, initial.bytes()));
+  return Tensor(Opened(*this, ClientCore::CatalogueOf(*this)->OpenOrCreate(spec, initial.bytes())));
 }
 
 Table Client::OpenTable(std::string_view name, size_t dim, const Optimizer& optimizer,
@@ -53,22 +56,22 @@ Table Client::OpenTable(std::string_view name, size_t dim, const Optimizer& opti
                      .rule = Rule::From(optimizer),
                      .init = RowInit::From(init),
                      .retention = retention};
-  return Table(OpenOrCreate(core_, spec, {}));
+  return Table(Opened(*this, ClientCore::CatalogueOf(*this)->OpenOrCreate(spec, {})));
 }
 
 Tensor Client::GetTensor(std::string_view name) const {
-  return Tensor(OpenExisting(core_, name, false));
+  return Tensor(Opened(*this, ClientCore::CatalogueOf(*this)->OpenExisting(name, false)));
 }
 
 Table Client::GetTable(std::string_view name) const {
-  return Table(OpenExisting(core_, name, true));
+  return Table(Opened(*this, ClientCore::CatalogueOf(*this)->OpenExisting(name, true)));
 }
 
 bool Client::Initialize(bool selected, const std::function<void()>& create,
                         std::string_view group) const {
   if (selected && !create) Fail("the selected trainer must say how to create {}", Quoted(group));
   for (;;) {
-    Initialization election(core_, selected, group);
+    Initialization election(ClientCore::CatalogueOf(*this), selected, group);
     if (!election.won()) return false;
     try {
       create();
@@ -81,10 +84,11 @@ bool Client::Initialize(bool selected, const std::function<void()>& create,
 }
 
 std::string Client::Checkpoint() const {
-  const Membership& membership = core_->membership("a checkpoint");
-  Waiter waiter = core_->NewWaiter();
+  ClusterConnection& connection = *ClientCore::ConnectionOf(*this);
+  const Membership& membership = connection.membership("a checkpoint");
+  Waiter waiter = connection.NewWaiter();
   std::string path = RequestCheckpoint(membership, waiter);
-  AwaitGeneration(*core_);  // A rewind may have come first.
+  AwaitGeneration(connection);  // A rewind may have come first.
   return path;
 }
 
@@ -92,14 +96,14 @@ void Client::Load(const std::string& path) const { LoadModel(*this, ModelFile(pa
 
 bool Client::Once(std::string_view name, const std::function<void()>& action) const {
   if (!action) Fail("there is no action for {}", Quoted(name));
-  SoleAction election(core_, name);
+  OnceElection election(ClientCore::OnceBlocksOf(*this), name);
   if (!election.won()) return false;
   action();
   election.Finish();
   return true;
 }
 
-void Client::Log(const LoggedValues& values) const { core_->reporter().Log(values); }
+void Client::Log(const LoggedValues& values) const { ClientCore::ReporterOf(*this)->Log(values); }
 
 void Client::Push(const Gradients& gradients) const { Update(gradients, {}, {}); }
 
@@ -111,12 +115,12 @@ void Client::PushPull(const Gradients& gradients, const Outputs& outputs) const 
 
 void Client::Update(const Gradients& gradients, const Assignments& assignments,
                     const Outputs& outputs) const {
-  RunUpdate(*core_, gradients, assignments, outputs);
+  RunUpdate(*ClientCore::ConnectionOf(*this), gradients, assignments, outputs);
 }
 
 void Client::SetLr(const Rates& rates) const {
-  Call call(*core_);
-  for (const auto& [parameter, lr] : rates) call.SetRate(ClientCore::Of(parameter), lr);
+  Call call(*ClientCore::ConnectionOf(*this));
+  for (const auto& [parameter, lr] : rates) call.SetRate(OpenParameter::Of(parameter), lr);
   call.Run();
 }
 
@@ -128,10 +132,12 @@ Pending Client::PullAsync(Outputs outputs) const { return PushPullAsync({}, std:
 
 // The Pending owns the handles, so the queue's thread is never the one to destroy the queue.
 Pending Client::PushPullAsync(Gradients gradients, Outputs outputs) const {
-  auto call =
-      std::make_unique<AsyncCall>(AsyncCall{core_, std::move(gradients), std::move(outputs)});
-  call->result = core_->async_queue().Submit(std::packaged_task<void()>(
-      [queued = call.get()] { RunUpdate(*queued->core, queued->gradients, {}, queued->outputs); }));
+  auto call = std::make_unique<AsyncCall>(
+      AsyncCall{ClientCore::ConnectionOf(*this), std::move(gradients), std::move(outputs)});
+  call->result =
+      ClientCore::AsyncQueueOf(*this)->Submit(std::packaged_task<void()>([queued = call.get()] {
+        RunUpdate(*queued->connection, queued->gradients, {}, queued->outputs);
+      }));
   return Pending(std::move(call));
 }
 
@@ -145,7 +151,7 @@ Pending& Pending::operator=(Pending&& other) noexcept {
 }
 
 Pending::~Pending() {
-  if (!call_ || call_->awaited || call_->core->forked()) return;
+  if (!call_ || call_->awaited || call_->connection->forked()) return;
   try {
     Wait();
   } catch (const std::exception& error) {
@@ -161,7 +167,7 @@ bool Pending::done() const {
 
 void Pending::Wait() {
   if (!call_) return;
-  call_->core->CheckProcess();
+  call_->connection->CheckProcess();
   call_->awaited = true;
   call_->result.get();
 }

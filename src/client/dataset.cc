@@ -2,9 +2,10 @@
 #include "gradwell/dataset.h"
 
 #include "base/fail.h"
-#include "client/dataset_reader.h"
+#include "client/core.h"
 #include "client/open_dataset.h"
 #include "data/csv.h"
+#include "datasets/dataset_reader.h"
 
 namespace gradwell {
 
@@ -39,7 +40,8 @@ void Client::PushPull(const Gradients& gradients, const Outputs& outputs,
 
 void Client::Update(const Gradients& gradients, const Assignments& assignments,
                     const Outputs& outputs, const Batch& batch) const {
-  DatasetReader::Push(*core_, batch, Operands::Of(gradients, assignments, outputs));
+  DatasetReader::Push(*ClientCore::ConnectionOf(*this), batch,
+                      Operands::Of(gradients, assignments, outputs));
 }
 
 uint64_t Dataset::rows() const { return reader_->dataset().manifest.rows; }
@@ -59,7 +61,7 @@ std::optional<Batch> Dataset::NextInPass(uint32_t pass) { return reader_->Next(p
 bool Dataset::ended() const { return reader_->ended(); }
 
 void Dataset::HandBack() {
-  reader_->core().CheckProcess();
+  reader_->connection().CheckProcess();
   reader_->HandBack();
 }
 

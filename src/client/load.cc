@@ -4,9 +4,9 @@
 
 #include "base/fail.h"
 #include "base/log.h"
-#include "client/call.h"
-#include "client/id_pages.h"
-#include "client/open.h"
+#include "calls/call.h"
+#include "calls/id_pages.h"
+#include "client/core.h"
 
 namespace gradwell {
 namespace {
@@ -14,17 +14,18 @@ namespace {
 constexpr size_t kAssignBytes = 8 * kMiB;
 
 void Assign(const OpenParameter& parameter, IdView ids, Bytes values) {
-  Call call(parameter.core());
+  Call call(parameter.connection());
   call.Write(parameter, wire::ASSIGN, ids, {parameter.spec().dtype, values});
   call.Run();
-  if (const std::function<void()>& check = parameter.core().options().check_interrupt) check();
+  if (const std::function<void()>& check = parameter.connection().options().check_interrupt)
+    check();
 }
 
 void LoadTable(const OpenParameter& table, const SavedTable& saved) {
   const size_t rows_at_once = kAssignBytes / (table.spec().bytes() + sizeof(int64_t));
   std::vector<uint64_t> others;
   const auto erase_others = [&] {
-    Call call(table.core());
+    Call call(table.connection());
     call.Erase(table, others);
     call.Run();
     others.clear();
@@ -45,10 +46,10 @@ void LoadTable(const OpenParameter& table, const SavedTable& saved) {
 }
 
 // As it exists, or else as it was saved.
-Spec SpecToLoadInto(ClientCore& core, const ModelFile& model, const Spec& saved) {
-  const std::shared_ptr<const KnownParameter> known = FindVisible(core, saved.name);
+Spec SpecToLoadInto(Catalogue& catalogue, const ModelFile& model, const Spec& saved) {
+  const std::shared_ptr<const KnownParameter> known = catalogue.FindVisible(saved.name);
   if (!known) {
-    CheckCanCreate(core, saved);
+    catalogue.CheckCanCreate(saved);
     return saved;
   }
   const Spec& live = known->spec;
@@ -68,22 +69,22 @@ Spec SpecToLoadInto(ClientCore& core, const ModelFile& model, const Spec& saved)
   return live;
 }
 
-void LoadParameter(const std::shared_ptr<ClientCore>& core, const ModelFile& model,
-                   const Spec& spec) {
-  if (spec.is_table) return LoadTable(*OpenOrCreate(core, spec, {}), model.tables().at(spec.name));
-  const Bytes values = model.file().arrays().at(spec.name).bytes;
-  Assign(*OpenOrCreate(core, spec, values), {}, values);
+void LoadParameter(const Client& client, const ModelFile& model, const Spec& spec) {
+  const Bytes values = spec.is_table ? Bytes() : model.file().arrays().at(spec.name).bytes;
+  const OpenParameter parameter(ClientCore::ConnectionOf(client),
+                                ClientCore::CatalogueOf(client)->OpenOrCreate(spec, values));
+  spec.is_table ? LoadTable(parameter, model.tables().at(spec.name))
+                : Assign(parameter, {}, values);
 }
 
 }  // namespace
 
 void LoadModel(const Client& client, const ModelFile& model) {
-  const std::shared_ptr<ClientCore>& core = ClientCore::Of(client);
   std::vector<Spec> specs;
   for (const auto& [name, saved] : model.specs())
-    specs.push_back(SpecToLoadInto(*core, model, saved));
+    specs.push_back(SpecToLoadInto(*ClientCore::CatalogueOf(client), model, saved));
   try {
-    for (const Spec& spec : specs) LoadParameter(core, model, spec);
+    for (const Spec& spec : specs) LoadParameter(client, model, spec);
   } catch (const Superseded&) {
     throw;
   } catch (const Error&) {

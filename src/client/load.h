@@ -1,7 +1,7 @@
 #pragma once
 
-#include "checkpoint/model_file.h"
 #include "gradwell/client.h"
+#include "modelfile/model_file.h"
 
 namespace gradwell {
 

@@ -1,9 +1,10 @@
 #include "client/open_dataset.h"
 
 #include "base/fail.h"
-#include "client/dataset_reader.h"
+#include "client/core.h"
 #include "data/csv.h"
 #include "data/indexing.h"
+#include "datasets/dataset_reader.h"
 
 namespace gradwell {
 namespace {
@@ -41,9 +42,18 @@ LayoutHints HintsOf(const DatasetOptions& options) {
   return hints;
 }
 
+Dataset ReadDataset(const Client& client, std::shared_ptr<const StoredDataset> dataset,
+                    size_t prefetch) {
+  const std::shared_ptr<ClusterConnection> connection = ClientCore::ConnectionOf(client);
+  Waiter waiter = connection->NewWaiter();
+  connection->cluster().RelyOnState(waiter);
+  return DatasetReader::HandleOf(std::make_shared<DatasetReader>(
+      connection, ClientCore::ReporterOf(client), std::move(dataset), prefetch));
+}
+
 Dataset OpenDatasetOf(const Client& client, std::string_view name, Manifest wanted,
                       const DatasetOptions& options) {
-  ClientCore& core = *ClientCore::Of(client);
+  ClusterConnection& connection = *ClientCore::ConnectionOf(client);
   if (options.batch_size == 0 || options.batch_size > kMaxBatchRows || options.passes == 0 ||
       options.prefetch == 0) {
     Fail("dataset {}: batch_size must be from 1 to {}, and passes and prefetch at least 1",
@@ -59,13 +69,13 @@ Dataset OpenDatasetOf(const Client& client, std::string_view name, Manifest want
                      options.drop_last,  options.batches_per_task, Pacing::Of(options)};
   const LayoutHints hints = HintsOf(options);
   const auto index = [&] {
-    return IndexFiles(ExpandPatterns(wanted.patterns), hints, core.options().check_interrupt);
+    return IndexFiles(ExpandPatterns(wanted.patterns), hints, connection.options().check_interrupt);
   };
-  Waiter waiter = core.NewWaiter();
-  const std::shared_ptr<const StoredDataset> stored =
-      OpenStoredDataset(core.membership("a dataset"), std::string(name), {wanted, index}, waiter);
+  Waiter waiter = connection.NewWaiter();
+  const std::shared_ptr<const StoredDataset> stored = OpenStoredDataset(
+      connection.membership("a dataset"), std::string(name), {wanted, index}, waiter);
   CheckHints(*stored, hints);
-  return DatasetReader::Open(client, stored, options.prefetch);
+  return ReadDataset(client, stored, options.prefetch);
 }
 
 }  // namespace gradwell

@@ -1,9 +1,8 @@
 #include <algorithm>
 #include <numeric>
 
-#include "client/call.h"
-#include "client/core.h"
-#include "client/id_pages.h"
+#include "calls/call.h"
+#include "calls/id_pages.h"
 #include "gradwell/client.h"
 
 namespace gradwell {
@@ -11,13 +10,13 @@ namespace {
 
 void Write(const OpenParameter& parameter, wire::Action action, IdView ids,
            const ArrayView& values) {
-  Call call(parameter.core());
+  Call call(parameter.connection());
   call.Write(parameter, action, ids, values);
   call.Run();
 }
 
 void Read(const OpenParameter& parameter, IdView ids, const MutableArrayView& out) {
-  Call call(parameter.core());
+  Call call(parameter.connection());
   call.Read(parameter, ids, out);
   call.Run();
 }
@@ -27,7 +26,7 @@ void Read(const OpenParameter& parameter, IdView ids, const MutableArrayView& ou
 const std::string& Parameter::name() const { return open_->spec().name; }
 
 void Parameter::SetLr(const Schedule& lr) const {
-  Call call(open_->core());
+  Call call(open_->connection());
   call.SetRate(*open_, lr);
   call.Run();
 }
@@ -43,7 +42,7 @@ void Tensor::Push(const ArrayView& gradient) const { Write(open(), wire::PUSH, {
 void Tensor::Pull(const MutableArrayView& out) const { Read(open(), {}, out); }
 
 void Tensor::PushPull(const ArrayView& gradient, const MutableArrayView& out) const {
-  Call call(open().core());
+  Call call(open().connection());
   call.Write(open(), wire::PUSH, {}, gradient);
   call.Read(open(), {}, out);
   call.Run();
@@ -74,13 +73,13 @@ void Table::Assign(IdView ids, const ArrayView& rows) const {
 }
 
 void Table::Erase(IdView ids) const {
-  Call call(open().core());
+  Call call(open().connection());
   call.Erase(open(), ids);
   call.Run();
 }
 
 uint64_t Table::CountRows() const {
-  Call call(open().core());
+  Call call(open().connection());
   std::vector<uint64_t> counts(call.plan().shard_count());
   for (uint32_t shard = 0; shard < counts.size(); ++shard) {
     call.plan().Add(

@@ -4,12 +4,13 @@
 
 #include "base/atomic_file.h"
 #include "base/fail.h"
-#include "checkpoint/model_writer.h"
-#include "checkpoint/row_sorter.h"
-#include "client/audit.h"
-#include "client/catalogue.h"
-#include "client/id_pages.h"
+#include "calls/audit.h"
+#include "calls/find.h"
+#include "calls/id_pages.h"
+#include "client/core.h"
 #include "membership/model_notes.h"
+#include "modelfile/model_writer.h"
+#include "modelfile/row_sorter.h"
 
 namespace gradwell {
 namespace {
@@ -18,16 +19,17 @@ constexpr size_t kPullBytes = 8 * kMiB;
 
 // A call that never waits would not look.
 void CheckInterrupt(const OpenParameter& parameter) {
-  if (const std::function<void()>& check = parameter.core().options().check_interrupt) check();
+  if (const std::function<void()>& check = parameter.connection().options().check_interrupt)
+    check();
 }
 
 void StreamBlocks(const OpenParameter& tensor, const ModelPart::Sink& sink) {
-  const BlockLayout layout(tensor.spec(), tensor.core().cluster().routing()->shard_count());
+  const BlockLayout layout(tensor.spec(), tensor.connection().cluster().routing()->shard_count());
   Buffer buffer;
   for (uint32_t block = 0; block < layout.block_count(); CheckInterrupt(tensor)) {
     const MutableBytes room = buffer.Resize(std::min(kPullBytes, tensor.spec().bytes()));
     size_t used = 0;
-    Call call(tensor.core());
+    Call call(tensor.connection());
     for (; block < layout.block_count() && used + layout.SizeBytes(block) <= room.size();
          used += layout.SizeBytes(block++)) {
       call.plan().Add(layout.ShardOf(block),
@@ -47,7 +49,7 @@ void StreamRows(const OpenParameter& table, RowSorter& sorted, const ModelPart::
   sorted.VisitIds([&](std::span<const int64_t> ids, auto /*rows*/) {
     for (size_t count = 0; !ids.empty(); ids = ids.subspan(count)) {
       count = std::min(kPullBytes / (row_bytes + sizeof(int64_t)), ids.size());
-      Call call(table.core());
+      Call call(table.connection());
       call.Read(table, ids.first(count), {DType::kFloat32, buffer.Resize(count * row_bytes)});
       call.Run();
       sink(buffer.bytes());
@@ -58,8 +60,9 @@ void StreamRows(const OpenParameter& table, RowSorter& sorted, const ModelPart::
 
 class Saver {
  public:
-  void Add(const std::shared_ptr<ClientCore>& core, std::shared_ptr<KnownParameter> known) {
-    const OpenParameter& parameter = parameters_.emplace_back(core, std::move(known));
+  void Add(const std::shared_ptr<ClusterConnection>& connection,
+           std::shared_ptr<KnownParameter> known) {
+    const OpenParameter& parameter = parameters_.emplace_back(connection, std::move(known));
     parameter.PullExactly();
     if (!parameter.spec().is_table) {
       return parts_.push_back(
@@ -100,18 +103,19 @@ class Saver {
 }  // namespace
 
 void Client::Save(const std::string& path) const {
+  const std::shared_ptr<ClusterConnection> connection = ClientCore::ConnectionOf(*this);
   AtomicFile file(path);
-  const Generation generation = AwaitGeneration(*core_);
-  Call call(*core_);
-  const ModelNotes notes = core_->has_store()
-                               ? ReadModelNotes(core_->membership().store(), call.waiter())
+  const Generation generation = AwaitGeneration(*connection);
+  Call call(*connection);
+  const ModelNotes notes = connection->has_store()
+                               ? ReadModelNotes(connection->membership().store(), call.waiter())
                                : ModelNotes();
   Saver saver;
   for (const auto& [name, known] : ListParameters(call)) {
-    if (!notes.omitted.contains(name)) saver.Add(core_, known);
+    if (!notes.omitted.contains(name)) saver.Add(connection, known);
   }
   WriteModel(saver.parts(), notes.metadata, file.draft());
-  if (AwaitGeneration(*core_) != generation) {
+  if (AwaitGeneration(*connection) != generation) {
     Fail<DataLoss>("the cluster was rewound while {} was being saved, so that is left as it was",
                    path);
   }

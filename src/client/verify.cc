@@ -3,7 +3,8 @@
 #include <set>
 
 #include "base/random.h"
-#include "client/call.h"
+#include "calls/call.h"
+#include "client/core.h"
 
 namespace gradwell {
 namespace {
@@ -39,14 +40,14 @@ uint64_t FetchDigest(Call& call, const Route& route, ShardId shard, ParameterKey
   return digest;
 }
 
-std::multiset<uint64_t> DigestsOf(ClientCore& core, ShardId shard) {
-  for (Call call(core);;
+std::multiset<uint64_t> DigestsOf(ClusterConnection& connection, ShardId shard) {
+  for (Call call(connection);;
        call.waiter().BackOff([] { return "the copies of a shard to stay in place"; })) {
     const ParameterKey key{UniqueNumber()};
     call.plan().Add(shard, {wire::TAKE_DIGEST, {.key = key}});
     call.RunChore();
     const std::shared_ptr<const Placement> placement =
-        core.membership("comparing copies").roster()->placement;
+        connection.membership("comparing copies").roster()->placement;
     if (!placement) continue;
     std::multiset<uint64_t> digests;
     for (const Copy& copy : placement->chains[Number(shard)].members) {
@@ -59,10 +60,10 @@ std::multiset<uint64_t> DigestsOf(ClientCore& core, ShardId shard) {
 }  // namespace
 
 Verification VerifyCopies(const Client& client) {
-  ClientCore& core = *ClientCore::Of(client);
+  ClusterConnection& connection = *ClientCore::ConnectionOf(client);
   Verification result;
-  for (uint32_t shard = 0; shard < core.cluster().routing()->shard_count(); ++shard) {
-    const std::multiset<uint64_t> digests = DigestsOf(core, ShardId{shard});
+  for (uint32_t shard = 0; shard < connection.cluster().routing()->shard_count(); ++shard) {
+    const std::multiset<uint64_t> digests = DigestsOf(connection, ShardId{shard});
     result.copies += digests.size();
     if (*digests.begin() != *digests.rbegin()) result.differing.push_back(ShardId{shard});
   }

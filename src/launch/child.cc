@@ -20,7 +20,7 @@
 #include "base/random.h"
 #include "base/standard_streams.h"
 #include "launch/guardian.h"
-#include "membership/records.h"
+#include "records/records.h"
 
 namespace gradwell {
 namespace {

@@ -14,9 +14,9 @@
 #include "membership/checkpoint_request.h"
 #include "membership/cluster_address.h"
 #include "membership/endpoint.h"
-#include "membership/keys.h"
 #include "membership/training_end.h"
 #include "monitor/dashboard_link.h"
+#include "records/keys.h"
 
 namespace gradwell {
 namespace {

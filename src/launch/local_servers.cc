@@ -8,8 +8,8 @@
 #include "base/fail.h"
 #include "base/machine_memory.h"
 #include "membership/cluster_address.h"
-#include "membership/records.h"
 #include "net/waiter.h"
+#include "records/records.h"
 #include "server/server.h"
 
 namespace gradwell {

@@ -6,7 +6,7 @@
 
 #include "base/fail.h"
 #include "base/log.h"
-#include "membership/keys.h"
+#include "records/keys.h"
 
 namespace gradwell {
 namespace {

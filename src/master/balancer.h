@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "master/census.h"
-#include "shard/placement.h"
+#include "records/placement.h"
 
 namespace gradwell {
 

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "base/clock.h"
-#include "shard/placement.h"
+#include "records/placement.h"
 #include "wire/chain.pb.h"
 
 namespace gradwell {

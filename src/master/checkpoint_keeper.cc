@@ -9,9 +9,9 @@
 #include "base/log.h"
 #include "checkpoint/directory.h"
 #include "master/checkpoint_round.h"
-#include "membership/keys.h"
 #include "membership/model_notes.h"
 #include "membership/pages.h"
+#include "records/keys.h"
 
 namespace gradwell {
 namespace {

@@ -9,7 +9,7 @@
 #include "base/random.h"
 #include "checkpoint/checkpoint.h"
 #include "membership/status.h"
-#include "shard/placement.h"
+#include "records/placement.h"
 #include "wire/chain.pb.h"
 
 namespace gradwell {

@@ -12,7 +12,7 @@
 #include "master/master_probe.h"
 #include "master/observer.h"
 #include "master/placement_keeper.h"
-#include "membership/keys.h"
+#include "records/keys.h"
 
 namespace gradwell {
 namespace {

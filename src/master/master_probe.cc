@@ -6,9 +6,10 @@
 #include "base/deadline_file_system.h"
 #include "base/fail.h"
 #include "base/log.h"
-#include "membership/keys.h"
+#include "membership/signature.h"
 #include "net/frame_stream.h"
 #include "net/token_proof.h"
+#include "records/keys.h"
 #include "wire/tasks.pb.h"
 
 namespace gradwell {
@@ -61,7 +62,7 @@ MasterProbe::MasterProbe(const Membership& membership, Address own_port)
       try {
         const std::shared_ptr<const Roster> roster = membership_->roster();
         pause = LeaseOf(*roster) / 8;
-        if (roster->master() && roster->master()->IsSignedBy(membership_->credentials().token))
+        if (roster->master() && IsSignedBy(*roster->master(), membership_->credentials().token))
           Probe(*roster, waiter);
       } catch (const std::exception& error) {
         Log(LogLevel::kDebug, "cannot probe the master: {}", error.what());

@@ -8,7 +8,7 @@
 #include "checkpoint/checkpoint.h"
 #include "master/placer.h"
 #include "master/queue.h"
-#include "membership/records.h"
+#include "records/records.h"
 
 namespace gradwell {
 

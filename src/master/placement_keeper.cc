@@ -2,7 +2,7 @@
 
 #include "base/log.h"
 
-#include "membership/keys.h"
+#include "records/keys.h"
 
 namespace gradwell {
 namespace {

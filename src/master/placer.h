@@ -8,7 +8,7 @@
 #include "base/clock.h"
 #include "master/balancer.h"
 #include "master/census.h"
-#include "shard/placement.h"
+#include "records/placement.h"
 #include "wire/chain.pb.h"
 
 namespace gradwell {

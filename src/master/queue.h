@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "base/clock.h"
-#include "membership/records.h"
+#include "records/records.h"
 #include "wire/tasks.pb.h"
 
 namespace gradwell {

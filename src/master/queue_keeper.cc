@@ -1,6 +1,6 @@
 #include "master/queue_keeper.h"
 
-#include "membership/keys.h"
+#include "records/keys.h"
 
 namespace gradwell {
 

@@ -8,8 +8,8 @@
 #include "base/fail.h"
 #include "base/wall_clock.h"
 #include "master/attendance.h"
-#include "membership/keys.h"
 #include "net/admission.h"
+#include "records/keys.h"
 
 #include <boost/asio/post.hpp>
 

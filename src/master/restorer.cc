@@ -6,9 +6,9 @@
 #include "base/fail.h"
 #include "base/log.h"
 #include "checkpoint/shard_file.h"
-#include "membership/keys.h"
 #include "membership/model_notes.h"
 #include "membership/pages.h"
+#include "records/keys.h"
 
 namespace gradwell {
 namespace {

@@ -1,7 +1,7 @@
 #include "membership/agent_wait.h"
 
 #include "base/fail.h"
-#include "membership/keys.h"
+#include "records/keys.h"
 
 namespace gradwell {
 

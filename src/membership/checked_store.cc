@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "membership/keys.h"
+#include "records/keys.h"
 
 namespace gradwell {
 namespace {

@@ -1,7 +1,7 @@
 #include "membership/checkpoint_request.h"
 
 #include "base/fail.h"
-#include "membership/keys.h"
+#include "records/keys.h"
 
 namespace gradwell {
 

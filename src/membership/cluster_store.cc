@@ -4,7 +4,7 @@
 #include "base/random.h"
 #include "membership/checked_store.h"
 #include "membership/key_backup.h"
-#include "membership/keys.h"
+#include "records/keys.h"
 
 namespace gradwell {
 namespace {

@@ -6,8 +6,8 @@
 #include <string>
 #include <string_view>
 
-#include "membership/records.h"
-#include "net/http_server.h"
+#include "http/server.h"
+#include "records/records.h"
 
 namespace gradwell {
 

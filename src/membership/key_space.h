@@ -3,7 +3,8 @@
 #include <optional>
 #include <string>
 
-#include "membership/records.h"
+#include "records/records.h"
+#include "store/store.h"
 
 namespace gradwell {
 

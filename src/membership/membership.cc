@@ -8,13 +8,14 @@
 #include "base/fail.h"
 #include "base/log.h"
 #include "membership/key_backup.h"
-#include "membership/keys.h"
+#include "membership/signature.h"
+#include "records/keys.h"
 
 namespace gradwell {
 namespace {
 
 Member Signed(Member member, const Token& token) {
-  if (!member.http.empty()) member.signature = member.SignatureBy(token);
+  if (!member.http.empty()) member.signature = SignatureOf(member, token);
   return member;
 }
 
@@ -94,7 +95,7 @@ void Membership::CheckToken() const {
   const Token& token = credentials_.token;
   for (const auto& [name, seat] : seen->seats) {
     const std::optional<Member>& holder = seat.holder;
-    if (!holder || holder->http.empty() || holder->IsSignedBy(token)) continue;
+    if (!holder || holder->http.empty() || IsSignedBy(*holder, token)) continue;
     if (!holder->signature.empty())
       Fail<WrongToken>("cannot join {}: {}", address(), token.DescribeMismatch());
     if (!self().http.empty()) {

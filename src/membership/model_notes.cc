@@ -2,8 +2,8 @@
 
 #include "gradwell/hash.h"
 #include "membership/cluster_store.h"
-#include "membership/keys.h"
 #include "membership/pages.h"
+#include "records/keys.h"
 
 namespace gradwell {
 

@@ -1,7 +1,7 @@
 // A cluster's ModelNotes in the store. Those of a model with many columns take several pages.
 #pragma once
 
-#include "membership/records.h"
+#include "records/records.h"
 
 namespace gradwell {
 

@@ -1,7 +1,7 @@
 #include "membership/pages.h"
 
 #include "gradwell/hash.h"
-#include "membership/keys.h"
+#include "records/keys.h"
 
 namespace gradwell {
 

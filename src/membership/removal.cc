@@ -3,7 +3,7 @@
 #include <set>
 
 #include "base/fail.h"
-#include "membership/records.h"
+#include "records/records.h"
 #include "store/connect.h"
 
 namespace gradwell {

@@ -5,7 +5,7 @@
 #include <set>
 
 #include "base/fail.h"
-#include "membership/keys.h"
+#include "records/keys.h"
 
 namespace gradwell {
 namespace {

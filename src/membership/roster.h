@@ -5,8 +5,8 @@
 #include <optional>
 #include <string>
 
-#include "membership/records.h"
-#include "shard/placement.h"
+#include "records/placement.h"
+#include "records/records.h"
 #include "store/followed.h"
 
 namespace gradwell {

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <functional>
 
-#include "membership/records.h"
+#include "records/records.h"
 #include "store/store.h"
 
 namespace gradwell {

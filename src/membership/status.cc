@@ -4,7 +4,7 @@
 #include <cstring>
 
 #include "base/fail.h"
-#include "membership/keys.h"
+#include "records/keys.h"
 
 namespace gradwell {
 namespace {

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "base/fail.h"
-#include "membership/keys.h"
 #include "membership/status.h"
+#include "records/keys.h"
 
 namespace gradwell {
 namespace {

@@ -4,7 +4,7 @@
 #include <span>
 #include <string>
 
-#include "checkpoint/model_file.h"
+#include "modelfile/model_file.h"
 #include "models/encoder.h"
 #include "models/scorer.h"
 

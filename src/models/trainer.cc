@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <cmath>
 
-#include "client/dataset_reader.h"
+#include "client/core.h"
 #include "client/load.h"
+#include "client/open_dataset.h"
 #include "data/indexing.h"
+#include "datasets/dataset_reader.h"
 #include "membership/model_notes.h"
 #include "models/encoder.h"
 #include "models/scorer.h"
@@ -145,7 +147,7 @@ LiveModel LiveModel::Open(const Client& client, const Schema& schema) {
 std::shared_ptr<const StoredDataset> OpenJobDataset(const Client& client, const TrainingJob& job,
                                                     const std::vector<Layout>& files,
                                                     const Pacing& pacing) {
-  ClientCore& core = *ClientCore::Of(client);
+  ClusterConnection& connection = *ClientCore::ConnectionOf(client);
   // Trainers drop the held-out rows from each batch, which leaves about the size that was chosen.
   const double rows = static_cast<double>(job.recipe.batch_size) / (1 - job.holdout.fraction);
   DatasetRequest request = {
@@ -155,32 +157,31 @@ std::shared_ptr<const StoredDataset> OpenJobDataset(const Client& client, const 
                                 .seed = job.seed,
                                 .pacing = pacing},
                    .purpose = Hash(EncodeJob(job))},
-      .index = [&] { return IndexFiles(files, core.options().check_interrupt); },
+      .index = [&] { return IndexFiles(files, connection.options().check_interrupt); },
       .advice =
           "a cluster trains one model: give the same files and flags, or use another cluster and "
           "another --checkpoint-dir"};
   for (const Layout& file : files) request.manifest.patterns.push_back(file.path);
-  Waiter waiter = core.NewWaiter();
+  Waiter waiter = connection.NewWaiter();
   std::shared_ptr<const StoredDataset> dataset =
-      OpenStoredDataset(core.membership(), kDatasetName, request, waiter);
+      OpenStoredDataset(connection.membership(), kDatasetName, request, waiter);
   const ModelNotes notes = {{{kSchemaKey, SchemaToJson(job.schema)}}, {kCountsName}};
-  WriteModelNotes(core.membership().store(), notes, waiter);
+  WriteModelNotes(connection.membership().store(), notes, waiter);
   return dataset;
 }
 
 void RunTrainer(const Client& client, const TrainingJob& job, const ReportBatch& report) {
-  ClientCore& core = *ClientCore::Of(client);
-  Waiter waiter = core.NewWaiter();
+  ClusterConnection& connection = *ClientCore::ConnectionOf(client);
+  Waiter waiter = connection.NewWaiter();
   const std::shared_ptr<const StoredDataset> stored =
-      FindDataset(core.membership().store(), kDatasetName, waiter);
+      FindDataset(connection.membership().store(), kDatasetName, waiter);
   if (!stored) Fail("the cluster has no dataset from `gradwell train`");
   std::vector<Layout> files;
   for (const IndexedFile& file : stored->manifest.files) files.push_back(file.layout);
   Encoder encoder(job.schema, std::move(files), Labels::kRequired);
   Learner learner(client, job, report);
   FeatureBatch features;
-  for (Dataset data = DatasetReader::Open(client, stored, /*prefetch=*/2); !data.ended();
-       learner.Flush()) {
+  for (Dataset data = ReadDataset(client, stored, /*prefetch=*/2); !data.ended(); learner.Flush()) {
     while (const std::optional<Batch> batch = data.Next()) {
       const BatchData& rows = DatasetReader::DataOf(*batch);
       for (size_t i = 0; i < batch->size(); ++i) {

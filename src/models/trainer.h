@@ -6,9 +6,9 @@
 #include <span>
 #include <vector>
 
-#include "checkpoint/model_file.h"
-#include "client/stored_dataset.h"
+#include "datasets/stored_dataset.h"
 #include "gradwell/client.h"
+#include "modelfile/model_file.h"
 #include "models/job.h"
 
 namespace gradwell {

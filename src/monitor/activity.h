@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "base/json.h"
-#include "membership/records.h"
+#include "records/records.h"
 
 namespace gradwell {
 

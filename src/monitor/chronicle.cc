@@ -6,7 +6,7 @@
 #include <functional>
 #include "base/fail.h"
 #include "base/wording.h"
-#include "membership/keys.h"
+#include "records/keys.h"
 
 namespace gradwell {
 namespace {

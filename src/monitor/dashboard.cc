@@ -4,17 +4,12 @@
 #include <mutex>
 
 #include "base/fail.h"
+#include "membership/signature.h"
 #include "monitor/descriptions.h"
 #include "monitor/web_files.h"
 
 namespace gradwell {
 namespace {
-
-// Nothing but the master's own files may run or load, whatever a name or a message holds.
-constexpr const char* kFileHeaders =
-    "Content-Security-Policy: default-src 'self'; base-uri 'none'; form-action 'none'; "
-    "frame-ancestors 'none'\r\n"
-    "Referrer-Policy: no-referrer\r\nCache-Control: no-cache\r\n";
 
 HttpResponse FileResponse(const std::string& name) {
   static const std::map<std::string, std::string> types = {{"html", "text/html"},
@@ -24,11 +19,17 @@ HttpResponse FileResponse(const std::string& name) {
   const std::string_view file = WebFile(name);
   const auto type = types.find(name.substr(name.rfind('.') + 1));
   if (file.empty() || type == types.end()) throw HttpError(404, "there is no file " + Quoted(name));
-  return {200, std::string(file), type->second + "; charset=utf-8", kFileHeaders};
+  // Nothing but the master's own files may run or load, whatever a name or a message holds.
+  const HttpHeaders headers = {
+      {"Content-Security-Policy",
+       "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"},
+      {"Referrer-Policy", "no-referrer"},
+      {"Cache-Control", "no-cache"}};
+  return {200, std::string(file), type->second + "; charset=utf-8", headers};
 }
 
 HttpResponse DataResponse(const Json& json) {
-  return {.body = Dump(json), .headers = "Cache-Control: no-store\r\n"};
+  return {.body = Dump(json), .headers = {{"Cache-Control", "no-store"}}};
 }
 
 class Dashboard {
@@ -78,7 +79,7 @@ class Dashboard {
     Json targets = Json::array();
     for (const Member& daemon : daemons) {
       const size_t scheme_end = daemon.http.find("://");
-      if (scheme_end == std::string::npos || !daemon.IsSignedBy(membership_->credentials().token))
+      if (scheme_end == std::string::npos || !IsSignedBy(daemon, membership_->credentials().token))
         continue;
       targets.push_back(
           {{"targets", Json::array({daemon.http.substr(scheme_end + 3)})},

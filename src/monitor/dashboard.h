@@ -2,9 +2,9 @@
 
 #include <vector>
 
+#include "http/server.h"
 #include "membership/membership.h"
 #include "monitor/monitor.h"
-#include "net/http_server.h"
 
 namespace gradwell {
 

@@ -6,6 +6,7 @@
 #include <filesystem>
 
 #include "base/environment.h"
+#include "membership/signature.h"
 #include "net/credentials.h"
 
 namespace gradwell {
@@ -39,7 +40,7 @@ bool MayReachOthers(int output) {
 
 std::string DashboardLink(const Member& master, int output) {
   const Token token = Credentials::Inherited().token;
-  const bool carries_token = master.IsSignedBy(token) && !MayReachOthers(output);
+  const bool carries_token = IsSignedBy(master, token) && !MayReachOthers(output);
   return fmt::format("{}/{}", master.http, carries_token ? token.LinkFragment() : "");
 }
 

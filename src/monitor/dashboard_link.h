@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "membership/records.h"
+#include "records/records.h"
 
 namespace gradwell {
 

@@ -1,8 +1,8 @@
 #pragma once
 
+#include "http/metrics.h"
 #include "membership/roster.h"
 #include "monitor/activity.h"
-#include "net/metrics.h"
 
 namespace gradwell {
 

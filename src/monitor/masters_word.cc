@@ -1,6 +1,7 @@
 #include "monitor/masters_word.h"
 
 #include "base/fail.h"
+#include "membership/signature.h"
 
 namespace gradwell {
 
@@ -8,7 +9,7 @@ HttpResponse AskMaster(const Member& master, const std::string& target,
                        const Credentials& credentials, Waiter& waiter) {
   constexpr Seconds kPatience{1};
   const bool wants_none = master.signature.empty() && credentials.token.is_default();
-  if (!wants_none && !master.IsSignedBy(credentials.token))
+  if (!wants_none && !IsSignedBy(master, credentials.token))
     Fail<PermissionDenied>("the master has another token (set {})", variables::kToken);
   const Address address = Address::Parse(master.http.substr(master.http.rfind('/') + 1));
   Waiter attempt = waiter.Attempt(kPatience);

@@ -4,8 +4,8 @@
 
 #include "base/json.h"
 #include "base/json_library.h"
+#include "http/daemon_request.h"
 #include "membership/status.h"
-#include "net/daemon_request.h"
 
 namespace gradwell {
 

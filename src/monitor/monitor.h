@@ -4,9 +4,9 @@
 #include <optional>
 #include <string>
 
+#include "http/metrics.h"
 #include "monitor/chronicle.h"
 #include "monitor/gauges.h"
-#include "net/metrics.h"
 
 namespace gradwell {
 

@@ -1,7 +1,7 @@
 // Connecting, elections and saving.
 #include "base/fail.h"
-#include "client/elections.h"
 #include "client/settings.h"
+#include "creation/initialization.h"
 #include "python/bindings.h"
 
 namespace gradwell::python {
@@ -51,15 +51,16 @@ ClientHandle Connect(const std::string& address, const SettingList& settings) {
 Election<Initialization> Initialize(const ClientHandle& client, bool selected,
                                     const std::string& group) {
   return Election<Initialization>(
-      [&] { return Initialization(ClientCore::Of(*client), selected, group); });
+      [&] { return Initialization(ClientCore::CatalogueOf(*client), selected, group); });
 }
 
-Election<SoleAction> Once(const ClientHandle& client, const std::string& name) {
-  return Election<SoleAction>([&] { return SoleAction(ClientCore::Of(*client), name); });
+Election<OnceElection> Once(const ClientHandle& client, const std::string& name) {
+  return Election<OnceElection>(
+      [&] { return OnceElection(ClientCore::OnceBlocksOf(*client), name); });
 }
 
 bool IsInitializing(const ClientHandle& client) {
-  return ClientCore::Of(*client)->current_turn() != nullptr;
+  return ClientCore::CatalogueOf(*client)->current_turn() != nullptr;
 }
 
 nb::bytes TakeCheckpoint(const ClientHandle& client) {
@@ -78,7 +79,7 @@ void Load(const ClientHandle& client, const nb::bytes& path) {
 
 void BindClient(nb::module_& module) {
   BindElection<Initialization>(module, "Initialization");
-  BindElection<SoleAction>(module, "SoleAction");
+  BindElection<OnceElection>(module, "OnceElection");
   nb::class_<ClientHandle>(module, "Client")
       .def("initialize", Initialize)
       .def("is_initializing", IsInitializing)

@@ -1,15 +1,15 @@
 // Datasets, the loops over them, and their batches.
 #include "base/fail.h"
-#include "client/dataset_reader.h"
 #include "client/open_dataset.h"
 #include "client/settings.h"
-#include "membership/keys.h"
+#include "datasets/dataset_reader.h"
 #include "python/bindings.h"
+#include "records/keys.h"
 
 namespace gradwell::python {
 
 void SharedDataset::Use(const std::function<void(Dataset&)>& use) {
-  ClientCore::Of(client_)->CheckProcess();
+  DatasetReader::Of(dataset_)->connection().CheckProcess();
   if (user_ == std::this_thread::get_id()) Fail("a dataset cannot be used inside a call on itself");
   std::unique_lock lock(mutex_, std::defer_lock);
   while (!lock.try_lock_for(Waiter::kCheckInterval)) CheckSignals();
@@ -92,9 +92,9 @@ std::optional<Ranges> FindRanges(const ClientHandle& client, const std::string& 
                                  const std::vector<nb::bytes>& patterns) {
   const std::shared_ptr<const StoredDataset> found = WithoutGil([&] {
     keys::CheckName("a dataset", name);
-    ClientCore& core = *ClientCore::Of(*client);
-    Waiter waiter = core.NewWaiter();
-    return FindDataset(core.membership("a dataset").store(), name, waiter);
+    ClusterConnection& connection = *ClientCore::ConnectionOf(*client);
+    Waiter waiter = connection.NewWaiter();
+    return FindDataset(connection.membership("a dataset").store(), name, waiter);
   });
   if (!found || found->manifest.patterns != PathsOf(patterns)) return std::nullopt;
   return RangesOf(found->manifest);

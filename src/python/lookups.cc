@@ -1,6 +1,6 @@
 // Lookups of a table's distinct rows.
 #include "base/fail.h"
-#include "client/lookup.h"
+#include "calls/lookup.h"
 #include "param/sharding.h"
 #include "python/bindings.h"
 

@@ -1,6 +1,6 @@
 // Saved models, read with no cluster.
 #include "base/fail.h"
-#include "checkpoint/model_file.h"
+#include "modelfile/model_file.h"
 #include "python/bindings.h"
 
 namespace gradwell::python {

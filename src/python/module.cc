@@ -2,7 +2,7 @@
 
 #include "base/fail.h"
 #include "base/log.h"
-#include "client/call.h"
+#include "calls/call.h"
 #include "client/settings.h"
 #include "net/credentials.h"
 #include "python/bindings.h"

@@ -1,7 +1,7 @@
 // Tensors and tables, and the one call that moves their values.
-#include "client/dataset_reader.h"
-#include "client/lookup.h"
+#include "calls/lookup.h"
 #include "client/settings.h"
+#include "datasets/dataset_reader.h"
 #include "python/bindings.h"
 
 namespace gradwell::python {
@@ -17,7 +17,9 @@ const Parameter& BaseOf(const ParameterHandle& handle) {
   return std::visit([](const Parameter& base) -> const Parameter& { return base; }, *handle);
 }
 
-const Spec& SpecOf(const ParameterHandle& handle) { return ClientCore::Of(BaseOf(handle)).spec(); }
+const Spec& SpecOf(const ParameterHandle& handle) {
+  return OpenParameter::Of(BaseOf(handle)).spec();
+}
 
 ParameterHandle OpenTensor(const ClientHandle& client, const std::string& name, nb::handle initial,
                            const SettingList& optimizer) {
@@ -53,7 +55,7 @@ std::vector<OpenOperand<View>> Borrow(const GivenOperands& operands, Loans& loan
     } else if (SpecOf(handle).is_table) {
       row_ids = loans.Ids(ids).span();
     }
-    borrowed.push_back({&ClientCore::Of(BaseOf(handle)), row_ids, (loans.*view_of)(values)});
+    borrowed.push_back({&OpenParameter::Of(BaseOf(handle)), row_ids, (loans.*view_of)(values)});
   }
   return borrowed;
 }
@@ -65,30 +67,30 @@ void Update(const ClientHandle& client, const GivenOperands& to_push,
   const Operands operands = {Borrow(to_push, loans, &Loans::Read),
                              Borrow(to_assign, loans, &Loans::Read),
                              Borrow(to_pull, loans, &Loans::Write)};
-  ClientCore& core = *ClientCore::Of(*client);
+  ClusterConnection& connection = *ClientCore::ConnectionOf(*client);
   if (batch == nullptr) {
     return WithoutGil([&] {
-      Call call(core);
+      Call call(connection);
       call.Add(operands);
       call.Run();
     });
   }
   WithoutGil([&, &shared = batch->shared()] {
-    shared.Use([&](Dataset&) { DatasetReader::Push(core, batch->batch, operands); });
+    shared.Use([&](Dataset&) { DatasetReader::Push(connection, batch->batch, operands); });
   });
 }
 
 uint32_t CountShards(const ParameterHandle& handle) {
-  ClientCore& core = ClientCore::Of(BaseOf(handle)).core();
+  ClusterConnection& connection = OpenParameter::Of(BaseOf(handle)).connection();
   return WithoutGil([&] {
-    core.CheckProcess();
-    return core.cluster().routing()->shard_count();
+    connection.CheckProcess();
+    return connection.cluster().routing()->shard_count();
   });
 }
 
 // Whether the initialization that is under way has created it.
 bool IsNew(const ParameterHandle& handle) {
-  return ClientCore::Of(BaseOf(handle)).target().term != Term::kNone;
+  return OpenParameter::Of(BaseOf(handle)).target().term != Term::kNone;
 }
 
 void SetRates(const ClientHandle& client,
@@ -114,7 +116,7 @@ NumpyArray ListIds(const ParameterHandle& table) {
 }  // namespace
 
 const OpenParameter& ParameterOf(nb::handle handle) {
-  return ClientCore::Of(BaseOf(nb::cast<const ParameterHandle&>(handle)));
+  return OpenParameter::Of(BaseOf(nb::cast<const ParameterHandle&>(handle)));
 }
 
 void BindParameters(nb::module_& module) {
@@ -127,7 +129,7 @@ void BindParameters(nb::module_& module) {
       .def("is_new", IsNew)
       .def("count_rows", CountRows)
       .def("erase", Erase)
-      .def("pull_exactly", [](Self self) { ClientCore::Of(BaseOf(self)).PullExactly(); })
+      .def("pull_exactly", [](Self self) { OpenParameter::Of(BaseOf(self)).PullExactly(); })
       .def("list_ids", ListIds);
   module.def("open_tensor", OpenTensor);
   module.def("open_table", OpenTable);

@@ -4,7 +4,7 @@
 #include <algorithm>
 
 #include "base/fail.h"
-#include "client/overlapped_pull.h"
+#include "calls/overlapped_pull.h"
 #include "python/bindings.h"
 
 namespace gradwell::python {

@@ -2,8 +2,8 @@
 
 #include <array>
 
+#include "chain/shard_set.h"
 #include "server/meter.h"
-#include "shard/shard_set.h"
 
 namespace gradwell {
 

@@ -231,7 +231,7 @@ Task<> Lane::ServeMaster(Connection master) {
     } else if (orders.asks_usage()) {
       asks->usage = true;
     } else {
-      shards_.cuts().Obey(orders);
+      shards_.snapshots().Obey(orders);
       files_.StartWrites();
     }
     bell_.Ring();

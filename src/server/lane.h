@@ -4,11 +4,11 @@
 #include <map>
 #include <memory>
 
+#include "chain/shard_set.h"
 #include "net/lane_link.h"
 #include "server/held_replies.h"
 #include "server/lane_files.h"
 #include "server/meter.h"
-#include "shard/shard_set.h"
 
 namespace gradwell {
 

@@ -46,32 +46,34 @@ void LaneFiles::Report(std::function<void()> news) {
 }
 
 void LaneFiles::StartWrites() {
-  for (const wire::Order& order : shards_->cuts().Start(Clock::now())) {
+  for (const wire::Order& order : shards_->snapshots().Start(Clock::now())) {
     ContinueWrite(std::make_shared<Write>(Write{FileId{order.file()}, order.path()}));
   }
 }
 
 void LaneFiles::ContinueWrite(const std::shared_ptr<Write>& write) {
-  Cuts& cuts = shards_->cuts();
+  ShardSnapshots& snapshots = shards_->snapshots();
   try {
     // Closing a file can wait for the disk too.
-    if (!cuts.Next(write->id, write->chunk, write->bytes))
+    if (!snapshots.Next(write->id, write->chunk, write->bytes))
       return write_([write] { write->file.reset(); });
   } catch (const std::exception& error) {
-    return cuts.OnFailed(write->id, error.what());
+    return snapshots.OnFailed(write->id, error.what());
   }
-  write_([this, write, &cuts] {
+  write_([this, write, &snapshots] {
     try {
       ShardFileWriter& file =
           write->file ? *write->file : write->file.emplace(FileSystem::Local(), write->path);
       file.Add(write->chunk, write->bytes.bytes());
       if (write->chunk.kind() != wire::Chunk::END)
         return Report([this, write] { ContinueWrite(write); });
-      Report([&cuts, id = write->id, bytes = file.bytes(), checksum = file.checksum()] {
-        cuts.OnWritten(id, bytes, checksum);
+      Report([&snapshots, id = write->id, bytes = file.bytes(), checksum = file.checksum()] {
+        snapshots.OnWritten(id, bytes, checksum);
       });
     } catch (const std::exception& error) {
-      Report([&cuts, id = write->id, why = std::string(error.what())] { cuts.OnFailed(id, why); });
+      Report([&snapshots, id = write->id, why = std::string(error.what())] {
+        snapshots.OnFailed(id, why);
+      });
     }
   });
 }

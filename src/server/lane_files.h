@@ -5,8 +5,8 @@
 #include <map>
 #include <memory>
 
+#include "chain/shard_set.h"
 #include "net/serving.h"
-#include "shard/shard_set.h"
 
 namespace gradwell {
 

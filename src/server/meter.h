@@ -4,8 +4,8 @@
 #include <map>
 #include <mutex>
 
-#include "net/metrics.h"
-#include "shard/shard_set.h"
+#include "chain/shard_set.h"
+#include "http/metrics.h"
 #include "wire/usage.h"
 
 namespace gradwell {

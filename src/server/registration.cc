@@ -6,7 +6,7 @@
 #include "base/log.h"
 #include "checkpoint/directory.h"
 #include "membership/key_backup.h"
-#include "membership/keys.h"
+#include "records/keys.h"
 
 namespace gradwell {
 namespace {

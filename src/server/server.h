@@ -10,7 +10,7 @@
 #include "base/memory_pool.h"
 #include "net/credentials.h"
 #include "param/sharding.h"
-#include "shard/placement.h"
+#include "records/placement.h"
 
 namespace gradwell {
 

@@ -4,7 +4,7 @@
 #include <map>
 #include <thread>
 
-#include "net/http_connection.h"
+#include "http/connection.h"
 #include "store/connect.h"
 #include "store/gateway_json.h"
 #include "store/gateway_service.h"
@@ -54,7 +54,7 @@ class EmbeddedStore::Impl {
   // A watcher that reads slowly holds one line here, and the rest waits in the bounded history.
   Task<> ServeWatch(HttpConnection& connection, gateway::ServedWatch watch) {
     watchers_[{watch.range().first, watch.range().end}].Add(connection.readiness());
-    co_await connection.Send(JsonStreamStart(),
+    co_await connection.Send(JsonStreamHead(),
                              JsonStreamLine(gateway::ServedWatch::Created(store_)));
     while (!watch.ended()) {
       if (const std::string news = watch.News(store_); !news.empty()) {

@@ -11,7 +11,7 @@ namespace {
 
 // Makes a member that has lost its leader fail requests and end watches, where it would otherwise
 // stay silent for ever.
-constexpr std::string_view kRequireLeader = "Grpc-Metadata-hasleader: true\r\n";
+constexpr const char* kRequireLeader = "Grpc-Metadata-hasleader";
 
 // Each write that a full etcd refuses still goes through its log.
 constexpr Seconds kFullRetryInterval{0.25};
@@ -180,14 +180,14 @@ void Endpoints::LogIn(Line& line, Waiter& waiter, const Waiter::Subject& subject
   PostWith("", line, kLoginPath, login_.value(), waiter, subject);
   const Json reply = ParseReply(line.http->ReadBody(waiter, subject));
   const std::lock_guard lock(mutex_);
-  authorization_ = fmt::format("Authorization: {}\r\n", reply.at("token").get<std::string>());
+  authorization_ = reply.at("token").get<std::string>();
 }
 
 void Endpoints::PostWith(std::string_view authorization, Line& line, const char* path,
                          const Json& request, Waiter& waiter,
                          const Waiter::Subject& subject) const {
-  const std::string headers =
-      fmt::format("Content-Type: application/json\r\n{}{}", kRequireLeader, authorization);
+  HttpHeaders headers = {{"Content-Type", "application/json"}, {kRequireLeader, "true"}};
+  if (!authorization.empty()) headers.emplace_back("Authorization", authorization);
   const unsigned status = line.http->Send("POST", path, headers, request.dump(), waiter, subject);
   if (status == 200) return;
   const std::string body = line.http->ReadBody(waiter, subject);

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "net/http.h"
+#include "http/client.h"
 #include "store/connect.h"
 #include "store/gateway_json.h"
 
@@ -79,7 +79,7 @@ class Endpoints {
   std::optional<WriteRefusal> last_refusal_;
   Clock::time_point next_warning_;
   std::vector<Line> idle_;
-  std::optional<std::string> authorization_;  // A header line, unless a login is due.
+  std::optional<std::string> authorization_;  // The header's value, unless a login is due.
 };
 
 // Throws Disconnected if the text reports a failure that may pass by itself, Full for a full

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "net/http.h"
+#include "http/client.h"
 #include "store/memory_store.h"
 
 namespace gradwell::gateway {

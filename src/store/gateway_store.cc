@@ -203,7 +203,7 @@ class GatewayStore : public StoreClient {
     if (Clock::now() < quota_expiry_.load()) return quota_;
     endpoints_.Retry(waiter,
                      [&](Endpoints::Line& line, Waiter& attempt, const Waiter::Subject& subject) {
-                       line.http->Send("GET", "/metrics", "", "", attempt, subject);
+                       line.http->Send("GET", "/metrics", {}, "", attempt, subject);
                        quota_ = QuotaIn(line.http->ReadBody(attempt, subject));
                      });
     quota_expiry_ = After(Clock::now(), kKeptFor);

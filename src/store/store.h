@@ -11,14 +11,9 @@
 #include "base/bytes.h"
 #include "gradwell/error.h"
 #include "net/waiter.h"
+#include "records/entry.h"
 
 namespace gradwell {
-
-// Counts the transactions that have changed the store.
-enum class Revision : int64_t { kNone = 0 };
-enum class LeaseId : int64_t { kNone = 0 };
-
-constexpr Revision After(Revision revision) { return Revision{static_cast<int64_t>(revision) + 1}; }
 
 // The keys from `first` up to, but not including, `end`.
 struct KeyRange {
@@ -30,16 +25,6 @@ struct KeyRange {
   static KeyRange Under(const std::string& prefix) { return {prefix, prefix + '\xff'}; }
 
   bool Contains(const std::string& key) const { return first <= key && key < end; }
-};
-
-struct Entry {
-  std::string key;
-  std::string value;
-  Revision created{};
-  Revision modified{};
-  LeaseId lease{};  // The entry is deleted when this ends.
-
-  bool operator==(const Entry&) const = default;
 };
 
 // Entries in the order of their keys, all as they were at one revision.

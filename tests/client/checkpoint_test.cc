@@ -6,7 +6,7 @@
 
 #include "base/atomic_file.h"
 #include "checkpoint/export.h"
-#include "checkpoint/safetensors.h"
+#include "modelfile/safetensors.h"
 #include "support/expect_error.h"
 #include "support/scratch.h"
 #include "support/store_cluster.h"

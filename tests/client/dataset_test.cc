@@ -5,7 +5,8 @@
 #include <future>
 #include <numeric>
 
-#include "client/dataset_reader.h"
+#include "client/core.h"
+#include "datasets/dataset_reader.h"
 #include "support/expect_error.h"
 #include "support/scratch.h"
 #include "support/store_cluster.h"
@@ -87,10 +88,10 @@ TEST_F(DatasetTest, ATakeoverFillsInOnlyWhatEachShardLacks) {
   {
     Dataset data = client_.OpenDataset("rows", 200, options);
     const Batch batch = *data.Next();
-    Call call(*ClientCore::Of(client_));
+    Call call(*ClientCore::ConnectionOf(client_));
     wire::TaskStream stream = DatasetReader::DataOf(batch).grant->stream;
     // Ends the first batch, with nothing in it, at the first 32 shards only.
-    Session session(call.cluster(), ClientCore::Of(client_)->ledger(), Transport::kAuto);
+    Session session(call.cluster(), ClientCore::ConnectionOf(client_)->ledger(), Transport::kAuto);
     Plan& plan = session.NewPlan();
     for (uint32_t shard = 0; shard < 32; ++shard) plan.Add(ShardId{shard}, {wire::NOTHING});
     session.Run({{&stream, 1}}, call.waiter());

@@ -1,6 +1,6 @@
 // A saved model. The first line of the input is its header, which gets a right size.
-#include "checkpoint/model_file.h"
 #include "fuzz/target.h"
+#include "modelfile/model_file.h"
 
 namespace gradwell::fuzz {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <gtest/gtest.h>
 
-#include "membership/keys.h"
+#include "records/keys.h"
 #include "support/etcd_cluster.h"
 #include "support/expect_error.h"
 #include "support/test_cluster.h"

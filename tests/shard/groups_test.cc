@@ -1,7 +1,7 @@
 // Updates to many small tables, which travel in groups, through the client's own encoding.
 #include <gtest/gtest.h>
 
-#include "shard/shard_set.h"
+#include "chain/shard_set.h"
 #include "support/updater.h"
 
 namespace gradwell {

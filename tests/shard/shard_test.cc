@@ -4,7 +4,7 @@
 #include <algorithm>
 
 #include "base/random.h"
-#include "shard/shard_set.h"
+#include "chain/shard_set.h"
 #include "wire/parts.h"
 
 namespace gradwell {

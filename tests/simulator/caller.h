@@ -1,6 +1,6 @@
 #pragma once
 
-#include "client/exchange.h"
+#include "calls/exchange.h"
 #include "simulator/world.h"
 
 namespace gradwell::sim {

@@ -12,7 +12,7 @@
 #include <vector>
 
 #include "base/random.h"
-#include "shard/downstream.h"
+#include "chain/downstream.h"
 
 namespace gradwell::sim {
 

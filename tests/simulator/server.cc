@@ -21,9 +21,10 @@ void Server::Run() {
     lane.peers.remove_if([&](Peer& peer) { return !Serve(lane, peer); });
     for (auto& [successor, end] : lane.successors) ServeSuccessor(lane, successor, end);
     if (!world().stuck_disks.contains(host())) lane.shards.NoteLoadProgress();
-    for (const wire::Order& order : lane.shards.cuts().Start(now()))
+    for (const wire::Order& order : lane.shards.snapshots().Start(now()))
       lane.writing.push_back({order});
-    lane.writing.remove_if([&](Writing& writing) { return !Write(lane.shards.cuts(), writing); });
+    lane.writing.remove_if(
+        [&](Writing& writing) { return !Write(lane.shards.snapshots(), writing); });
     lane.shards.TakeRetired();
     if (placement_ && placement_->restoring()) Load(lane);
   }
@@ -60,7 +61,7 @@ bool Server::Serve(Lane& lane, Peer& peer) {
       *answer.mutable_heartbeat() = lane.shards.Heartbeat();
       peer.end.Send(answer);
     } else {
-      lane.shards.cuts().Obey(orders);
+      lane.shards.snapshots().Obey(orders);
     }
   }
   if (const wire::Facts facts = lane.shards.Facts(); facts.SerializeAsString() != peer.facts_told) {
@@ -110,27 +111,27 @@ void Server::ServeSuccessor(Lane& lane, const Copy& successor, std::optional<End
 }
 
 // A few chunks at a time, so that updates come between them.
-bool Server::Write(Cuts& cuts, Writing& writing) {
+bool Server::Write(ShardSnapshots& snapshots, Writing& writing) {
   const FileId id{writing.order.file()};
   if (world().stuck_disks.contains(host())) {
     wire::Chunk chunk;
-    return std::exchange(writing.is_stuck, true) || cuts.Next(id, chunk, chunk_bytes_);
+    return std::exchange(writing.is_stuck, true) || snapshots.Next(id, chunk, chunk_bytes_);
   }
   if (writing.is_stuck) {
-    cuts.OnFailed(id, "the disk gave up");
+    snapshots.OnFailed(id, "the disk gave up");
     return false;
   }
   try {
     ShardFileWriter& file =
         writing.file ? *writing.file : writing.file.emplace(world().disk, writing.order.path());
     for (wire::Chunk chunk; !world().Chance(4);) {
-      if (!cuts.Next(id, chunk, chunk_bytes_)) return false;
+      if (!snapshots.Next(id, chunk, chunk_bytes_)) return false;
       file.Add(chunk, chunk_bytes_.bytes());
-      if (chunk.kind() == wire::Chunk::END) cuts.OnWritten(id, file.bytes(), file.checksum());
+      if (chunk.kind() == wire::Chunk::END) snapshots.OnWritten(id, file.bytes(), file.checksum());
     }
     return true;
   } catch (const Error& error) {
-    cuts.OnFailed(id, error.what());
+    snapshots.OnFailed(id, error.what());
     return false;
   }
 }

@@ -2,8 +2,8 @@
 
 #include <list>
 
+#include "chain/shard_set.h"
 #include "checkpoint/shard_file.h"
-#include "shard/shard_set.h"
 #include "simulator/world.h"
 
 namespace gradwell::sim {
@@ -54,7 +54,7 @@ class Server : public Process {
   void ServeSuccessor(Lane& lane, const Copy& successor, std::optional<End>& end);
 
   // Returns false when there is no more to write.
-  bool Write(Cuts& cuts, Writing& writing);
+  bool Write(ShardSnapshots& snapshots, Writing& writing);
   void Load(Lane& lane);
 
   std::optional<MemoryPool> own_pool_;  // Only under a limit, since a new one is slow to touch.

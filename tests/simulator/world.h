@@ -5,8 +5,8 @@
 #include <stdexcept>
 
 #include "base/memory_pool.h"
-#include "membership/records.h"
 #include "param/sharding.h"
+#include "records/records.h"
 #include "shard/broken_rule.h"
 #include "simulator/network.h"
 #include "support/memory_file_system.h"

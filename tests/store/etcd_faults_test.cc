@@ -2,7 +2,7 @@
 
 #include <thread>
 
-#include "net/http.h"
+#include "http/client.h"
 #include "store/connect.h"
 #include "store/embedded.h"
 #include "store/mirror.h"
@@ -167,10 +167,10 @@ TEST(NotAStoreTest, TheEmbeddedStoreRefusesBadRequestsAndCarriesOn) {
            {"/v3/kv/range", R"({"key": "!"})"},
            {"/v3/kv/txn", R"({"success": [7]})"},
            {"/v3/lease/grant", R"({"TTL": "9000000000000000000"})"}}) {
-    EXPECT_EQ(http.Send("POST", path, "", body, waiter, subject), 400U) << body;
+    EXPECT_EQ(http.Send("POST", path, {}, body, waiter, subject), 400U) << body;
     http.ReadBody(waiter, subject);
   }
-  EXPECT_EQ(http.Send("POST", "/v3/kv/txn", "", std::string(3 * kMiB, ' '), waiter, subject), 413U);
+  EXPECT_EQ(http.Send("POST", "/v3/kv/txn", {}, std::string(3 * kMiB, ' '), waiter, subject), 413U);
   EXPECT_EQ(Set(*Connect(embedded.address()), "k", "v"), Revision{2});
 }
 

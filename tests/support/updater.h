@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "base/random.h"
-#include "client/exchange.h"
+#include "calls/exchange.h"
 #include "shard/shard.h"
 
 namespace gradwell {

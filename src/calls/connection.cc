@@ -1,0 +1,69 @@
+#include "calls/connection.h"
+
+#include <unistd.h>
+
+#include "base/fail.h"
+#include "calls/placed_cluster.h"
+#include "membership/cluster_address.h"
+
+namespace gradwell {
+
+ClientSetup ClientSetup::For(std::string_view address) {
+  const std::string inherited = InheritedClusterAddress();
+  if (address.empty()) address = inherited;
+  if (address.empty()) Fail("no cluster address was given, and {} is not set", kClusterVariable);
+  ClientSetup setup = {FixedServersOf(address)};
+  if (setup.fixed_servers.empty()) setup.store = address;
+  return setup;
+}
+
+ClusterConnection::ClusterConnection(const ClientSetup& setup, ClientOptions options,
+                                     Waiter& waiter)
+    : process_(getpid()),
+      options_(std::move(options)),
+      credentials_(Credentials::Inherited(options_.token)),
+      membership_(setup.store.empty()
+                      ? nullptr
+                      : std::make_unique<Membership>(setup.store, Member::Self(setup.role),
+                                                     MembershipOptions{.credentials = credentials_},
+                                                     waiter)),
+      cluster_(setup.fixed_servers.empty()
+                   ? std::unique_ptr<Cluster>(std::make_unique<PlacedCluster>(*membership_, waiter))
+                   : std::make_unique<FixedCluster>(setup.fixed_servers, credentials_, waiter)),
+      ledger_(cluster_->routing()->generation) {}
+
+Membership& ClusterConnection::membership(std::string_view needed_by) {
+  CheckProcess();
+  if (!membership_) {
+    Fail(
+        "{} needs a cluster with a store and a master, and static:// has neither (use `gradwell "
+        "run`, or etcd)",
+        needed_by);
+  }
+  return *membership_;
+}
+
+bool ClusterConnection::forked() const { return process_ != getpid(); }
+
+void ClusterConnection::CheckProcess() const {
+  if (forked()) {
+    Fail("this client belongs to process {}: connect again after a fork", process_);
+  }
+}
+
+std::unique_ptr<Session> ClusterConnection::TakeSession() {
+  CheckProcess();
+  const std::lock_guard lock(mutex_);
+  if (idle_sessions_.empty())
+    return std::make_unique<Session>(*cluster_, ledger_, options_.transport);
+  std::unique_ptr<Session> session = std::move(idle_sessions_.back());
+  idle_sessions_.pop_back();
+  return session;
+}
+
+void ClusterConnection::ReturnSession(std::unique_ptr<Session> session) {
+  const std::lock_guard lock(mutex_);
+  idle_sessions_.push_back(std::move(session));
+}
+
+}  // namespace gradwell

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <atomic>
+#include <map>
+#include <mutex>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "calls/exchange.h"
+
+namespace gradwell {
+
+// What a client has been told is so, and no replay would make so again. After a rewind it is
+// audited against the restored cluster, before any other call goes on. Thread-safe.
+class Ledger {
+ public:
+  struct Contents {
+    // Each shard's count of the plain updates that were acknowledged.
+    std::map<StreamId, std::vector<uint64_t>> streams;
+    bool forgot_streams = false;
+    std::map<std::string, Term> parameters;  // With the terms that created them.
+    std::set<std::string> ended_datasets;
+  };
+
+  explicit Ledger(Generation generation) : audited_(generation), closed_below_(generation) {}
+
+  // For an exchange that is done. Returns false if an audit of a later generation has begun, which
+  // may have undone it.
+  bool NoteUpdate(Generation generation, const Exchange& exchange, uint32_t shard_count);
+  void NoteParameter(const std::string& name, Term creator);
+  void NoteEnded(const std::string& dataset);
+
+  Generation audited() const { return audited_; }
+  // Throws DataLoss if an earlier audit has found one.
+  Contents BeginAudit(Generation generation);
+  void Pass(Generation generation);
+  [[noreturn]] void FailAudit(const std::string& loss);
+
+ private:
+  std::atomic<Generation> audited_;
+  std::mutex mutex_;
+  Generation closed_below_;
+  Contents contents_;
+  std::string loss_;
+};
+
+}  // namespace gradwell

@@ -1,0 +1,110 @@
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "chain/options.h"
+#include "records/placement.h"
+#include "shard/snapshot.h"
+
+namespace gradwell {
+
+// A frame's payload, kept for as long as updates in it are on their way down a chain.
+using SharedPayload = std::shared_ptr<const Buffer>;
+
+// One update as the head ran it, so that every member can run the same.
+struct LogEntry {
+  wire::Request update;
+  SharedPayload owner;
+  std::vector<Bytes> inputs;  // For each part.
+  Clock::time_point logged;
+  std::vector<Eviction> evictions;  // For a joiner that cannot work them out yet, one chunk each.
+
+  size_t padded_bytes() const;
+};
+
+// Collects one frame of steps, from all shards that go to one lane.
+struct StepFrame {
+  wire::Steps steps;
+  wire::Pieces payload;
+  size_t message_bytes = 0;
+
+  void Clear();
+};
+
+// One member's dealings with the next: the updates that the rest of the chain has not acknowledged,
+// and the snapshot for a joiner. It has no I/O or clock.
+class Downstream {
+ public:
+  Downstream(ShardId shard, const ChainOptions& options) : shard_(shard), options_(&options) {}
+
+  void Reset(uint64_t applied);
+  void Follow(Epoch epoch, std::optional<Copy> successor, bool is_joiner);
+
+  const std::optional<Copy>& successor() const { return successor_; }
+  // Updates so far, and those of them that every member after this one has too.
+  uint64_t applied() const { return stable_ + log_.size(); }
+  uint64_t stable() const;
+  // When the latest stable update was logged.
+  Clock::time_point heard() const { return heard_; }
+  bool full() const { return log_bytes_ >= options_->max_log_bytes; }
+  // Its admission may remove the only other copy, so this also says that it still answers.
+  bool joiner_caught_up() const {
+    return caught_up_ && state_ == State::kOpen && stalled_ < options_->lease / 2;
+  }
+  // For how long the successor has owed an answer.
+  Seconds stalled() const { return std::max(stalled_, unopened_); }
+
+  // Whether an update is stable only once the successor has acknowledged it.
+  bool waits() const;
+  // Each counts one update. The first is for when it does not wait.
+  void Count() { ++stable_; }
+  void Append(LogEntry entry, const std::vector<Eviction>& evictions = {});
+
+  // Adds what is ready to be sent. The frame must leave before anything else changes.
+  void AddSteps(StepFrame& frame);
+  // Throws wire::ProtocolError if the successor is not where a member must be.
+  void OnAck(const wire::Ack& ack, const Shard& shard);
+  void OnDisconnect() { Close(); }
+  void Tick(Seconds elapsed);
+
+ private:
+  enum class State { kClosed, kOpening, kOpen };
+
+  wire::Step& AddStep(StepFrame& frame, uint64_t sequence, size_t bytes) const;
+  bool AddUpdates(StepFrame& frame);
+  void AddChunk(StepFrame& frame);
+  void AddEviction(StepFrame& frame, const Eviction& eviction);
+  void Close();
+  void EndSnapshot();
+  void StabilizeThrough(uint64_t sequence);
+
+  ShardId shard_;
+  const ChainOptions* options_;
+  Epoch epoch_{};
+  std::optional<Copy> successor_;
+  bool is_joiner_ = false;
+  bool caught_up_ = false;
+
+  uint64_t stable_ = 0;
+  std::deque<LogEntry> log_;
+  size_t log_bytes_ = 0;
+  Clock::time_point heard_;
+
+  State state_ = State::kClosed;
+  uint64_t session_ = 0;
+  uint64_t sent_ = 0;
+  size_t steps_sent_ = 0;  // Of the entry after those: its update, and then its evictions.
+  std::optional<SnapshotWriter> snapshot_;
+  Buffer chunk_bytes_;
+  uint64_t chunks_sent_ = 0;
+  uint64_t chunks_taken_ = 0;
+  Seconds stalled_{0};
+  // Since the successor last opened a session. Unlike the other, it runs on through new epochs,
+  // which a repair that keeps failing further down may start more often than once in a lease.
+  Seconds unopened_{0};
+};
+
+}  // namespace gradwell

@@ -1,0 +1,176 @@
+#include "chain/shard_snapshots.h"
+
+#include <algorithm>
+
+#include "base/fail.h"
+#include "wire/parts.h"
+
+namespace gradwell {
+
+// Freezing a second time for a file would forget the changes since the first, which the next
+// incremental file must hold.
+void ShardSnapshots::Obey(const wire::Orders& orders) {
+  const std::pair age(orders.tenure(), orders.sequence());
+  if (age < latest_orders_) return;
+  latest_orders_ = age;
+  commits_held_ =
+      orders.holds_commits() ? commits_held_.value_or(Seconds(0)) : std::optional<Seconds>();
+  for (auto& [shard, snapshot] : snapshots_) {
+    const auto is_same = [file = snapshot.order.file()](const wire::Order& order) {
+      return order.file() == file;
+    };
+    if (std::any_of(orders.orders().begin(), orders.orders().end(), is_same)) continue;
+    Thaw(snapshot);
+    snapshot.order.clear_file();
+  }
+  std::erase_if(snapshots_, [](const auto& each) { return each.second.order.file() == 0; });
+  for (const wire::Order& order : orders.orders()) {
+    if (order.shard() >= replicas_->size() || order.file() == 0)
+      throw wire::ProtocolError("an order is malformed");
+    snapshots_.try_emplace(order.shard(), Snapshot{order})
+        .first->second.report.set_file(order.file());
+  }
+}
+
+std::vector<wire::Order> ShardSnapshots::Start(Clock::time_point now) {
+  std::vector<wire::Order> started;
+  for (auto& [shard, snapshot] : snapshots_) {
+    if (snapshot.receipt || snapshot.report.outcome() != wire::Report::UNSPECIFIED) continue;
+    // More chunks would only pile up behind it.
+    if (disk_is_stuck()) {
+      FailWith(snapshot,
+               fmt::format("its disk has not answered a write for {:.0f} s", disk_stall_.count()));
+      continue;
+    }
+    Replica& replica = (*replicas_)[shard];
+    try {
+      snapshot.receipt = replica.LogSnapshot(snapshot.order, now);
+    } catch (const wire::Refused& refused) {
+      FailWith(snapshot, refused.what());
+    }
+    if (!snapshot.receipt) continue;
+    Freeze(snapshot, *replica.shard());
+    started.push_back(snapshot.order);
+  }
+  return started;
+}
+
+void ShardSnapshots::Freeze(Snapshot& snapshot, Shard& shard) const {
+  const wire::ShardHead head =
+      shard.Freeze(FileId{snapshot.order.file()}, FileId{snapshot.order.base()});
+  for (const wire::ShardHead::Parameter& parameter : head.parameters()) {
+    if (parameter.continued()) snapshot.report.set_continues(true);
+    if (parameter.sealed())
+      snapshot.report.set_sealed_term(std::max(snapshot.report.sealed_term(), parameter.term()));
+  }
+  snapshot.report.set_rounds_hash(shard.rounds().Hash());
+  for (const wire::Round& ordered : snapshot.order.rounds()) {
+    wire::Round& reached = *snapshot.report.add_rounds() = ordered;
+    reached.set_number(shard.rounds().applied(DatasetId{ordered.dataset()}));
+  }
+  if (snapshot.order.reports_freeze()) snapshot.report.set_outcome(wire::Report::FROZEN);
+  snapshot.writer = SnapshotWriter::Frozen(shard, head, options_->chunk_bytes);
+  // Together, the copies of old values take at most half of the memory that is free.
+  const size_t sharers = 2 * options_->lanes * std::max<size_t>(snapshots_.size(), kFilesPerLane);
+  snapshot.max_kept_bytes = std::min(std::max(options_->max_kept_bytes, shard.bytes() / 8),
+                                     (pool_->limit_bytes() - pool_->used_bytes()) / sharers + 1);
+}
+
+void ShardSnapshots::Thaw(Snapshot& snapshot) {
+  Shard* shard = (*replicas_)[snapshot.order.shard()].shard();
+  if (snapshot.writer && shard != nullptr) shard->Thaw();
+  snapshot.writer.reset();
+}
+
+void ShardSnapshots::End(Snapshot& snapshot, wire::Report::Outcome outcome) {
+  Thaw(snapshot);
+  snapshot.receipt.reset();
+  snapshot.report.set_outcome(outcome);
+}
+
+void ShardSnapshots::FailWith(Snapshot& snapshot, const std::string& why) {
+  End(snapshot, wire::Report::FAILED);
+  snapshot.report.set_why(why);
+}
+
+void ShardSnapshots::NoteBackFromDisk(FileId file) {
+  if (at_disk_.erase(file) != 0) disk_stall_ = {};
+}
+
+Replica::Verdict ShardSnapshots::Check(const Replica::Receipt& receipt) const {
+  return (*replicas_)[Number(receipt.shard)].Check(receipt);
+}
+
+void ShardSnapshots::VoidDisplaced() {
+  for (auto& each : snapshots_) {
+    Snapshot& snapshot = each.second;
+    if (snapshot.receipt && Check(*snapshot.receipt) == Replica::Verdict::kVoid)
+      End(snapshot, wire::Report::VOID);
+  }
+}
+
+ShardSnapshots::Snapshot* ShardSnapshots::FindStarted(FileId file) {
+  for (auto& [shard, snapshot] : snapshots_) {
+    if (FileId{snapshot.order.file()} == file && snapshot.receipt) return &snapshot;
+  }
+  return nullptr;
+}
+
+bool ShardSnapshots::Next(FileId file, wire::Chunk& chunk, Buffer& out) {
+  NoteBackFromDisk(file);
+  Snapshot* snapshot = FindStarted(file);
+  if (snapshot == nullptr || !snapshot->writer) return false;
+  snapshot->writer->Next(chunk, out);
+  snapshot->blocking = {};
+  at_disk_.insert(file);
+  if (chunk.kind() == wire::Chunk::END) Thaw(*snapshot);
+  return true;
+}
+
+void ShardSnapshots::OnWritten(FileId file, uint64_t bytes, uint64_t checksum) {
+  NoteBackFromDisk(file);
+  Snapshot* snapshot = FindStarted(file);
+  if (snapshot == nullptr) return;
+  snapshot->report.set_outcome(wire::Report::WRITTEN);
+  snapshot->report.set_bytes(bytes);
+  snapshot->report.set_checksum(checksum);
+}
+
+void ShardSnapshots::OnFailed(FileId file, const std::string& why) {
+  NoteBackFromDisk(file);
+  if (Snapshot* snapshot = FindStarted(file)) FailWith(*snapshot, why);
+}
+
+bool ShardSnapshots::HasRoom(uint32_t shard) const {
+  const auto found = snapshots_.find(shard);
+  return found == snapshots_.end() || !found->second.writer ||
+         (*replicas_)[shard].shard()->kept_bytes() < found->second.max_kept_bytes;
+}
+
+void ShardSnapshots::Tick(Seconds elapsed) {
+  if (commits_held_) *commits_held_ += elapsed;
+  if (!at_disk_.empty()) disk_stall_ += elapsed;
+  for (auto& [shard, snapshot] : snapshots_) {
+    if (!HasRoom(shard)) snapshot.blocking += elapsed;
+    if (!snapshot.receipt) continue;
+    if (snapshot.blocking > options_->lease) {
+      FailWith(snapshot,
+               fmt::format("writing {} has stood still for {:g} s, and was holding updates up",
+                           snapshot.order.path(), options_->lease.count()));
+    } else if (disk_is_stuck() && at_disk_.contains(FileId{snapshot.order.file()})) {
+      FailWith(snapshot, fmt::format("writing {} has stood still for {:g} s", snapshot.order.path(),
+                                     options_->disk_deadline.count()));
+    }
+  }
+}
+
+void ShardSnapshots::AddReports(wire::Facts& facts) const {
+  for (const auto& each : snapshots_) {
+    const Snapshot& snapshot = each.second;
+    const bool waits = snapshot.receipt && Check(*snapshot.receipt) != Replica::Verdict::kStable;
+    if (snapshot.report.outcome() != wire::Report::UNSPECIFIED && !waits)
+      *facts.add_reports() = snapshot.report;
+  }
+}
+
+}  // namespace gradwell

@@ -1,0 +1,46 @@
+#include "creation/initialization.h"
+
+#include "base/fail.h"
+#include "base/log.h"
+#include "calls/find.h"
+
+namespace gradwell {
+
+Initialization::Initialization(std::shared_ptr<Catalogue> catalogue, bool selected,
+                               std::string_view group)
+    : catalogue_(std::move(catalogue)), group_(group) {
+  if (group.empty() || group.size() > kMaxNameBytes) {
+    Fail("a group's name takes 1 to {} bytes, not {}", kMaxNameBytes, group.size());
+  }
+  if (catalogue_->current_turn() != nullptr) {
+    Fail("cannot initialise {} inside another group: it would wait for itself", Quoted(group));
+  }
+  Call call(catalogue_->connection());
+  if (!selected) {
+    WaitUntilInitialized(catalogue_->connection(), call, group);
+    return;
+  }
+  while (!turn_ && !IsInitialized(call, group)) {
+    try {
+      auto turn = std::make_shared<Turn>(catalogue_->connection(), call);
+      if (!IsInitialized(call, group)) turn_ = std::move(turn);
+    } catch (const Superseded& error) {
+      Log(LogLevel::kDebug, "standing again: {}", error.what());
+    }
+  }
+  if (turn_) catalogue_->set_turn(thread_, turn_);
+}
+
+Initialization::~Initialization() {
+  if (turn_ && !catalogue_->connection().forked()) catalogue_->set_turn(thread_, nullptr);
+}
+
+void Initialization::Finish() {
+  if (thread_ != std::this_thread::get_id()) {
+    Fail("the initialisation of {} must end on the thread that began it", Quoted(group_));
+  }
+  Call call(catalogue_->connection());
+  turn_->Finish(call, group_);
+}
+
+}  // namespace gradwell

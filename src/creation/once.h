@@ -1,0 +1,55 @@
+// Electing one trainer to do something for all, which is what is behind Client::Once().
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <thread>
+
+#include "calls/connection.h"
+
+namespace gradwell {
+
+// The blocks that a client's threads are inside. Thread-safe.
+class OnceBlocks {
+ public:
+  explicit OnceBlocks(ClusterConnection& connection) : connection_(&connection) {}
+
+  // Waits until this thread is elected, or returns nothing once another has finished.
+  std::optional<Claim> Enter(const std::string& name);
+  // For the one that was elected.
+  void Leave(const std::string& name);
+
+  ClusterConnection& connection() const { return *connection_; }
+
+ private:
+  ClusterConnection* connection_;
+  std::mutex mutex_;
+  std::map<std::string, std::thread::id> threads_;
+};
+
+// One election, which a Python `with` block can hold open. Destroying it unfinished lets another
+// trainer win.
+class OnceElection {
+ public:
+  // Waits until this trainer is elected, or another has finished.
+  OnceElection(std::shared_ptr<OnceBlocks> blocks, std::string_view name)
+      : blocks_(std::move(blocks)), name_(name), claim_(blocks_->Enter(name_)) {}
+  OnceElection(const OnceElection&) = delete;
+  OnceElection& operator=(const OnceElection&) = delete;
+  ~OnceElection();
+
+  bool won() const { return claim_.has_value(); }
+  // For the winner.
+  void Finish();
+
+ private:
+  const std::shared_ptr<OnceBlocks> blocks_;
+  const std::string name_;
+  const std::optional<Claim> claim_;
+};
+
+}  // namespace gradwell

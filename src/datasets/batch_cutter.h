@@ -1,0 +1,30 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+
+#include "data/task_reader.h"
+#include "datasets/batch_data.h"
+
+namespace gradwell {
+
+// Reads any batch of any task. It keeps one task loaded, so another batch of that is cheap.
+class BatchCutter {
+ public:
+  explicit BatchCutter(std::shared_ptr<const StoredDataset> dataset,
+                       size_t memory_bytes = Shuffler::kMemoryBytes);
+
+  // Fills in all that follows from the data. The number counts from 1. See TaskReader::Load().
+  std::shared_ptr<BatchData> Cut(uint64_t task, uint64_t number,
+                                 const std::function<void()>& still_reading);
+
+ private:
+  void TakeRows(size_t count, BatchData& batch);
+
+  std::shared_ptr<const StoredDataset> dataset_;
+  TaskReader rows_;
+  std::optional<TaskRows> loaded_;
+};
+
+}  // namespace gradwell

@@ -1,0 +1,56 @@
+// What is behind a Batch.
+#pragma once
+
+#include <algorithm>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "datasets/stored_dataset.h"
+#include "wire/messages.pb.h"
+
+namespace gradwell {
+
+// What the master has granted, for as long as this trainer has it or one of its batches. That is a
+// task, or one batch of a round.
+struct Grant {
+  wire::TaskStream stream;
+  Generation generation{};
+  bool held = true;  // The master has been told of neither its end nor its release.
+  // Its batches that are still out are pushed as nothing. Whoever has it next trains them.
+  bool voided = false;
+
+  // For a task.
+  uint64_t batches = 0;
+  uint64_t applied = 0;  // Those that every shard is known to have.
+};
+
+struct BatchData {
+  enum class State { kUnpushed, kPushed, kSkipped, kHandedBack };
+
+  std::shared_ptr<const StoredDataset> dataset;
+  std::weak_ptr<DatasetReader> reader;
+  std::shared_ptr<Grant> grant;
+  uint64_t number = 0;  // In the grant's stream, from 1.
+  std::optional<uint64_t> round;
+  std::optional<uint32_t> asked_pass;
+  State state = State::kUnpushed;
+  bool was_new = false;        // Some shard took this trainer's push of it.
+  bool was_delivered = false;  // Every shard has acknowledged that push.
+
+  uint32_t pass = 0;
+  uint32_t seed = 0;
+  std::vector<uint64_t> indices;
+  size_t range = 0;
+  std::string text;
+  // For each row of a file.
+  std::vector<std::string_view> records;
+  std::vector<uint32_t> files;
+  std::vector<uint64_t> lines;
+
+  // What the shards divide its gradients by.
+  uint32_t averaged_over() const { return std::max(grant->stream.staged().slots(), 1U); }
+};
+
+}  // namespace gradwell

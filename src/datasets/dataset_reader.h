@@ -1,0 +1,67 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "datasets/batch_source.h"
+#include "datasets/reporter.h"
+
+namespace gradwell {
+
+constexpr const char* kLoopFailed = "an exception ended its trainer's loop";
+
+// What is behind a Dataset: keeps track of the batches that its BatchSource has handed out.
+class DatasetReader : public std::enable_shared_from_this<DatasetReader> {
+ public:
+  static Dataset HandleOf(std::shared_ptr<DatasetReader> reader) {
+    return Dataset(std::move(reader));
+  }
+  static const std::shared_ptr<DatasetReader>& Of(const Dataset& dataset) {
+    return dataset.reader_;
+  }
+  static BatchData& DataOf(const Batch& batch) { return *batch.data_; }
+  // Throws InvalidArgument if the batch's Dataset is gone.
+  static std::shared_ptr<DatasetReader> Of(const Batch& batch);
+  // The same if it was not opened through this client.
+  static void Push(const ClusterConnection& connection, const Batch& batch,
+                   const Operands& operands);
+
+  DatasetReader(std::shared_ptr<ClusterConnection> connection, std::shared_ptr<Reporter> reporter,
+                std::shared_ptr<const StoredDataset> dataset, size_t prefetch);
+  DatasetReader(const DatasetReader&) = delete;
+  DatasetReader& operator=(const DatasetReader&) = delete;
+  ~DatasetReader();
+
+  const StoredDataset& dataset() const { return *dataset_; }
+  const ClusterConnection& connection() const { return *connection_; }
+  size_t prefetch() const { return prefetch_; }
+  bool ended() const { return source_->ended(); }
+
+  // The newest `read_ahead` unpushed batches are a loader's, and do not count against `prefetch`.
+  std::optional<Batch> Next(std::optional<uint32_t> pass, size_t read_ahead = 0);
+  // Skips the oldest batch if the caller has `prefetch` of them, as Next() does first.
+  void MakeRoom(size_t read_ahead);
+  bool IsOldest(const BatchData& batch) const;
+  // Whether it may be trained on weights that are pulled now. Under ssp and sync, a batch that was
+  // read ahead may have to wait for its round.
+  bool IsOpen(const BatchData& batch) const { return source_->IsOpen(batch); }
+  // After an error the batch is still unpushed. Pushing it again applies only what is missing.
+  void Push(BatchData& batch, const Operands& operands);
+  // With a failure, the tasks count as failed, but for those that only the loader has seen.
+  void HandBack(const std::string& failure = {}, size_t read_ahead = 0);
+
+ private:
+  void SkipOldest(std::string_view why);
+  void CheckPushable(const BatchData& batch) const;
+
+  const std::shared_ptr<ClusterConnection> connection_;
+  const std::shared_ptr<Reporter> reporter_;
+  const std::shared_ptr<const StoredDataset> dataset_;
+  const size_t prefetch_;
+  const int exceptions_at_start_ = std::uncaught_exceptions();
+  BatchSource::Unpushed unpushed_;
+  std::unique_ptr<BatchSource> source_;
+};
+
+}  // namespace gradwell

@@ -1,0 +1,186 @@
+#include "datasets/master_link.h"
+
+#include "base/fail.h"
+#include "base/log.h"
+#include "net/token_proof.h"
+#include "records/keys.h"
+
+namespace gradwell {
+namespace {
+
+constexpr Seconds kReportInterval{0.1};
+constexpr Seconds kReconnectInterval{1};
+
+wire::TrainerNote NoteOf(const wire::TaskProgress& progress, bool described) {
+  wire::TrainerNote note;
+  *note.mutable_progress() = progress;
+  if (!described) note.mutable_progress()->clear_description();
+  return note;
+}
+
+wire::TrainerNote DoneNote(uint64_t ordinal) {
+  wire::TrainerNote note;
+  note.set_done(ordinal);
+  return note;
+}
+
+}  // namespace
+
+FrameStream GreetMaster(const Membership& membership, const Member& master,
+                        wire::TrainerHello hello, Waiter& waiter, const Waiter::Subject& subject) {
+  hello.set_master(master.id);
+  hello.set_host(membership.self().host);
+  hello.set_pid(membership.self().pid);
+  const Credentials& credentials = membership.credentials();
+  Waiter attempt = waiter.Attempt(kDefaultStoreTimeout);
+  try {
+    auto [socket, token] = ConnectToDaemon(Address::Parse(master.address), credentials.token,
+                                           credentials.tls.get(), attempt, subject);
+    FrameStream stream(std::move(socket));
+    hello.set_pass(token.pass());
+    stream.Send(hello, attempt, subject);
+    return stream;
+  } catch (const Timeout&) {
+    throw Disconnected("it does not answer");
+  }
+}
+
+MasterLink::MasterLink(const Membership& membership, const std::string& dataset,
+                       const DatasetRecord& record)
+    : membership_(&membership) {
+  hello_.set_dataset(dataset);
+  hello_.set_record(Encode(record));
+}
+
+bool MasterLink::IsCurrent() const {
+  return connection_ &&
+         connection_->tenure == membership_->roster()->seat(keys::kMasterSeat).tenure;
+}
+
+void MasterLink::Connect(Waiter& waiter, const Waiter::Subject& subject) {
+  connection_.reset();
+  const Seat seat = membership_->roster()->seat(keys::kMasterSeat);
+  if (seat.holder || seat.tenure != master_.tenure) master_ = seat;
+  if (!master_.holder) throw Disconnected("none is running");
+  connection_.emplace(GreetMaster(*membership_, *master_.holder, hello_, waiter, subject),
+                      seat.tenure);
+  FrameStream& stream = connection_->stream;
+  for (const uint64_t ordinal : unconfirmed_)
+    stream.Send(Stamped(DoneNote(ordinal)), waiter, subject);
+  for (const auto& [ordinal, held] : held_)
+    stream.Send(Stamped(NoteOf(held.progress, true)), waiter, subject);
+}
+
+wire::TaskAnswer MasterLink::Ask(const wire::TaskAsk& ask, Waiter& waiter) {
+  wire::TrainerNote note;
+  *note.mutable_ask() = ask;
+  std::string trouble = "it does not answer";
+  const Waiter::Subject subject = [&] {
+    return fmt::format(
+        "the master{}: {}",
+        master_.holder ? " at " + master_.holder->address : " of " + membership_->address(),
+        trouble);
+  };
+  for (wire::TaskAnswer answer;;) {
+    try {
+      if (!IsCurrent()) Connect(waiter, subject);
+      trouble = "it does not answer";
+      FrameStream& stream = connection_->stream;
+      stream.Send(Stamped(note), waiter, subject);
+      for (pollfd input = {stream.socket().fd(), POLLIN, 0}; !stream.ReceiveMessage(answer);) {
+        if (!waiter.PollBriefly({&input, 1}, subject) && !IsCurrent()) {
+          throw Disconnected("it was replaced");
+        }
+      }
+      if (!answer.denial().empty())
+        Fail<PermissionDenied>("the master refused this client: {}", answer.denial());
+    } catch (const Disconnected& error) {
+      trouble = error.what();
+      connection_.reset();
+      membership_->AwaitChange(*membership_->roster(), waiter, subject);
+      continue;
+    } catch (...) {
+      connection_.reset();  // Its answer would be taken for that of the next ask.
+      throw;
+    }
+    unconfirmed_.clear();
+    if (std::exchange(generation_, Generation{answer.generation()}) !=
+        Generation{answer.generation()}) {
+      held_.clear();
+      floor_ = 0;
+    }
+    LearnFloor(answer.floor());
+    if (answer.kind() != wire::TaskAnswer::NOT_YET || ask.cannot_wait()) return answer;
+    waiter.Renew();
+    trouble = "other trainers have what comes first, or the end waits for a checkpoint";
+    waiter.CheckIn(subject);
+  }
+}
+
+wire::TrainerNote MasterLink::Stamped(wire::TrainerNote note) const {
+  note.set_generation(Number(generation_));
+  note.set_floor(floor_);
+  return note;
+}
+
+void MasterLink::Tell(const wire::TrainerNote& note) {
+  try {
+    if (IsCurrent()) {
+      connection_->stream.Queue(Stamped(note));
+      if (!connection_->stream.Flush()) throw Disconnected("it takes no more");
+    } else if (Since(last_attempt_) > kReconnectInterval) {
+      last_attempt_ = Clock::now();
+      Waiter briefly(kReportInterval);
+      Connect(briefly, [] { return "the master"; });
+    }
+  } catch (const Error& error) {
+    Log(LogLevel::kDebug, "cannot report to the master: {}", error.what());
+    connection_.reset();
+  }
+}
+
+void MasterLink::Hold(uint64_t ordinal) { held_[ordinal].progress.set_ordinal(ordinal); }
+
+void MasterLink::Start(uint64_t ordinal, uint64_t batches, const std::string& description) {
+  wire::TaskProgress& progress = (held_[ordinal] = {}).progress;
+  progress.set_ordinal(ordinal);
+  progress.set_batches(batches);
+  progress.set_description(description);
+  Tell(NoteOf(progress, true));
+}
+
+void MasterLink::Advance(uint64_t ordinal, uint64_t batches) {
+  Held& held = held_.at(ordinal);
+  held.progress.set_batches(batches);
+  if (!std::exchange(held.advanced, true)) Tell(NoteOf(held.progress, false));
+  StillWorking();
+}
+
+void MasterLink::StillWorking() {
+  if (Since(last_report_) < kReportInterval) return;
+  last_report_ = Clock::now();
+  for (const auto& [ordinal, held] : held_) Tell(NoteOf(held.progress, false));
+}
+
+void MasterLink::Done(uint64_t ordinal) {
+  held_.erase(ordinal);
+  unconfirmed_.push_back(ordinal);
+  Tell(DoneNote(ordinal));
+}
+
+void MasterLink::Release(uint64_t ordinal, const std::string& failure) {
+  constexpr size_t kMaxFailureBytes = 4 * kKiB;
+  held_.erase(ordinal);
+  wire::TrainerNote note;
+  note.mutable_release()->set_ordinal(ordinal);
+  note.mutable_release()->set_failure(failure.substr(0, kMaxFailureBytes));
+  Tell(note);
+}
+
+void MasterLink::Leave() {
+  wire::TrainerNote note;
+  note.set_leaving(true);
+  if (IsCurrent()) Tell(note);
+}
+
+}  // namespace gradwell

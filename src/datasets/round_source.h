@@ -1,0 +1,49 @@
+#pragma once
+
+#include <map>
+
+#include "data/round_plan.h"
+#include "datasets/batch_source.h"
+
+namespace gradwell {
+
+// For ssp and sync: takes one batch at a time, each with a stream to itself.
+//
+// The oldest batch that the caller holds is always open, so a pull need not wait: Next() waits for
+// a batch that is, and Push() for the round of the one after.
+class RoundSource final : public BatchSource {
+ public:
+  RoundSource(ClusterConnection& connection, const std::shared_ptr<const StoredDataset>& dataset,
+              const Unpushed& unpushed);
+
+  std::shared_ptr<BatchData> Next(std::optional<uint32_t> pass) override;
+  bool IsOpen(const BatchData& batch) override;
+  bool MustPrecede(const BatchData& earlier, const BatchData& later) const override {
+    return !earlier.grant->voided && !later.grant->voided;
+  }
+  void Push(BatchData& batch, const Operands& operands) override;
+  void HandBack(const std::string& failure) override;
+
+ private:
+  bool is_sync() const { return dataset()->record.pacing.is_sync(); }
+  uint64_t total() const { return dataset()->record.tasks * dataset()->record.passes; }
+  // The oldest that is still to be trained by this trainer, or null.
+  BatchData* FirstHeld(const BatchData* but = nullptr) const;
+  void NoteHolding(bool holds);
+
+  wire::TaskAnswer Consult(const wire::TaskAsk& ask);
+  void NameRound();
+  bool CompareRounds();
+  std::shared_ptr<BatchData> Take(const wire::TaskAnswer& answer);
+  bool Await(BatchData& batch);
+  void CheckWeights(BatchData& batch, const Operands& operands);
+  bool Deliver(BatchData& batch, const Operands& operands);
+  void AwaitNext(const BatchData& pushed, bool will_pull);
+
+  RoundPlan plan_;
+  std::map<uint32_t, BatchCutter> cutters_;  // By lane.
+  std::shared_ptr<BatchData> early_;  // Taken before Next(), so that a push could pull for it.
+  bool has_warned_ = false;
+};
+
+}  // namespace gradwell

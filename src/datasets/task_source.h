@@ -1,0 +1,31 @@
+#pragma once
+
+#include "datasets/batch_source.h"
+
+namespace gradwell {
+
+// For async: takes whole tasks, and pushes their batches on the tasks' streams.
+class TaskSource final : public BatchSource {
+ public:
+  TaskSource(ClusterConnection& connection, const std::shared_ptr<const StoredDataset>& dataset,
+             const Unpushed& unpushed)
+      : BatchSource(connection, dataset, unpushed), cutter_(dataset) {}
+
+  std::shared_ptr<BatchData> Next(std::optional<uint32_t> pass) override;
+  bool MustPrecede(const BatchData& earlier, const BatchData& later) const override {
+    return earlier.grant == later.grant;
+  }
+  void Push(BatchData& batch, const Operands& operands) override;
+  void HandBack(const std::string& failure) override;
+
+ private:
+  bool TakeTask(std::optional<uint32_t> pass);
+  uint64_t CountApplied(const Grant& task);
+  void NoteApplied(Grant& task, uint64_t batches);
+
+  BatchCutter cutter_;
+  std::shared_ptr<Grant> reading_;
+  uint64_t read_ = 0;  // Its batches that were handed out or passed over.
+};
+
+}  // namespace gradwell

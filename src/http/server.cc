@@ -1,0 +1,232 @@
+#include "http/server.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <mutex>
+#include <thread>
+
+#include "base/fail.h"
+#include "base/process_usage.h"
+#include "base/wall_clock.h"
+#include "http/connection.h"
+
+#include <boost/asio/post.hpp>
+#include <boost/asio/thread_pool.hpp>
+
+namespace gradwell {
+namespace {
+
+constexpr size_t kThreadsPerPool = 8;
+constexpr const char* kMetricsPath = "/metrics";
+
+// What stands for the pattern's "*", which may be nothing if it has none.
+std::optional<std::string> Match(const std::string& pattern, const std::string& path) {
+  const size_t star = pattern.find('*');
+  if (star == std::string::npos)
+    return pattern == path ? std::optional<std::string>("") : std::nullopt;
+  const size_t end = std::min(path.find('/', star), path.size());
+  if (end <= star || path.compare(0, star, pattern, 0, star) != 0 ||
+      path.substr(end) != pattern.substr(star + 1)) {
+    return std::nullopt;
+  }
+  return path.substr(star, end - star);
+}
+
+HttpResponse Handle(const HttpRoute& route, const HttpRequest& request) {
+  try {
+    return route.handle(request, Match(route.path, request.path).value());
+  } catch (const HttpError& error) {
+    return HttpResponse::Failure(error.status(), error.what());
+  } catch (const InvalidArgument& error) {
+    return HttpResponse::Failure(400, error.what());
+  } catch (const Timeout& error) {
+    return HttpResponse::Failure(503, error.what());
+  } catch (const ResourceExhausted& error) {
+    return HttpResponse::Failure(507, error.what());
+  } catch (const std::exception& error) {
+    return HttpResponse::Failure(500, error.what());
+  }
+}
+
+}  // namespace
+
+class HttpServer::Impl {
+ public:
+  Impl(Listener listener, Credentials credentials, std::string reason)
+      : listener_(std::move(listener)),
+        credentials_(std::move(credentials)),
+        reason_(std::move(reason)) {
+    credentials_.CheckListener(listener_);
+    if (!listener_.is_wildcard()) credentials_.hosts.push_back(listener_.address().host);
+    Spawn(loop_, "the HTTP listener", AcceptAll(loop_, listener_, [this](Socket socket) {
+            const std::string peer = socket.PeerName();
+            Spawn(loop_, peer, Serve(std::move(socket)));
+          }));
+    thread_ = std::jthread([this] { loop_.run(); });
+  }
+  ~Impl() { loop_.stop(); }
+
+  const Listener& listener() const { return listener_; }
+
+  void Attach(Check check, Measure measure, std::vector<HttpRoute> routes) {
+    auto service =
+        std::make_unique<Service>(std::move(check), std::move(measure), std::move(routes));
+    const std::lock_guard lock(mutex_);
+    service_ = std::move(service);
+  }
+
+  void Detach() {
+    std::unique_lock lock(mutex_);
+    const std::unique_ptr<Service> service = std::move(service_);
+    reason_ = "it is stopping";
+    lock.unlock();
+    // Requests that are queued get their answers too.
+    service->own_work.join();
+    service->work_with_peers.join();
+  }
+
+ private:
+  struct Service {
+    Service(Check readiness, Measure metrics, std::vector<HttpRoute> all)
+        : check(std::move(readiness)),
+          measure(std::move(metrics)),
+          routes(std::move(all)),
+          own_work(routes.empty() ? 0 : kThreadsPerPool),
+          work_with_peers(routes.empty() ? 0 : kThreadsPerPool) {}
+
+    Check check;
+    Measure measure;
+    std::vector<HttpRoute> routes;
+    asio::thread_pool own_work;
+    asio::thread_pool work_with_peers;
+  };
+
+  // A request that a pool is answering.
+  struct Job {
+    Job(Loop& loop, HttpRequest taken) : request(std::move(taken)), answered(loop) {}
+
+    HttpRequest request;
+    HttpResponse response;
+    Bell answered;
+  };
+
+  Task<> Serve(Socket socket) {
+    HttpConnection connection(loop_, std::move(socket), credentials_,
+                              [this](const std::string& path) { return IsOpen(path); });
+    for (;;) {
+      HttpRequest request = co_await connection.ReadHead();
+      HttpResponse response;
+      const std::optional<HttpRoute> route = Find(request, response);
+      if (!route && response.status != 200) {
+        co_await connection.Refuse(response);
+      }
+      co_await connection.ReadBody(request, route ? route->max_body_bytes : 0);
+      if (route) {
+        response = co_await Answer(*route, std::move(request));
+      }
+      co_await connection.Answer(std::move(response));
+    }
+  }
+
+  bool IsOpen(const std::string& path) {
+    const std::lock_guard lock(mutex_);
+    return service_ && std::any_of(service_->routes.begin(), service_->routes.end(),
+                                   [&](const HttpRoute& route) {
+                                     return route.is_open && Match(route.path, path);
+                                   });
+  }
+
+  // These two need the lock.
+  std::string WhyNotReady() const {
+    try {
+      return service_ ? service_->check() : reason_;
+    } catch (const Error& error) {
+      return error.what();
+    }
+  }
+
+  HttpResponse AnswerOwn(const std::string& path) const {
+    const std::string trouble = path == kHealthPath ? "" : WhyNotReady();
+    if (path != kMetricsPath) {
+      return {trouble.empty() ? 200U : 503U, (trouble.empty() ? "ok" : trouble) + "\n",
+              "text/plain"};
+    }
+    Metrics metrics;
+    metrics.Gauge("ready", "Whether /readyz says that the daemon is ready.").Add(trouble.empty());
+    metrics.Gauge("process_start_time_seconds", "When it started, since 1970.").Add(started_at_);
+    metrics.Counter("process_cpu_seconds", "Its processor time.").Add(ProcessTime().count());
+    metrics.Gauge("process_resident_memory_bytes", "All its memory.").Add(ResidentBytes(getpid()));
+    try {
+      if (service_) service_->measure(metrics);
+    } catch (const Error& error) {
+      return HttpResponse::Failure(503, error.what());
+    }
+    return {200, metrics.text(), "text/plain; version=0.0.4; charset=utf-8"};
+  }
+
+  // Returns the route, or else sets the response.
+  std::optional<HttpRoute> Find(const HttpRequest& request, HttpResponse& response) {
+    const std::lock_guard lock(mutex_);
+    bool is_known =
+        request.path == kHealthPath || request.path == kReadyPath || request.path == kMetricsPath;
+    if (is_known && request.method == "GET") {
+      response = AnswerOwn(request.path);
+      return std::nullopt;
+    }
+    if (!service_) {
+      response = HttpResponse::Failure(503, reason_);
+      return std::nullopt;
+    }
+    for (const HttpRoute& route : service_->routes) {
+      if (!Match(route.path, request.path)) continue;
+      if (route.method == request.method) return route;
+      is_known = true;
+    }
+    response = is_known ? HttpResponse::Failure(405, "that method is not allowed here")
+                        : HttpResponse::Failure(404, "there is nothing at " + Quoted(request.path));
+    return std::nullopt;
+  }
+
+  Task<HttpResponse> Answer(HttpRoute route, HttpRequest request) {
+    const auto job = std::make_shared<Job>(loop_, std::move(request));
+    {
+      const std::lock_guard lock(mutex_);
+      if (!service_) co_return HttpResponse::Failure(503, reason_);
+      asio::post(route.asks_peers ? service_->work_with_peers : service_->own_work,
+                 [this, route, job] {
+                   job->response = Handle(route, job->request);
+                   asio::post(loop_, [job] { job->answered.Ring(); });
+                 });
+    }
+    co_await job->answered.Wait();
+    co_return std::move(job->response);
+  }
+
+  const double started_at_ = SecondsSince1970();
+  Listener listener_;
+  Credentials credentials_;
+  std::mutex mutex_;
+  std::string reason_;
+  std::unique_ptr<Service> service_;
+  Loop loop_{1};
+  std::jthread thread_;
+};
+
+HttpServer::Attachment::Attachment(HttpServer& server, Check check, Measure measure,
+                                   std::vector<HttpRoute> routes)
+    : server_(&server) {
+  server.impl_->Attach(std::move(check), std::move(measure), std::move(routes));
+}
+
+HttpServer::Attachment::~Attachment() { server_->impl_->Detach(); }
+
+HttpServer::HttpServer(Listener listener, Credentials credentials, std::string reason)
+    : impl_(
+          std::make_unique<Impl>(std::move(listener), std::move(credentials), std::move(reason))) {}
+
+HttpServer::~HttpServer() = default;
+
+const Listener& HttpServer::listener() const { return impl_->listener(); }
+
+}  // namespace gradwell

@@ -1,0 +1,221 @@
+// The values of a cluster's small keys. They are JSON, so that an operator can read them with
+// etcdctl.
+#pragma once
+
+#include <algorithm>
+#include <chrono>
+#include <compare>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "base/ids.h"
+#include "base/pacing.h"
+#include "base/round_grid.h"
+#include "param/sharding.h"
+#include "records/entry.h"
+
+namespace gradwell {
+
+constexpr std::chrono::seconds kDefaultLease{5};
+
+// A launcher gives each process that it starts another value of this variable. When the process
+// exits, that is how the launcher finds its records.
+constexpr const char* kLaunchVariable = "GRADWELL_LAUNCH";
+
+// The same for all masters of one launcher, so that they can tell its start from their own.
+constexpr const char* kLauncherVariable = "GRADWELL_LAUNCHER";
+
+namespace roles {
+constexpr const char* kServer = "server";
+constexpr const char* kMaster = "master";
+constexpr const char* kTrainer = "trainer";
+constexpr const char* kLauncher = "launcher";
+constexpr const char* kAgent = "agent";
+constexpr const char* kGuest = "guest";  // A launcher that uses servers that it did not start.
+}  // namespace roles
+
+struct ProcessName {
+  std::string host;
+  int32_t pid = 0;
+
+  // "pid 4711 on node3".
+  std::string Describe() const;
+
+  std::strong_ordering operator<=>(const ProcessName&) const = default;
+};
+
+// One life of an agent.
+struct AgentIdentity {
+  uint64_t id = 0;
+  int32_t pid = 0;
+  std::string address;  // Of its HTTP port.
+  std::string http;     // The same as a URL.
+  uint64_t machine = 0;
+};
+
+// The machine that an agent speaks for.
+struct Machine {
+  uint64_t id = 0;  // Of the agent's directory, so an agent that is restarted has it too.
+  uint32_t cores = 0;
+  uint64_t memory_bytes = 0;
+};
+
+// All that there is to know of one process, in one value, so that nobody sees half of it.
+struct Member {
+  std::string role;
+  std::string address;  // Where a daemon can be reached.
+  std::string host;
+  int32_t pid = 0;
+  std::string launch;
+  uint64_t id = 0;
+  // For a server.
+  Incarnation incarnation{};
+  uint32_t lanes = 0;
+  std::string http;                    // The URL of a daemon's HTTP port.
+  std::string signature;               // Of a daemon that has a token.
+  std::optional<AgentIdentity> agent;  // That started it.
+  Machine machine;                     // For an agent.
+
+  // This process, with a new id.
+  static Member Self(std::string role, std::string address = {});
+
+  std::string Describe() const { return ProcessName{host, pid}.Describe(); }
+  AgentIdentity AsAgent() const { return {id, pid, address, http, machine.id}; }
+};
+
+struct CheckpointSettings {
+  std::string directory;  // An absolute path. With none, no checkpoint is taken.
+  double every_seconds = 600;
+  uint32_t keep = 3;
+  uint64_t owner = 0;  // Names the file by which this cluster claims the directory.
+
+  bool operator==(const CheckpointSettings&) const = default;
+};
+
+// Written by the first master. The shards and the lease never change.
+struct Settings {
+  uint32_t servers = 1;
+  uint32_t shards = kDefaultShardCount;
+  uint32_t replicas = 2;  // Or one for each server, while those are fewer.
+  uint32_t lease_seconds = kDefaultLease.count();
+  CheckpointSettings checkpoints;
+
+  uint32_t copies() const { return std::min(replicas, servers); }
+
+  bool operator==(const Settings&) const = default;
+};
+
+// How checkpoints and restores stand. Only the active master writes it.
+struct CheckpointRecord {
+  std::string latest;       // The path of the last that was taken or restored.
+  int64_t latest_time = 0;  // In seconds since 1970.
+  // What writing it took. Zero if it was restored.
+  uint64_t latest_bytes = 0;
+  double latest_seconds = 0;
+  bool writing = false;
+  uint32_t shards_written = 0;
+  std::string error;  // Unless the last attempt succeeded.
+  // The latest requests that an attempt has answered, as revisions of their key.
+  Revision succeeded{};
+  Revision failed{};
+
+  // Once the store's datasets and queues are those of `origin`, it is `prepared`, and the shards
+  // are to be placed anew in this generation.
+  Generation generation{};
+  std::string origin;
+  bool prepared = true;
+  // The masters' flags that have had their chance to take effect, which each gets once.
+  std::string start;
+  std::string restore_asked;
+  // Why the master of this tenure cannot restore, and whether it has stopped trying.
+  std::string restore_error;
+  bool hopeless = false;
+  Revision tenure{};
+};
+
+// How a cluster stands with an etcd that was restored from a snapshot.
+struct RestoreRecord {
+  // The keys were last written back from a backup that had everything up to `complete_to`.
+  uint32_t restores = 0;
+  std::string suffix;  // Of the prefix that they have been under since.
+  Revision
+      written_at{};  // As etcd counts. No key was written back later, nor anything else sooner.
+  Revision complete_to{};
+
+  // Some process has seen a later store than this, so nobody may use these keys.
+  bool stale = false;
+  bool writes_lost = false;  // It is not only leases and revisions that went back.
+  Revision needed{};         // The latest write that such a process has seen.
+
+  bool operator==(const RestoreRecord&) const = default;
+};
+
+// What a saved model gets besides the parameters.
+struct ModelNotes {
+  std::map<std::string, std::string> metadata;
+  std::set<std::string> omitted;  // Parameters that only training needs.
+};
+
+// Points to a manifest, which is whole by the time this is written. Where a dataset has rounds,
+// those are the tasks that this and its QueueRecord count.
+struct DatasetRecord {
+  DatasetId id{};
+  uint64_t tasks = 0;  // In each pass.
+  uint32_t passes = 0;
+  Pacing pacing;
+  uint64_t batches = 0;  // In each pass, if it has rounds.
+
+  RoundGrid grid() const { return {batches, pacing.round_size}; }
+  // Whether it has tasks, and few enough to be numbered.
+  bool IsValid() const;
+
+  bool operator==(const DatasetRecord&) const = default;
+};
+
+// How far a dataset has got. A task is settled when it is done or given up.
+struct QueueRecord {
+  // When this many are given up, something is wrong with more than a task, and the dataset ends.
+  static constexpr size_t kMaxGivenUp = 100;
+
+  struct GivenUp {
+    uint64_t ordinal = 0;
+    std::string account;  // Which task it was, and how it failed.
+  };
+
+  uint64_t tasks = 0;
+  uint32_t passes = 0;
+  uint64_t floor = 0;         // Every task before this ordinal is settled.
+  std::vector<bool> settled;  // From the floor on.
+  std::vector<GivenUp> given_up;
+  bool awaits_checkpoint = false;  // That lists it as finished.
+  DatasetId id{};
+  Pacing pacing;
+  uint64_t batches = 0;
+  // Some of the trainers that hold a batch of the oldest unfinished round.
+  std::vector<ProcessName> waiting_for;
+
+  static QueueRecord Unstarted(const DatasetRecord& dataset);
+  DatasetRecord Dataset() const { return {id, tasks, passes, pacing, batches}; }
+
+  bool finished() const { return floor == tasks * passes || given_up.size() >= kMaxGivenUp; }
+  bool ended() const { return finished() && !awaits_checkpoint; }
+  // The first that is not over, or else the last.
+  uint32_t pass() const;
+  // Of the ordinals from `first` up to `end`.
+  uint64_t DoneAmong(uint64_t first, uint64_t end) const;
+  uint64_t DoneIn(uint32_t pass) const { return DoneAmong(pass * tasks, (pass + 1) * tasks); }
+  // Names the tasks that were given up. Empty if there are none.
+  std::string DescribeFailure() const;
+};
+
+template <class Record>
+std::string Encode(const Record& record);
+// Throws an Error that names the key.
+template <class Record>
+Record Decode(const Entry& entry);
+
+}  // namespace gradwell
