@@ -35,6 +35,17 @@ const View& CheckFloats(const View& view) {
   return view;
 }
 
+// Padding gets a weight of zero, since its row of zeros would not cancel a NaN or an infinity.
+std::vector<float> CopyWeights(nb::handle given, const IdList& list, Loans& loans) {
+  if (given.is_none()) return {};
+  const std::span<const float> values = As<float>(CheckFloats(loans.Read(given)).bytes());
+  if (values.size() != list.ids.size()) Fail("the bags do not have a weight for each id");
+  std::vector<float> weights(values.size());
+  for (size_t i = 0; i < values.size(); ++i)
+    weights[i] = list.ids[i] == list.padding ? 0 : values[i];
+  return weights;
+}
+
 // Features whose bags lie side by side in one matrix. It copies their bounds and weights, which the
 // caller may change before the gradients come.
 class Pooling {
@@ -46,15 +57,12 @@ class Pooling {
   }
 
   // Its ids follow those of the table's earlier features.
-  void AddFeature(size_t index, Bounds bounds, std::span<const float> weights, bool takes_mean) {
+  void AddFeature(size_t index, Bounds bounds, std::vector<float> weights, bool takes_mean) {
     Table& table = tables_.at(index);
     if (width_ != 0 && bounds->size() - 1 != bag_count_) Fail("the features differ in their bags");
-    if (!weights.empty() && weights.size() != bounds->back())
-      Fail("the bags do not have a weight for each id");
     bag_count_ = bounds->size() - 1;
     const size_t first_id = std::exchange(table.id_count, table.id_count + bounds->back());
-    table.features.push_back(
-        {first_id, width_, std::move(bounds), {weights.begin(), weights.end()}, takes_mean});
+    table.features.push_back({first_id, width_, std::move(bounds), std::move(weights), takes_mean});
     width_ += table.lookup->dim();
   }
 
@@ -172,10 +180,10 @@ void Describe(const GivenOutput& output, Pooling& pooling, Loans& loans,
   Bounds copy;
   for (const auto& [table, ids, padding, bounds, weights, takes_mean] : features) {
     if (!std::exchange(last_bounds, bounds).is(bounds)) copy = CopyBounds(loans.Ids(bounds).span());
-    const Bytes weight_bytes =
-        weights.is_none() ? Bytes() : CheckFloats(loans.Read(weights)).bytes();
-    pooling.AddFeature(table, copy, As<float>(weight_bytes), takes_mean);
-    sources[table].lists.push_back({loans.Ids(ids).span(), padding});
+    const IdList list = {loans.Ids(ids).span(), padding};
+    if (list.ids.size() != copy->back()) Fail("the bags do not fit their ids");
+    pooling.AddFeature(table, copy, CopyWeights(weights, list, loans), takes_mean);
+    sources[table].lists.push_back(list);
   }
 
   const std::span<float> pooled = AsMutable<float>(CheckFloats(loans.Write(matrix)).bytes());

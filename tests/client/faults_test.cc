@@ -194,7 +194,7 @@ TEST(FaultsTest, AFullServerRefusesAndKeepsWhatItHas) {
   const Table t = client.OpenTable("t", 16, SGD{.lr = 1.0});
   t.Push(Ids{-1}, Floats(16, -1));
   const Ids ids = Sequence(200'000);
-  EXPECT_TRUE(FailsWith<ResourceExhausted>({"\"t\"", "8 MiB", "possibly applied in part"},
+  EXPECT_TRUE(FailsWith<ResourceExhausted>({"\"t\"", "8.4 MB", "possibly applied in part"},
                                            [&] { t.Push(ids, Floats(ids.size() * 16)); }));
   EXPECT_TRUE(
       FailsWith<ResourceExhausted>({"\"w\""}, [&] { client.OpenTensor("w", Floats(4'000'000)); }));

@@ -142,6 +142,27 @@ def test_each_form_of_a_feature(bags, given, sums):
     assert pooled.tolist() == [[sums[0], sums[0], 9, 9], [sums[1], sums[1], 8, 8]]
 
 
+@pytest.mark.parametrize("weight", [np.nan, np.inf])
+def test_the_weight_of_padding_is_ignored(client, weight):
+    bag = gwt.EmbeddingBag("t", 1, "sum", padding_idx=0, init=gw.Zeros())
+    optimizer = gwt.Optimizer(client, bag, sparse=gw.SGD(lr=1))
+    for expected in 0, -4:
+        pooled = bag([[0, 1]], None, [[weight, 2]])
+        assert pooled.item() == expected
+        pooled.backward()
+        optimizer.step()
+
+
+def test_zero_grad_on_a_part_clears_the_tables_below_it(client):
+    towers = nn.ModuleList(nn.Sequential(gwt.Embedding(name, 1, init=gw.Zeros())) for name in "abc")
+    optimizer = gwt.Optimizer(client, towers, sparse=gw.SGD(lr=1))
+    sum(tower([5]) for tower in towers).backward()
+    towers[0].zero_grad()
+    towers[1][0].zero_grad()
+    optimizer.step()
+    assert [tower([5]).item() for tower in towers] == [0, 0, -1]
+
+
 def test_a_batch_of_no_samples(bags):
     pooled = bags({"x": [], "y": []})
     assert pooled.shape == (0, 4)
@@ -157,6 +178,7 @@ def test_a_batch_of_no_samples(bags):
         ({"x": [1.5], "y": [1]}, "must be integers"),
         ({"x": [[[1]]], "y": [1]}, "must have two axes"),
         ({"x": (np.array([1]), [0, 5]), "y": [1, 2]}, "offsets must rise"),
+        ({"x": [torch.tensor([3, 2]), torch.tensor([0, 1])], "y": [1, 2]}, "as a tuple"),
         ([[1], [2]], "a dict or a KeyedJaggedTensor"),
     ],
 )

@@ -81,6 +81,20 @@ def test_bags_train_as_in_torchrec(client, make):
     assert (ours.keys(), ours.length_per_key()) == (theirs.keys(), theirs.length_per_key())
 
 
+def test_a_processed_collection_is_pipelined_with_its_own_input(client):
+    processed = FeatureProcessedEmbeddingBagCollection(
+        bags(table("a"), is_weighted=True), {"a": PositionWeightedModule(4)}
+    )
+    model = gwt.from_torchrec(processed)
+    optimizer = gwt.Optimizer(client, model, gw.SGD(), gw.SGD())
+    given = torchrec.KeyedJaggedTensor(["a"], torch.tensor([1, 2, 3]), lengths=torch.tensor([1, 2]))
+    expected = model(given).values()
+    results = [
+        model(each).values() for each in optimizer.pipeline(2 * [given], lambda each: {model: each})
+    ]
+    torch.testing.assert_close(results, 2 * [expected])
+
+
 def test_unpooled_rows_train_as_in_torchrec(client):
     tables = [
         EmbeddingConfig(30, 4, "t", feature_names=["b", "a"]),

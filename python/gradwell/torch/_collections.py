@@ -143,6 +143,16 @@ def _bags_of(module: EmbeddingBag, given: Any) -> Feature:
         if len(given) > 3:
             raise module._refuse("a tuple holds ids, offsets and weights, and no more")
         return module._bags_of(*given)
+    if (
+        type(given) is list
+        and len(given) in (2, 3)
+        and isinstance(given[0], torch.Tensor)
+        and given[0].ndim
+    ):
+        # PyTorch's DataLoader turns tuples into lists.
+        raise module._refuse(
+            "a list of tensors is ambiguous (give ids and offsets as a tuple, or stack the bags)"
+        )
     feature = module._feature_of(given)
     ids = feature.ids
     feature.mode = module.mode

@@ -37,7 +37,7 @@ class InnerHook(Hook):
 
 
 class ZeroGrad:
-    """Takes the place of a model's zero_grad, which finds only parameters and has no hook."""
+    """Takes the place of a module's zero_grad, which finds only parameters and has no hook."""
 
     def __init__(self, model: torch.nn.Module, hooks: list[Hook]) -> None:
         self._model = model

@@ -87,8 +87,9 @@ class Optimizer(torch.optim.Optimizer):
         self._pipeline: Callable[[], Overlapped[Any] | None] = lambda: None
         self._weights = Weights(client, model, links)
         self._weights.pull()
-        if modules:
-            ZeroGrad.extend(model, self._clear_row_gradients)
+        for part in model.modules():
+            for name in modules_by_table(part):
+                ZeroGrad.extend(part, self._tables[name].clear_gradients)
 
     def _link_to(self, table: gw.Table, modules: list[TableModule]) -> TableLink:
         """A module that is in two models has one set of gradients, as a parameter would."""

@@ -4,6 +4,7 @@ from collections.abc import Container, Iterable, Iterator, Mapping
 from typing import Any, TypeAlias
 
 from gradwell import _arguments, _core
+from gradwell._errors import InvalidArgument
 from gradwell._parameters import Operand
 from gradwell.torch._collections import Collection
 from gradwell.torch._features import Output, TableUse
@@ -22,10 +23,15 @@ class Prefetch:
         self._of_collections: list[Output] = []  # Only those know their bags.
         self._lookups: dict[Output, list[_core.Lookup]] = {}
         self._pooled: dict[Output, Pooled] = {}
-        for module, given in _arguments.pairs("what is prefetched", wanted):
+        for named, given in _arguments.pairs("what is prefetched", wanted):
+            # TorchRec's feature processors only add weights for the collection that they wrap.
+            module = getattr(named, "_embedding_bag_collection", named)
             outputs = _outputs_of(module, given)
             if not outputs or any(use.link not in links for each in outputs for use in each.tables):
-                _arguments.refuse("what is prefetched", "an embedding of this model", module)
+                raise InvalidArgument(
+                    "what is prefetched must be an embedding of this model or a collection of "
+                    f"them, and this {type(named).__name__} is not"
+                )
             self._outputs += outputs
             if isinstance(module, Collection):
                 self._of_collections += outputs

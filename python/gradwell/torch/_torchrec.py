@@ -99,7 +99,10 @@ class EmbeddingBagCollection(_Converted, _BagsInterface):  # type: ignore[misc]
 
     @uncompiled
     def forward(self, features: Any) -> Any:
-        pooled = compute(self._outputs_of(features))[0]
+        (output,) = self._outputs_of(features)
+        if self._is_weighted and output.features[0].weights is None:
+            raise InvalidArgument("the collection is weighted, but the features have no weights")
+        pooled = compute([output])[0]
         return torchrec.KeyedTensor(keys=self._names, values=pooled, length_per_key=self._dims)
 
     def embedding_bag_configs(self) -> list[Any]:
@@ -111,8 +114,6 @@ class EmbeddingBagCollection(_Converted, _BagsInterface):  # type: ignore[misc]
     def _outputs_of(self, features: Any) -> list[Output]:
         bags = []
         for module, given in self._inputs_of(features, pools=True):
-            if self._is_weighted and given.weights is None:
-                raise module._refuse("the collection is weighted, but the features have no weights")
             weights = given.weights if self._is_weighted else None
             bags.append(module._bags_of(given.values, given.bounds, weights))
         return [side_by_side(self._names, bags)]
@@ -218,7 +219,8 @@ def restore(model: torch.nn.Module) -> Any:
         raise InvalidArgument("the model has no collection that from_torchrec converted")
     model.state_dict()  # Brings the dense weights up to date.
     restored = copy.deepcopy(model, {id(each): each.restore() for each in collections})
-    vars(restored).pop("zero_grad", None)
+    for module in restored.modules():
+        vars(module).pop("zero_grad", None)
     shared: dict[str, torch.nn.Parameter] = {}
     for module in restored.modules():
         vars(module).pop("requires_grad_", None)
