@@ -228,7 +228,9 @@ class Client:
         return self._hold(lambda: self._handle.once(name))
 
     @contextlib.contextmanager
-    def _hold(self, stand: Callable[[], _core.Initialization | _core.OnceElection]) -> Iterator[bool]:
+    def _hold(
+        self, stand: Callable[[], _core.Initialization | _core.OnceElection]
+    ) -> Iterator[bool]:
         self._connection.settle()
         election = stand()
         try:

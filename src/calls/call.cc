@@ -103,9 +103,9 @@ bool SumsAreFinite(std::span<const float> values, size_t id_count, RowBatch& bat
   if (AllWithin(values, FLT_MAX / 4 / static_cast<float>(id_count + 1))) return true;
   std::vector<float> sums;
   for (uint32_t shard = 0; shard < shard_count; ++shard) {
-    const auto [first, count] = batch.Merge(ShardId{shard});
-    sums.resize(count * batch.dim());
-    batch.Gather(first, count, values.data(), RowBatch::Duplicates::kSum, sums.data());
+    const IdRange range = batch.Merge(ShardId{shard});
+    sums.resize(range.count * batch.dim());
+    batch.Gather(ShardId{shard}, range, values.data(), RowBatch::Duplicates::kSum, sums.data());
     if (!AllWithin(sums, FLT_MAX)) return false;
   }
   return true;

@@ -90,7 +90,7 @@ void Plan::CutRows(ShardId id, ShardPlan& shard) {
   size_t room = 0;  // In the group that is the last part.
   for (RowOperation* operation : in_order_) {
     const auto [first, count] = operation->batch.Merge(id);
-    const Share share = {operation, first, count};
+    const Share share = {operation, id, first, count};
     const auto& [table, action, bfloat16] =
         std::tie(operation->table, operation->action, operation->bfloat16);
     if (share.count == 0 && action != wire::PUSH) continue;
@@ -122,12 +122,13 @@ void Plan::CutRows(ShardId id, ShardPlan& shard) {
 }
 
 void Plan::CutPieces(const Share& share, ShardPlan& shard) const {
-  const RowOperation& operation = *share.operation;
+  RowOperation& operation = *share.operation;
   const bool whole = keeps_tables_whole_ && operation.action != wire::PULL;
   const auto most = static_cast<uint32_t>(whole ? share.count : operation.rows_per_piece);
+  if (most < share.count) operation.batch.AllowPieces(share.shard);
   for (uint32_t done = 0; done < share.count; done += most) {
     const uint32_t count = std::min(most, share.count - done);
-    shard.shares.push_back({&operation, share.first + done, count});
+    shard.shares.push_back({&operation, share.shard, share.first + done, count});
     shard.parts.push_back({.action = operation.action,
                            .target = operation.table,
                            .block = done / most,
@@ -143,7 +144,7 @@ void Plan::CutPieces(const Share& share, ShardPlan& shard) const {
 void Plan::FillParts(std::span<PlannedPart> parts, ShardPlan& shard) {
   size_t bytes = 0;
   for (const PlannedPart& part : parts) bytes += HeadBytes(part) + wire::kAlignment;
-  for (const auto& [operation, first, count, rows] : shard.shares)
+  for (const auto& [operation, id, first, count, rows] : shard.shares)
     bytes += operation->is_sliced() ? 0 : count * operation->batch.dim() * sizeof(float);
   MutableBytes unused = shard.arrays.Resize(bytes);
   shard.slices.clear();
@@ -182,8 +183,8 @@ void Plan::FillPart(PlannedPart& part, std::span<Share> shares, MutableBytes& un
     }
     share.rows = rows + std::exchange(floats, floats + share.count * dim);
     if (!is_pull && dim != 0) {
-      operation.batch.Gather(share.first, share.count, operation.values.data(), duplicates,
-                             share.rows);
+      operation.batch.Gather(share.shard, {share.first, share.count}, operation.values.data(),
+                             duplicates, share.rows);
     }
   }
   const MutableBytes values = unused.subspan(head.size(), floats * sizeof(float));
@@ -292,9 +293,9 @@ void Plan::Deliver(ShardId shard) const {
   for (const PlannedPart& part : parts(shard)) {
     if (part.bfloat16) Widen(As<uint16_t>(part.answer), AsMutable<float>(part.wide_answer).data());
   }
-  for (const auto& [operation, first, count, rows] : shards_[Number(shard)].shares) {
+  for (const auto& [operation, id, first, count, rows] : shards_[Number(shard)].shares) {
     if (operation->action == wire::PULL && !operation->is_sliced())
-      operation->batch.Scatter(first, count, rows, operation->out.data());
+      operation->batch.Scatter(id, {first, count}, rows, operation->out.data());
   }
 }
 

@@ -109,7 +109,8 @@ class Plan {
   };
   // The distinct ids that one operation has on one shard, or a piece of them.
   struct Share {
-    const RowOperation* operation;
+    RowOperation* operation;
+    ShardId shard;
     uint32_t first;
     uint32_t count;
     float* rows = nullptr;  // In the shard's memory.

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <numeric>
-#include <utility>
 
 #include "base/bytes.h"
 #include "param/copy_row.h"
@@ -28,15 +27,13 @@ void RowBatch::Assign(std::span<const uint64_t> ids, size_t dim, uint32_t shard_
   for (const uint16_t shard : shards) ++cursors[shard];
   std::exclusive_scan(cursors, cursors + shard_count, cursors, uint32_t{0});
   ids_.resize(ids.size());
-  positions_.resize(ids.size());
+  entries_.resize(ids.size());
   for (uint32_t i = 0; i < ids.size(); ++i) {
     const uint32_t place = cursors[shards[i]]++;
     ids_[place] = ids[i];
-    positions_[place] = i;
+    entries_[place].position = i;
   }
   merged_.assign(shard_count, {});
-  first_positions_.assign(ids.size(), kEnd);
-  next_positions_.resize(ids.size());
 }
 
 bool RowBatch::HasIds(ShardId shard) const {
@@ -53,10 +50,7 @@ IdRange RowBatch::Merge(ShardId shard) {
   thread_local Buffer scratch;
   uint32_t* const places = AsMutable<uint32_t>(scratch.Resize(size * sizeof(uint32_t))).data();
   range = {first, MergeDuplicates({&ids_[first], size}, places)};
-  for (uint32_t i = size; i-- > 0;) {
-    const uint32_t position = positions_[first + i];
-    next_positions_[position] = std::exchange(first_positions_[first + places[i]], position);
-  }
+  for (uint32_t i = 0; i < size; ++i) entries_[first + i].place = first + places[i];
   return range;
 }
 
@@ -65,38 +59,55 @@ void RowBatch::Borrow(const DistinctIds& ids, size_t dim) {
   borrowed_ = &ids;
 }
 
-void RowBatch::Gather(size_t first, size_t count, const float* array, Duplicates duplicates,
+void RowBatch::AllowPieces(ShardId shard) {
+  if (is_borrowed()) return;
+  const auto start = [this](uint32_t number) { return entries_.begin() + starts_[number]; };
+  if (start(Number(shard)) + merged_[Number(shard)].count == start(Number(shard) + 1)) return;
+  std::ranges::stable_sort(start(Number(shard)), start(Number(shard) + 1), {}, &Entry::place);
+}
+
+std::span<const RowBatch::Entry> RowBatch::EntriesOf(ShardId shard, IdRange range) const {
+  const std::span<const Entry> all(entries_.data() + starts_[Number(shard)],
+                                   entries_.data() + starts_[Number(shard) + 1]);
+  if (range.count == merged_[Number(shard)].count) return all;
+  return {std::ranges::lower_bound(all, range.first, {}, &Entry::place),
+          std::ranges::lower_bound(all, range.first + range.count, {}, &Entry::place)};
+}
+
+void RowBatch::Gather(ShardId shard, IdRange range, const float* array, Duplicates duplicates,
                       float* rows) const {
   const size_t dim = dim_;
-  if (borrowed_ != nullptr) {
-    std::copy_n(array + first * dim, count * dim, rows);
+  if (is_borrowed()) {
+    std::copy_n(array + range.first * dim, range.count * dim, rows);
     return;
   }
-  const std::span<const uint32_t> firsts = first_positions_;
-  for (size_t i = first; i < first + count; ++i, rows += dim) {
-    const float* const ahead = array + firsts[std::min(i + kPrefetchRows, first + count - 1)] * dim;
+  const std::span<const Entry> entries = EntriesOf(shard, range);
+  uint32_t unfilled = range.first;  // Places first appear in rising order.
+  for (size_t i = 0; i < entries.size(); ++i) {
+    const float* const ahead =
+        array + entries[std::min(i + kPrefetchRows, entries.size() - 1)].position * dim;
     __builtin_prefetch(ahead);
     __builtin_prefetch(ahead + dim - 1);
-    CopyRow(array + firsts[i] * dim, dim, rows);
-    for (uint32_t next = next_positions_[firsts[i]]; next != kEnd; next = next_positions_[next]) {
-      const float* const row = array + next * dim;
-      duplicates == Duplicates::kSum ? AddRow(row, dim, rows) : CopyRow(row, dim, rows);
-    }
+    const float* const from = array + entries[i].position * dim;
+    float* const to = rows + (entries[i].place - range.first) * dim;
+    const bool is_first = entries[i].place == unfilled;
+    if (is_first) ++unfilled;
+    is_first || duplicates == Duplicates::kKeepLast ? CopyRow(from, dim, to)
+                                                    : AddRow(from, dim, to);
   }
 }
 
-void RowBatch::Scatter(size_t first, size_t count, const float* rows, float* array) const {
+void RowBatch::Scatter(ShardId shard, IdRange range, const float* rows, float* array) const {
   const size_t dim = dim_;
-  if (borrowed_ != nullptr) {
-    std::copy_n(rows, count * dim, array + first * dim);
+  if (is_borrowed()) {
+    std::copy_n(rows, range.count * dim, array + range.first * dim);
     return;
   }
-  const std::span<const uint32_t> firsts = first_positions_;
-  for (size_t i = first; i < first + count; ++i, rows += dim) {
-    __builtin_prefetch(array + firsts[std::min(i + kPrefetchRows, first + count - 1)] * dim,
-                       /*rw=*/1);
-    for (uint32_t next = firsts[i]; next != kEnd; next = next_positions_[next])
-      CopyRow(rows, dim, array + next * dim);
+  const std::span<const Entry> entries = EntriesOf(shard, range);
+  for (size_t i = 0; i < entries.size(); ++i) {
+    const size_t ahead = entries[std::min(i + kPrefetchRows, entries.size() - 1)].position;
+    __builtin_prefetch(array + ahead * dim, /*rw=*/1);
+    CopyRow(rows + (entries[i].place - range.first) * dim, dim, array + entries[i].position * dim);
   }
 }
 

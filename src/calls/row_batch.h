@@ -27,24 +27,31 @@ class RowBatch {
   bool is_borrowed() const { return borrowed_ != nullptr; }
   size_t dim() const { return dim_; }
 
-  // Both take `count` of a shard's distinct ids from `first` on, whose rows are at `rows`.
+  // Must precede a Gather() or Scatter() of fewer than all of the merged shard's ids.
+  void AllowPieces(ShardId shard);
+
+  // Both take some of a shard's distinct ids, whose rows are at `rows`.
   enum class Duplicates { kSum, kKeepLast };
-  void Gather(size_t first, size_t count, const float* array, Duplicates duplicates,
+  void Gather(ShardId shard, IdRange range, const float* array, Duplicates duplicates,
               float* rows) const;
-  void Scatter(size_t first, size_t count, const float* rows, float* array) const;
+  void Scatter(ShardId shard, IdRange range, const float* rows, float* array) const;
 
  private:
-  static constexpr uint32_t kEnd = UINT32_MAX;
+  // One of the caller's ids.
+  struct Entry {
+    uint32_t position;  // In the caller's array.
+    uint32_t place;     // In ids(), once its shard is merged.
+  };
+
+  // Those of one id are in the caller's order.
+  std::span<const Entry> EntriesOf(ShardId shard, IdRange range) const;
 
   size_t dim_ = 0;
   const DistinctIds* borrowed_ = nullptr;
-  // The caller's ids in the order of their shards, with their positions in the caller's array.
+  // The caller's ids in the order of their shards.
   std::vector<uint32_t> starts_;  // Of each shard's, and then their end.
   std::vector<uint64_t> ids_;
-  std::vector<uint32_t> positions_;
-  // A list of the positions in the caller's array, for each distinct id.
-  std::vector<uint32_t> first_positions_;
-  std::vector<uint32_t> next_positions_;
+  std::vector<Entry> entries_;
   std::vector<IdRange> merged_;  // By shard. Its count is 0 until it is merged.
 };
 

@@ -92,9 +92,14 @@ TEST(LargeTableUpdateTest, IsOneStepAndItsPullSeesAllOfIt) {
     Ids ids(2 * distinct);
     for (size_t i = 0; i < ids.size(); ++i) ids[i] = static_cast<int64_t>(i) % distinct;
     const Ids reversed(ids.rbegin(), ids.rend());
-    Floats rows(ids.size() * dim, -1);
+    Floats rows;
+    Floats expected;
+    for (size_t i = 0; i < ids.size(); ++i) {
+      rows.insert(rows.end(), dim, static_cast<float>(-1 - ids[i]));
+      expected.insert(expected.end(), dim, static_cast<float>(2 * (1 + reversed[i])));
+    }
     client.PushPull({{table, ids, rows}}, {{table, reversed, rows}});
-    EXPECT_TRUE(rows == Floats(rows.size(), 2)) << dim;
+    EXPECT_TRUE(rows == expected) << dim;
   }
 }
 
