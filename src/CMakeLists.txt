@@ -51,7 +51,7 @@ gradwell_layer(server USES base chain checkpoint http membership net param recor
 gradwell_layer(master USES base checkpoint membership monitor net param records store wire)
 gradwell_layer(calls USES base membership net param records wire)
 gradwell_layer(creation USES base calls param records)
-gradwell_layer(datasets USES base calls data membership net param records wire)
+gradwell_layer(datasets USES base calls data membership net param records store wire)
 gradwell_layer(client USES base calls creation data datasets membership modelfile param)
 gradwell_layer(launch USES base master membership monitor net records server store)
 gradwell_layer(agent USES base http launch membership monitor records server store

@@ -7,6 +7,7 @@
 #include "data/indexing.h"
 #include "membership/pages.h"
 #include "records/keys.h"
+#include "store/confirmed_commit.h"
 
 namespace gradwell {
 namespace {

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "base/clock.h"
-#include "records/placement.h"
+#include "membership/roster.h"
 #include "wire/chain.pb.h"
 
 namespace gradwell {
@@ -28,6 +28,9 @@ struct ServerHealth {
 
 // What the master knows of the servers. None of it need be true for updates to be safe.
 struct Census {
+  // What the store says. The roster must have settings, and `start` describes the master's flags.
+  static Census Of(const Roster& roster, bool steady, const std::string& start);
+
   uint32_t shards = 0;
   uint32_t replicas = 1;
   uint32_t desired_servers = 1;

@@ -3,6 +3,7 @@
 #include "base/fail.h"
 #include "base/log.h"
 #include "membership/scale.h"
+#include "store/confirmed_commit.h"
 
 namespace gradwell {
 

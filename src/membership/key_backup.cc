@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "base/random.h"
 #include "records/keys.h"
+#include "store/confirmed_commit.h"
 
 namespace gradwell {
 namespace {

@@ -29,25 +29,21 @@ Claim::Claim(Claim&& other) noexcept
 // A forked child has a copy of its parent's claim, which is not the child's to give up.
 Claim::~Claim() {
   if (membership_ != nullptr && membership_->self().pid == getpid()) {
-    membership_->presence_.Release(seat_, tenure_);
+    membership_->lease_.Release(seat_, tenure_);
   }
 }
 
 Transaction::Guard Claim::guard() const { return {keys::kTenures + seat_, tenure_}; }
 
-bool Claim::superseded() const {
-  const std::shared_ptr<const Roster> roster = membership_->roster();
-  return roster->revision >= tenure_ && roster->seat(seat_).tenure != tenure_;
-}
+bool Claim::superseded() const { return membership_->roster()->IsSuperseded(seat_, tenure_); }
 
 Membership::Membership(std::string_view address, Member self, const MembershipOptions& options,
                        Waiter& waiter)
     : credentials_(options.credentials),
       store_(address, ClusterStore::IfAbsent::kCreate, options.store_timeout, credentials_, waiter),
       roster_(store_.keys(), keys::kRoster, Roster::From, waiter),
-      presence_(store_, roster_, Signed(std::move(self), credentials_.token), options.lease,
-                waiter) {
-  const std::string& role = presence_.self().role;
+      lease_(store_, roster_, Signed(std::move(self), credentials_.token), options.lease, waiter) {
+  const std::string& role = lease_.self().role;
   if (role == roles::kMaster || role == roles::kAgent) backup_ = store_.StartBackup();
 }
 
@@ -74,7 +70,7 @@ std::shared_ptr<const Roster> Membership::roster() const {
 void Membership::AwaitChange(const Roster& seen, Waiter& waiter, const Waiter::Subject& subject,
                              Seconds longest) const {
   const Seconds left = waiter.CheckIn([&] {
-    if (presence_.in_contact()) return subject();
+    if (lease_.in_contact()) return subject();
     return fmt::format("{}; the store at {} does not answer", subject(), address());
   });
   roster_.WaitPast(seen, std::min(left, longest));
@@ -121,7 +117,7 @@ Settings Membership::AwaitSettings(Waiter& waiter) const {
 
 std::optional<Claim> Membership::TryClaim(const std::string& seat, const Roster& seen,
                                           Waiter& waiter) {
-  const std::optional<Revision> tenure = presence_.TryClaim(seat, seen.seat(seat), waiter);
+  const std::optional<Revision> tenure = lease_.TryClaim(seat, seen.seat(seat), waiter);
   if (!tenure) return std::nullopt;
   return Claim(*this, seat, *tenure);
 }
@@ -142,7 +138,7 @@ std::optional<Claim> Membership::ClaimJob(const std::string& job, Waiter& waiter
     const std::shared_ptr<const Roster> seen = roster();
     const bool taken = seen->seat(job).holder.has_value();
     if ((first || !taken) && is_done()) return std::nullopt;
-    if (taken && presence_.in_contact()) waiter.Renew();
+    if (taken && lease_.in_contact()) waiter.Renew();
     if (std::optional<Claim> claim = TryClaim(job, *seen, waiter)) {
       if (is_done()) return std::nullopt;  // Another has come and gone since the look above.
       return claim;

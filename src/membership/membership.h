@@ -9,7 +9,7 @@
 #include <string_view>
 
 #include "membership/cluster_store.h"
-#include "membership/presence.h"
+#include "membership/lease_thread.h"
 #include "membership/roster.h"
 
 namespace gradwell {
@@ -65,16 +65,16 @@ class Membership {
   Store& store() const { return store_.keys(); }
   const ClusterStore& cluster_store() const { return store_; }
   const std::string& address() const { return store_.address(); }
-  const Member& self() const { return presence_.self(); }
+  const Member& self() const { return lease_.self(); }
   const Credentials& credentials() const { return credentials_; }
   // Empty if it is.
   std::string WhyNotInContact() const {
-    return presence_.in_contact() ? "" : "the store does not answer";
+    return lease_.in_contact() ? "" : "the store does not answer";
   }
   // The store's reason, if it has just refused a write of this process. Otherwise empty.
   std::string WhyWritesFail() const;
-  bool steady() const { return presence_.IsSteady(); }
-  Clock::time_point leased_until() const { return presence_.leased_until(); }
+  bool steady() const { return lease_.IsSteady(); }
+  Clock::time_point leased_until() const { return lease_.leased_until(); }
 
   std::shared_ptr<const Roster> roster() const;
   // Returns once the roster is another, or else after a moment.
@@ -88,7 +88,7 @@ class Membership {
   // Checks the token too.
   Settings AwaitSettings(Waiter& waiter) const;
 
-  // See Presence::TryClaim().
+  // See LeaseThread::TryClaim().
   std::optional<Claim> TryClaim(const std::string& seat, const Roster& seen, Waiter& waiter);
   Claim AwaitClaim(const std::string& seat, Waiter& waiter, const Waiter::Subject& subject);
   // Elects one process to do a job, which it ends by writing the key `job`. Returns nothing once
@@ -107,7 +107,7 @@ class Membership {
   const Credentials credentials_;
   ClusterStore store_;
   RosterWatch roster_;
-  Presence presence_;
+  LeaseThread lease_;
   std::unique_ptr<KeyBackup> backup_;  // In a master or an agent.
 };
 

@@ -38,9 +38,10 @@ void KeepNewerPlacement(Roster& roster, const Roster& before) {
 
 }  // namespace
 
-Roster Roster::From(const Mirror& mirror, const Roster* before) {
-  Roster roster = {mirror.revision()};
-  for (const auto& [key, entry] : mirror.entries()) {
+Roster Roster::Of(const std::map<std::string, Entry>& entries, Revision revision,
+                  const Roster* before) {
+  Roster roster = {revision};
+  for (const auto& [key, entry] : entries) {
     if (key == keys::kSettings) {
       roster.settings = Decode<Settings>(entry);
     } else if (key == keys::kPlacement) {
@@ -157,7 +158,7 @@ bool Roster::IsRestoring() const {
 bool Roster::IsDown() const {
   const auto holds_shards = [this](const auto& seat) {
     const std::optional<Member>& holder = seat.second.holder;
-    return holder && placement && placement->Find(holder->incarnation) != nullptr;
+    return holder && HasShards(holder->incarnation);
   };
   return used && std::none_of(seats.begin(), seats.end(), holds_shards);
 }

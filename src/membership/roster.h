@@ -45,14 +45,25 @@ struct Roster {
   std::map<std::string, Seat> seats;
 
   // It shares the placement of the one `before`, if that is unchanged.
-  static Roster From(const Mirror& mirror, const Roster* before = nullptr);
+  static Roster Of(const std::map<std::string, Entry>& entries, Revision revision,
+                   const Roster* before);
+  static Roster From(const Mirror& mirror, const Roster* before = nullptr) {
+    return Of(mirror.entries(), mirror.revision(), before);
+  }
 
   const Seat& seat(const std::string& name) const;
+  // Whether the claim of that tenure is seen to have ended.
+  bool IsSuperseded(const std::string& name, Revision tenure) const {
+    return revision >= tenure && seat(name).tenure != tenure;
+  }
   const std::optional<Member>& master() const;
   const std::optional<Member>& server(uint32_t index) const;
   // Both among the desired indexes.
   std::optional<uint32_t> IndexOf(Incarnation server) const;
   uint32_t CountServers() const;
+  bool HasShards(Incarnation server) const {
+    return placement && placement->Find(server) != nullptr;
+  }
   // All zero until the shards are placed.
   ShardCounts CountShards() const;
   // What keeps the cluster from being healthy.

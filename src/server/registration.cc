@@ -6,43 +6,31 @@
 #include "base/log.h"
 #include "checkpoint/directory.h"
 #include "membership/key_backup.h"
+#include "membership/server_seats.h"
 #include "records/keys.h"
 
 namespace gradwell {
 namespace {
 
-// How long a spare or a replacement gets to appear, when no other server could take the shards.
-constexpr Seconds kLongestAlone{2};
 // The first servers back the cluster's keys up, in case the masters are lost together with etcd.
 constexpr uint32_t kServersWithBackup = 3;
 
+// Carries out what ServerSeats decides.
 class Registration {
  public:
   Registration(Membership& membership, const std::function<void()>& check_interrupt)
-      : membership_(&membership), check_interrupt_(&check_interrupt) {}
+      : membership_(&membership), check_interrupt_(&check_interrupt), seats_(membership.self()) {}
 
   void Step(Waiter& waiter) {
     const std::shared_ptr<const Roster> seen = membership_->roster();
-    if (!seen->settings) throw Error("the cluster's settings are gone from the store");
-    const uint32_t count = seen->settings->servers;
-    if (index_claim_ && index_claim_->superseded()) {
-      Log(LogLevel::kWarning, "another server has taken index {}", index_);
-      index_claim_.reset();
-    }
-    if (index_claim_ && index_ >= count) StartLeaving(waiter);
-    if (!index_claim_) TryToClaimIndex(*seen, waiter);
-    if (index_claim_ || !HasShards(*seen)) {
-      leaving_claim_.reset();
-    } else {
-      StartLeaving(waiter);
-    }
-    if (!index_claim_ || index_ >= kServersWithBackup) {
+    SettleSeats(*seen, waiter);
+    if (seats_.index().value_or(kServersWithBackup) >= kServersWithBackup) {
       backup_.reset();
     } else if (!backup_) {
       backup_ = membership_->cluster_store().StartBackup();
     }
-    if (index_claim_) waiter = Waiter(std::nullopt, *check_interrupt_).Outspoken();
-    membership_->AwaitChange(*seen, waiter, [count] {
+    if (seats_.index()) waiter = Waiter(std::nullopt, *check_interrupt_).Outspoken();
+    membership_->AwaitChange(*seen, waiter, [count = seen->settings.value().servers] {
       return fmt::format("one of the {} indexes to be free; this server is a spare", count);
     });
   }
@@ -53,7 +41,8 @@ class Registration {
     const std::shared_ptr<const Roster> roster = membership_->roster();
     const Revision master = roster->seat(keys::kMasterSeat).tenure;
     if (std::exchange(master_, master) != master || !roster->master() || !membership_->steady() ||
-        !index_claim_ || HasShards(*roster) || Since(last_check_) > Seconds(1))
+        !seats_.index() || roster->HasShards(membership_->self().incarnation) ||
+        Since(last_check_) > Seconds(1))
       idle_since_ = Clock::now();
     last_check_ = Clock::now();
     const Seconds lease(roster->settings.value_or(Settings()).lease_seconds);
@@ -68,59 +57,49 @@ class Registration {
 
   // Before the process ends.
   void HandOver() {
-    const std::shared_ptr<const Roster> first = membership_->roster();
-    // With an index, it may be given shards at any moment.
-    if (!first->used || (!index_claim_ && !HasShards(*first))) return;
+    if (!seats_.BeginHandover(*membership_->roster(), Clock::now())) return;
     Log(LogLevel::kInfo, "handing over this server's shards; signal again to stop at once");
-    Waiter waiter(kLongestHandover);
-    StartLeaving(waiter);
-    Clock::time_point last_company = Clock::now();
-    const auto is_over = [&](const Roster& roster) {
-      if (roster.CountServers() > 0) last_company = Clock::now();
-      return HasLeft(roster) || Since(last_company) > kLongestAlone;
-    };
-    if (HasShards(
-            *membership_->Await(is_over, waiter, [] { return "other servers to take them"; }))) {
-      throw Error("no other server is left");
+    for (Waiter waiter(kLongestHandover);;) {
+      const std::shared_ptr<const Roster> seen = membership_->roster();
+      SettleSeats(*seen, waiter);
+      const ServerSeats::Handover handover = seats_.CheckHandover(*seen, Clock::now());
+      if (handover == ServerSeats::Handover::kDone) return;
+      if (handover == ServerSeats::Handover::kNoServerLeft) throw Error("no other server is left");
+      membership_->AwaitChange(*seen, waiter, [] { return "other servers to take them"; });
     }
   }
 
  private:
-  bool HasShards(const Roster& roster) const {
-    return roster.placement && roster.placement->Find(membership_->self().incarnation) != nullptr;
-  }
-
-  bool HasLeft(const Roster& roster) const {
-    return roster.revision >= leaving_claim_.value().tenure() && !HasShards(roster);
-  }
-
-  void TryToClaimIndex(const Roster& seen, Waiter& waiter) {
-    const uint32_t count = seen.settings.value().servers;
-    for (index_ = 0; index_ < count; ++index_) {
-      std::optional<Claim> claim = membership_->TryClaim(keys::ServerSeat(index_), seen, waiter);
-      if (!claim) continue;
-      index_claim_.emplace(std::move(*claim));
-      Log(LogLevel::kInfo, "serving as server {} of {} in {}, at {}", index_, count,
-          membership_->address(), membership_->self().address);
-      return;
+  void SettleSeats(const Roster& seen, Waiter& waiter) {
+    if (!seen.settings) throw Error("the cluster's settings are gone from the store");
+    for (;;) {
+      const ServerSeats::Action action = seats_.Next(seen);
+      if (const auto* claim = std::get_if<ServerSeats::Claim>(&action)) {
+        TryClaim(claim->seat, seen, waiter);
+      } else if (const auto* release = std::get_if<ServerSeats::Release>(&action)) {
+        claims_.erase(release->seat);
+      } else {
+        return;
+      }
     }
   }
 
-  // The index is freed at once, so that a spare can take it and then the shards. Meanwhile another
-  // seat tells the master that this server is alive.
-  void StartLeaving(Waiter& waiter) {
-    if (!leaving_claim_) {
-      const std::string seat = keys::LeavingSeat(membership_->self().id);
-      leaving_claim_.emplace(membership_->AwaitClaim(seat, waiter, [] { return "the store"; }));
+  void TryClaim(const std::string& seat, const Roster& seen, Waiter& waiter) {
+    std::optional<Claim> claim = membership_->TryClaim(seat, seen, waiter);
+    if (!claim) return;
+    const bool had_index = seats_.index().has_value();
+    seats_.OnClaimed(claim->tenure());
+    claims_.emplace(seat, std::move(*claim));
+    if (const std::optional<uint32_t> index = seats_.index(); index && !had_index) {
+      Log(LogLevel::kInfo, "serving as server {} of {} in {}, at {}", *index,
+          seen.settings.value().servers, membership_->address(), membership_->self().address);
     }
-    index_claim_.reset();
   }
 
   Membership* membership_;
   const std::function<void()>* check_interrupt_;
-  uint32_t index_ = 0;
-  std::optional<Claim> index_claim_;
-  std::optional<Claim> leaving_claim_;
+  ServerSeats seats_;
+  std::map<std::string, Claim> claims_;
   std::unique_ptr<KeyBackup> backup_;
   Revision master_ = Revision::kNone;  // Its tenure.
   Clock::time_point idle_since_;       // With an index and no shards, under that master.
@@ -180,8 +159,7 @@ std::string WhyNotServing(const Membership& membership) {
   if (!roster->IndexOf(self.incarnation))
     return roster->CountServers() == roster->settings->servers ? "" : "it has no index yet";
   if (roster->IsRestoring()) return "a checkpoint is being restored";
-  if (!roster->placement || roster->placement->Find(self.incarnation) == nullptr)
-    return "it has no shards yet";
+  if (!roster->HasShards(self.incarnation)) return "it has no shards yet";
   for (const Chain& chain : roster->placement->chains) {
     if (chain.joiner && chain.joiner->server == self.incarnation) return "it is copying shards";
   }

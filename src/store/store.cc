@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "base/check.h"
 #include "base/fail.h"
 
 namespace gradwell {
@@ -29,27 +28,6 @@ void Transaction::Validate() const {
     }
   }
   if (bytes > kMaxBytes) Fail("a transaction takes at most {} bytes, not {}", kMaxBytes, bytes);
-}
-
-CommitResult CommitAndConfirm(Store& store, const Transaction& transaction, Waiter& waiter) {
-  using Outcome = CommitResult::Outcome;
-  const Transaction::Put& witness = transaction.puts.at(0);
-  GRADWELL_CHECK(
-      std::any_of(transaction.guards.begin(), transaction.guards.end(),
-                  [&](const Transaction::Guard& guard) { return guard.key == witness.key; }));
-  CommitResult result = store.Commit(transaction, waiter);
-  if (result.outcome != Outcome::kUnknown) return result;
-
-  // Reading back at once would not do, since the lost attempt may still be on its way. Once another
-  // attempt has an answer, the guard stops any that comes later.
-  while (result.outcome == Outcome::kUnknown) {
-    waiter.BackOff([] { return "the store to answer a write, which may have been applied"; });
-    result = store.Commit(transaction, waiter);
-  }
-  if (result.outcome != Outcome::kGuardFailed) return result;
-  const std::optional<Entry> stored = store.Get(witness.key, waiter);
-  const bool ours = stored && stored->value == witness.value && stored->lease == witness.lease;
-  return ours ? CommitResult{Outcome::kApplied, stored->modified} : result;
 }
 
 CommitResult CommitUntilAnswered(Store& store, const Transaction& transaction, Waiter& waiter) {

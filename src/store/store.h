@@ -133,14 +133,8 @@ class Store {
   virtual std::optional<DatabaseSize> Size(Waiter& waiter) = 0;
 };
 
-// Commits, and never returns kUnknown. The transaction must guard the key of its first put, so that
-// it cannot be applied twice, and that put's value or lease must be one that no other writer would
-// use, so that reading it back tells whose write it was. If another writer replaces it before it is
-// read back, the outcome is kGuardFailed, and if its lease ends first, kLeaseLost: after a lost
-// answer, neither proves that it was never applied.
-CommitResult CommitAndConfirm(Store& store, const Transaction& transaction, Waiter& waiter);
-
-// The same for a transaction that does no harm if it is applied twice, and so needs no such guard.
+// Never returns kUnknown. It is for a transaction that does no harm if it is applied twice; any
+// other needs CommitAndConfirm().
 CommitResult CommitUntilAnswered(Store& store, const Transaction& transaction, Waiter& waiter);
 
 }  // namespace gradwell

@@ -36,13 +36,11 @@ void Caller::Start(const TaskUpdate& task) {
 }
 
 void Caller::FollowPlacement() {
-  const View& store = world().store;
-  if (placement_version_ == store.placement_version || !world().ReachesStore(host()) ||
-      !world().Chance(4))
-    return;
-  placement_version_ = store.placement_version;
+  const Revision latest = world().store.roster()->placed_at;
+  if (placed_at_ == latest || !world().ReachesStore(host()) || !world().Chance(4)) return;
+  placed_at_ = latest;
   if (exchange_) StartOver();
-  routing_ = Routing::To(*store.placement);
+  routing_ = Routing::To(world().store.placement());
   if (!exchange_)
     exchange_.emplace(routing_, plan_, StreamId{Number(self())}, world().frame_weight);
   exchange_->Reroute(routing_);

@@ -42,7 +42,7 @@ class Caller : public Process {
   bool Advance(uint32_t route);
 
   Plan plan_;
-  uint64_t placement_version_ = 0;
+  Revision placed_at_{};
   Routing routing_;
   std::optional<Exchange> exchange_;
   std::map<Copy, End> links_;

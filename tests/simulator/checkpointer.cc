@@ -10,20 +10,20 @@ std::unique_ptr<Queue> NewQueue(const World& world, const QueueRecord& stored,
                        generation);
 }
 
-void Checkpointer::Step(const View& view, const wire::Facts& news, Write& next) {
+void Checkpointer::Step(const Placement& placement, bool is_used, const wire::Facts& news,
+                        Write& next) {
   if (world_->stuck_disks.contains(host_)) {
     waiting_since_ = waiting_since_.value_or(world_->now);
     return;
   }
   waiting_since_.reset();
-  const Placement& placement = *view.placement;
   const bool is_placed = placement.generation == record_.generation;
   const auto has_failed = [&](const wire::Fact& fact) {
     return fact.kind() == wire::Fact::CANNOT_LOAD &&
            Epoch{fact.epoch()} == placement.chains[fact.shard()].epoch;
   };
   const bool is_lost =
-      view.used &&
+      is_used &&
       (placement.FirstLost() || std::any_of(news.facts().begin(), news.facts().end(), has_failed));
   if (!record_.prepared || (is_placed && is_lost)) return Restore(next);
   if (!is_placed || placement.restoring()) return;
@@ -102,7 +102,8 @@ void Checkpointer::Stored(const CheckpointRecord& record) {
   if (!record.prepared) {
     CheckpointChoice choice(world_->disk);
     origin_ = choice.First(CheckpointsBehind(world_->disk, directory_.path(), record_));
-    if (!choice.rejected().empty() && world_->store.checkpoints.generation == record.generation)
+    if (!choice.rejected().empty() &&
+        world_->store.roster()->checkpoints.generation == record.generation)
       throw Violation(Symptom::kDamagedCheckpoint, "a checkpoint is damaged");
     if (!origin_) throw Excused();
     *queue_ = NewQueue(*world_, origin_->datasets.at(0).queue, record.generation);

@@ -10,12 +10,18 @@ namespace gradwell::sim {
 std::unique_ptr<Queue> NewQueue(const World& world, const QueueRecord& stored,
                                 Generation generation);
 
-// One reign's checkpoints and rewinds, in the steps that the real master takes, with its round, its
-// directory and its choice of a checkpoint.
+// What a master is to store next, in one transaction.
+struct Write {
+  std::optional<CheckpointRecord> checkpoints;
+  std::optional<QueueRecord> queue;
+};
+
+// One tenure's checkpoints and rewinds, in the steps that the real master takes, with its round,
+// its directory and its choice of a checkpoint.
 class Checkpointer {
  public:
   Checkpointer(World& world, Host host, std::unique_ptr<Queue>& queue)
-      : world_(&world), host_(host), queue_(&queue), record_(world.store.checkpoints) {}
+      : world_(&world), host_(host), queue_(&queue), record_(world.store.roster()->checkpoints) {}
 
   // Whether its disk has kept it waiting past the deadline.
   bool is_stuck() const {
@@ -24,7 +30,7 @@ class Checkpointer {
   }
 
   // While no write is on its way. It adds to the next one what is to be stored.
-  void Step(const View& view, const wire::Facts& news, Write& next);
+  void Step(const Placement& placement, bool is_used, const wire::Facts& news, Write& next);
   void Stored(const CheckpointRecord& record);
   std::map<Copy, wire::Orders> Orders() const {
     return attempt_ ? attempt_->round.Orders() : std::map<Copy, wire::Orders>();

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "records/keys.h"
 #include "simulator/master.h"
 #include "simulator/server.h"
 #include "simulator/trainers.h"
@@ -17,7 +18,8 @@ constexpr int kRoundsInTick = 2;
 
 Cluster::Cluster(World& world, bool trace, Tally& tally)
     : world_(&world), trace_(trace), tally_(&tally) {
-  ledger_.AddDataset(world.stored_queue.Dataset());
+  ledger_.AddDataset(world.store.queue().Dataset());
+  world.store.set_observer(std::bind_front(&Cluster::Observe, this));
   for (Host host = 0; host < kStoreHost; ++host) Start(host);
 }
 
@@ -30,7 +32,7 @@ void Cluster::Start(Host host) {
     process = std::make_unique<Master>(*world_, self);
   } else if (host < kFirstTrainer) {
     process = std::make_unique<Pusher>(*world_, self, ledger_);
-  } else if (world_->stored_queue.pacing.has_rounds()) {
+  } else if (world_->store.queue().pacing.has_rounds()) {
     process = std::make_unique<RoundTrainer>(*world_, self, ledger_);
   } else {
     process = std::make_unique<TaskTrainer>(*world_, self, ledger_);
@@ -46,8 +48,8 @@ void Cluster::Step() {
   ++world_->now;
   for (; !timers_.empty() && timers_.begin()->first <= world_->now; timers_.erase(timers_.begin()))
     timers_.begin()->second();
-  std::erase_if(world_->store.leases,
-                [this](const auto& lease) { return lease.second < world_->now; });
+  world_->store.AdvanceTo(world_->now, world_->Time(world_->now),
+                          world_->now >= world_->store_down_until);
   for (int round = 0; round < kRoundsInTick; ++round) {
     const uint64_t first = world_->random.Below(kStoreHost);
     for (Host i = 0; i < kStoreHost; ++i) {
@@ -56,49 +58,61 @@ void Cluster::Step() {
     }
     if (auditor_) auditor_->Run();
   }
-  if (world_->now < world_->store_down_until) return;
-  std::erase_if(world_->writes, [this](const std::shared_ptr<Write>& write) {
-    if (write->due <= world_->now) Commit(*write);
-    return write->applied.has_value();
-  });
 }
 
-void Cluster::Commit(Write& write) {
-  View& store = world_->store;
-  write.applied = write.tenure == store.tenure &&
-                  write.placement_version == store.placement_version &&
-                  !(write.unused && store.used);
-  if (write.tenure != store.tenure) Note("write by a deposed master");
-  if (!*write.applied) return;
-  if (write.queue) world_->stored_queue = *write.queue;
-  if (write.checkpoints) {
-    if (write.checkpoints->prepared)
-      Note(store.checkpoints.prepared ? "(checkpoints)" : "(rewinds)");
-    store.checkpoints = *write.checkpoints;
+bool Cluster::Terminate(Host host) {
+  auto* const server = static_cast<Server*>(slots_[host].process.get());
+  if (server == nullptr || !server->Terminate()) return false;
+  RestartAfterExit(server->self());
+  return true;
+}
+
+// If it is killed first, whoever does that starts the next.
+void Cluster::RestartAfterExit(Incarnation server) {
+  if (!IsAlive(server)) return;
+  const Host host = HostOf(server);
+  if (!process(host)->has_exited()) return Later(1, [this, server] { RestartAfterExit(server); });
+  Note(world_->store.roster()->HasShards(server) ? "(handovers that left shards behind)"
+                                                 : "(handovers that were complete)");
+  Kill(host);
+  Later(1 + world_->random.Below(kLeaseTicks), [this, host] { Start(host); });
+}
+
+void Cluster::Observe(const Roster& before, const Roster& after) {
+  if (after.went_back) throw Violation(Symptom::kLostUpdate, "the placement has gone back");
+  if (after.checkpoints.prepared && !before.checkpoints.prepared) {
+    Note("(rewinds)");
+  } else if (after.checkpoints.latest != before.checkpoints.latest) {
+    Note("(checkpoints)");
   }
-  if (!write.placement) return;
-  CheckLoss(*write.placement);
-  store.placement = std::make_shared<Placement>(Placement::Decode(write.placement->Encode()));
-  ++store.placement_version;
+  bool has_new_holder = false;
+  for (const auto& [name, seat] : after.seats) {
+    if (!seat.holder || seat.tenure == before.seat(name).tenure) continue;
+    ++(*tally_)[name == keys::kMasterSeat ? "(elections of a master)" : "(seats that servers won)"];
+    has_new_holder = true;
+  }
+  if (trace_ && (has_new_holder || after.CountServers() != before.CountServers())) PrintSeats();
+  if (after.placed_at == before.placed_at) return;
   if (trace_) PrintPlacement();
+  if (before.placement) CheckLoss(*before.placement, *after.placement);
 }
 
 bool Cluster::IsRepairing() const {
-  const size_t copies = std::min(world_->replicas, world_->store.desired_servers);
+  const size_t copies = std::min(world_->replicas, world_->store.desired_servers());
   const auto is_whole = [&](const Chain& chain) {
     return !chain.moving() && !chain.restoring && chain.members.size() >= copies &&
            std::all_of(chain.members.begin(), chain.members.end(), [&](const Copy& copy) {
-             return IsAlive(copy.server) && HostOf(copy.server) < world_->store.desired_servers;
+             return IsAlive(copy.server) && world_->store.roster()->IndexOf(copy.server);
            });
   };
-  const std::vector<Chain>& chains = world_->store.placement->chains;
-  return !std::all_of(chains.begin(), chains.end(), is_whole);
+  const std::vector<Chain>& chains = world_->store.placement().chains;
+  return chains.empty() || !std::all_of(chains.begin(), chains.end(), is_whole);
 }
 
 void Cluster::CompareCopies() const {
   for (uint32_t shard = 0; shard < world_->shards; ++shard) {
     std::set<uint64_t> digests;
-    for (const Copy& copy : world_->store.placement->chains[shard].members) {
+    for (const Copy& copy : world_->store.placement().chains[shard].members) {
       auto& server = static_cast<Server&>(*slots_[HostOf(copy.server)].process);
       digests.insert(server.Digest(copy.lane, ShardId{shard}, Auditor::kDigestKey));
     }
@@ -113,9 +127,17 @@ void Cluster::Note(const char* what, std::optional<Host> host) {
     fmt::print("{:>5}  {}{}\n", world_->now, what, host ? fmt::format(" (host {})", *host) : "");
 }
 
+void Cluster::PrintSeats() const {
+  std::string text;
+  for (const auto& [name, seat] : world_->store.roster()->seats) {
+    if (seat.holder) text += fmt::format("  {}: {}", name, Number(seat.holder->incarnation));
+  }
+  fmt::print("{:>5}{}  ({} servers wanted)\n", world_->now, text, world_->store.desired_servers());
+}
+
 void Cluster::PrintPlacement() const {
   std::string text;
-  for (const Chain& chain : world_->store.placement->chains) {
+  for (const Chain& chain : world_->store.placement().chains) {
     text += fmt::format("  {}:", Number(chain.epoch));
     for (const Copy& copy : chain.members) text += fmt::format(" {}", Number(copy.server));
     if (chain.joiner) text += fmt::format(" +{}", Number(chain.joiner->server));
@@ -135,10 +157,9 @@ void Cluster::StepUntil(const std::function<bool()>& condition, const char* awai
   }
 }
 
-void Cluster::CheckLoss(const Placement& next) const {
-  const Placement& current = *world_->store.placement;
+void Cluster::CheckLoss(const Placement& current, const Placement& next) const {
   const std::optional<ShardId> lost = next.FirstLost();
-  if (!lost || !world_->store.used || current.restoring()) return;
+  if (!lost || !world_->store.roster()->used || current.restoring()) return;
   for (const Copy& copy : current.chains[Number(*lost)].members) {
     if (IsAlive(copy.server))
       throw Violation(Symptom::kShardGivenUp, "a shard was given up while a copy was alive");
@@ -149,9 +170,9 @@ void Cluster::CheckLoss(const Placement& next) const {
 bool Cluster::IsIdle() const {
   const auto is_idle = [this](Host host) {
     const auto& caller = static_cast<const Caller&>(*slots_[host].process);
-    return caller.idle() && caller.generation() == world_->store.checkpoints.generation;
+    return caller.idle() && caller.generation() == world_->store.roster()->checkpoints.generation;
   };
-  return world_->stored_queue.ended() && is_idle(kFirstClient) && is_idle(kFirstClient + 1);
+  return world_->store.queue().ended() && is_idle(kFirstClient) && is_idle(kFirstClient + 1);
 }
 
 void Cluster::Audit() {

@@ -29,6 +29,9 @@ class Cluster {
 
   void Start(Host host);
   void Kill(Host host) { slots_[host] = {}; }
+  // Has a server hand over its shards and exit, and then starts another. Returns false if there is
+  // none, or it is at that already.
+  bool Terminate(Host host);
   void Pause(Host host, Tick until) { slots_[host].paused_until = until; }
   void Later(Tick ticks, std::function<void()> action);
   bool has_timers() const { return !timers_.empty(); }
@@ -55,8 +58,10 @@ class Cluster {
     Tick paused_until = 0;
   };
 
-  void Commit(Write& write);
-  void CheckLoss(const Placement& next) const;
+  void RestartAfterExit(Incarnation server);
+  void Observe(const Roster& before, const Roster& after);
+  void CheckLoss(const Placement& current, const Placement& next) const;
+  void PrintSeats() const;
   void PrintPlacement() const;
 
   World* world_;

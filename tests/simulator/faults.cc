@@ -1,4 +1,5 @@
 #include "simulator/faults.h"
+#include "records/keys.h"
 
 #include <algorithm>
 #include <utility>
@@ -20,7 +21,9 @@ class PassingFaults {
 
  private:
   Host ChooseHost() {
-    return world_->random.Below(world_->Chance(2) ? world_->store.desired_servers : kStoreHost);
+    const std::vector<Host> serving = world_->store.ServingHosts();
+    if (serving.empty() || world_->Chance(2)) return world_->random.Below(kStoreHost);
+    return serving[world_->random.Below(serving.size())];
   }
   Tick ChooseLength() {
     return 1 + world_->random.Below(world_->Chance(2) ? kLeaseTicks / 2 : 5 * kLeaseTicks / 2);
@@ -43,10 +46,10 @@ class PassingFaults {
         return copy.server != victim && cluster_->IsAlive(copy.server);
       });
     };
-    const std::vector<Chain>& chains = world_->store.placement->chains;
-    const bool loses_shard = world_->store.used && host < kFirstMaster &&
+    const std::vector<Chain>& chains = world_->store.placement().chains;
+    const bool loses_shard = world_->store.roster()->used && host < kFirstMaster &&
                              !std::all_of(chains.begin(), chains.end(), survives);
-    if (loses_shard && world_->store.checkpoints.latest.empty()) return nullptr;
+    if (loses_shard && world_->store.roster()->checkpoints.latest.empty()) return nullptr;
     Kill(host);
     if (loses_shard) return "crash of a shard's last copy";
     return host < kFirstMaster   ? "crash of a server"
@@ -54,8 +57,13 @@ class PassingFaults {
                                  : "crash of a trainer";
   }
 
+  const char* Terminate() {
+    const Host host = ChooseHost();
+    return host < kFirstMaster && cluster_->Terminate(host) ? "SIGTERM to a server" : nullptr;
+  }
+
   const char* CutPower() {
-    if (world_->store.checkpoints.latest.empty()) return nullptr;
+    if (world_->store.roster()->checkpoints.latest.empty()) return nullptr;
     for (Host host = 0; host < kFirstClient; ++host) Kill(host);
     world_->disk.Reboot(world_->random);
     return "power cut to every server, master and disk";
@@ -94,10 +102,13 @@ class PassingFaults {
 
   // Its clients can still reach it, so it goes on as a head after it has been replaced.
   const char* LoseLease() {
-    const Host host = world_->Chance(4) ? HostOf(world_->store.master) : ChooseHost();
-    if (!cluster_->process(host) ||
-        world_->store.leases.erase(cluster_->process(host)->self()) == 0)
-      return nullptr;
+    const std::shared_ptr<const Roster> roster = world_->store.roster();
+    if (roster->seats.empty()) return nullptr;
+    const auto chosen = static_cast<ptrdiff_t>(world_->random.Below(roster->seats.size()));
+    const Seat& seat = std::next(roster->seats.begin(), chosen)->second;
+    if (!seat.holder) return nullptr;
+    const Host host = HostOf(seat.holder->incarnation);
+    world_->store.Perform(RevokeLease{seat.lease});
     world_->network.Block(host, kStoreHost);
     cluster_->Later(ChooseLength(),
                     [=, world = world_] { world->network.Unblock(host, kStoreHost); });
@@ -113,13 +124,15 @@ class PassingFaults {
 
   const char* Resize() {
     if (world_->memory_limit) return nullptr;  // The limit is set for this many.
+    Settings settings = world_->store.roster()->settings.value();
     const uint32_t count = 1 + world_->random.Below(kServerHosts);
-    if (std::exchange(world_->store.desired_servers, count) == count) return nullptr;
+    if (std::exchange(settings.servers, count) == count) return nullptr;
+    world_->store.Perform(Transaction{.puts = {{keys::kSettings, Encode(settings)}}});
     return cluster_->IsRepairing() ? "resize that moves shards" : "resize";
   }
 
   const char* ChooseFault() {
-    const uint64_t choice = world_->random.Below(36);
+    const uint64_t choice = world_->random.Below(38);
     if (choice < 7) return Crash();
     if (choice < 11) return Pause();
     if (choice < 15) return Partition();
@@ -128,6 +141,7 @@ class PassingFaults {
     if (choice < 29) return world_->network.DelayOne(ChooseLength()) ? "delay" : nullptr;
     if (choice == 32) return CutPower();
     if (choice == 33) return StickDisk();
+    if (choice > 35) return Terminate();
     if (choice > 33) return DropAtPort();
     return choice < 30 ? StopStore() : Resize();
   }

@@ -54,9 +54,11 @@ std::set<Host> ChooseServers(World& world) {
   const auto survives = [&](const Chain& chain) {
     return std::any_of(chain.members.begin(), chain.members.end(), is_spared);
   };
-  const std::vector<Chain>& chains = world.store.placement->chains;
+  const std::vector<Chain>& chains = world.store.placement().chains;
+  const std::vector<Node>& nodes = world.store.placement().nodes;
   for (int tries = 0; tries < 3; ++tries) {
-    const auto [host, is_new] = chosen.insert(world.random.Below(world.store.desired_servers));
+    const auto [host, is_new] =
+        chosen.insert(HostOf(nodes[world.random.Below(nodes.size())].incarnation));
     if (is_new && !std::all_of(chains.begin(), chains.end(), survives)) chosen.erase(host);
   }
   return chosen;
@@ -65,11 +67,11 @@ std::set<Host> ChooseServers(World& world) {
 // Until then, the master may be about to remove the very copy that is chosen for the core.
 void AwaitCalm(Cluster& cluster) {
   World& world = cluster.world();
-  uint64_t version = 0;
+  Revision version{};
   Tick calm_since = 0;
   const auto is_calm = [&] {
     const bool has_changed =
-        std::exchange(version, world.store.placement_version) != world.store.placement_version;
+        std::exchange(version, world.store.roster()->placed_at) != world.store.roster()->placed_at;
     if (has_changed || cluster.has_timers() || cluster.IsRepairing() || !cluster.ledger().created)
       calm_since = world.now;
     return world.now > calm_since + kLeaseTicks;
@@ -102,7 +104,7 @@ class Watchdog {
 void RunWithLastingFaults(Cluster& cluster) {
   World& world = cluster.world();
   AwaitCalm(cluster);
-  if (world.stored_queue.finished())
+  if (world.store.queue().finished())
     cluster.Note("(runs whose dataset ended before the lasting faults)");
 
   std::set<Host> victims = ChooseServers(world);
@@ -115,9 +117,9 @@ void RunWithLastingFaults(Cluster& cluster) {
   const Tick pushes_end = world.model_grows_at + kLongestStall;
   Watchdog pushing(world, "pushing");
   Watchdog training(world, "training");
-  for (; world.now < pushes_end || !world.stored_queue.ended(); cluster.Step()) {
+  for (; world.now < pushes_end || !world.store.queue().ended(); cluster.Step()) {
     pushing.See(cluster.ledger().acknowledged[1], kLongestStall);
-    const QueueRecord& queue = world.stored_queue;
+    const QueueRecord& queue = world.store.queue();
     if (queue.ended()) continue;
     training.See(queue.DoneAmong(0, queue.tasks * queue.passes),
                  queue.finished() ? kLongestEnd : kLongestStall);

@@ -1,8 +1,8 @@
 // Usage: gradwell_simulator (safety | liveness | RULE) FIRST_SEED COUNT
 //
-// Runs the production shard, chain, placement, queue, checkpoint and exchange code over a simulated
-// clock, network, disk and store. One seed is traced. With a rule to switch off, it succeeds, and
-// stops, when a seed fails in a way that the rule is there to prevent.
+// Runs the production membership, shard, chain, placement, queue, checkpoint and exchange code over
+// a simulated clock, network, disk and store. One seed is traced. With a rule to switch off, it
+// succeeds, and stops, when a seed fails in a way that the rule is there to prevent.
 #include <fmt/format.h>
 
 #include <cstdio>
@@ -91,6 +91,7 @@ int main(int argc, char** argv) {
     std::fputs("usage: gradwell_simulator (safety | liveness | RULE) FIRST_SEED COUNT\n", stderr);
     return 2;
   }
-  gradwell::SetLogLevel(gradwell::LogLevel::kError);
+  // Above every level, since even errors are expected here.
+  gradwell::SetLogLevel(gradwell::LogLevel{gradwell::Number(gradwell::LogLevel::kError) + 1});
   return gradwell::sim::RunSeeds(trial->second, *first, *count) ? 0 : 1;
 }

@@ -3,16 +3,21 @@
 #include <list>
 
 #include "master/heartbeats.h"
-#include "master/placer.h"
+#include "master/placement_writer.h"
 #include "master/takeover.h"
+#include "records/keys.h"
 #include "simulator/checkpointer.h"
+#include "simulator/participant.h"
 
 namespace gradwell::sim {
 
-// Runs a production Placer and Queue while it believes that it is the master.
+// Runs a production PlacementWriter and Queue while it believes that it is the master.
 class Master : public Process {
  public:
-  Master(World& world, Incarnation self) : Process(world, self) { network().Listen(host(), self); }
+  Master(World& world, Incarnation self)
+      : Process(world, self), member_(world, self, roles::kMaster) {
+    network().Listen(host(), self);
+  }
   ~Master() override { network().StopListening(host()); }
 
   void Run() override;
@@ -27,14 +32,15 @@ class Master : public Process {
     TrainerId id;
     End end;
   };
-  struct Reign {
-    Reign(World& world, Host host)
-        : tenure(++world.store.tenure),
-          queue(NewQueue(world, world.stored_queue, world.store.checkpoints.generation)),
+  struct Leadership {
+    Leadership(World& world, Host host, Revision won)
+        : tenure(won),
+          queue(NewQueue(world, world.store.queue(), world.store.roster()->checkpoints.generation)),
           checkpointer(world, host, queue) {}
 
-    uint64_t tenure;
-    Placer placer{{.first_shunning = kLease / 4}};
+    Revision tenure;
+    Transaction::Guard guard = {std::string(keys::kTenures) + keys::kMasterSeat, tenure};
+    PlacementWriter placement{guard, {.first_shunning = kLease / 4}};
     Heartbeats heartbeats;
     bool is_cut_off = false;
     std::unique_ptr<Queue> queue;
@@ -42,25 +48,25 @@ class Master : public Process {
     std::map<Copy, Watched> lanes;
     std::set<Incarnation> dead;
     std::list<Trainer> trainers;
-    std::shared_ptr<Write> write;
+    Write write;
+    std::optional<ConfirmedCommit> commit;  // Of that write, while it is under way.
   };
 
-  void FollowStore();
+  void Campaign();
   void ProbeActive();
   bool Serve(Trainer& trainer);
-  Census TakeCensus();
   void WatchServers(Census& census);
   void Listen(Copy lane, Watched& watched);
+  void KeepPlacement();
   void WriteToStore();
   void StepCheckpoints(Write& next);
 
-  View view_;
-  Tick viewed_at_ = 0;
-  Tick contact_since_ = 0;
+  Participant member_;
+  Tick campaigns_from_ = 0;
   Tick last_tick_ = 0;
   uint64_t trainers_ = 0;
   Takeover takeover_;
-  std::optional<Reign> reign_;
+  std::optional<Leadership> leading_;
 };
 
 }  // namespace gradwell::sim

@@ -4,6 +4,7 @@ namespace gradwell::sim {
 
 Server::Server(World& world, Incarnation self)
     : Process(world, self),
+      member_(world, self, roles::kServer),
       pool_(world.memory_limit ? &own_pool_.emplace(*world.memory_limit) : world.pool) {
   for (uint32_t lane = 0; lane < world.lanes; ++lane)
     lanes_.emplace_back(world, Copy{self, lane}, *pool_);
@@ -11,11 +12,12 @@ Server::Server(World& world, Incarnation self)
 }
 
 void Server::Run() {
-  FollowStore();
+  if (has_exited_) return;
+  const bool ticks = std::exchange(last_tick_, world().now) != world().now;
+  if (ticks) FollowStore();
   for (auto& [hello, end] : network().Accept(host())) {
     lanes_[hello.lane()].peers.push_back({hello.peer(), std::move(end), UpstreamId{++peers_}});
   }
-  const bool ticks = std::exchange(last_tick_, world().now) != world().now;
   for (Lane& lane : lanes_) {
     if (ticks) lane.shards.Tick(moment());
     lane.peers.remove_if([&](Peer& peer) { return !Serve(lane, peer); });
@@ -30,17 +32,51 @@ void Server::Run() {
   }
 }
 
+bool Server::Terminate() {
+  if (terminated_at_) return false;
+  terminated_at_ = world().now;
+  return true;
+}
+
 void Server::FollowStore() {
-  if (!world().ReachesStore(host())) return;
-  if (leased_until_ < world().now + 3 * kLeaseTicks / 4) {
-    leased_until_ = world().store.leases[self()] = world().now + kLeaseTicks;
+  if (!member_.Run()) {
+    has_exited_ = terminated_at_.has_value();
+    return;
   }
-  // A watch is often late, and then skips placements.
-  if (placement_version_ == world().store.placement_version || !world().Chance(3)) return;
-  placement_version_ = world().store.placement_version;
-  placement_ = world().store.placement;
+  if (terminated_at_ && !member_.is_bidding()) HandOver();
+  if (!has_exited_) KeepSeats();
+  if (member_.roster().placement != placement_) FollowPlacement();
+}
+
+void Server::KeepSeats() {
+  for (;;) {
+    if (const std::optional<Revision> tenure = member_.AdvanceBid()) seats_.OnClaimed(*tenure);
+    if (member_.is_bidding()) return;
+    const ServerSeats::Action action = seats_.Next(member_.roster());
+    if (const auto* claim = std::get_if<ServerSeats::Claim>(&action)) {
+      member_.Bid(claim->seat);
+    } else if (const auto* release = std::get_if<ServerSeats::Release>(&action)) {
+      member_.Release(release->seat, release->tenure);
+    } else {
+      return;
+    }
+  }
+}
+
+void Server::HandOver() {
+  constexpr Tick kGracePeriod = 10 * kLeaseTicks;
+  const Roster& roster = member_.roster();
+  has_exited_ = !std::exchange(is_handing_over_, true)
+                    ? !seats_.BeginHandover(roster, now())
+                    : seats_.CheckHandover(roster, now()) != ServerSeats::Handover::kUnderWay ||
+                          world().now > terminated_at_.value() + kGracePeriod;
+  if (has_exited_) member_.Leave();
+}
+
+void Server::FollowPlacement() {
+  placement_ = member_.roster().placement;
   for (Lane& lane : lanes_) {
-    lane.shards.Follow(world().store.placement->chains);
+    lane.shards.Follow(placement_->chains);
     const std::set<Copy> wanted = lane.shards.Successors();
     std::erase_if(lane.successors, [&](const auto& each) { return !wanted.contains(each.first); });
     for (const Copy& successor : wanted) lane.successors[successor];
@@ -140,8 +176,8 @@ bool Server::Write(ShardSnapshots& snapshots, Writing& writing) {
 // memory. But a server that is behind may be loading a checkpoint that has since been deleted.
 void Server::Load(Lane& lane) {
   if (world().stuck_disks.contains(host())) return;
-  if (placement_->generation != world().store.checkpoints.generation ||
-      !world().store.placement->restoring())
+  if (placement_->generation != world().store.roster()->checkpoints.generation ||
+      !world().store.placement().restoring())
     return;
   for (uint32_t shard = 0; shard < world().shards; ++shard) {
     Replica& replica = lane.shards.At(shard);

@@ -4,7 +4,8 @@
 
 #include "chain/shard_set.h"
 #include "checkpoint/shard_file.h"
-#include "simulator/world.h"
+#include "membership/server_seats.h"
+#include "simulator/participant.h"
 
 namespace gradwell::sim {
 
@@ -15,6 +16,9 @@ class Server : public Process {
   ~Server() override { network().StopListening(host()); }
 
   void Run() override;
+  bool has_exited() const override { return has_exited_; }
+  // As SIGTERM does. Returns false the second time.
+  bool Terminate();
   // As taken under this key, or 0.
   uint64_t Digest(uint32_t lane, ShardId shard, ParameterKey key);
 
@@ -46,8 +50,11 @@ class Server : public Process {
     std::list<Writing> writing;
   };
 
-  Moment moment() const { return {now(), world().Time(leased_until_)}; }
+  Moment moment() const { return {now(), member_.leased_until()}; }
   void FollowStore();
+  void KeepSeats();
+  void HandOver();
+  void FollowPlacement();
   // Returns false to close the connection.
   bool Serve(Lane& lane, Peer& peer);
   bool ServeClient(Lane& lane, Peer& peer);
@@ -57,13 +64,16 @@ class Server : public Process {
   bool Write(ShardSnapshots& snapshots, Writing& writing);
   void Load(Lane& lane);
 
+  Participant member_;
+  ServerSeats seats_{member_.self()};
+  std::optional<Tick> terminated_at_;
+  bool is_handing_over_ = false;
+  bool has_exited_ = false;
   std::optional<MemoryPool> own_pool_;  // Only under a limit, since a new one is slow to touch.
   MemoryPool* pool_;
   std::deque<Lane> lanes_;
   std::shared_ptr<const Placement> placement_;
   Buffer chunk_bytes_;
-  uint64_t placement_version_ = 0;
-  Tick leased_until_ = 0;
   Tick last_tick_ = 0;
   uint64_t peers_ = 0;
   Answers answers_;

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <initializer_list>
 
+#include "records/keys.h"
 #include "simulator/faults.h"
 #include "simulator/liveness.h"
 
@@ -37,7 +38,7 @@ void Configure(World& world, Mode mode) {
   Random& random = world.random;
   world.shards = 2 + random.Below(3);
   world.replicas = std::array{1, 2, 2, 2, 3, 3}[random.Below(6)];
-  world.store.desired_servers = 2 + random.Below(3);
+  const uint32_t servers = 2 + random.Below(3);
   world.lanes = world.Chance(4) ? 2 : 1;
   world.frame_weight = world.Chance(3) || IsBroken(kWholeParts) ? 1 : Exchange::kFrameWeight;
   if (world.Chance(4) || IsBroken(kWholeParts)) world.piece_bytes = 12;
@@ -50,15 +51,18 @@ void Configure(World& world, Mode mode) {
       .lanes = world.lanes};
   world.has_checkpoints =
       world.Chance(2) || IsAnyBroken({kTasksFirst, kGenerations, kOneRound, kDiskDeadline});
-  world.stored_queue = QueueRecord::Unstarted(ChooseDataset(world, mode));
+  const Settings settings = {servers, world.shards, world.replicas, /*lease_seconds=*/1};
+  world.store.Perform(Transaction{
+      .puts = {{keys::kSettings, Encode(settings)},
+               {kQueueKey, Encode(QueueRecord::Unstarted(ChooseDataset(world, mode)))}}});
   world.model_grows_at = mode == Mode::kLiveness ? UINT64_MAX : 4 * kLeaseTicks;
 
   // A server's fair share just fits, and more copies fit only until the model has grown.
   if (world.Chance(5) || IsBroken(kHeadroom)) {
-    const uint32_t servers = world.store.desired_servers;
     const size_t share = DivideUp(world.shards * std::min(world.replicas, servers), servers);
-    world.memory_limit = share * FullShardBytes(world.shards, world.stored_queue.pacing.is_sync()) /
-                         100 * (110 + random.Below(30));
+    world.memory_limit = share *
+                         FullShardBytes(world.shards, world.store.queue().pacing.is_sync()) / 100 *
+                         (110 + random.Below(30));
   }
 }
 
@@ -67,14 +71,14 @@ void CheckSafety(Cluster& cluster) {
   RunWithPassingFaults(cluster, 7 * kLeaseTicks);
   cluster.ledger().closing = true;
   // The audit is repeated if the placement changes under it.
-  for (std::optional<uint64_t> version; version != world.store.placement_version;) {
+  for (std::optional<Revision> version; version != world.store.roster()->placed_at;) {
     cluster.StepUntil(
         [&] { return !cluster.has_timers() && !cluster.IsRepairing() && cluster.IsIdle(); },
         "all to settle after the faults have stopped");
-    version = world.store.placement_version;
+    version = world.store.roster()->placed_at;
     cluster.Audit();
   }
-  if (world.store.placement->generation != Generation{}) {
+  if (world.store.placement().generation != Generation{}) {
     for (const bool told : std::span(cluster.ledger().told).subspan(1)) {
       cluster.Note(told ? "(pushers that were told of a loss)"
                         : "(pushers that came through rewinds whole)");
@@ -98,7 +102,7 @@ void CheckLiveness(Cluster& cluster) {
 void Simulate(uint64_t seed, Mode mode, MemoryPool& pool, bool trace, Tally& tally) {
   World world(seed, pool);
   Configure(world, mode);
-  ++tally[fmt::format("(runs under {})", ConsistencyName(world.stored_queue.pacing.consistency))];
+  ++tally[fmt::format("(runs under {})", ConsistencyName(world.store.queue().pacing.consistency))];
   if (world.memory_limit) ++tally["(runs with a memory limit)"];
   if (world.piece_bytes < kBlockBytes) ++tally["(runs with tables of several pieces)"];
   try {
@@ -107,6 +111,7 @@ void Simulate(uint64_t seed, Mode mode, MemoryPool& pool, bool trace, Tally& tal
   } catch (const Excused&) {
     ++tally["(runs that lost a shard with no checkpoint, as was reported)"];
   }
+  tally["transaction with an unknown outcome"] += world.store.unknown_outcomes();
 }
 
 }  // namespace gradwell::sim

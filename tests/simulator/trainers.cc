@@ -3,12 +3,13 @@
 #include <algorithm>
 
 #include "base/fail.h"
+#include "records/keys.h"
 
 namespace gradwell::sim {
 
 bool Trainer::CheckMaster() {
-  const bool replaced =
-      world().ReachesStore(host()) && tenure_ != world().store.tenure && world().Chance(4);
+  const Revision tenure = world().store.roster()->seat(keys::kMasterSeat).tenure;
+  const bool replaced = world().ReachesStore(host()) && tenure_ != tenure && world().Chance(4);
   if (replaced || (master_ && master_->broken())) master_.reset();
   return master_.has_value();
 }
@@ -21,11 +22,12 @@ void Trainer::Send(wire::TrainerNote note) {
 }
 
 bool Trainer::Tell(wire::TrainerNote note) {
-  if (!master_ && world().ReachesStore(host())) {
+  const Seat& seat = world().store.roster()->seat(keys::kMasterSeat);
+  if (!master_ && seat.holder && world().ReachesStore(host())) {
     wire::Hello hello;
-    hello.set_incarnation(Number(world().store.master));
-    master_ = network().Dial(host(), HostOf(world().store.master), hello);
-    tenure_ = world().store.tenure;
+    hello.set_incarnation(Number(seat.holder->incarnation));
+    master_ = network().Dial(host(), HostOf(seat.holder->incarnation), hello);
+    tenure_ = seat.tenure;
     if (master_ && last_done_) master_->Send(*last_done_);
     for (const uint64_t ordinal : Held()) {
       wire::TrainerNote claim;

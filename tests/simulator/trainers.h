@@ -31,7 +31,7 @@ class Trainer : public Caller {
   void Send(wire::TrainerNote note);
 
   std::optional<End> master_;
-  uint64_t tenure_ = 0;
+  Revision tenure_{};
   std::optional<wire::TrainerNote> last_done_;
   Tick next_heartbeat_ = 0;
 };
@@ -80,7 +80,7 @@ class RoundTrainer : public Trainer {
 
   Ledger* ledger_;
   const size_t depth_;
-  const DatasetRecord dataset_ = world().stored_queue.Dataset();
+  const DatasetRecord dataset_ = world().store.queue().Dataset();
   const RoundGrid grid_ = dataset_.grid();
   State state_ = State::kIdle;
   std::deque<uint64_t> held_;

@@ -6,6 +6,7 @@
 #include "base/fail.h"
 #include "param/sharding.h"
 #include "param/table_rows.h"
+#include "records/keys.h"
 
 namespace gradwell::sim {
 namespace {
@@ -217,8 +218,9 @@ bool Pusher::EnterGeneration(Generation generation) {
 void Pusher::ContinueCreating() {
   constexpr Term kTerm{1};
   if (host() != kFirstClient) return;
-  if (!world().store.used) {
-    world().store.used = world().ReachesStore(host()) && !world().store.placement->FirstLost();
+  if (!world().store.roster()->used) {
+    if (world().ReachesStore(host()) && !world().store.placement().FirstLost())
+      world().store.Perform(Transaction{.puts = {{keys::kUsed, "true"}}});
     return;
   }
   ledger_->created = creation_step_ == 2;

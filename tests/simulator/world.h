@@ -9,6 +9,7 @@
 #include "records/records.h"
 #include "shard/broken_rule.h"
 #include "simulator/network.h"
+#include "simulator/store.h"
 #include "support/memory_file_system.h"
 
 namespace gradwell::sim {
@@ -53,30 +54,6 @@ class Violation : public std::runtime_error {
 // Every copy of a shard has died with no checkpoint to go back to, which nothing can survive.
 struct Excused {};
 
-// What a process last saw of the store.
-struct View {
-  std::shared_ptr<const Placement> placement = std::make_shared<Placement>();
-  uint64_t placement_version = 0;
-  std::map<Incarnation, Tick> leases;  // When each runs out.
-  uint32_t desired_servers = 0;
-  Incarnation master{};
-  uint64_t tenure = 0;
-  bool used = false;
-  CheckpointRecord checkpoints;
-};
-
-// A master's transaction, which may land long after it was sent, and after its sender has died.
-struct Write {
-  uint64_t tenure;
-  uint64_t placement_version;
-  bool unused;  // It is conditional on that too.
-  std::optional<Placement> placement;
-  std::optional<QueueRecord> queue;
-  std::optional<CheckpointRecord> checkpoints;
-  Tick due;
-  std::optional<bool> applied;
-};
-
 struct World {
   World(uint64_t seed, MemoryPool& memory) : random(seed), pool(&memory) {}
 
@@ -94,9 +71,7 @@ struct World {
   Network network{random, now};
 
   MemoryFileSystem disk;
-  View store;
-  QueueRecord stored_queue;
-  std::vector<std::shared_ptr<Write>> writes;
+  SharedStore store{random, 2 * kLeaseTicks};
   Tick store_down_until = 0;
   std::set<Host> stuck_disks;            // Their calls to the disk never return.
   std::map<Incarnation, Tick> last_led;  // When each master would last have passed a probe.
@@ -122,6 +97,8 @@ class Process {
   Incarnation self() const { return self_; }
   // Does whatever it can now.
   virtual void Run() = 0;
+  // It has ended by itself.
+  virtual bool has_exited() const { return false; }
 
  protected:
   World& world() const { return *world_; }

@@ -5,6 +5,7 @@
 #include <future>
 #include <set>
 
+#include "store/confirmed_commit.h"
 #include "store/connect.h"
 #include "store/embedded.h"
 #include "store/mirror.h"

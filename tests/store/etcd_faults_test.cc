@@ -3,6 +3,7 @@
 #include <thread>
 
 #include "http/client.h"
+#include "store/confirmed_commit.h"
 #include "store/connect.h"
 #include "store/embedded.h"
 #include "store/mirror.h"
