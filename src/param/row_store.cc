@@ -1,7 +1,6 @@
 #include "param/row_store.h"
 
 #include <algorithm>
-#include <array>
 #include <bit>
 #include <utility>
 
@@ -21,8 +20,9 @@ uint32_t SlabShift(size_t slab_bytes, size_t stride) {
 
 template <class T>
 std::span<T> Scratch(size_t size) {
-  thread_local Buffer buffer;
-  return AsMutable<T>(buffer.Resize(size * sizeof(T)));
+  thread_local std::vector<T> kept;
+  if (kept.size() < size) kept.resize(size);
+  return std::span(kept).first(size);
 }
 
 }  // namespace

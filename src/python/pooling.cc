@@ -74,9 +74,10 @@ class Pooling {
     const Table& table = tables_[index];
     if (table.id_count != table.lookup->ids().places().size()) Fail("the bags do not fit the ids");
     if (bag_count_ == 0) return;
-    for (const Feature& feature : table.features)
+    for (const Feature& feature : table.features) {
       gradwell::Pool(BagsOf(table, feature), rows,
                      {matrix + feature.column, width_, table.lookup->dim()});
+    }
   }
 
   // Whether both pool the same rows into the same matrix.
