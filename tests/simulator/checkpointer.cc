@@ -17,6 +17,7 @@ void Checkpointer::Step(const Placement& placement, bool is_used, const wire::Fa
     return;
   }
   waiting_since_.reset();
+  if (placement.chains.empty()) return;  // This master has yet to see the shards placed.
   const bool is_placed = placement.generation == record_.generation;
   const auto has_failed = [&](const wire::Fact& fact) {
     return fact.kind() == wire::Fact::CANNOT_LOAD &&
