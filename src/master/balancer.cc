@@ -198,8 +198,7 @@ uint32_t Balancer::CountWithoutRoom() const {
 
 // The only server with room may be one that has the shard already. It then takes another shard from
 // a server that has not.
-bool Balancer::MakeRoomFor(const Chain& wanting) {
-  const Incarnation to = wanting.members.front().server;
+bool Balancer::MakeRoomFor(const Chain& wanting, Incarnation to) {
   if (!loads_.at(to).serving || servers_.shunned.contains(to)) return false;
   for (Chain& chain : *chains_) {
     if (!IsAvailable(chain) || chain.HasMember(to) || !HasRoomFor(chain, to)) continue;
@@ -255,7 +254,8 @@ void Balancer::StartMoves() {
                   [](const Chain& chain) { return chain.moving(); }))
     return;
   for (const Chain& chain : *chains_) {
-    if (LacksRoom(chain) && MakeRoomFor(chain)) return;
+    const auto makes_room = [&](const Copy& member) { return MakeRoomFor(chain, member.server); };
+    if (LacksRoom(chain) && std::ranges::any_of(chain.members, makes_room)) return;
   }
   EvenOutHeads();
 }

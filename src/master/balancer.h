@@ -58,7 +58,7 @@ class Balancer {
   bool MustFreeMemory(Incarnation server) const;
   bool LacksRoom(const Chain& chain) const;
   // Returns whether it started a move.
-  bool MakeRoomFor(const Chain& wanting);
+  bool MakeRoomFor(const Chain& wanting, Incarnation to);
   uint32_t CopiesThatFit() const;
   bool IsAvailable(const Chain& chain) const;
   bool AllAreLeaving(const Chain& chain) const;

@@ -257,6 +257,23 @@ TEST_F(PlacerTest, HeadsLeaveAServerWhoseDiskIsStuck) {
   EXPECT_EQ(placement_.chains[0].members[0].server, Incarnation{2});
 }
 
+TEST_F(PlacerTest, AnyMemberMakesRoomForItsChainsMissingCopy) {
+  Found(4, 3);
+  census_.shards = 4;
+  placement_.chains.clear();
+  // Each server has room for three copies. Only the fourth has two, and it has the short chain's.
+  for (const Counts& servers : std::vector<Counts>{{1, 2, 3}, {2, 4}, {4, 3, 1}, {3, 1, 2}}) {
+    census_.shard_bytes[placement_.chains.size()] = 100;
+    Chain& chain = placement_.chains.emplace_back();
+    for (const uint64_t server : servers) {
+      chain.members.push_back({Incarnation{server}});
+      census_.health[Incarnation{server}].memory_limit_bytes = 330;
+    }
+  }
+  Settle();
+  EXPECT_EQ(Tally(), (Counts{3, 3, 3, 3}));
+}
+
 // Each of three servers has room for 6,000 bytes.
 class PlacerMemoryTest : public PlacerTest {
  protected:
