@@ -236,7 +236,7 @@ class Chaos {
     const auto is_replaced = [&] {
       const std::shared_ptr<const Roster> seen = roster();
       if (victim.role == roles::kMaster) return seen->master() && seen->master()->id != victim.id;
-      return seen->placement->Find(victim.incarnation) == nullptr;
+      return !seen->HasShards(victim.incarnation);
     };
     Await(is_replaced, "a process whose port drops packets to be replaced");
     firewall_.value().Clear();

@@ -2,7 +2,7 @@
 
 #include "base/fail.h"
 #include "base/log.h"
-#include "net/token_proof.h"
+#include "membership/dial_master.h"
 #include "records/keys.h"
 
 namespace gradwell {
@@ -28,18 +28,11 @@ wire::TrainerNote DoneNote(uint64_t ordinal) {
 
 FrameStream GreetMaster(const Membership& membership, const Member& master,
                         wire::TrainerHello hello, Waiter& waiter, const Waiter::Subject& subject) {
-  hello.set_master(master.id);
   hello.set_host(membership.self().host);
   hello.set_pid(membership.self().pid);
-  const Credentials& credentials = membership.credentials();
   Waiter attempt = waiter.Attempt(kDefaultStoreTimeout);
   try {
-    auto [socket, token] = ConnectToDaemon(Address::Parse(master.address), credentials.token,
-                                           credentials.tls.get(), attempt, subject);
-    FrameStream stream(std::move(socket));
-    hello.set_pass(token.pass());
-    stream.Send(hello, attempt, subject);
-    return stream;
+    return DialMaster(master, membership.credentials(), std::move(hello), attempt, subject);
   } catch (const Timeout&) {
     throw Disconnected("it does not answer");
   }

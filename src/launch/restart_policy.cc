@@ -5,10 +5,9 @@
 namespace gradwell {
 
 bool AnyServerHoldsShards(const Roster& roster, const std::string& ended_launch) {
-  if (!roster.placement) return false;
   for (const auto& [name, seat] : roster.seats) {
     if (seat.holder && seat.holder->launch != ended_launch &&
-        roster.placement->Find(seat.holder->incarnation) != nullptr)
+        roster.HasShards(seat.holder->incarnation))
       return true;
   }
   return false;

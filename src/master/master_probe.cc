@@ -6,9 +6,9 @@
 #include "base/deadline_file_system.h"
 #include "base/fail.h"
 #include "base/log.h"
+#include "membership/dial_master.h"
 #include "membership/signature.h"
 #include "net/frame_stream.h"
-#include "net/token_proof.h"
 #include "records/keys.h"
 #include "wire/tasks.pb.h"
 
@@ -23,15 +23,9 @@ Seconds LeaseOf(const Roster& roster) {
 std::string AskWhyUnfit(const Member& master, const Credentials& credentials, Waiter attempt) {
   const Waiter::Subject subject = [] { return "the master"; };
   wire::TrainerHello hello;
-  hello.set_master(master.id);
-
   hello.set_probes(true);
   try {
-    auto [socket, token] = ConnectToDaemon(Address::Parse(master.address), credentials.token,
-                                           credentials.tls.get(), attempt, subject);
-    FrameStream stream(std::move(socket));
-    hello.set_pass(token.pass());
-    stream.Send(hello, attempt, subject);
+    FrameStream stream = DialMaster(master, credentials, hello, attempt, subject);
     wire::TaskAnswer answer;
     stream.Receive(answer, attempt, subject);
     return answer.failure();

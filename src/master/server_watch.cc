@@ -70,10 +70,8 @@ class ServerWatch::Impl {
       const ServerHealth health = census.HealthOf(server);
       pulse.disk_is_stuck = health.cannot_read || health.cannot_write;
     }
-    vitals_.Keep([&](Incarnation server) {
-      return watched_.contains(server) ||
-             (roster.placement && roster.placement->Find(server) != nullptr);
-    });
+    vitals_.Keep(
+        [&](Incarnation server) { return watched_.contains(server) || roster.HasShards(server); });
     return pulses;
   }
 

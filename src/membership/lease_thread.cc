@@ -64,17 +64,16 @@ std::optional<Revision> LeaseThread::TryClaim(const std::string& seat, const Sea
   auto bid = keeper_.BidFor(seat, seen, UniqueNumber(), known, Clock::now());
   if (!bid) return std::nullopt;
   lock.unlock();
-  std::optional<CommitResult> result;
+  CommitResult result;
   try {
-    while (!result)
-      result = bid->commit.OnReply(Perform(store_->keys(), bid->commit.request(), waiter));
+    result = CommitAndConfirm(store_->keys(), bid->commit, waiter);
   } catch (...) {
     lock.lock();
     keeper_.NoteDoubt();
     throw;
   }
   lock.lock();
-  return keeper_.OnResult(*bid, *result);
+  return keeper_.OnResult(*bid, result);
 }
 
 void LeaseThread::Release(const std::string& seat, Revision tenure) noexcept {

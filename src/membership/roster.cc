@@ -143,7 +143,7 @@ std::vector<std::string> Roster::Problems() const {
       problems.push_back(fmt::format("{} of {} shards are {}", count, settings->shards, state));
   }
   const std::set<Incarnation> serving = Serving(*this);
-  const auto is_empty = [&](Incarnation server) { return placement->Find(server) == nullptr; };
+  const auto is_empty = [&](Incarnation server) { return !HasShards(server); };
   if (problems.empty() && std::any_of(serving.begin(), serving.end(), is_empty))
     problems.emplace_back("a server has no shards yet");
   return problems;

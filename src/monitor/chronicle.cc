@@ -18,10 +18,6 @@ constexpr const char* kScale = "scale";
 
 std::string SubjectOf(Incarnation server) { return fmt::format("{:016x}", Number(server)); }
 
-bool Holds(const Roster& roster, Incarnation server) {
-  return roster.placement && roster.placement->Find(server) != nullptr;
-}
-
 bool EveryChain(const Roster& roster, const std::function<bool(const Chain&)>& holds) {
   return roster.placement &&
          std::all_of(roster.placement->chains.begin(), roster.placement->chains.end(), holds);
@@ -107,7 +103,7 @@ void Chronicle::SeeServer(Incarnation server, const Holder& holder, const Glance
   if (holder.is_leaving) return add(Severity::kInfo, kHandover, "is leaving", {});
   timeline_.End(kHandover, subject, glance.time, "it stays after all");
   if (pulse.since_death) return add(Severity::kWarning, kServer, "died", *pulse.since_death);
-  if (pulse.silence > kLongestSilence || !Holds(*glance.roster, server)) {
+  if (pulse.silence > kLongestSilence || !glance.roster->HasShards(server)) {
     // A new generation places all shards anew, and need not use every server.
     const bool is_replaced =
         roster_ && roster_->checkpoints.generation != glance.roster->checkpoints.generation;
@@ -119,7 +115,7 @@ void Chronicle::SeeServer(Incarnation server, const Holder& holder, const Glance
 
 void Chronicle::SeeServersGone(const Glance& glance) {
   const Roster& roster = *glance.roster;
-  std::erase_if(holders_, [&](const auto& each) { return !Holds(roster, each.first); });
+  std::erase_if(holders_, [&](const auto& each) { return !roster.HasShards(each.first); });
   std::set<std::string> present;
   for (const auto& [server, holder] : holders_) present.insert(SubjectOf(server));
   const bool is_served = !roster.IsRestoring() && EveryChain(roster, [&](const Chain& chain) {

@@ -38,11 +38,16 @@ std::optional<CommitResult> ConfirmedCommit::OnReply(const StoreReply& reply) {
   return std::nullopt;
 }
 
-CommitResult CommitAndConfirm(Store& store, const Transaction& transaction, Waiter& waiter) {
-  for (ConfirmedCommit commit(transaction);;) {
+CommitResult CommitAndConfirm(Store& store, ConfirmedCommit& commit, Waiter& waiter) {
+  for (;;) {
     if (const auto result = commit.OnReply(Perform(store, commit.request(), waiter)))
       return *result;
   }
+}
+
+CommitResult CommitAndConfirm(Store& store, const Transaction& transaction, Waiter& waiter) {
+  ConfirmedCommit commit(transaction);
+  return CommitAndConfirm(store, commit, waiter);
 }
 
 }  // namespace gradwell

@@ -32,7 +32,8 @@ class ConfirmedCommit {
   CommitResult refusal_;  // That led to reading back.
 };
 
-// Runs one on this thread.
+// Both run one on this thread.
+CommitResult CommitAndConfirm(Store& store, ConfirmedCommit& commit, Waiter& waiter);
 CommitResult CommitAndConfirm(Store& store, const Transaction& transaction, Waiter& waiter);
 
 }  // namespace gradwell
