@@ -2,6 +2,7 @@ import concurrent.futures
 import copy
 import io
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -391,3 +392,21 @@ dist.destroy_process_group()
     first, second = (line.split("] ", 1)[1] for line in output.splitlines() if "['t']" in line)
     assert first == second
     assert first.endswith("['t'] 10")
+
+
+@pytest.mark.parametrize("steppers", [1, 2])
+def test_a_backward_during_another_threads_step_counts_once(client, steppers):
+    module = gwt.Embedding("t", 1, init=gw.Zeros())
+    optimizer = gwt.Optimizer(client, module, sparse=gw.SGD(lr=1))
+
+    def train(row):
+        for _ in range(200):
+            (-module([row])).sum().backward()
+            if row < steppers:
+                optimizer.clip_grad_norm_(1e9)
+                optimizer.step()
+
+    with ThreadPoolExecutor(2) as threads:
+        list(threads.map(train, range(2)))
+    optimizer.step()
+    assert module([0, 1]).flatten().tolist() == [200, 200]

@@ -21,7 +21,7 @@ from gradwell.torch._modules import TableModule, modules_by_table, shared_settin
 from gradwell.torch._opening import open_parameters
 from gradwell.torch._pipeline import Item, Overlapped, Pipeline
 from gradwell.torch._prefetch import Prefetch, Wanted
-from gradwell.torch._table import TableLink, gradients_to_push
+from gradwell.torch._table import TableLink, gradients_to_push, holding_gradients
 from gradwell.torch._weights import Weights, taking_over
 
 
@@ -154,10 +154,11 @@ class Optimizer(torch.optim.Optimizer):
 
     def clip_grad_norm_(self, max_norm: float, norm_type: float = 2.0) -> torch.Tensor:
         """torch.nn.utils.clip_grad_norm_, over the dense parameters and the rows together."""
-        for link in self._tables.values():
-            link.merge_gradients()
-        tensors = [each for each in self._with_gradients() if each.numel() > 0]
-        return torch.nn.utils.clip_grad_norm_(tensors, max_norm, norm_type)
+        with holding_gradients(self._tables):
+            for link in self._tables.values():
+                link.merge_gradients()
+            tensors = [each for each in self._with_gradients() if each.numel() > 0]
+            return torch.nn.utils.clip_grad_norm_(tensors, max_norm, norm_type)
 
     def step(
         self, closure: Callable[[], Any] | None = None, *, batch: gw.Batch | None = None
@@ -181,16 +182,17 @@ class Optimizer(torch.optim.Optimizer):
             warn_under_sync("each trainer's GradScaler has a scale of its own", "use bfloat16")
         # GradScaler leaves these behind if this raises.
         overflowed, scale = getattr(self, "found_inf", False), getattr(self, "grad_scale", None)
-        try:
-            if not overflowed:
-                self._push(batch, scale)
-            elif batch is not None:
-                batch.skip()
-        except BaseException:
-            vars(self).pop("found_inf", None)
-            vars(self).pop("grad_scale", None)
-            raise
-        self._clear_row_gradients()
+        with holding_gradients(self._tables):
+            try:
+                if not overflowed:
+                    self._push(batch, scale)
+                elif batch is not None:
+                    batch.skip()
+            except BaseException:
+                vars(self).pop("found_inf", None)
+                vars(self).pop("grad_scale", None)
+                raise
+            self._clear_row_gradients()
         return loss
 
     @torch.no_grad()

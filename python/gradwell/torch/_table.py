@@ -1,6 +1,8 @@
 """One table as this trainer's modules share it: its rows on the way in, their gradients out."""
 
-from collections.abc import Iterable, Sequence
+import contextlib
+import threading
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -24,6 +26,7 @@ class TableLink:
         # how GradScaler finds them.
         self.touched: list[torch.Tensor] = []
         self._touched_by: dict[_core.Lookup, torch.Tensor] = {}
+        self._gradients_lock = threading.RLock()
         self._shard_count = source._handle.count_shards() if isinstance(source, Table) else 1
         self.dim = source.dim
         self._held: list[_core.Lookup] = []
@@ -80,19 +83,22 @@ class TableLink:
 
     def add_gradient(self, lookup: _core.Lookup, gradient: torch.Tensor) -> None:
         """Takes over one that has a row for each of the lookup's distinct ids."""
-        holder = self._touched_by.get(lookup)
-        if holder is None:
-            holder = self._touched_by[lookup] = gradient.detach()
-            self.touched.append(holder)
-        holder.grad = gradient if holder.grad is None else holder.grad + gradient.to(holder.device)
+        with self._gradients_lock:
+            holder = self._touched_by.get(lookup)
+            if holder is None:
+                holder = self._touched_by[lookup] = gradient.detach()
+                self.touched.append(holder)
+            earlier = holder.grad
+            holder.grad = gradient if earlier is None else earlier + gradient.to(holder.device)
 
     def _gradients(self) -> list[tuple[_core.Lookup, torch.Tensor]]:
         pairs = self._touched_by.items()
         return [(lookup, grad) for lookup, holder in pairs if (grad := holder.grad) is not None]
 
     def clear_gradients(self) -> None:
-        self.touched.clear()
-        self._touched_by.clear()
+        with self._gradients_lock:
+            self.touched.clear()
+            self._touched_by.clear()
 
     def merge_gradients(self) -> None:
         """Sums those of each id, as a norm needs."""
@@ -119,6 +125,15 @@ def look_up(requests: Sequence[tuple[TableLink, IdLists]]) -> list[_core.Lookup]
     for connection, outputs in pulls.items():
         update(connection, outputs=outputs)
     return lookups
+
+
+@contextlib.contextmanager
+def holding_gradients(links: Mapping[str, TableLink]) -> Iterator[None]:
+    """Another thread's backward waits meanwhile, so that its gradients go into the next step."""
+    with contextlib.ExitStack() as held:
+        for name in sorted(links):  # Optimizers that share tables must lock them in one order.
+            held.enter_context(links[name]._gradients_lock)
+        yield
 
 
 def gradients_to_push(links: Iterable[TableLink]) -> list[Operand]:
