@@ -11,7 +11,7 @@
 
 #include "base/check.h"
 #include "base/log.h"
-#include "base/process_usage.h"
+#include "base/machine_memory.h"
 #include "datasets/master_link.h"
 #include "datasets/reporter.h"
 #include "launch/local_cluster.h"

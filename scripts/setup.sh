@@ -72,7 +72,7 @@ build() {
 # Usage: build_with_tests PRESET [TARGET...]
 build_with_tests() {
   local python=()
-  install_packages "${build_packages[@]}" libbenchmark-dev libgtest-dev
+  install_packages "${build_packages[@]}" libbenchmark-dev libboost-context1.81-dev libgtest-dev
   use_python_tools
   [[ $1 != release ]] || python=(-DGRADWELL_BUILD_PYTHON=ON "-DPython_EXECUTABLE=$(command -v python)")
   build "$1" -DGRADWELL_BUILD_TESTS=ON -DGRADWELL_WERROR=ON "${python[@]}" "${@:2}"

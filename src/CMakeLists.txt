@@ -64,6 +64,12 @@ gradwell_layer(chaos USES base checkpoint client datasets launch param)
 gradwell_layer(capi USES base client param)
 target_compile_definitions(gradwell_capi PRIVATE GRADWELL_VERSION="${PROJECT_VERSION}")
 
+# The simulator has its own versions of these. Each is compiled alone, so that the linker can leave
+# it out.
+set_source_files_properties(base/local_file_system.cc base/system.cc net/event_loop.cc
+                            net/rendezvous.cc net/socket.cc store/gateway_store.cc
+                            PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+
 file(GLOB commands CONFIGURE_DEPENDS cli/*.cc)
 add_executable(gradwell ${commands})
 gradwell_uses(gradwell agent base bench calls chaos checkpoint client data launch master membership

@@ -58,17 +58,26 @@ if(GRADWELL_SANITIZE MATCHES fuzzer)
   set_target_properties(gradwell_fuzzer PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 endif()
 
-# It has its own copy of the shard and the chain, in which rules can be broken. That takes the place
-# of the libraries'.
+# The simulator has one real thread, and ThreadSanitizer cannot follow its switches of stack.
+if(GRADWELL_SANITIZE MATCHES "thread|fuzzer")
+  return()
+endif()
+# It has its own copy of the layers in which rules can be broken. That takes the place of the
+# libraries'.
+find_package(Boost 1.81 REQUIRED COMPONENTS context)
 file(GLOB simulator CONFIGURE_DEPENDS simulator/*.cc)
-file(GLOB shard_layer CONFIGURE_DEPENDS ../src/chain/*.cc ../src/shard/*.cc)
-add_executable(gradwell_simulator ${simulator} ${shard_layer})
+set_source_files_properties(${simulator} PROPERTIES UNITY_GROUP simulator)
+foreach(layer IN ITEMS calls chain master shard)
+  file(GLOB breakable CONFIGURE_DEPENDS ../src/${layer}/*.cc)
+  set_source_files_properties(${breakable} PROPERTIES UNITY_GROUP breakable_${layer})
+  list(APPEND simulator ${breakable})
+endforeach()
+add_executable(gradwell_simulator ${simulator})
 target_compile_definitions(gradwell_simulator PRIVATE GRADWELL_SIMULATOR)
-target_link_libraries(gradwell_simulator PRIVATE gradwell_calls gradwell_data gradwell_master gradwell_memory_file_system)
+target_link_libraries(gradwell_simulator PRIVATE gradwell_client gradwell_memory_file_system
+                                                 gradwell_monitor gradwell_server Boost::context)
 set_target_properties(gradwell_simulator PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
                                                     UNITY_BUILD_MODE GROUP)
-set_source_files_properties(${simulator} PROPERTIES UNITY_GROUP simulator)
-set_source_files_properties(${shard_layer} PROPERTIES UNITY_GROUP shard_layer)
 if(GRADWELL_SANITIZE)
   add_test(NAME Simulator.Safety COMMAND gradwell_simulator safety 0 100)
   add_test(NAME Simulator.Liveness COMMAND gradwell_simulator liveness 0 50)

@@ -95,13 +95,13 @@ class _GroupReader:
 
 
 class ParquetFiles(Source):
-    def __init__(self, groups: Sequence[RowGroup], choice: ColumnChoice, lanes: int) -> None:
+    def __init__(self, groups: Sequence[RowGroup], choice: ColumnChoice, stripes: int) -> None:
         self._groups = groups
         self._first_rows = [0, *itertools.accumulate(group.rows for group in groups)]
         with _opened(groups[0].path) as (file, _):
             self._schema = Schema(file.schema_arrow.names, choice, groups[0].path)
         # A round's batches come from as many places. Those read ahead may be from the group after.
-        self._reader_of = lru_cache(maxsize=lanes + 1)(_GroupReader)
+        self._reader_of = lru_cache(maxsize=stripes + 1)(_GroupReader)
 
     def scan(self, batch_size: int) -> Iterator[Selection]:
         """All rows in order. The last batch of each row group may be short."""

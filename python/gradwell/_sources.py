@@ -57,11 +57,13 @@ class FileOptions:
 
         return [group.as_range() for group in find_row_groups(paths)]
 
-    def parquet_files(self, ranges: Sequence[tuple[bytes, int]], lanes: int = 1) -> "ParquetFiles":
+    def parquet_files(
+        self, ranges: Sequence[tuple[bytes, int]], stripes: int = 1
+    ) -> "ParquetFiles":
         _require_pyarrow()
         from gradwell._parquet import ParquetFiles, RowGroup
 
-        return ParquetFiles([RowGroup.from_range(*each) for each in ranges], self.columns, lanes)
+        return ParquetFiles([RowGroup.from_range(*each) for each in ranges], self.columns, stripes)
 
 
 def _start_of(path: bytes) -> bytes | None:

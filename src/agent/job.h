@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "base/clock.h"
 #include "base/json.h"
-#include "base/wall_clock.h"
 #include "launch/local_cluster.h"
 
 namespace gradwell {

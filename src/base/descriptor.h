@@ -17,13 +17,15 @@ class Descriptor {
     return *this;
   }
   ~Descriptor() {
-    if (fd_ >= 0) close(fd_);
+    if (fd_ >= 0) Close(fd_);
   }
 
   int get() const { return fd_; }
   explicit operator bool() const { return fd_ >= 0; }
 
  private:
+  static void Close(int fd);
+
   int fd_ = -1;
 };
 

@@ -41,6 +41,8 @@ class FileSystem {
   virtual std::unique_ptr<Writer> Create(const std::string& path) = 0;
   // Throws InvalidArgument if no file could be renamed to this path.
   virtual void CheckReplaceable(const std::string& /*path*/) {}
+  // Throws InvalidArgument if this process may not make files there.
+  virtual void CheckWritable(const std::string& /*directory*/) {}
   // Nothing unless it is a file.
   virtual std::optional<uint64_t> SizeOf(const std::string& path) = 0;
   virtual bool IsLink(const std::string& /*path*/) { return false; }

@@ -3,9 +3,6 @@
 #include <array>
 #include <atomic>
 
-#include "base/log_format.h"
-#include "base/standard_streams.h"
-
 namespace gradwell {
 namespace {
 
@@ -22,10 +19,6 @@ std::string_view LogLevelName(LogLevel level) {
 void SetLogLevel(LogLevel level) { threshold = level; }
 
 LogLevel GetLogLevel() { return threshold; }
-
-void WriteLog(LogLevel level, std::string_view message) {
-  WriteTo(StandardStream::kError, LogLine(level, message));
-}
 
 CallerWarnings::CallerWarnings() : outer_(std::exchange(collector, this)) {}
 

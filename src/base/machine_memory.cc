@@ -3,6 +3,8 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <fstream>
+#include <string>
 
 #include "base/cgroup.h"
 
@@ -14,6 +16,13 @@ size_t PhysicalMemoryBytes() {
 
 size_t UsableMemoryBytes(const std::string& root) {
   return std::min<size_t>(PhysicalMemoryBytes(), CgroupMemoryBytes(root).value_or(SIZE_MAX));
+}
+
+uint64_t ResidentBytes(pid_t pid) {
+  uint64_t mapped_pages = 0;
+  uint64_t resident_pages = 0;
+  std::ifstream("/proc/" + std::to_string(pid) + "/statm") >> mapped_pages >> resident_pages;
+  return resident_pages * static_cast<uint64_t>(sysconf(_SC_PAGESIZE));
 }
 
 }  // namespace gradwell

@@ -1,13 +1,9 @@
 #include "base/random.h"
 
-#include <sys/random.h>
-
 #include <array>
 #include <bit>
 #include <cmath>
 #include <numbers>
-
-#include "base/check.h"
 
 namespace gradwell {
 namespace {
@@ -38,12 +34,6 @@ std::pair<double, double> Random::NormalPair() {
     const double scale = std::sqrt(-2 * PortableLog(s) / s);
     return {u * scale, v * scale};
   }
-}
-
-uint64_t UniqueNumber() {
-  uint64_t number = 0;
-  GRADWELL_CHECK(getrandom(&number, sizeof number, 0) == sizeof number);
-  return number;
 }
 
 }  // namespace gradwell

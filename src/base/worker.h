@@ -2,9 +2,8 @@
 
 #include <atomic>
 #include <functional>
-#include <thread>
 
-#include "base/descriptor.h"
+#include "base/system.h"
 
 namespace gradwell {
 
@@ -13,27 +12,37 @@ class StopSignal {
  public:
   struct Stopped {};
 
-  StopSignal();
-
-  void Raise();
-  void ThrowIfRaised() const;
+  void Raise() {
+    raised_ = true;
+    RaiseFlag(flag_);
+  }
+  void ThrowIfRaised() const {
+    if (raised_) throw Stopped();
+  }
   // Readable once it is raised.
-  int fd() const { return event_.get(); }
+  int fd() const { return flag_.get(); }
 
  private:
-  Descriptor event_;
+  Descriptor flag_ = NewFlagDescriptor();
   std::atomic<bool> raised_ = false;
 };
 
 // A thread that runs until its owner is destroyed. `work` may throw nothing but Stopped.
 class Worker {
  public:
-  explicit Worker(std::function<void(const StopSignal&)> work);
+  explicit Worker(std::function<void(const StopSignal&)> work)
+      : thread_([this, work = std::move(work)] {
+          try {
+            work(stop_);
+          } catch (const StopSignal::Stopped&) {
+            return;
+          }
+        }) {}
   ~Worker() { stop_.Raise(); }
 
  private:
   StopSignal stop_;
-  std::jthread thread_;
+  Thread thread_;
 };
 
 }  // namespace gradwell

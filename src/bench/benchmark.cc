@@ -7,7 +7,7 @@
 
 #include "base/fail.h"
 #include "base/interrupt.h"
-#include "base/process_usage.h"
+#include "base/machine_memory.h"
 #include "base/random.h"
 #include "bench/bare_tcp.h"
 #include "gradwell/client.h"

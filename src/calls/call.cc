@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cfloat>
 
+#include "base/broken_rule.h"
 #include "base/fail.h"
 #include "calls/audit.h"
 #include "param/dtype.h"
@@ -181,7 +182,7 @@ void Call::AddWrite(const OpenParameter& parameter, wire::Action action, const R
     pushes_to_table_ |= is_push;
     const std::span<const float> rows = As<float>(values.bytes());
     const bool is_batch = options_.task.stream != nullptr;
-    if (is_batch) plan_->KeepTablesWhole();
+    if (is_batch && !IsBroken(BrokenRule::kWholeParts)) plan_->KeepTablesWhole();
     RowBatch& batch = plan_->WriteRows(parameter.target(), action, ids, rows);
     if (is_batch) CheckWholePartsFit(action, spec, batch, plan_->shard_count());
     finite = !check || SumsAreFinite(rows, CountOf(ids), batch, plan_->shard_count());

@@ -24,7 +24,7 @@ FrameStream Greet(const Address& address, const Credentials& credentials, wire::
                              welcome.denial());
     }
     if (welcome.shard_count() == 0 || welcome.shard_count() > kMaxShardCount ||
-        welcome.lane_count() == 0 || welcome.lane_count() > kMaxLaneCount) {
+        welcome.reactor_count() == 0 || welcome.reactor_count() > kMaxReactorCount) {
       throw wire::ProtocolError("its welcome is malformed");
     }
     if (welcome.full()) throw Disconnected("it has reached its limit of connections");

@@ -1,8 +1,7 @@
 #include "calls/connection.h"
 
-#include <unistd.h>
-
 #include "base/fail.h"
+#include "base/system.h"
 #include "calls/placed_cluster.h"
 #include "membership/cluster_address.h"
 
@@ -19,8 +18,9 @@ ClientSetup ClientSetup::For(std::string_view address) {
 
 ClusterConnection::ClusterConnection(const ClientSetup& setup, ClientOptions options,
                                      Waiter& waiter)
-    : process_(getpid()),
+    : process_(ProcessId()),
       options_(std::move(options)),
+      sizes_(setup.sizes),
       credentials_(Credentials::Inherited(options_.token)),
       membership_(setup.store.empty()
                       ? nullptr
@@ -43,7 +43,7 @@ Membership& ClusterConnection::membership(std::string_view needed_by) {
   return *membership_;
 }
 
-bool ClusterConnection::forked() const { return process_ != getpid(); }
+bool ClusterConnection::forked() const { return process_ != ProcessId(); }
 
 void ClusterConnection::CheckProcess() const {
   if (forked()) {
@@ -55,7 +55,7 @@ std::unique_ptr<Session> ClusterConnection::TakeSession() {
   CheckProcess();
   const std::lock_guard lock(mutex_);
   if (idle_sessions_.empty())
-    return std::make_unique<Session>(*cluster_, ledger_, options_.transport);
+    return std::make_unique<Session>(*cluster_, ledger_, options_.transport, sizes_);
   std::unique_ptr<Session> session = std::move(idle_sessions_.back());
   idle_sessions_.pop_back();
   return session;

@@ -19,6 +19,7 @@ struct ClientSetup {
   std::vector<Address> fixed_servers;  // If there are none, the store lists them.
   std::string store;                   // May be empty, with fixed servers.
   const char* role = roles::kTrainer;
+  PlanSizes sizes;
 
   // Takes any cluster address. Throws InvalidArgument.
   static ClientSetup For(std::string_view address);
@@ -54,6 +55,7 @@ class ClusterConnection {
  private:
   const pid_t process_;
   const ClientOptions options_;
+  const PlanSizes sizes_;
   const Credentials credentials_;
   const std::unique_ptr<Membership> membership_;
   const std::unique_ptr<Cluster> cluster_;

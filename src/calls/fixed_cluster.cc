@@ -24,7 +24,7 @@ FixedCluster::FixedCluster(std::vector<Address> servers, Credentials credentials
   for (uint32_t shard = 0; shard < welcomes_[0].shard_count(); ++shard) {
     const uint32_t server = FixedServerOf(ShardId{shard}, count);
     const Copy copy = {Incarnation{server},
-                       FixedLaneOf(ShardId{shard}, count, welcomes_[server].lane_count())};
+                       FixedReactorOf(ShardId{shard}, count, welcomes_[server].reactor_count())};
     placement.chains.push_back({.epoch = kFixedEpoch, .members = {copy}});
   }
   routing_ = std::make_shared<const Routing>(Routing::To(placement));
@@ -43,7 +43,7 @@ void FixedCluster::AwaitChange(const Routing& /*seen*/, Seconds longest, Waiter&
 FrameStream FixedCluster::Dial(const Route& route, Transport transport, Waiter& waiter,
                                const Waiter::Subject& subject) {
   wire::Hello hello;
-  hello.set_lane(route.lane.lane);
+  hello.set_reactor(route.reactor.reactor);
   return DialOnce(IndexOf(route), hello, transport, waiter, subject);
 }
 
@@ -95,7 +95,7 @@ FrameStream FixedCluster::DialOnce(uint32_t server, wire::Hello hello, Transport
   if (welcome.incarnation() != known.incarnation() && relied_on_) lost_server_ = server;
   ThrowIfLost();
   if (routing_ && (welcome.shard_count() != known.shard_count() ||
-                   welcome.lane_count() != known.lane_count())) {
+                   welcome.reactor_count() != known.reactor_count())) {
     Fail<Error>("{} has restarted with other settings (connect again)", Describe(server));
   }
   if (!welcome.refusal().empty()) Fail("cannot use {}: {}", Describe(server), welcome.refusal());

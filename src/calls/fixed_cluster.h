@@ -32,7 +32,9 @@ class FixedCluster : public Cluster {
 
  private:
   // In its routes, a server's index stands for its incarnation.
-  static uint32_t IndexOf(const Route& route) { return static_cast<uint32_t>(route.lane.server); }
+  static uint32_t IndexOf(const Route& route) {
+    return static_cast<uint32_t>(route.reactor.server);
+  }
 
   std::string Describe(uint32_t server) const;
   FrameStream KeepDialling(uint32_t server, const wire::Hello& hello, Waiter& waiter);

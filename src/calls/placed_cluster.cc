@@ -57,7 +57,7 @@ void PlacedCluster::AwaitChange(const Routing& seen, Seconds longest, Waiter& wa
 
 std::string PlacedCluster::Describe(const Route& route) const {
   if (route.address.empty()) return "a server";
-  const std::optional<uint32_t> index = membership_->roster()->IndexOf(route.lane.server);
+  const std::optional<uint32_t> index = membership_->roster()->IndexOf(route.reactor.server);
   return index ? fmt::format("server {} ({})", *index, route.address)
                : "the server at " + route.address;
 }
@@ -66,8 +66,8 @@ FrameStream PlacedCluster::Dial(const Route& route, Transport transport, Waiter&
                                 const Waiter::Subject& subject) {
   if (route.address.empty()) throw Disconnected("none holds it yet");
   wire::Hello hello;
-  hello.set_incarnation(Number(route.lane.server));
-  hello.set_lane(route.lane.lane);
+  hello.set_incarnation(Number(route.reactor.server));
+  hello.set_reactor(route.reactor.reactor);
   wire::Welcome welcome;
   FrameStream stream = Greet(Address::Parse(route.address), membership_->credentials(), hello,
                              transport, welcome, waiter, subject);

@@ -8,9 +8,9 @@
 
 namespace gradwell {
 
-// One lane of one server, and so one connection of a session.
+// One reactor of one server, and so one connection of a session.
 struct Route {
-  Copy lane;
+  Copy reactor;
   std::string address;  // Empty for the route of shards that no server holds.
 };
 

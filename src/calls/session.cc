@@ -12,21 +12,20 @@ namespace gradwell {
 namespace {
 
 uint64_t Microseconds() {
-  const auto now = std::chrono::system_clock::now().time_since_epoch();
-  return std::chrono::duration_cast<std::chrono::microseconds>(now).count();
+  return std::chrono::duration_cast<std::chrono::microseconds>(TimeSince1970()).count();
 }
 
 }  // namespace
 
-Session::Session(Cluster& cluster, Ledger& ledger, Transport transport)
+Session::Session(Cluster& cluster, Ledger& ledger, Transport transport, const PlanSizes& sizes)
     : cluster_(&cluster),
       ledger_(&ledger),
       transport_(transport),
       routing_(cluster.routing()),
       generation_(routing_->generation),
-      plan_(routing_->shard_count()),
-      updates_(*routing_, plan_, StreamId{UniqueNumber()}),
-      chores_(*routing_, plan_, StreamId{UniqueNumber()}),
+      plan_(routing_->shard_count(), sizes.piece_bytes),
+      updates_(*routing_, plan_, StreamId{UniqueNumber()}, sizes.frame_weight),
+      chores_(*routing_, plan_, StreamId{UniqueNumber()}, sizes.frame_weight),
       links_(routing_->route_count()) {}
 
 Plan& Session::NewPlan() {
@@ -92,9 +91,9 @@ void Session::FollowPlacement() {
   if (latest == routing_) return;
   std::vector<Link> links(latest->route_count());
   for (uint32_t old = 0; old < links_.size(); ++old) {
-    const auto same =
-        std::find_if(latest->routes.begin(), latest->routes.end(),
-                     [&](const Route& route) { return route.lane == routing_->routes[old].lane; });
+    const auto same = std::find_if(
+        latest->routes.begin(), latest->routes.end(),
+        [&](const Route& route) { return route.reactor == routing_->routes[old].reactor; });
     if (same != latest->routes.end()) links[same - latest->routes.begin()] = std::move(links_[old]);
   }
   links_ = std::move(links);

@@ -20,6 +20,12 @@ class VoidGrant : public Error {
   using Error::Error;
 };
 
+// How finely calls are cut up. Tests make these small.
+struct PlanSizes {
+  size_t piece_bytes = kBlockBytes;
+  size_t frame_weight = Exchange::kFrameWeight;
+};
+
 // What is to be done with a plan.
 struct CallOptions {
   TaskUpdate task;
@@ -38,7 +44,7 @@ struct CallOptions {
 // I/O on its own thread, because handing a request to another thread costs more than sending it.
 class Session {
  public:
-  Session(Cluster& cluster, Ledger& ledger, Transport transport);
+  Session(Cluster& cluster, Ledger& ledger, Transport transport, const PlanSizes& sizes);
 
   // An empty plan for the caller to fill in.
   Plan& NewPlan();

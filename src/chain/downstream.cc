@@ -1,7 +1,7 @@
 #include "chain/downstream.h"
 
+#include "base/broken_rule.h"
 #include "base/fail.h"
-#include "shard/broken_rule.h"
 
 namespace gradwell {
 namespace {

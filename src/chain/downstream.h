@@ -25,7 +25,7 @@ struct LogEntry {
   size_t padded_bytes() const;
 };
 
-// Collects one frame of steps, from all shards that go to one lane.
+// Collects one frame of steps, from all shards that go to one reactor.
 struct StepFrame {
   wire::Steps steps;
   wire::Pieces payload;

@@ -16,7 +16,7 @@ struct ChainOptions {
   size_t max_kept_bytes = 64 * kMiB;
   // How long the disk may keep a checkpoint or a restore waiting with no sign of progress.
   Seconds disk_deadline{30};
-  uint32_t lanes = 1;  // That share the server's memory.
+  uint32_t reactors = 1;  // That share the server's memory.
 };
 
 }  // namespace gradwell

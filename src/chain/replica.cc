@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <tuple>
 
+#include "base/broken_rule.h"
 #include "base/fail.h"
 #include "base/log.h"
 #include "base/memory_reserve.h"
-#include "shard/broken_rule.h"
 #include "wire/parts.h"
 
 namespace gradwell {
@@ -188,12 +188,12 @@ Replica::Verdict Replica::Check(const Receipt& receipt) const {
   return downstream_.stable() >= receipt.sequence ? Verdict::kStable : Verdict::kWaiting;
 }
 
-std::optional<Replica::Receipt> Replica::LogSnapshot(const wire::Order& order,
+std::optional<Replica::Receipt> Replica::LogSnapshot(const wire::SnapshotCommand& command,
                                                      Clock::time_point now) {
-  if (!head_since_ || chain_.founded != Epoch{order.founded()} || chain_.restoring ||
+  if (!head_since_ || chain_.founded != Epoch{command.founded()} || chain_.restoring ||
       chain_.next_head)
     return std::nullopt;
-  Open(order.rounds(), now);
+  Open(command.rounds(), now);
   Record({.logged = now});
   return Receipt{id_, head_since_.value(), downstream_.applied()};
 }
@@ -317,9 +317,9 @@ void Replica::AddSize(wire::Heartbeat& heartbeat) const {
     (*heartbeat.mutable_shard_bytes())[Number(id_)] = shard_->memory_bytes();
 }
 
-void Replica::AddFacts(wire::Facts& facts) const {
+void Replica::AddFacts(wire::ServerStatus& status) const {
   const auto add = [&](wire::Fact::Kind kind) {
-    wire::Fact& fact = *facts.add_facts();
+    wire::Fact& fact = *status.add_facts();
     fact.set_kind(kind);
     fact.set_shard(Number(id_));
     fact.set_epoch(Number(chain_.epoch));
@@ -329,7 +329,7 @@ void Replica::AddFacts(wire::Facts& facts) const {
   if (chain_.restoring && loaded_) add(wire::Fact::LOADED);
   if (chain_.restoring && cannot_load_) {
     // One reason is enough, and thousands would not fit a frame.
-    const bool is_first = std::all_of(facts.facts().begin(), facts.facts().end(),
+    const bool is_first = std::all_of(status.facts().begin(), status.facts().end(),
                                       [](const wire::Fact& fact) { return fact.why().empty(); });
     add(wire::Fact::CANNOT_LOAD)->set_why(is_first ? *cannot_load_ : "");
   }

@@ -8,7 +8,7 @@
 
 namespace gradwell {
 
-// A connection from another server's lane.
+// A connection from another server's reactor.
 enum class UpstreamId : uint64_t {};
 
 // The present, as a server knows it.
@@ -22,7 +22,7 @@ struct Moment {
 // job.
 using Retired = std::vector<std::unique_ptr<Shard>>;
 
-// One lane's part in one shard's chain: head, later member, joiner, or none. It has no I/O or
+// One reactor's part in one shard's chain: head, later member, joiner, or none. It has no I/O or
 // clock.
 //
 // Members only ever leave a chain or join it at the tail, and its order changes only when all are
@@ -53,10 +53,10 @@ class Replica {
                std::vector<Receipt>& receipts);
   Verdict Check(const Receipt& receipt) const;
 
-  // For a checkpoint: if this is the head of the order's chain, and can take an update, opens the
-  // order's rounds and logs an empty one. Once that is stable, the shard as it is now is known to
+  // For a checkpoint: if this is the head of the command's chain, and can take an update, opens the
+  // command's rounds and logs an empty one. Once that is stable, the shard as it is now is known to
   // have held every update that was acknowledged, and none that the chain could still lose.
-  std::optional<Receipt> LogSnapshot(const wire::Order& order, Clock::time_point now);
+  std::optional<Receipt> LogSnapshot(const wire::SnapshotCommand& command, Clock::time_point now);
   // Null unless it is held.
   Shard* shard() { return shard_.get(); }
 
@@ -73,7 +73,7 @@ class Replica {
   void OnAck(const wire::Ack& ack);
 
   void Tick(const Moment& moment, Seconds elapsed);
-  void AddFacts(wire::Facts& facts) const;
+  void AddFacts(wire::ServerStatus& status) const;
   void AddSize(wire::Heartbeat& heartbeat) const;
 
  private:

@@ -147,11 +147,11 @@ wire::Heartbeat ShardSet::Heartbeat() const {
   return heartbeat;
 }
 
-wire::Facts ShardSet::Facts() const {
-  wire::Facts facts;
-  for (const Replica* replica : held_) replica->AddFacts(facts);
-  snapshots_.AddReports(facts);
-  return facts;
+wire::ServerStatus ShardSet::Status() const {
+  wire::ServerStatus status;
+  for (const Replica* replica : held_) replica->AddFacts(status);
+  snapshots_.AddReports(status);
+  return status;
 }
 
 }  // namespace gradwell

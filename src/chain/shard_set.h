@@ -11,9 +11,9 @@
 
 namespace gradwell {
 
-// The shards that one lane holds. No other thread touches them, so they need no locks. Messages and
-// time go in, and messages come out. Whatever takes a message throws wire::ProtocolError if it is
-// malformed.
+// The shards that one reactor holds. No other thread touches them, so they need no locks. Messages
+// and time go in, and messages come out. Whatever takes a message throws wire::ProtocolError if it
+// is malformed.
 class ShardSet {
  public:
   // What a reply waits for.
@@ -34,7 +34,7 @@ class ShardSet {
                const Moment& moment, Receipts& receipts);
   Replica::Verdict Check(const Receipts& receipts) const;
 
-  // Toward the lanes that hold the next copies. Each Next returns false if there is nothing to
+  // Toward the reactors that hold the next copies. Each Next returns false if there is nothing to
   // send.
   std::set<Copy> Successors();
   bool NextSteps(const Copy& successor, StepFrame& frame);
@@ -53,7 +53,7 @@ class ShardSet {
 
   // To be called several times in a lease.
   void Tick(const Moment& moment);
-  wire::Facts Facts() const;
+  wire::ServerStatus Status() const;
   wire::Heartbeat Heartbeat() const;
   const std::vector<Replica*>& held() const { return held_; }
 

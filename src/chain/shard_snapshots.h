@@ -11,17 +11,18 @@
 
 namespace gradwell {
 
-// The snapshots that one lane is taking for a checkpoint, from the master's orders to the reports.
-// It has no I/O or clock: its owner takes each file's chunks, writes them, and says how that went.
+// The snapshots that one reactor is taking for a checkpoint, from the master's commands to the
+// reports. It has no I/O or clock: its owner takes each file's chunks, writes them, and says how
+// that went.
 class ShardSnapshots {
  public:
   ShardSnapshots(std::deque<Replica>& replicas, const MemoryPool& pool, const ChainOptions& options)
       : replicas_(&replicas), pool_(&pool), options_(&options) {}
 
   // Drops whatever is no longer ordered. Throws wire::ProtocolError.
-  void Obey(const wire::Orders& orders);
-  // Freezes the shards that are ordered and can be now, and returns the orders for those.
-  std::vector<wire::Order> Start(Clock::time_point now);
+  void Obey(const wire::CheckpointCommands& commands);
+  // Freezes the shards that are ordered and can be now, and returns the commands for those.
+  std::vector<wire::SnapshotCommand> Start(Clock::time_point now);
   // Must follow every change of the placement.
   void VoidDisplaced();
 
@@ -38,12 +39,12 @@ class ShardSnapshots {
   // Fails a file whose disk has kept updates waiting for a lease, and all once the disk is stuck.
   void Tick(Seconds elapsed);
   bool disk_is_stuck() const { return disk_stall_ > options_->disk_deadline; }
-  void AddReports(wire::Facts& facts) const;
+  void AddReports(wire::ServerStatus& status) const;
 
  private:
   struct Snapshot {
-    wire::Order order;
-    wire::Report report;
+    wire::SnapshotCommand command;
+    wire::SnapshotReport report;
     std::optional<Replica::Receipt> receipt;  // From its start, until it is void or has failed.
     std::optional<SnapshotWriter> writer;     // For as long as the shard is frozen.
     size_t max_kept_bytes = 0;
@@ -52,7 +53,7 @@ class ShardSnapshots {
 
   void Freeze(Snapshot& snapshot, Shard& shard) const;
   void Thaw(Snapshot& snapshot);
-  void End(Snapshot& snapshot, wire::Report::Outcome outcome);
+  void End(Snapshot& snapshot, wire::SnapshotReport::Outcome outcome);
   void FailWith(Snapshot& snapshot, const std::string& why);
   void NoteBackFromDisk(FileId file);
   Snapshot* FindStarted(FileId file);
@@ -61,9 +62,9 @@ class ShardSnapshots {
   std::deque<Replica>* replicas_;
   const MemoryPool* pool_;
   const ChainOptions* options_;
-  std::pair<int64_t, uint64_t> latest_orders_;  // Their tenure and sequence.
-  std::map<uint32_t, Snapshot> snapshots_;      // By shard.
-  std::optional<Seconds> commits_held_;         // For how long so far.
+  std::pair<int64_t, uint64_t> latest_commands_;  // Their tenure and sequence.
+  std::map<uint32_t, Snapshot> snapshots_;        // By shard.
+  std::optional<Seconds> commits_held_;           // For how long so far.
   std::set<FileId>
       at_disk_;            // Those that have a chunk there, whether or not they are still ordered.
   Seconds disk_stall_{0};  // Since any of them last came back.

@@ -71,12 +71,13 @@ std::vector<std::string> CheckpointsBehind(FileSystem& files, const std::string&
   return paths;
 }
 
-std::optional<Checkpoint> CheckpointChoice::First(const std::vector<std::string>& candidates) {
+std::optional<Checkpoint> CheckpointChoice::First(FileSystem& files,
+                                                  const std::vector<std::string>& candidates) {
   for (const std::string& path : candidates) {
     if (rejected_.contains(path)) continue;
     try {
-      Checkpoint checkpoint = Checkpoint::Read(*files_, path);
-      checkpoint.CheckSizes(*files_);
+      Checkpoint checkpoint = Checkpoint::Read(files, path);
+      checkpoint.CheckSizes(files);
       return checkpoint;
     } catch (const Damaged& damage) {
       Reject(path, damage);

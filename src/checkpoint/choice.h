@@ -26,18 +26,17 @@ std::vector<std::string> CheckpointsBehind(FileSystem& files, const std::string&
 // Goes through checkpoints in order, with a warning for each that is damaged.
 class CheckpointChoice {
  public:
-  explicit CheckpointChoice(FileSystem& files, bool warns = true) : files_(&files), warns_(warns) {}
+  explicit CheckpointChoice(bool warns = true) : warns_(warns) {}
 
   // The first that has all its files at their sizes and has not been rejected, or nothing if there
   // are no candidates. Throws Damaged if none will do, and InvalidArgument at one of a later
   // release.
-  std::optional<Checkpoint> First(const std::vector<std::string>& candidates);
+  std::optional<Checkpoint> First(FileSystem& files, const std::vector<std::string>& candidates);
   void Reject(const std::string& path, const Damaged& damage);
 
   const std::set<std::string>& rejected() const { return rejected_; }
 
  private:
-  FileSystem* files_;
   bool warns_;
   std::set<std::string> rejected_;
   std::string first_damage_;

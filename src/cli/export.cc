@@ -20,9 +20,9 @@ void ExportCommand(Flags& flags) {
   source = AbsolutePath(source);
   if (IsOneCheckpoint(files, DirectoryOf(AbsolutePath(model))))
     Fail("{} is inside a checkpoint: write it elsewhere", model);
-  for (CheckpointChoice choice(files, /*warns=*/!IsOneCheckpoint(files, source));;) {
+  for (CheckpointChoice choice(/*warns=*/!IsOneCheckpoint(files, source));;) {
     // A live cluster may have replaced them all meanwhile.
-    const Checkpoint checkpoint = choice.First(CheckpointsAt(files, source)).value();
+    const Checkpoint checkpoint = choice.First(files, CheckpointsAt(files, source)).value();
     try {
       AtomicFile file(model);
       ExportModel(files, checkpoint, file.draft(), ThrowIfInterrupted);

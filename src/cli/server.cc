@@ -24,7 +24,7 @@ void ServerCommand(Flags& flags) {
       fmt::format(
           "With no store: shards in the whole cluster, the same on every server (default: {})",
           options.shard_count));
-  flags.Count("--threads N", options.threads, 1, kMaxLaneCount,
+  flags.Count("--threads N", options.threads, 1, kMaxReactorCount,
               "Threads that serve shards (default: half of the cores)");
   flags.ByteSize(
       "--memory-limit SIZE", options.memory_limit_bytes,
@@ -65,7 +65,7 @@ void ServerCommand(Flags& flags) {
   }
   Member self = endpoint.Self(roles::kServer);
   self.incarnation = Incarnation{UniqueNumber()};
-  self.lanes = options.threads;
+  self.reactors = options.threads;
   if (agent) {
     Waiter limited(agent_timeout, check_interrupt);
     self.agent = AwaitAgent(daemon.cluster, *agent, daemon.membership, limited);

@@ -6,9 +6,9 @@
 
 #include <sstream>
 
+#include "base/clock.h"
 #include "base/fail.h"
 #include "base/interrupt.h"
-#include "base/wall_clock.h"
 #include "cli/cluster_flags.h"
 #include "cli/commands.h"
 #include "cli/output.h"

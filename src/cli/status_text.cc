@@ -5,8 +5,8 @@
 
 #include <algorithm>
 
+#include "base/clock.h"
 #include "base/fail.h"
-#include "base/wall_clock.h"
 #include "base/wording.h"
 #include "cli/describe.h"
 #include "monitor/dashboard_link.h"

@@ -31,8 +31,8 @@ RoundPlan::Source RoundPlan::SourceOf(uint64_t ordinal) {
   const auto pass = static_cast<uint32_t>(grid_.RoundOf(ordinal) / rounds);
   const uint64_t round = grid_.RoundOf(ordinal) % rounds;
   const uint32_t slot = grid_.SlotOf(ordinal);
-  const uint64_t lane_start = slot * (rounds - 1) + std::min(slot, grid_.SlotsIn(rounds - 1));
-  const uint64_t batch = is_shuffled_ ? lane_start + round : grid_.FirstOf(round) + slot;
+  const uint64_t stripe_start = slot * (rounds - 1) + std::min(slot, grid_.SlotsIn(rounds - 1));
+  const uint64_t batch = is_shuffled_ ? stripe_start + round : grid_.FirstOf(round) + slot;
 
   const std::vector<Stretch>& stretches = StretchesOf(pass);
   const auto starts_in_time = [&](const Stretch& each) { return each.first_batch <= batch; };

@@ -23,8 +23,8 @@ std::vector<ParameterKey> KeysOf(std::span<const OpenOperand<MutableArrayView>> 
 }
 
 // The order of a large task's rows depends on it, so it never changes.
-size_t MemoryOfLane(uint32_t lanes) {
-  return std::clamp(4 * Shuffler::kMemoryBytes / lanes, kMiB, Shuffler::kMemoryBytes);
+size_t MemoryOfStripe(uint32_t stripes) {
+  return std::clamp(4 * Shuffler::kMemoryBytes / stripes, kMiB, Shuffler::kMemoryBytes);
 }
 
 }  // namespace
@@ -103,7 +103,7 @@ std::shared_ptr<BatchData> RoundSource::Take(const wire::TaskAnswer& answer) {
   master().Hold(answer.ordinal());
   const RoundPlan::Source source = plan_.SourceOf(answer.ordinal());
   BatchCutter& cutter =
-      cutters_.try_emplace(source.lane, dataset(), MemoryOfLane(plan_.lanes())).first->second;
+      cutters_.try_emplace(source.stripe, dataset(), MemoryOfStripe(plan_.stripes())).first->second;
   std::shared_ptr<BatchData> batch = Read(cutter, source.task, source.number, grant);
   batch->number = 1;
   batch->round = round;

@@ -41,7 +41,7 @@ class RoundSource final : public BatchSource {
   void AwaitNext(const BatchData& pushed, bool will_pull);
 
   RoundPlan plan_;
-  std::map<uint32_t, BatchCutter> cutters_;  // By lane.
+  std::map<uint32_t, BatchCutter> cutters_;  // By stripe.
   std::shared_ptr<BatchData> early_;  // Taken before Next(), so that a push could pull for it.
   bool has_warned_ = false;
 };

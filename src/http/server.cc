@@ -4,15 +4,12 @@
 
 #include <algorithm>
 #include <mutex>
-#include <thread>
 
+#include "base/clock.h"
 #include "base/fail.h"
-#include "base/process_usage.h"
-#include "base/wall_clock.h"
+#include "base/machine_memory.h"
+#include "base/system.h"
 #include "http/connection.h"
-
-#include <boost/asio/post.hpp>
-#include <boost/asio/thread_pool.hpp>
 
 namespace gradwell {
 namespace {
@@ -63,9 +60,8 @@ class HttpServer::Impl {
             const std::string peer = socket.PeerName();
             Spawn(loop_, peer, Serve(std::move(socket)));
           }));
-    thread_ = std::jthread([this] { loop_.run(); });
+    thread_.emplace(loop_);
   }
-  ~Impl() { loop_.stop(); }
 
   const Listener& listener() const { return listener_; }
 
@@ -82,8 +78,8 @@ class HttpServer::Impl {
     reason_ = "it is stopping";
     lock.unlock();
     // Requests that are queued get their answers too.
-    service->own_work.join();
-    service->work_with_peers.join();
+    service->own_work.Join();
+    service->work_with_peers.Join();
   }
 
  private:
@@ -98,8 +94,8 @@ class HttpServer::Impl {
     Check check;
     Measure measure;
     std::vector<HttpRoute> routes;
-    asio::thread_pool own_work;
-    asio::thread_pool work_with_peers;
+    ThreadPool own_work;
+    ThreadPool work_with_peers;
   };
 
   // A request that a pool is answering.
@@ -108,7 +104,7 @@ class HttpServer::Impl {
 
     HttpRequest request;
     HttpResponse response;
-    Bell answered;
+    AsyncEvent answered;
   };
 
   Task<> Serve(Socket socket) {
@@ -193,11 +189,10 @@ class HttpServer::Impl {
     {
       const std::lock_guard lock(mutex_);
       if (!service_) co_return HttpResponse::Failure(503, reason_);
-      asio::post(route.asks_peers ? service_->work_with_peers : service_->own_work,
-                 [this, route, job] {
-                   job->response = Handle(route, job->request);
-                   asio::post(loop_, [job] { job->answered.Ring(); });
-                 });
+      (route.asks_peers ? service_->work_with_peers : service_->own_work).Post([this, route, job] {
+        job->response = Handle(route, job->request);
+        loop_.Post([job] { job->answered.NotifyAll(); });
+      });
     }
     co_await job->answered.Wait();
     co_return std::move(job->response);
@@ -209,8 +204,8 @@ class HttpServer::Impl {
   std::mutex mutex_;
   std::string reason_;
   std::unique_ptr<Service> service_;
-  Loop loop_{1};
-  std::jthread thread_;
+  Loop loop_;
+  std::optional<LoopThreads> thread_;
 };
 
 HttpServer::Attachment::Attachment(HttpServer& server, Check check, Measure measure,

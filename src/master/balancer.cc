@@ -27,7 +27,7 @@ Balancer::Balancer(std::vector<Chain>& chains, Servers servers, const Census& ce
                    census.desired_servers))) {
   for (const std::vector<Node>* list : {&servers_.known, &servers_.serving}) {
     for (const Node& node : *list) {
-      loads_[node.incarnation] = {.lane_copies = std::vector<int>(node.lanes),
+      loads_[node.incarnation] = {.reactor_copies = std::vector<int>(node.reactors),
                                   .host = node.host,
                                   .serving = list == &servers_.serving};
     }
@@ -47,7 +47,7 @@ void Balancer::Count(const Chain& chain, int sign) {
   std::erase_if(copies, [&](const Copy& copy) { return copy.server == chain.leaver; });
   for (const Copy& copy : copies) {
     loads_.at(copy.server).copies += sign;
-    loads_.at(copy.server).lane_copies.at(copy.lane) += sign;
+    loads_.at(copy.server).reactor_copies.at(copy.reactor) += sign;
   }
   if (!copies.empty()) loads_.at(chain.next_head.value_or(copies.front().server)).heads += sign;
 }
@@ -132,9 +132,9 @@ std::optional<Incarnation> Balancer::ChooseServer(const Chain& chain,
 }
 
 Copy Balancer::CopyOn(Incarnation server) const {
-  const std::vector<int>& lanes = loads_.at(server).lane_copies;
-  return {server,
-          static_cast<uint32_t>(std::min_element(lanes.begin(), lanes.end()) - lanes.begin())};
+  const std::vector<int>& reactors = loads_.at(server).reactor_copies;
+  return {server, static_cast<uint32_t>(std::min_element(reactors.begin(), reactors.end()) -
+                                        reactors.begin())};
 }
 
 void Balancer::FoundLostChains() {

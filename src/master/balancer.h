@@ -45,7 +45,7 @@ class Balancer {
     int heads = 0;
     int transfers = 0;   // Snapshots that it is sending or taking.
     uint64_t bytes = 0;  // With the copies that it is about to lose.
-    std::vector<int> lane_copies;
+    std::vector<int> reactor_copies;
     std::string host;
     bool serving = false;
   };

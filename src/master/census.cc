@@ -16,7 +16,8 @@ Census Census::Of(const Roster& roster, bool steady, const std::string& start) {
     const std::optional<Member>& server = roster.server(index);
     if (!server || roster.seat(keys::LeavingSeat(server->id)).holder) continue;
     census.leaving.erase(server->incarnation);
-    census.serving.push_back({server->incarnation, server->address, server->host, server->lanes});
+    census.serving.push_back(
+        {server->incarnation, server->address, server->host, server->reactors});
   }
   census.steady = steady;
   census.used = roster.used;

@@ -15,9 +15,9 @@ namespace gradwell {
 
 // What a server's heartbeats show.
 struct ServerHealth {
-  bool has_answered = true;  // This master, on every lane.
-  // Of the lane that has been silent for longest. The second leaves out time for which the master
-  // stood still, and so could not ask.
+  bool has_answered = true;  // This master, on every reactor.
+  // Of the reactor that has been silent for longest. The second leaves out time for which the
+  // master stood still, and so could not ask.
   Seconds since_answer{0};
   Seconds silence{0};
   uint64_t memory_limit_bytes = std::numeric_limits<uint64_t>::max();

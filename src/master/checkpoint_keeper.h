@@ -1,13 +1,73 @@
 #pragma once
 
-#include "base/worker.h"
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "master/checkpoint_draft.h"
+#include "master/checkpoint_round.h"
 #include "master/restorer.h"
 
 namespace gradwell {
 
-// Takes checkpoints when they are due, and restores one when that is needed. It has a thread to
-// itself, since it waits for the disk, though never past a deadline. `record` is as the store has
-// it.
-void KeepCheckpoints(Reign reign, CheckpointRecord record, const StopSignal& stop);
+// Takes checkpoints when they are due, and has one restored when that is needed.
+class CheckpointKeeper {
+ public:
+  // The first three must outlive this. `record` is as the store has it.
+  CheckpointKeeper(LeaderContext& context, ServerWatch& servers, QueueKeeper& queues,
+                   CheckpointRecord record);
+
+  Task<> Run();
+
+ private:
+  // One checkpoint, from its start until it is recorded.
+  struct Attempt {
+    Checkpoint checkpoint;
+    std::vector<DatasetStatus> positions;
+    std::shared_ptr<CheckpointDraft> draft;
+    CheckpointRound round;
+    Clock::time_point start = Clock::now();
+    Clock::time_point reported = start;
+    std::optional<size_t> held_at = 0;  // The shards that were frozen then, until the hold is over.
+  };
+
+  const CheckpointSettings& settings() const { return context_->settings().checkpoints; }
+  Seconds every() const { return Seconds(settings().every_seconds); }
+
+  Task<> Step(const Roster& roster);
+  Task<> ResumeAfterRestore();
+  bool IsDue(const Roster& roster) const;
+  Task<> Begin(const Roster& roster);
+  Task<> Advance(Attempt& attempt, const Placement& placement);
+  void UpdateHold(Attempt& attempt) const;
+  void StartOver(const CheckpointRound& void_round);
+  // Returns the manifests that the checkpoint's base lacks.
+  std::map<DatasetId, std::string> AddDatasets(Attempt& attempt,
+                                               const std::vector<DatasetStatus>& present,
+                                               Waiter& waiter) const;
+  Task<> Finish(Attempt& attempt);
+  Task<> ReportFailure(std::string why);
+  void Abandon();
+  Task<> RenewClaim();
+  // A job whose failure only leaves something for later.
+  Task<> Tidy(const char* consequence, std::function<void(const CheckpointDirectory&)> job);
+  Task<> Save() const;
+
+  LeaderContext* context_;
+  ServerWatch* servers_;
+  QueueKeeper* queues_;
+  CheckpointRecord record_;
+  Restorer restorer_{*context_, *servers_, *queues_, record_};
+  std::optional<Attempt> attempt_;
+  CheckpointRound::OpenRounds reached_;  // By the shards of a void attempt, in this generation.
+  CheckpointRound::Commits commits_ = CheckpointRound::Commits::kFree;
+  int void_attempts_ = 0;
+  Revision request_{};  // The latest that came before the last attempt began.
+  Clock::time_point due_at_;
+  Clock::time_point claimed_at_;
+  Seconds retry_delay_{0};  // Unless the last attempt succeeded.
+  bool was_restoring_ = false;
+};
 
 }  // namespace gradwell

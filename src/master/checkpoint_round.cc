@@ -4,13 +4,15 @@
 
 #include <algorithm>
 
+#include "base/broken_rule.h"
+
 namespace gradwell {
 
 CheckpointRound::OpenRounds CheckpointRound::RoundsOf(const std::vector<DatasetStatus>& queues,
                                                       const OpenRounds& reached) {
   OpenRounds rounds;
   for (const auto& [name, queue] : queues) {
-    if (!queue.pacing.is_sync() || queue.finished()) continue;
+    if (!queue.pacing.is_sync() || queue.finished() || IsBroken(BrokenRule::kOneRound)) continue;
     rounds[queue.id] = std::max(queue.floor, reached.contains(queue.id) ? reached.at(queue.id) : 0);
   }
   return rounds;
@@ -33,9 +35,9 @@ void CheckpointRound::Void(const char* why) {
 }
 
 void CheckpointRound::Advance(const Placement& placement,
-                              const std::vector<wire::Report>& reports) {
+                              const std::vector<wire::SnapshotReport>& reports) {
   if (placement.generation != generation_) Void("the cluster was rewound");
-  for (const wire::Report& report : reports) {
+  for (const wire::SnapshotReport& report : reports) {
     if (state_ == State::kWriting) Take(report, placement);
   }
   if (state_ == State::kWriting && written_.size() == files_.size()) state_ = State::kWritten;
@@ -43,29 +45,29 @@ void CheckpointRound::Advance(const Placement& placement,
   if (state_ != State::kWriting) assigned_.clear();
 }
 
-void CheckpointRound::Take(const wire::Report& report, const Placement& placement) {
+void CheckpointRound::Take(const wire::SnapshotReport& report, const Placement& placement) {
   const auto found = std::find_if(assigned_.begin(), assigned_.end(), [&](const auto& each) {
-    return each.second.order.file() == report.file();
+    return each.second.command.file() == report.file();
   });
   if (found == assigned_.end()) return;
-  if (report.outcome() == wire::Report::FROZEN) return NoteCut(found->first, report);
-  const auto [lane, order] = assigned_.extract(found).mapped();
-  if (report.outcome() == wire::Report::FAILED) {
-    const Node* node = placement.Find(lane.server);
+  if (report.outcome() == wire::SnapshotReport::FROZEN) return NoteFrozen(found->first, report);
+  const auto [reactor, command] = assigned_.extract(found).mapped();
+  if (report.outcome() == wire::SnapshotReport::FAILED) {
+    const Node* node = placement.Find(reactor.server);
     failure_ = fmt::format(
         "{}: {}", node != nullptr ? "the server at " + node->address : "a server", report.why());
     state_ = State::kFailed;
   }
-  if (report.outcome() != wire::Report::WRITTEN) return;
-  NoteCut(order.shard(), report);
-  std::vector<StoredFile>& files = files_[order.shard()];
+  if (report.outcome() != wire::SnapshotReport::WRITTEN) return;
+  NoteFrozen(command.shard(), report);
+  std::vector<StoredFile>& files = files_[command.shard()];
   if (!report.continues()) files.clear();
-  files.push_back({order.path(), FileId{order.file()}, report.bytes(), report.checksum()});
-  written_.insert(order.shard());
+  files.push_back({command.path(), FileId{command.file()}, report.bytes(), report.checksum()});
+  written_.insert(command.shard());
 }
 
-void CheckpointRound::NoteCut(uint32_t shard, const wire::Report& report) {
-  cut_.insert(shard);
+void CheckpointRound::NoteFrozen(uint32_t shard, const wire::SnapshotReport& report) {
+  frozen_.insert(shard);
   if (ShardId{shard} == kCatalogueShard) {
     catalogue_term_ = report.sealed_term();
     rounds_hash_ = report.rounds_hash();
@@ -75,7 +77,8 @@ void CheckpointRound::NoteCut(uint32_t shard, const wire::Report& report) {
     saw_creation_ = true;
     Void("a parameter was created meanwhile");
   }
-  if (report.rounds_hash() != rounds_hash_) Void("a round was applied meanwhile");
+  if (report.rounds_hash() != rounds_hash_ && !IsBroken(BrokenRule::kOneRound))
+    Void("a round was applied meanwhile");
   for (const wire::Round& reached : report.rounds()) {
     uint64_t& latest = latest_rounds_[DatasetId{reached.dataset()}];
     latest = std::max(latest, reached.number());
@@ -85,44 +88,45 @@ void CheckpointRound::NoteCut(uint32_t shard, const wire::Report& report) {
 void CheckpointRound::Assign(const Placement& placement) {
   std::erase_if(assigned_, [&](const auto& each) {
     const Chain& chain = placement.chains[each.first];
-    return chain.lost() || chain.members.front() != each.second.lane ||
-           Number(chain.founded) != each.second.order.founded();
+    return chain.lost() || chain.members.front() != each.second.reactor ||
+           Number(chain.founded) != each.second.command.founded();
   });
   std::map<Copy, uint32_t> busy;
-  for (const auto& [shard, assignment] : assigned_) ++busy[assignment.lane];
+  for (const auto& [shard, assignment] : assigned_) ++busy[assignment.reactor];
   for (uint32_t shard = 0; shard < files_.size(); ++shard) {
     const Chain& chain = placement.chains[shard];
-    if (cut_.contains(shard) && !written_.contains(shard) && !assigned_.contains(shard))
+    if (frozen_.contains(shard) && !written_.contains(shard) && !assigned_.contains(shard))
       return Void("a shard that was frozen has another head");
     const bool has_turn = catalogue_term_ || ShardId{shard} == kCatalogueShard;
     if (!has_turn || written_.contains(shard) || assigned_.contains(shard) || chain.lost())
       continue;
     const Copy& head = chain.members.front();
-    if (busy[head]++ >= kFilesPerLane && !freezes_at_once()) continue;
-    if (ShardId{shard} == kCatalogueShard) catalogue_lane_ = head;
-    wire::Order& order = (assigned_[shard] = {head}).order;
-    order.set_file(random_.Next() | 1);
-    order.set_shard(shard);
-    order.set_reports_freeze(freezes_at_once());
-    order.set_founded(Number(chain.founded));
-    order.set_path(fmt::format("{}/{}{:04}-{:016x}", path_, kShardFilePrefix, shard, order.file()));
-    if (!files_[shard].empty()) order.set_base(Number(files_[shard].back().id));
+    if (busy[head]++ >= kFilesPerReactor && !freezes_at_once()) continue;
+    if (ShardId{shard} == kCatalogueShard) catalogue_reactor_ = head;
+    wire::SnapshotCommand& command = (assigned_[shard] = {head}).command;
+    command.set_file(random_.Next() | 1);
+    command.set_shard(shard);
+    command.set_reports_freeze(freezes_at_once());
+    command.set_founded(Number(chain.founded));
+    command.set_path(
+        fmt::format("{}/{}{:04}-{:016x}", path_, kShardFilePrefix, shard, command.file()));
+    if (!files_[shard].empty()) command.set_base(Number(files_[shard].back().id));
     for (const auto& [dataset, number] : rounds_) {
-      wire::Round& round = *order.add_rounds();
+      wire::Round& round = *command.add_rounds();
       round.set_dataset(Number(dataset));
       round.set_number(number);
     }
   }
 }
 
-std::map<Copy, wire::Orders> CheckpointRound::Orders() const {
-  std::map<Copy, wire::Orders> orders;
+std::map<Copy, wire::CheckpointCommands> CheckpointRound::Commands() const {
+  std::map<Copy, wire::CheckpointCommands> commands;
   for (const auto& [shard, assignment] : assigned_)
-    *orders[assignment.lane].add_orders() = assignment.order;
-  if (commits_ == Commits::kHeld && state_ == State::kWriting && catalogue_lane_ &&
-      cut_.size() < files_.size())
-    orders[*catalogue_lane_].set_holds_commits(true);
-  return orders;
+    *commands[assignment.reactor].add_commands() = assignment.command;
+  if (commits_ == Commits::kHeld && state_ == State::kWriting && catalogue_reactor_ &&
+      frozen_.size() < files_.size())
+    commands[*catalogue_reactor_].set_holds_commits(true);
+  return commands;
 }
 
 }  // namespace gradwell

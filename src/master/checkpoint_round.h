@@ -14,7 +14,8 @@
 
 namespace gradwell {
 
-// Has every shard written to one checkpoint, a few at a time on each lane. It has no I/O or clock.
+// Has every shard written to one checkpoint, a few at a time on each reactor. It has no I/O or
+// clock.
 //
 // Shards are cut at different moments, and their marks make up for that, but not for a parameter
 // that is created meanwhile. So the catalogue shard goes first: whatever it has committed, the
@@ -40,15 +41,15 @@ class CheckpointRound {
   CheckpointRound(std::string path, Generation generation, Files base, uint64_t seed,
                   OpenRounds rounds = {}, Commits commits = Commits::kFree);
 
-  void Advance(const Placement& placement, const std::vector<wire::Report>& reports);
-  // A lane that is not listed is to do nothing.
-  std::map<Copy, wire::Orders> Orders() const;
+  void Advance(const Placement& placement, const std::vector<wire::SnapshotReport>& reports);
+  // A reactor that is not listed is to do nothing.
+  std::map<Copy, wire::CheckpointCommands> Commands() const;
 
   State state() const { return state_; }
   bool holds_rounds() const {
-    return state_ == State::kWriting && !rounds_.empty() && cut_.size() < files_.size();
+    return state_ == State::kWriting && !rounds_.empty() && frozen_.size() < files_.size();
   }
-  size_t shards_cut() const { return cut_.size(); }
+  size_t shards_frozen() const { return frozen_.size(); }
   // For the round that takes this one's place, if it is void.
   Commits next_commits() const { return saw_creation_ ? Commits::kHeld : commits_; }
   // That any shard has reached. It may be ahead of a new master's queues.
@@ -60,13 +61,13 @@ class CheckpointRound {
 
  private:
   struct Assignment {
-    Copy lane;
-    wire::Order order;
+    Copy reactor;
+    wire::SnapshotCommand command;
   };
 
   bool freezes_at_once() const { return !rounds_.empty() || commits_ == Commits::kHeld; }
-  void Take(const wire::Report& report, const Placement& placement);
-  void NoteCut(uint32_t shard, const wire::Report& report);
+  void Take(const wire::SnapshotReport& report, const Placement& placement);
+  void NoteFrozen(uint32_t shard, const wire::SnapshotReport& report);
   void Void(const char* why);
   void Assign(const Placement& placement);
 
@@ -78,11 +79,11 @@ class CheckpointRound {
   OpenRounds latest_rounds_;
   Commits commits_;
   bool saw_creation_ = false;
-  std::optional<Copy> catalogue_lane_;
+  std::optional<Copy> catalogue_reactor_;
   State state_ = State::kWriting;
   std::string failure_;
   std::map<uint32_t, Assignment> assigned_;
-  std::set<uint32_t> cut_;  // Frozen or written.
+  std::set<uint32_t> frozen_;  // Frozen or written.
   std::set<uint32_t> written_;
   // Of the catalogue shard, once it is cut: its latest sealed term, and where it was in its rounds.
   std::optional<uint64_t> catalogue_term_;

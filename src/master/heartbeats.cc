@@ -1,4 +1,5 @@
 #include "master/heartbeats.h"
+#include "base/broken_rule.h"
 #include "param/sharding.h"
 
 #include <algorithm>
@@ -11,18 +12,18 @@ bool Heartbeats::Tick(const std::vector<Node>& nodes, Seconds lease, Clock::time
   last_tick_ = now;
   lease_ = lease;
 
-  std::map<Copy, Lane> before = std::exchange(lanes_, {});
-  for (auto& [copy, lane] : before) {
-    lane.health.since_answer += elapsed;
-    lane.health.silence += std::min(elapsed, lease / 4);
-    lane.since_refusal += elapsed;
-    if (copy.lane == 0) lane.connection_overdue += std::min(elapsed, lease / 4);
-    lane.health.lacks_memory = lane.since_refusal < lease;
+  std::map<Copy, Reactor> before = std::exchange(reactors_, {});
+  for (auto& [copy, reactor] : before) {
+    reactor.health.since_answer += elapsed;
+    reactor.health.silence += std::min(elapsed, lease / 4);
+    reactor.since_refusal += elapsed;
+    if (copy.reactor == 0) reactor.connection_overdue += std::min(elapsed, lease / 4);
+    reactor.health.lacks_memory = reactor.since_refusal < lease;
   }
   for (const Node& node : nodes) {
-    for (Copy lane = {node.incarnation}; lane.lane < node.lanes; ++lane.lane) {
-      lanes_.insert(before.extract(lane));
-      lanes_.try_emplace(lane);
+    for (Copy reactor = {node.incarnation}; reactor.reactor < node.reactors; ++reactor.reactor) {
+      reactors_.insert(before.extract(reactor));
+      reactors_.try_emplace(reactor);
     }
   }
 
@@ -31,9 +32,9 @@ bool Heartbeats::Tick(const std::vector<Node>& nodes, Seconds lease, Clock::time
   return true;
 }
 
-bool Heartbeats::Hear(Copy lane, const wire::Heartbeat& heartbeat) {
-  const auto found = lanes_.find(lane);
-  if (found == lanes_.end()) return false;
+bool Heartbeats::Hear(Copy reactor, const wire::Heartbeat& heartbeat) {
+  const auto found = reactors_.find(reactor);
+  if (found == reactors_.end()) return false;
   auto& [health, memory_refusals, since_refusal, connection_overdue] = found->second;
   const bool is_first = !health.has_answered;
   if (!is_first && heartbeat.memory_refusals() > memory_refusals) since_refusal = {};
@@ -49,21 +50,22 @@ bool Heartbeats::Hear(Copy lane, const wire::Heartbeat& heartbeat) {
 }
 
 void Heartbeats::NoteNewConnection(Incarnation server) {
-  if (const auto found = lanes_.find({server}); found != lanes_.end())
+  if (const auto found = reactors_.find({server}); found != reactors_.end())
     found->second.connection_overdue = -lease_ / 2;
 }
 
 void Heartbeats::Report(Census& census) const {
-  census.shard_bytes = shard_bytes_;
+  if (!IsBroken(BrokenRule::kHeadroom)) census.shard_bytes = shard_bytes_;
   census.health.clear();
-  for (const auto& [copy, lane] : lanes_) {
-    ServerHealth& server = census.health.try_emplace(copy.server, lane.health).first->second;
-    server.has_answered &= lane.health.has_answered;
+  if (IsBroken(BrokenRule::kHeartbeats)) return;
+  for (const auto& [copy, reactor] : reactors_) {
+    ServerHealth& server = census.health.try_emplace(copy.server, reactor.health).first->second;
+    server.has_answered &= reactor.health.has_answered;
     server.since_answer =
-        std::max({server.since_answer, lane.health.since_answer, lane.connection_overdue});
-    server.silence = std::max({server.silence, lane.health.silence, lane.connection_overdue});
-    server.cannot_write |= lane.health.cannot_write;
-    server.cannot_read |= lane.health.cannot_read;
+        std::max({server.since_answer, reactor.health.since_answer, reactor.connection_overdue});
+    server.silence = std::max({server.silence, reactor.health.silence, reactor.connection_overdue});
+    server.cannot_write |= reactor.health.cannot_write;
+    server.cannot_read |= reactor.health.cannot_read;
   }
 }
 

@@ -8,15 +8,15 @@
 
 namespace gradwell {
 
-// Keeps track of which lanes answer the master, and of what they say. A lease shows only that a
+// Keeps track of which reactors answer the master, and of what they say. A lease shows only that a
 // server can reach the store, and this shows that it can be reached. It has no I/O or clock.
 class Heartbeats {
  public:
   // To be called several times in a lease, with the servers to watch from now on. Returns whether
-  // it is time to ask every lane again.
+  // it is time to ask every reactor again.
   bool Tick(const std::vector<Node>& nodes, Seconds lease, Clock::time_point now);
-  // Returns whether it is the lane's first.
-  bool Hear(Copy lane, const wire::Heartbeat& heartbeat);
+  // Returns whether it is the reactor's first.
+  bool Hear(Copy reactor, const wire::Heartbeat& heartbeat);
   // The server has taken a new connection, which is to be tried twice in a lease. A firewall may
   // let the master's old ones through, while no trainer can make one.
   void NoteNewConnection(Incarnation server);
@@ -24,15 +24,15 @@ class Heartbeats {
   void Report(Census& census) const;
 
  private:
-  struct Lane {
+  struct Reactor {
     ServerHealth health = {.has_answered = false};
     uint64_t memory_refusals = 0;
     Seconds since_refusal = Seconds::max();
-    // Only in a server's first lane. It starts to count when the next connection is due.
+    // Only in a server's first reactor. It starts to count when the next connection is due.
     Seconds connection_overdue{0};
   };
 
-  std::map<Copy, Lane> lanes_;
+  std::map<Copy, Reactor> reactors_;
   std::map<uint32_t, uint64_t> shard_bytes_;
   std::optional<Clock::time_point> last_tick_;
   Clock::time_point next_ask_;

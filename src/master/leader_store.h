@@ -18,6 +18,7 @@ class LeaderStore {
 
   const Membership& membership() const { return *membership_; }
   Store& reads() const { return membership_->store(); }
+  const Claim& claim() const { return *claim_; }
   Revision tenure() const { return claim_->tenure(); }
 
   // Both keep trying until it is written, or throw Deposed. Only the master may write the key of

@@ -1,17 +1,9 @@
 #include "master/master.h"
 
-#include <algorithm>
-#include <atomic>
-
-#include "base/deadline_file_system.h"
-#include "base/fail.h"
 #include "base/log.h"
-#include "base/wall_clock.h"
 #include "checkpoint/directory.h"
-#include "master/checkpoint_keeper.h"
+#include "master/leader.h"
 #include "master/master_probe.h"
-#include "master/observer.h"
-#include "master/placement_keeper.h"
 #include "records/keys.h"
 
 namespace gradwell {
@@ -47,57 +39,6 @@ Settings SettleSettings(const LeaderStore& store, const MasterOptions& options, 
   return stored;
 }
 
-// One period of leadership. Ends by throwing Deposed.
-void Lead(const LeaderStore& store, const Claim& claim, Listener& listener, MasterOptions options,
-          Monitor& monitor, const std::function<void()>& check_interrupt) {
-  const Membership& membership = store.membership();
-  Waiter waiter(std::nullopt, check_interrupt);
-  const double elected = SecondsSince1970();
-  const Settings settings = SettleSettings(store, options, waiter);
-  options.queue.ends_with_checkpoint = !settings.checkpoints.directory.empty();
-  ServerWatch watch(claim.tenure(), membership.credentials());
-  std::atomic<bool> is_cut_off = false;
-  const Worker placement_keeper([&](const StopSignal& stop) {
-    KeepPlacement(membership, claim, options, watch, is_cut_off, stop);
-  });
-  const auto why_unfit = [&]() -> std::string {
-    if (is_cut_off) return "it can reach no server";
-    return DeadlineFileSystem::IsStuck() ? "the checkpoint directory does not answer it" : "";
-  };
-  const std::optional<Entry> stored = store.reads().Get(keys::kCheckpoints, waiter);
-  const CheckpointRecord record = stored ? Decode<CheckpointRecord>(*stored) : CheckpointRecord();
-  QueueServer server(listener, membership.credentials(), membership.self().id, record.generation,
-                     ReadQueues(store.reads(), waiter), options.queue, why_unfit);
-  QueueKeeper queues(store, server);
-  std::optional<Worker> checkpoint_keeper;
-  if (options.queue.ends_with_checkpoint || !record.latest.empty() || !record.prepared) {
-    checkpoint_keeper.emplace([&](const StopSignal& stop) {
-      KeepCheckpoints({&store, &watch, &queues, &options, settings.checkpoints}, record, stop);
-    });
-  }
-  const std::optional<Entry> timeline = store.reads().Get(keys::kTimeline, waiter);
-  Monitor::Term term(monitor, Chronicle(timeline ? Timeline::Parse(timeline->value) : Timeline(),
-                                        membership.self().address, elected));
-  const Worker observer(
-      [&](const StopSignal& stop) { Observe(membership, watch, server, term, stop); });
-  Log(LogLevel::kInfo, "leading {} from {}", membership.address(), membership.self().address);
-
-  const Clock::time_point start = Clock::now();
-  for (Clock::time_point last_write = start; !claim.superseded();) {
-    check_interrupt();
-    // Often at first, so that a short run shows its progress. Later seldom, because etcd keeps
-    // every version. What is not written is only looked at again by the next master.
-    const Seconds interval = std::clamp(Since(start) / 100, Seconds(0.1), Seconds(2));
-    if (!server.AwaitUrgentNews(Waiter::kCheckInterval) && Since(last_write) < interval) continue;
-    waiter = Waiter(std::nullopt, check_interrupt);
-    if (!queues.StoreNews(waiter)) waiter.Pause(Waiter::kCheckInterval, {});
-    if (const std::optional<std::string> news = term.TakeNews())
-      store.Put(keys::kTimeline, *news, waiter);
-    last_write = Clock::now();
-  }
-  throw Deposed();
-}
-
 }  // namespace
 
 void RunMaster(Membership& membership, Listener& listener, const MasterOptions& options,
@@ -109,7 +50,8 @@ void RunMaster(Membership& membership, Listener& listener, const MasterOptions& 
     return active ? fmt::format("the master at {} to go; standing by", active->address)
                   : "a lease to pass, in case the last master is alive";
   };
-  const MasterProbe probe(membership, listener.address());
+  const DiskJobs disk("the master at " + membership.self().address);
+  const MasterProbe probe(membership, disk, listener.address());
   const std::function<void()> check_while_leading = [&] {
     check_interrupt();
     probe.CheckOwnPort();
@@ -120,7 +62,10 @@ void RunMaster(Membership& membership, Listener& listener, const MasterOptions& 
     const Claim claim = membership.AwaitClaim(keys::kMasterSeat, waiter, subject);
     membership.CheckToken();
     try {
-      Lead(LeaderStore(membership, claim), claim, listener, options, monitor, check_while_leading);
+      const LeaderStore store(membership, claim);
+      Waiter settling(std::nullopt, check_while_leading);
+      Lead(store, disk, listener, options, SettleSettings(store, options, settling), monitor,
+           check_while_leading);
     } catch (const Deposed&) {
       Log(LogLevel::kWarning, "another master has taken over");
       // The seat may only have been freed so far, and the other is to have it.

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <stdexcept>
 
-#include "base/deadline_file_system.h"
 #include "base/fail.h"
 #include "base/log.h"
 #include "membership/dial_master.h"
@@ -46,8 +45,8 @@ bool CanConnectTo(const Address& address, Waiter attempt) {
 
 }  // namespace
 
-MasterProbe::MasterProbe(const Membership& membership, Address own_port)
-    : membership_(&membership), own_port_(std::move(own_port)) {
+MasterProbe::MasterProbe(const Membership& membership, const DiskJobs& disk, Address own_port)
+    : membership_(&membership), disk_(&disk), own_port_(std::move(own_port)) {
   worker_.emplace([this](const StopSignal& stop) {
     for (Seconds pause{0};;) {
       Waiter waiter = Waiter(std::nullopt, stop).Silent();
@@ -108,7 +107,7 @@ bool MasterProbe::CouldDoBetter(const Roster& roster, Waiter& waiter) const {
   const auto is_in_reach = [&](const Address& address) {
     return CanConnectTo(address, waiter.Attempt(LeaseOf(roster) / 4));
   };
-  if (DeadlineFileSystem::IsStuck() || !is_in_reach(own_port_)) return false;
+  if (disk_->is_stuck() || !is_in_reach(own_port_)) return false;
   if (!roster.placement || roster.placement->nodes.empty()) return true;
   const std::vector<Node>& nodes = roster.placement->nodes;
   return std::any_of(nodes.begin(), nodes.end(),

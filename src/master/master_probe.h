@@ -3,6 +3,7 @@
 #include <atomic>
 #include <optional>
 
+#include "base/disk_jobs.h"
 #include "base/worker.h"
 #include "master/takeover.h"
 #include "membership/membership.h"
@@ -15,9 +16,9 @@ namespace gradwell {
 // it may have no standby.
 class MasterProbe {
  public:
-  // The membership must outlive this. `own_port` is where this master listens, since a machine may
+  // The first two must outlive this. `own_port` is where this master listens, since a machine may
   // be unable to reach its own advertised address.
-  MasterProbe(const Membership& membership, Address own_port);
+  MasterProbe(const Membership& membership, const DiskJobs& disk, Address own_port);
 
   // Throws once this master's own port has stopped answering. That is no Error, since only a new
   // process can help.
@@ -29,6 +30,7 @@ class MasterProbe {
   bool CouldDoBetter(const Roster& roster, Waiter& waiter) const;
 
   const Membership* membership_;
+  const DiskJobs* disk_;
   const Address own_port_;
   Takeover takeover_;
   Takeover restart_;

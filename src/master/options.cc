@@ -37,9 +37,9 @@ Settings MasterOptions::ToSettings() const {
 std::optional<Checkpoint> MasterOptions::AdoptOrigin() {
   FileSystem& files = FileSystem::Local();
   std::optional<Checkpoint> origin =
-      CheckpointChoice(files, /*warns=*/false)
-          .First(checkpoints.restore.empty() ? CheckpointsIn(files, checkpoints.directory)
-                                             : CheckpointsAt(files, checkpoints.restore));
+      CheckpointChoice(/*warns=*/false)
+          .First(files, checkpoints.restore.empty() ? CheckpointsIn(files, checkpoints.directory)
+                                                    : CheckpointsAt(files, checkpoints.restore));
   const auto count =
       origin ? static_cast<uint32_t>(origin->shards.size()) : shards.value_or(kDefaultShardCount);
   if (origin && (shards.value_or(count) != count || servers > count)) {
@@ -63,7 +63,7 @@ void MasterOptions::CheckCanStart() const {
         checkpoints.directory);
   }
   FileSystem::Local().MakeDirectory(checkpoints.directory);
-  if (access(checkpoints.directory.c_str(), W_OK) != 0) FailTo("write in", checkpoints.directory);
+  FileSystem::Local().CheckWritable(checkpoints.directory);
 }
 
 std::string MasterOptions::DescribeStart() const {

@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "base/broken_rule.h"
 #include "base/clock.h"
 #include "records/records.h"
 #include "wire/tasks.pb.h"
@@ -87,7 +88,7 @@ class Queue {
   const QueueRecord& stored() const { return stored_; }
   uint64_t total() const { return stored_.tasks * stored_.passes; }
   bool IsCurrent(const wire::TrainerNote& note) const {
-    return Generation{note.generation()} == generation_;
+    return Generation{note.generation()} == generation_ || IsBroken(BrokenRule::kGenerations);
   }
 
   // A record, and an answer, with all that follows from the floor. The answer is ENDED or NOT_YET.

@@ -1,29 +1,36 @@
 #pragma once
 
-#include <mutex>
-
-#include "master/leader_store.h"
 #include "master/queue_server.h"
 
 namespace gradwell {
 
-// Keeps the queues in the store in step with those that are being served. Thread-safe.
+// Makes the changes to the queues that trainers do not, and keeps the store in step with them.
 class QueueKeeper {
  public:
-  // Both must outlive this.
-  QueueKeeper(const LeaderStore& store, QueueServer& server) : store_(&store), server_(&server) {}
+  // All must outlive this.
+  QueueKeeper(LeaderContext& context, QueueSet& queues, QueueServer& server)
+      : context_(&context), queues_(&queues), server_(&server) {}
 
-  QueueServer& server() const { return *server_; }
+  QueueSet& queues() const { return *queues_; }
+  // To be called several times a second.
+  void Tick() const;
+  // No sync dataset opens another round for this long, in place of any earlier hold.
+  void HoldRounds(Seconds longest) const;
 
-  // Returns false at once if a rewind is under way.
-  bool StoreNews(Waiter& waiter);
-  // See QueueServer::Rewind().
-  void Rewind(Generation generation, std::vector<DatasetStatus> restored, Waiter& waiter);
+  Task<> StoreNews();
+  // See QueueSet::Rewind().
+  Task<> Rewind(Generation generation, std::vector<DatasetStatus> restored);
 
  private:
-  const LeaderStore* store_;
+  // A position from before a rewind must not be stored after it, so the two take turns.
+  Task<> TakeTurn();
+  Task<> StoreAndEndTurn(std::vector<DatasetStatus> positions);
+
+  LeaderContext* context_;
+  QueueSet* queues_;
   QueueServer* server_;
-  std::mutex writing_;
+  bool is_storing_ = false;
+  AsyncEvent stored_{context_->loop()};
 };
 
 }  // namespace gradwell

@@ -1,32 +1,32 @@
 #pragma once
 
 #include <map>
-#include <memory>
+#include <set>
 #include <vector>
 
-#include "master/placer.h"
-#include "monitor/sighting.h"
-#include "net/credentials.h"
-#include "store/store.h"
+#include "master/heartbeats.h"
+#include "master/leader_context.h"
+#include "master/vitals.h"
+#include "net/reactor_link.h"
 
 namespace gradwell {
 
-// The master's connections to every lane of the servers, on a thread of their own. They bring the
-// lanes' facts and heartbeats, and proof within milliseconds that a server's process has ended, and
-// carry a checkpoint's orders to them. Thread-safe.
+// The master's connections to every reactor of the servers. They bring the reactors' facts and
+// heartbeats, and proof within milliseconds that a server's process has ended, and they carry a
+// checkpoint's commands.
 class ServerWatch {
  public:
-  ServerWatch(Revision tenure, const Credentials& credentials);
-  ~ServerWatch();
+  // The context must outlive this.
+  explicit ServerWatch(LeaderContext& context) : context_(&context) {}
 
-  // In place of those before. To be called several times in a lease.
-  void Watch(std::vector<Node> nodes, Seconds lease);
-  // In place of those before. A lane that is not listed is told to do nothing.
-  void Order(std::map<Copy, wire::Orders> orders);
+  // In place of those before.
+  void Watch(std::vector<Node> nodes);
+  // To be called several times a second.
+  void Tick();
+  // In place of those before. A reactor that is not listed is told to do nothing.
+  void Command(std::map<Copy, wire::CheckpointCommands> commands);
 
-  // Returns whether there is news since `seen`, which it updates, waiting up to `longest` for some.
-  bool AwaitNews(uint64_t& seen, Seconds longest);
-  std::vector<wire::Report> Reports() const;
+  std::vector<wire::SnapshotReport> Reports() const;
   // Sets all that the census has from the servers themselves.
   void Report(Census& census) const;
 
@@ -36,8 +36,25 @@ class ServerWatch {
   std::map<Incarnation, wire::Usage> TakeUsage();
 
  private:
-  class Impl;
-  std::unique_ptr<Impl> impl_;
+  void Link(const Node& node, Copy reactor);
+  void KeepDialing(const Node& node);
+  Task<> Listen(Copy reactor, std::shared_ptr<Duplex> connection);
+  Task<> Tell(Copy reactor, std::shared_ptr<Duplex> connection);
+
+  LeaderContext* context_;
+  std::vector<Node> nodes_;
+  std::set<Incarnation> dead_;
+  std::map<Copy, wire::ServerStatus> statuses_;
+  Vitals vitals_;
+  Heartbeats heartbeats_;
+
+  std::map<Copy, wire::CheckpointCommands> commands_;
+  uint64_t commands_sent_ = 0;
+  uint64_t usage_asks_ = 1;
+  uint64_t heartbeat_asks_ = 1;
+  AsyncEvent has_more_to_tell_{context_->loop()};
+  std::map<Copy, ReactorLink> links_;
+  std::map<Incarnation, ReactorLink> dialers_;
 };
 
 }  // namespace gradwell

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/broken_rule.h"
+
 namespace gradwell {
 namespace {
 
@@ -17,7 +19,7 @@ bool Takeover::IsDue(Revision tenure, bool passed, Seconds lease, Clock::time_po
   const bool is_new = std::exchange(tenure_, tenure) != tenure;
   failing_ = passed || is_new ? Seconds(0) : failing_ + elapsed;
   if (passed && now - last_takeover_ > 4 * leases_to_wait_ * lease) leases_to_wait_ = 1;
-  return failing_ > leases_to_wait_ * lease;
+  return failing_ > leases_to_wait_ * lease && !IsBroken(BrokenRule::kTakeover);
 }
 
 void Takeover::NoteTakeover(Clock::time_point now) {

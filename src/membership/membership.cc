@@ -1,12 +1,11 @@
 #include "membership/membership.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <utility>
 
 #include "base/fail.h"
 #include "base/log.h"
+#include "base/system.h"
 #include "membership/key_backup.h"
 #include "membership/signature.h"
 #include "records/keys.h"
@@ -28,7 +27,7 @@ Claim::Claim(Claim&& other) noexcept
 
 // A forked child has a copy of its parent's claim, which is not the child's to give up.
 Claim::~Claim() {
-  if (membership_ != nullptr && membership_->self().pid == getpid()) {
+  if (membership_ != nullptr && membership_->self().pid == ProcessId()) {
     membership_->lease_.Release(seat_, tenure_);
   }
 }

@@ -77,6 +77,10 @@ class Membership {
   Clock::time_point leased_until() const { return lease_.leased_until(); }
 
   std::shared_ptr<const Roster> roster() const;
+  // See Followed::Listen().
+  std::shared_ptr<void> Listen(std::function<void(const Roster&)> listener) const {
+    return roster_.Listen(std::move(listener));
+  }
   // Returns once the roster is another, or else after a moment.
   void AwaitChange(const Roster& seen, Waiter& waiter, const Waiter::Subject& subject,
                    Seconds longest = Waiter::kCheckInterval) const;

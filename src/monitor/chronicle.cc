@@ -23,9 +23,10 @@ bool EveryChain(const Roster& roster, const std::function<bool(const Chain&)>& h
          std::all_of(roster.placement->chains.begin(), roster.placement->chains.end(), holds);
 }
 
-size_t CountWell(const Chain& chain, const Glance& glance) {
-  return std::count_if(chain.members.begin(), chain.members.end(),
-                       [&](const Copy& copy) { return glance.PulseOf(copy.server).is_well(); });
+size_t CountWell(const Chain& chain, const Observation& observation) {
+  return std::count_if(chain.members.begin(), chain.members.end(), [&](const Copy& copy) {
+    return observation.PulseOf(copy.server).is_well();
+  });
 }
 
 }  // namespace
@@ -39,28 +40,28 @@ Chronicle::Chronicle(Timeline earlier, std::string master, double time)
     timeline_.End(kTrainer, subject, time, "the next master hands its work out");
 }
 
-void Chronicle::See(const Glance& glance) {
-  SeeMaster(glance);
-  While(!glance.store_answers,
-        {Severity::kWarning, "store", "the store stopped answering", glance.time},
+void Chronicle::See(const Observation& observation) {
+  SeeMaster(observation);
+  While(!observation.store_answers,
+        {Severity::kWarning, "store", "the store stopped answering", observation.time},
         "it answers again");
-  SeeTrainers(glance);
-  const bool is_new = glance.roster != roster_ && glance.roster->settings;
-  if (is_new) SeeHolders(*glance.roster);
-  for (const auto& [server, holder] : holders_) SeeServer(server, holder, glance);
+  SeeTrainers(observation);
+  const bool is_new = observation.roster != roster_ && observation.roster->settings;
+  if (is_new) SeeHolders(*observation.roster);
+  for (const auto& [server, holder] : holders_) SeeServer(server, holder, observation);
   if (!is_new) return;
-  SeeServersGone(glance);
-  SeeShards(glance);
-  roster_ = glance.roster;
+  SeeServersGone(observation);
+  SeeShards(observation);
+  roster_ = observation.roster;
 }
 
 // Only the servers know when the master before was last alive.
-void Chronicle::SeeMaster(const Glance& glance) {
+void Chronicle::SeeMaster(const Observation& observation) {
   if (!elected_) return;
   std::optional<Seconds> masterless;
-  for (const auto& [server, pulse] : glance.servers)
+  for (const auto& [server, pulse] : observation.servers)
     masterless = std::max(masterless, pulse.masterless);
-  if (!masterless && Seconds(glance.time - *elected_) < wire::kUsageInterval) return;
+  if (!masterless && Seconds(observation.time - *elected_) < wire::kUsageInterval) return;
   const double end = *std::exchange(elected_, std::nullopt);
   const double gap = masterless.value_or(Seconds(0)).count();
   if (is_first_master_ && gap == 0)
@@ -88,54 +89,55 @@ void Chronicle::SeeHolders(const Roster& roster) {
   }
 }
 
-void Chronicle::SeeServer(Incarnation server, const Holder& holder, const Glance& glance) {
+void Chronicle::SeeServer(Incarnation server, const Holder& holder,
+                          const Observation& observation) {
   const std::string subject = SubjectOf(server);
-  const Pulse pulse = glance.PulseOf(server);
+  const Pulse pulse = observation.PulseOf(server);
   const auto add = [&](Severity severity, const char* kind, const char* what, Seconds ago) {
     timeline_.Add({severity,
                    kind,
                    fmt::format("{} {}", holder.name, what),
-                   glance.time - ago.count(),
+                   observation.time - ago.count(),
                    {},
                    {},
                    subject});
   };
   if (holder.is_leaving) return add(Severity::kInfo, kHandover, "is leaving", {});
-  timeline_.End(kHandover, subject, glance.time, "it stays after all");
+  timeline_.End(kHandover, subject, observation.time, "it stays after all");
   if (pulse.since_death) return add(Severity::kWarning, kServer, "died", *pulse.since_death);
-  if (pulse.silence > kLongestSilence || !glance.roster->HasShards(server)) {
+  if (pulse.silence > kLongestSilence || !observation.roster->HasShards(server)) {
     // A new generation places all shards anew, and need not use every server.
     const bool is_replaced =
-        roster_ && roster_->checkpoints.generation != glance.roster->checkpoints.generation;
+        roster_ && roster_->checkpoints.generation != observation.roster->checkpoints.generation;
     if (!is_replaced) add(Severity::kWarning, kServer, "stopped answering", pulse.silence);
   } else if (pulse.masterless) {
-    timeline_.End(kServer, subject, glance.time, "it answers again");
+    timeline_.End(kServer, subject, observation.time, "it answers again");
   }
 }
 
-void Chronicle::SeeServersGone(const Glance& glance) {
-  const Roster& roster = *glance.roster;
+void Chronicle::SeeServersGone(const Observation& observation) {
+  const Roster& roster = *observation.roster;
   std::erase_if(holders_, [&](const auto& each) { return !roster.HasShards(each.first); });
   std::set<std::string> present;
   for (const auto& [server, holder] : holders_) present.insert(SubjectOf(server));
   const bool is_served = !roster.IsRestoring() && EveryChain(roster, [&](const Chain& chain) {
-    return CountWell(chain, glance) > 0;
+    return CountWell(chain, observation) > 0;
   });
   for (const char* kind : {kServer, kHandover}) {
     const char* outcome =
         kind == kServer ? "the other copies took over" : "its shards are on the other servers";
     for (const std::string& subject : timeline_.Lasting(kind)) {
       if (!present.contains(subject)) {
-        timeline_.End(kind, subject, glance.time,
+        timeline_.End(kind, subject, observation.time,
                       is_served ? outcome : "it is out, and some shards have no copy left");
       }
     }
   }
 }
 
-void Chronicle::SeeShards(const Glance& glance) {
-  const Roster& roster = *glance.roster;
-  const double time = glance.time;
+void Chronicle::SeeShards(const Observation& observation) {
+  const Roster& roster = *observation.roster;
+  const double time = observation.time;
   const Settings& settings = roster.settings.value();
   if (roster_ && roster_->settings.value().servers != settings.servers) {
     timeline_.End(kScale, {}, time, "another number was asked for");
@@ -145,8 +147,9 @@ void Chronicle::SeeShards(const Glance& glance) {
   if (roster.Problems().empty()) timeline_.End(kScale, {}, time, "all shards are in place");
 
   // Leases run out while the store is down, which costs no copy.
-  const bool is_whole = EveryChain(
-      roster, [&](const Chain& chain) { return CountWell(chain, glance) >= settings.copies(); });
+  const bool is_whole = EveryChain(roster, [&](const Chain& chain) {
+    return CountWell(chain, observation) >= settings.copies();
+  });
   const uint32_t missing = is_whole ? 0 : roster.CountShards().missing_copies;
   most_missing_ = missing == 0 ? 0 : std::max(most_missing_, missing);
   const std::string text = Counted(most_missing_, "copy", "copies") + " of shards went missing";
@@ -167,8 +170,8 @@ void Chronicle::SeeShards(const Glance& glance) {
         "wrote " + checkpoints.latest);
 }
 
-void Chronicle::SeeTrainers(const Glance& glance) {
-  for (const Desertion& each : glance.desertions) {
+void Chronicle::SeeTrainers(const Observation& observation) {
+  for (const AbandonedWork& each : observation.abandoned_work) {
     const std::string subject = std::to_string(each.id);
     const std::string work =
         each.has_rounds ? Counted(each.held, "batch", "batches") : Counted(each.held, "task");

@@ -15,13 +15,13 @@ class Chronicle {
   // Goes on with what earlier masters wrote. `master` is this one's address.
   Chronicle(Timeline earlier, std::string master, double time);
 
-  void See(const Glance& glance);
+  void See(const Observation& observation);
   void See(const std::vector<QueueReading>& datasets, double time);
 
   const Timeline& timeline() const { return timeline_; }
 
  private:
-  // A server that holds shards, or did at the last glance.
+  // A server that holds shards, or did at the last observation.
   struct Holder {
     std::string name;
     bool is_leaving = false;
@@ -31,12 +31,12 @@ class Chronicle {
     bool has_ended = false;
   };
 
-  void SeeMaster(const Glance& glance);
+  void SeeMaster(const Observation& observation);
   void SeeHolders(const Roster& roster);
-  void SeeServer(Incarnation server, const Holder& holder, const Glance& glance);
-  void SeeServersGone(const Glance& glance);
-  void SeeShards(const Glance& glance);
-  void SeeTrainers(const Glance& glance);
+  void SeeServer(Incarnation server, const Holder& holder, const Observation& observation);
+  void SeeServersGone(const Observation& observation);
+  void SeeShards(const Observation& observation);
+  void SeeTrainers(const Observation& observation);
   // Keeps an event of its kind going for as long as the condition holds.
   void While(bool condition, Incident event, const std::string& outcome);
 

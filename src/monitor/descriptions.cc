@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "base/wall_clock.h"
+#include "base/clock.h"
 #include "monitor/verdict.h"
 
 namespace gradwell {

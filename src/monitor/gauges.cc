@@ -26,13 +26,13 @@ Activity::Server RatesBetween(const wire::Usage& before, const wire::Usage& late
   const auto rise = [&](const auto& of) {
     return static_cast<double>(of(latest)) - static_cast<double>(of(before));
   };
-  const double lane_seconds = latest.age_seconds() - before.age_seconds();
-  if (lane_seconds <= 0) return server;
-  const double seconds = lane_seconds / node.lanes;
+  const double reactor_seconds = latest.age_seconds() - before.age_seconds();
+  if (reactor_seconds <= 0) return server;
+  const double seconds = reactor_seconds / node.reactors;
   const double requests = rise(
       [](const wire::Usage& usage) { return CountOf(usage.pulls()) + CountOf(usage.pushes()); });
   server.load =
-      std::clamp((latest.busy_seconds() - before.busy_seconds()) / lane_seconds, 0.0, 1.0);
+      std::clamp((latest.busy_seconds() - before.busy_seconds()) / reactor_seconds, 0.0, 1.0);
   server.requests_per_second = requests / seconds;
   server.bytes_per_second =
       rise([](const wire::Usage& usage) { return usage.received_bytes() + usage.sent_bytes(); }) /
@@ -48,22 +48,22 @@ Activity::Server RatesBetween(const wire::Usage& before, const wire::Usage& late
 
 }  // namespace
 
-void Gauges::Read(const Glance& glance, const Reading& reading) {
-  activity_ = {.time = glance.time,
+void Gauges::Read(const Observation& observation, const Reading& reading) {
+  activity_ = {.time = observation.time,
                .values = std::move(activity_.values),
                .tables = std::move(activity_.tables),
                .tensors = activity_.tensors,
                .tensor_bytes = activity_.tensor_bytes,
                .checkpoints = std::move(activity_.checkpoints)};
-  if (!glance.store_answers)
+  if (!observation.store_answers)
     activity_.warnings.emplace_back("the store does not answer, so no failure can be repaired");
-  ReadServers(glance, reading);
+  ReadServers(observation, reading);
   ReadValues(reading);
   trainers_.Read(reading, activity_);
-  if (activity_.rows > 0) history_.rows_per_second.Add(glance.time, activity_.rows_per_second);
-  ReadTables(*glance.roster, reading);
+  if (activity_.rows > 0) history_.rows_per_second.Add(observation.time, activity_.rows_per_second);
+  ReadTables(*observation.roster, reading);
   ReadDatasets(reading);
-  ReadCheckpoints(glance.roster->checkpoints);
+  ReadCheckpoints(observation.roster->checkpoints);
 }
 
 void Gauges::ReadValues(const Reading& reading) {
@@ -95,31 +95,31 @@ void Gauges::ReadValues(const Reading& reading) {
   }
 }
 
-void Gauges::ReadServers(const Glance& glance, const Reading& reading) {
+void Gauges::ReadServers(const Observation& observation, const Reading& reading) {
   constexpr double kNearlyFull = 0.9;
   std::erase_if(servers_, [&](const auto& each) { return !reading.servers.contains(each.first); });
-  if (!glance.roster->placement) return;
+  if (!observation.roster->placement) return;
   const auto is_silent = [&](const Copy& copy) {
-    return glance.PulseOf(copy.server).silence > kLongestSilence;
+    return observation.PulseOf(copy.server).silence > kLongestSilence;
   };
-  for (const Chain& chain : glance.roster->placement->chains) {
+  for (const Chain& chain : observation.roster->placement->chains) {
     if (!chain.members.empty() &&
         std::all_of(chain.members.begin(), chain.members.end(), is_silent))
       ++activity_.unreachable_shards;
   }
-  if (const uint32_t shards = glance.roster->placement->chains_without_room; shards > 0) {
+  if (const uint32_t shards = observation.roster->placement->chains_without_room; shards > 0) {
     activity_.warnings.push_back(
         fmt::format("no server has the memory for another copy of {} (add servers or memory)",
                     Counted(shards, "shard")));
   }
-  for (const Node& node : glance.roster->placement->nodes) {
-    if (const Seconds silence = glance.PulseOf(node.incarnation).silence;
+  for (const Node& node : observation.roster->placement->nodes) {
+    if (const Seconds silence = observation.PulseOf(node.incarnation).silence;
         silence > kLongestSilence) {
       activity_.warnings.push_back(fmt::format("the server at {} has not answered for {}",
                                                node.address, DurationText(silence)));
       continue;
     }
-    if (glance.PulseOf(node.incarnation).disk_is_stuck) {
+    if (observation.PulseOf(node.incarnation).disk_is_stuck) {
       activity_.warnings.push_back(
           fmt::format("the checkpoint directory does not answer the server at {}", node.address));
     }

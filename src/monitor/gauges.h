@@ -19,7 +19,7 @@ struct History {
 // Turns readings into rates, estimates and warnings. It has no I/O or clock.
 class Gauges {
  public:
-  void Read(const Glance& glance, const Reading& reading);
+  void Read(const Observation& observation, const Reading& reading);
 
   const Activity& activity() const { return activity_; }
   const History& history() const { return history_; }
@@ -32,7 +32,7 @@ class Gauges {
   };
 
   void ReadValues(const Reading& reading);
-  void ReadServers(const Glance& glance, const Reading& reading);
+  void ReadServers(const Observation& observation, const Reading& reading);
   void ReadTables(const Roster& roster, const Reading& reading);
   void ReadDatasets(const Reading& reading);
   void ReadCheckpoints(const CheckpointRecord& record);

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "base/wall_clock.h"
+#include "base/clock.h"
 
 namespace gradwell {
 namespace {

@@ -35,13 +35,14 @@ Monitor::Term::~Term() {
   monitor_->seen_.reset();
 }
 
-void Monitor::Term::See(const Glance& glance, const std::optional<Reading>& reading) const {
+void Monitor::Term::See(const Observation& observation,
+                        const std::optional<Reading>& reading) const {
   const std::lock_guard lock(monitor_->mutex_);
   Seen& seen = monitor_->seen_.value();
-  seen.chronicle.See(glance);
+  seen.chronicle.See(observation);
   if (!reading) return;
-  seen.chronicle.See(reading->datasets, glance.time);
-  seen.gauges.Read(glance, *reading);
+  seen.chronicle.See(reading->datasets, observation.time);
+  seen.gauges.Read(observation, *reading);
 }
 
 std::optional<std::string> Monitor::Term::TakeNews() {

@@ -21,7 +21,7 @@ class Monitor {
     Term& operator=(const Term&) = delete;
     ~Term();
 
-    void See(const Glance& glance, const std::optional<Reading>& reading) const;
+    void See(const Observation& observation, const std::optional<Reading>& reading) const;
     // The timeline's text for the store, if it has changed since the last call.
     std::optional<std::string> TakeNews();
 

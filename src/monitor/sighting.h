@@ -16,7 +16,7 @@ namespace gradwell {
 constexpr Seconds kLongestSilence = 3 * wire::kUsageInterval;
 
 struct Pulse {
-  Seconds silence{0};                  // Of the lane that has been silent for longest.
+  Seconds silence{0};                  // Of the reactor that has been silent for longest.
   std::optional<Seconds> since_death;  // If there is proof that its process has ended.
   std::optional<Seconds> masterless;   // See wire::Usage. None until it has answered.
   bool disk_is_stuck = false;
@@ -25,7 +25,7 @@ struct Pulse {
 };
 
 // A trainer has died with work in hand.
-struct Desertion {
+struct AbandonedWork {
   uint64_t id = 0;
   ProcessName trainer;
   std::string dataset;
@@ -36,12 +36,12 @@ struct Desertion {
 };
 
 // What can change at any moment, and is cheap to find out.
-struct Glance {
+struct Observation {
   double time = 0;  // In seconds since 1970.
   std::shared_ptr<const Roster> roster;
   bool store_answers = true;
   std::map<Incarnation, Pulse> servers;
-  std::vector<Desertion> desertions;
+  std::vector<AbandonedWork> abandoned_work;
 
   Pulse PulseOf(Incarnation server) const {
     const auto found = servers.find(server);
@@ -57,7 +57,7 @@ struct QueueReading {
 
 // What is read once in wire::kUsageInterval.
 struct Reading {
-  std::map<Incarnation, wire::Usage> servers;  // Those of which every lane has answered.
+  std::map<Incarnation, wire::Usage> servers;  // Those of which every reactor has answered.
   std::vector<QueueReading> datasets;
   std::map<ProcessName, size_t> holdings;  // Of each trainer that is in a dataset.
   std::vector<std::pair<ProcessName, wire::TrainerReport>> reports;  // Since the last reading.

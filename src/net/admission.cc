@@ -12,13 +12,11 @@
 namespace gradwell {
 namespace {
 
-// It stays unread. It is 0 if the peer has gone.
 Task<uint8_t> PeekAtNextByte(Socket& socket, Readiness& readiness) {
-  uint8_t next = 0;
-  while (recv(socket.fd(), &next, 1, MSG_PEEK) < 0 && errno == EAGAIN) {
+  for (;;) {
+    if (const std::optional<uint8_t> next = socket.Peek()) co_return *next;
     co_await readiness.Readable();
   }
-  co_return next;
 }
 
 Task<> AnswerChallenge(Socket& socket, Readiness& readiness, const Token& token) {
@@ -40,9 +38,8 @@ Task<> AnswerChallenge(Socket& socket, Readiness& readiness, const Token& token)
 
 SocketDeadline::SocketDeadline(Loop& loop, Socket& socket, Seconds time)
     : socket_(std::make_shared<Socket*>(&socket)), timer_(loop, After(Clock::now(), time)) {
-  timer_.async_wait([weak = std::weak_ptr(socket_)](boost::system::error_code /*cancelled*/) {
-    if (const std::shared_ptr<Socket*> late = weak.lock()) (*late)->Shutdown();
-  });
+  timer_.OnExpiry([&socket] { socket.Shutdown(); });
+
   thread_local std::deque<std::weak_ptr<Socket*>> pending;
   while (!pending.empty() && pending.front().expired()) pending.pop_front();
   pending.emplace_back(socket_);

@@ -22,7 +22,7 @@ class SocketDeadline {
 
  private:
   std::shared_ptr<Socket*> socket_;
-  asio::steady_timer timer_;
+  Timer timer_;
 };
 
 Task<> FinishHandshake(TlsSession& session, Readiness& readiness);

@@ -7,22 +7,6 @@
 
 namespace gradwell {
 
-// A failed wait needs no handling here: the read or write that follows it reports the cause.
-
-Task<> Readiness::Readable() {
-  boost::system::error_code ignored;
-  co_await descriptor_.async_wait(asio::posix::descriptor_base::wait_read,
-                                  asio::redirect_error(kAwait, ignored));
-}
-
-Task<> Readiness::Writable() {
-  boost::system::error_code ignored;
-  co_await descriptor_.async_wait(asio::posix::descriptor_base::wait_write,
-                                  asio::redirect_error(kAwait, ignored));
-}
-
-Task<> Readiness::Yield() { co_await asio::post(descriptor_.get_executor(), kAwait); }
-
 Task<> Channel::Await(short event) {
   if (stream_->socket().rings() != nullptr) return AwaitRings(event);
   return event == POLLIN ? readiness_.Readable() : readiness_.Writable();

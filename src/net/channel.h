@@ -1,43 +1,9 @@
-// Includes Asio, which is slow to compile: keep this out of other headers where you can.
 #pragma once
 
-#include <utility>
-
-#include <boost/asio/awaitable.hpp>
-#include <boost/asio/io_context.hpp>
-#include <boost/asio/posix/stream_descriptor.hpp>
-#include <boost/asio/use_awaitable.hpp>
-
+#include "net/event_loop.h"
 #include "net/frame_stream.h"
 
 namespace gradwell {
-
-namespace asio = boost::asio;
-
-// A coroutine on an event loop that one thread runs.
-using Loop = asio::io_context;
-template <class T = void>
-using Task = asio::awaitable<T, Loop::executor_type>;
-constexpr asio::use_awaitable_t<Loop::executor_type> kAwait;
-
-// Lets a coroutine wait on a descriptor that something else owns and keeps open.
-class Readiness {
- public:
-  Readiness(Loop& loop, int fd) : descriptor_(loop, fd) {}
-  Readiness(const Readiness&) = delete;
-  Readiness& operator=(const Readiness&) = delete;
-  ~Readiness() { descriptor_.release(); }
-
-  Task<> Readable();
-  Task<> Writable();
-  // Lets the loop's other work go first.
-  Task<> Yield();
-  // Ends a wait early, as though the descriptor were ready.
-  void Wake() { descriptor_.cancel(); }
-
- private:
-  asio::posix::basic_stream_descriptor<Loop::executor_type> descriptor_;
-};
 
 // A FrameStream for coroutines. The stream must outlive it, and may then move to another loop.
 class Channel {

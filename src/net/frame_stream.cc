@@ -4,6 +4,7 @@
 
 #include "base/check.h"
 #include "base/fail.h"
+#include "base/system.h"
 
 namespace gradwell {
 namespace {
@@ -29,7 +30,7 @@ bool FrameStream::HasInput() const {
   if (!buffered_.empty() || socket_.has_buffered_input()) return true;
   if (socket_.rings() != nullptr) return socket_.rings()->Ready(POLLIN) != 0;
   pollfd descriptor = {socket_.fd(), POLLIN, 0};
-  return poll(&descriptor, 1, 0) > 0;
+  return PollFor({&descriptor, 1}, {});
 }
 
 // Moves what is buffered to the front of an inbox of at least this size.

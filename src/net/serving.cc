@@ -3,14 +3,13 @@
 #include <algorithm>
 
 #include <boost/asio/co_spawn.hpp>
-#include <boost/asio/redirect_error.hpp>
 
 #include "base/log.h"
 
 namespace gradwell {
 
 void Spawn(Loop& loop, const std::string& peer, Task<> task) {
-  asio::co_spawn(loop, std::move(task), [peer](const std::exception_ptr& failure) {
+  asio::co_spawn(loop.get_executor(), std::move(task), [peer](const std::exception_ptr& failure) {
     try {
       if (failure) std::rethrow_exception(failure);
     } catch (const Disconnected& error) {
@@ -38,13 +37,17 @@ Task<> AcceptAll(Loop& loop, Listener& listener, std::function<void(Socket)> tak
 }
 
 Task<> Sleep(Loop& loop, Seconds time) {
-  asio::steady_timer timer(loop, After(Clock::now(), time));
-  co_await timer.async_wait(kAwait);
+  Timer timer(loop, After(Clock::now(), time));
+  co_await timer.Wait();
 }
 
-Task<> Bell::Wait() {
-  boost::system::error_code rung;
-  co_await timer_.async_wait(asio::redirect_error(kAwait, rung));
+LoopThreads::LoopThreads(Loop& loop, size_t count) : loop_(&loop) {
+  try {
+    while (threads_.size() < count) threads_.emplace_back([&loop] { loop.Run(); });
+  } catch (...) {
+    loop.Stop();
+    throw;
+  }
 }
 
 void Sleepers::Add(std::weak_ptr<Readiness> sleeper) {

@@ -6,9 +6,8 @@
 #include <memory>
 #include <string>
 
+#include "base/system.h"
 #include "net/channel.h"
-
-#include <boost/asio/steady_timer.hpp>
 
 namespace gradwell {
 
@@ -20,16 +19,46 @@ Task<> AcceptAll(Loop& loop, Listener& listener, std::function<void(Socket)> tak
 
 Task<> Sleep(Loop& loop, Seconds time);
 
-// Lets coroutines wait until there may be something new for them to do.
-class Bell {
+// Threads that run a loop for as long as this lives. Work that has not begun by then never does.
+class LoopThreads {
  public:
-  explicit Bell(Loop& loop) : timer_(loop, Clock::time_point::max()) {}
+  explicit LoopThreads(Loop& loop, size_t count = 1);
+  ~LoopThreads() { loop_->Stop(); }
 
-  Task<> Wait();
-  void Ring() { timer_.cancel(); }
+  // Ends them once all that has been posted so far is done.
+  void Join() {
+    loop_->Post([this] { loop_->Stop(); });
+    threads_.clear();
+  }
 
  private:
-  asio::steady_timer timer_;
+  Loop* loop_;
+  std::list<Thread> threads_;
+};
+
+// For work that may block.
+class ThreadPool {
+ public:
+  explicit ThreadPool(size_t size) : loop_(static_cast<int>(size)), threads_(loop_, size) {}
+
+  void Post(std::function<void()> work) { loop_.Post(std::move(work)); }
+  void Join() { threads_.Join(); }
+
+ private:
+  Loop loop_;
+  LoopThreads threads_;
+};
+
+// Lets coroutines wait until there may be something new for them to do.
+class AsyncEvent {
+ public:
+  explicit AsyncEvent(Loop& loop) : timer_(loop, Clock::time_point::max()) {}
+
+  Task<> Wait() { return timer_.Wait(); }
+  void NotifyAll() { timer_.Wake(); }
+
+ private:
+  Timer timer_;
 };
 
 // Coroutines that wait for a change to the server's state. Each waits on its own socket, so it also

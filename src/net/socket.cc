@@ -140,6 +140,12 @@ size_t Socket::ReceiveSome(MutableBytes out) {
   return tls_ ? tls_->ReceiveSome(out) : Moved(recv(fd_.get(), out.data(), out.size(), 0));
 }
 
+std::optional<uint8_t> Socket::Peek() {
+  uint8_t next = 0;
+  if (recv(fd_.get(), &next, 1, MSG_PEEK) < 0 && errno == EAGAIN) return std::nullopt;
+  return next;
+}
+
 void Socket::Shutdown() { shutdown(fd_.get(), SHUT_RDWR); }
 
 std::string Socket::PeerName() const {

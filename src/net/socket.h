@@ -61,6 +61,8 @@ class Socket {
   bool Receive(wire::Pieces& pieces);
   // Returns the bytes that were waiting, which may be none.
   size_t ReceiveSome(MutableBytes out);
+  // Before TLS: the next byte, if one has come, which stays unread. It is 0 if the peer has gone.
+  std::optional<uint8_t> Peek();
 
   // Ends the connection, and wakes whoever waits on it.
   void Shutdown();

@@ -2,6 +2,8 @@
 
 #include <sched.h>
 
+#include "base/system.h"
+
 namespace gradwell {
 
 void SocketPoll::Reset(size_t count) {
@@ -23,7 +25,7 @@ bool SocketPoll::Check() {
     has_plain_sockets |= is_watched(i) && RingsOf(i) == nullptr;
     polled_[i].revents = 0;
   }
-  const bool was_woken = has_plain_sockets && poll(polled_.data(), polled_.size(), 0) > 0;
+  const bool was_woken = has_plain_sockets && PollFor(polled_, {});
   return NoteRings() || was_woken;
 }
 

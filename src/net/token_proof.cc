@@ -52,11 +52,11 @@ TokenChallenge::TokenChallenge(Socket& socket, Token token)
 
 std::optional<Token> TokenChallenge::Finish() {
   if (!token_.is_default()) return token_;
-  if (char first = 0; answer_.empty()) {
-    const ssize_t size = recv(socket_->fd(), &first, 1, MSG_PEEK);
-    if (size < 0 && errno == EAGAIN) return std::nullopt;
+  if (answer_.empty()) {
+    const std::optional<uint8_t> first = socket_->Peek();
+    if (!first) return std::nullopt;
     // This is no daemon. What it sent is left for the caller, who can say what was expected.
-    if (size == 1 && first != kAnswerMark) return Token();
+    if (*first != 0 && *first != kAnswerMark) return Token();
   }
   std::string rest(1 + kProofDigits - answer_.size(), '\0');
   answer_ += rest.substr(0, socket_->ReceiveSome(std::as_writable_bytes(std::span(rest))));

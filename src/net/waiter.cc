@@ -1,7 +1,6 @@
 #include "net/waiter.h"
 
 #include <algorithm>
-#include <cerrno>
 #include <vector>
 
 #include "base/fail.h"
@@ -12,13 +11,6 @@ namespace gradwell {
 namespace {
 
 constexpr Seconds kReportInterval{30};
-
-bool PollFor(std::span<pollfd> descriptors, Seconds time) {
-  const auto wait = std::chrono::ceil<std::chrono::milliseconds>(time);
-  const int ready = poll(descriptors.data(), descriptors.size(), static_cast<int>(wait.count()));
-  if (ready < 0 && errno != EINTR) FailWithErrno(errno, "cannot wait on sockets");
-  return ready > 0;
-}
 
 }  // namespace
 

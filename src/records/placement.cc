@@ -10,14 +10,14 @@ namespace {
 
 void EncodeCopy(const Copy& copy, wire::Placement::Copy& out) {
   out.set_server(Number(copy.server));
-  out.set_lane(copy.lane);
+  out.set_reactor(copy.reactor);
 }
 
 Copy DecodeCopy(const wire::Placement::Copy& in, const Placement& placement) {
   const Node* node = placement.Find(Incarnation{in.server()});
-  if (node == nullptr || in.lane() >= node->lanes)
-    throw Error("the placement names an unknown lane");
-  return {node->incarnation, in.lane()};
+  if (node == nullptr || in.reactor() >= node->reactors)
+    throw Error("the placement names an unknown reactor");
+  return {node->incarnation, in.reactor()};
 }
 
 std::optional<Incarnation> IfSet(uint64_t server) {
@@ -68,7 +68,7 @@ std::string Placement::Encode() const {
     added.set_incarnation(Number(node.incarnation));
     added.set_address(node.address);
     added.set_host(node.host);
-    added.set_lanes(node.lanes);
+    added.set_reactors(node.reactors);
   }
   for (const Chain& chain : chains) {
     wire::Placement::Chain& added = *out.add_chains();
@@ -91,7 +91,7 @@ Placement Placement::Decode(const std::string& bytes) {
                          .chains_without_room = in.chains_without_room()};
   for (const wire::Placement::Node& node : in.nodes()) {
     placement.nodes.push_back(
-        {Incarnation{node.incarnation()}, node.address(), node.host(), node.lanes()});
+        {Incarnation{node.incarnation()}, node.address(), node.host(), node.reactors()});
   }
   for (const wire::Placement::Chain& stored : in.chains()) {
     Chain chain = {.epoch = Epoch{stored.epoch()},

@@ -11,18 +11,18 @@
 
 namespace gradwell {
 
-constexpr uint32_t kMaxLaneCount = 256;
+constexpr uint32_t kMaxReactorCount = 256;
 constexpr uint32_t kMaxReplicas = 3;
-// How many of its shards a lane writes to a checkpoint at once. More keep the disk busy while one
-// is synced, and fewer leave less that updates must copy.
-constexpr uint32_t kFilesPerLane = 3;
+// How many of its shards a reactor writes to a checkpoint at once. More keep the disk busy while
+// one is synced, and fewer leave less that updates must copy.
+constexpr uint32_t kFilesPerReactor = 3;
 
-// One life of a server. A lane is one of its threads, with shards and connections of its own.
+// One life of a server. A reactor is one of its threads, with shards and connections of its own.
 struct Node {
   Incarnation incarnation{};
   std::string address;
   std::string host;
-  uint32_t lanes = 1;
+  uint32_t reactors = 1;
 
   bool operator==(const Node&) const = default;
 };
@@ -30,7 +30,7 @@ struct Node {
 // Where one copy of a shard is.
 struct Copy {
   Incarnation server{};
-  uint32_t lane = 0;
+  uint32_t reactor = 0;
 
   std::strong_ordering operator<=>(const Copy&) const = default;
 };
@@ -86,8 +86,8 @@ constexpr Epoch kFixedEpoch{1};
 constexpr uint32_t FixedServerOf(ShardId shard, uint32_t server_count) {
   return Number(shard) % server_count;
 }
-constexpr uint32_t FixedLaneOf(ShardId shard, uint32_t server_count, uint32_t lane_count) {
-  return Number(shard) / server_count % lane_count;
+constexpr uint32_t FixedReactorOf(ShardId shard, uint32_t server_count, uint32_t reactor_count) {
+  return Number(shard) / server_count % reactor_count;
 }
 
 }  // namespace gradwell

@@ -1,7 +1,5 @@
 #include "records/records.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <climits>
 
@@ -9,6 +7,7 @@
 #include "base/fail.h"
 #include "base/json_library.h"
 #include "base/random.h"
+#include "base/system.h"
 
 namespace gradwell {
 
@@ -40,7 +39,7 @@ void to_json(Json& json, const Member& member) {
           {"launch", member.launch},
           {"id", member.id},
           {"incarnation", member.incarnation},
-          {"lanes", member.lanes}};
+          {"reactors", member.reactors}};
   if (!member.http.empty()) json.update({{"http", member.http}, {"signature", member.signature}});
   if (member.agent) json["agent"] = *member.agent;
   if (member.role == roles::kAgent) json["machine"] = member.machine;
@@ -55,7 +54,7 @@ void from_json(const Json& json, Member& member) {
   read("launch", member.launch);
   read("id", member.id);
   read("incarnation", member.incarnation);
-  read("lanes", member.lanes);
+  read("reactors", member.reactors);
   read("http", member.http);
   read("signature", member.signature);
   if (json.contains("agent")) read("agent", member.agent.emplace());
@@ -135,7 +134,7 @@ Member Member::Self(std::string role, std::string address) {
   return {.role = std::move(role),
           .address = std::move(address),
           .host = host.empty() ? HostName() : host,
-          .pid = getpid(),
+          .pid = ProcessId(),
           .launch = Variable(kLaunchVariable),
           .id = UniqueNumber()};
 }

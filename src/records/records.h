@@ -74,7 +74,7 @@ struct Member {
   uint64_t id = 0;
   // For a server.
   Incarnation incarnation{};
-  uint32_t lanes = 0;
+  uint32_t reactors = 0;
   std::string http;                    // The URL of a daemon's HTTP port.
   std::string signature;               // Of a daemon that has a token.
   std::optional<AgentIdentity> agent;  // That started it.

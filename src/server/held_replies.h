@@ -15,7 +15,7 @@ class HeldReplies {
     wire::Pieces payload;
     Buffer bytes;  // That the payload is in.
     ShardSet::Receipts receipts;
-    LaneMeter::Ticket ticket;
+    ReactorMeter::Ticket ticket;
   };
 
   bool empty() const { return count_ == 0; }
@@ -23,7 +23,8 @@ class HeldReplies {
   const Held& front() const { return held_.at(first_); }
 
   // It must not be full.
-  void Add(Answers& answers, const ShardSet::Receipts& receipts, const LaneMeter::Ticket& ticket) {
+  void Add(Answers& answers, const ShardSet::Receipts& receipts,
+           const ReactorMeter::Ticket& ticket) {
     Held& held = held_.at((first_ + count_++) % held_.size());
     held.reply = answers.reply();
     held.payload = answers.payload();

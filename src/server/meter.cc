@@ -2,21 +2,21 @@
 
 #include <algorithm>
 
-#include "base/process_usage.h"
+#include "base/system.h"
 #include "wire/parts.h"
 
 namespace gradwell {
 
-void UsageBoard::Post(uint32_t lane, const wire::Usage& usage) {
+void UsageBoard::Post(uint32_t reactor, const wire::Usage& usage) {
   const std::lock_guard lock(mutex_);
-  lanes_[lane] = usage;
+  reactors_[reactor] = usage;
 }
 
 void UsageBoard::Measure(Metrics& metrics) const {
   std::unique_lock lock(mutex_);
-  const size_t threads = lanes_.size();
+  const size_t threads = reactors_.size();
   wire::Usage sum;
-  for (const auto& [lane, usage] : lanes_) wire::AddUsage(usage, sum);
+  for (const auto& [reactor, usage] : reactors_) wire::AddUsage(usage, sum);
   lock.unlock();
 
   const auto add_latency = [&](const char* kind, const wire::Usage::Requests& requests) {
@@ -49,12 +49,12 @@ void UsageBoard::Measure(Metrics& metrics) const {
       .Add(sum.memory_limit_bytes());
 }
 
-LaneMeter::LaneMeter(const MemoryPool& pool, size_t memory_limit_bytes) : pool_(&pool) {
+ReactorMeter::ReactorMeter(const MemoryPool& pool, size_t memory_limit_bytes) : pool_(&pool) {
   usage_.set_memory_limit_bytes(memory_limit_bytes);
 }
 
-LaneMeter::Ticket LaneMeter::Count(const wire::Request& request, size_t payload_bytes,
-                                   Answers& answers, Clock::time_point start) {
+ReactorMeter::Ticket ReactorMeter::Count(const wire::Request& request, size_t payload_bytes,
+                                         Answers& answers, Clock::time_point start) {
   const bool is_refused = answers.reply().has_refusal();
   Ticket ticket = {start};
   for (const wire::Section& section : request.sections()) {
@@ -70,7 +70,7 @@ LaneMeter::Ticket LaneMeter::Count(const wire::Request& request, size_t payload_
   return ticket;
 }
 
-void LaneMeter::Finish(const Ticket& ticket) {
+void ReactorMeter::Finish(const Ticket& ticket) {
   Requests& requests = ticket.writes ? pushes_ : pulls_;
   const Seconds took = Since(ticket.start);
   requests.time += took;
@@ -78,14 +78,15 @@ void LaneMeter::Finish(const Ticket& ticket) {
                     wire::kLatencyBounds.begin()];
 }
 
-void LaneMeter::Requests::CopyTo(wire::Usage::Requests& out) const {
+void ReactorMeter::Requests::CopyTo(wire::Usage::Requests& out) const {
   out.mutable_counts()->Assign(counts.begin(), counts.end());
   out.set_seconds(time.count());
   out.set_rows(rows);
 }
 
-const wire::Usage& LaneMeter::Read(const ShardSet& shards) {
-  // However many shards and parameters there are, going through them takes this share of the lane.
+const wire::Usage& ReactorMeter::Read(const ShardSet& shards) {
+  // However many shards and parameters there are, going through them takes this share of the
+  // reactor.
   constexpr double kInventoryShare = 0.002;
   const Clock::time_point now = Clock::now();
   const Seconds busy = ThreadTime();
@@ -101,8 +102,8 @@ const wire::Usage& LaneMeter::Read(const ShardSet& shards) {
   return usage_;
 }
 
-// Every lane cuts the list of tables at the same place, so that those which are left add up.
-void LaneMeter::TakeInventory(const ShardSet& shards) {
+// Every reactor cuts the list of tables at the same place, so that those which are left add up.
+void ReactorMeter::TakeInventory(const ShardSet& shards) {
   std::map<ParameterKey, wire::Usage::Table> tables;
   uint64_t tensor_bytes = 0;
   usage_.clear_tensors();

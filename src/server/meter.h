@@ -10,19 +10,19 @@
 
 namespace gradwell {
 
-// Where a server's lanes leave their usage, so that no reader waits for a lane. Thread-safe.
+// Where a server's reactors leave their usage, so that no reader waits for a reactor. Thread-safe.
 class UsageBoard {
  public:
-  void Post(uint32_t lane, const wire::Usage& usage);
+  void Post(uint32_t reactor, const wire::Usage& usage);
   void Measure(Metrics& metrics) const;
 
  private:
   mutable std::mutex mutex_;
-  std::map<uint32_t, wire::Usage> lanes_;
+  std::map<uint32_t, wire::Usage> reactors_;
 };
 
-// Counts what one lane does. For that lane's thread alone.
-class LaneMeter {
+// Counts what one reactor does. For that reactor's thread alone.
+class ReactorMeter {
  public:
   // Of one request, until its reply has left.
   struct Ticket {
@@ -31,7 +31,7 @@ class LaneMeter {
   };
 
   // The pool must outlive this.
-  LaneMeter(const MemoryPool& pool, size_t memory_limit_bytes);
+  ReactorMeter(const MemoryPool& pool, size_t memory_limit_bytes);
 
   // For a request that has been run.
   Ticket Count(const wire::Request& request, size_t payload_bytes, Answers& answers,

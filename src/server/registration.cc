@@ -1,7 +1,7 @@
 #include "server/registration.h"
 
 #include <stdexcept>
-#include "base/deadline_file_system.h"
+#include "base/disk_jobs.h"
 #include "base/interrupt.h"
 #include "base/log.h"
 #include "checkpoint/directory.h"
@@ -110,14 +110,18 @@ class Registration {
 // has more need of the server, and its checkpoints then fail with the reason.
 void AwaitCheckpointDirectory(const Membership& membership, Waiter& waiter) {
   const Seconds lease(membership.AwaitSettings(waiter).lease_seconds);
-  DeadlineFileSystem files(FileSystem::Local(), {"this server", DiskDeadline(lease),
-                                                 [&] { waiter.Silent().CheckIn({}); }});
+  const DiskJobs disk("this server");
   for (Waiter outspoken = waiter.Outspoken();;) {
     const CheckpointSettings settings = membership.AwaitSettings(waiter).checkpoints;
     if (settings.directory.empty()) return;
-    std::string trouble = "the file that the master made in it is not there";
+    std::string trouble;
     try {
-      if (CheckpointDirectory(files, settings.directory).IsClaimedBy(settings.owner)) return;
+      const auto look = [settings](FileSystem& files) {
+        if (!CheckpointDirectory(files, settings.directory).IsClaimedBy(settings.owner))
+          throw Error("the file that the master made in it is not there");
+      };
+      return disk.Run(DiskJobs::Access::kRead, DiskDeadline(lease), look,
+                      [&] { waiter.Silent().CheckIn({}); });
     } catch (const Error& error) {
       trouble = error.what();
     }
@@ -131,20 +135,6 @@ void AwaitCheckpointDirectory(const Membership& membership, Waiter& waiter) {
     if (roster->placement && !roster->IsRestoring())
       return Log(LogLevel::kError, "serving without {}", subject());
     membership.AwaitChange(*roster, outspoken, subject);
-  }
-}
-
-void PassPlacementsOn(const Membership& membership, Server& server, const StopSignal& stop) {
-  std::shared_ptr<const Placement> passed;
-  const auto pass_on = [&](const Roster& roster) {
-    if (roster.placement && roster.placement != passed) server.Follow(passed = roster.placement);
-    return false;
-  };
-  try {
-    Waiter waiter = Waiter(std::nullopt, stop).Silent();
-    membership.Await(pass_on, waiter, {});
-  } catch (const StoreWiped&) {
-    return;  // The main thread reports it.
   }
 }
 
@@ -173,11 +163,15 @@ void RunRegisteredServer(Membership& membership, Listener& listener, ServerOptio
   AwaitCheckpointDirectory(membership, waiter);
   options.shard_count = settings.shards;
   options.credentials = membership.credentials();
-  options.registered = {membership.self().incarnation, Seconds(settings.lease_seconds),
-                        [&] { return membership.leased_until(); }};
+  options.registered = {membership.self().incarnation, [&] { return membership.leased_until(); }};
+  options.chain.lease = Seconds(settings.lease_seconds);
+  options.chain.disk_deadline = DiskDeadline(options.chain.lease);
   Server server(listener, options);
-  const Worker follower(
-      [&](const StopSignal& stop) { PassPlacementsOn(membership, server, stop); });
+  const auto pass_on = [&,
+                        passed = std::shared_ptr<const Placement>()](const Roster& roster) mutable {
+    if (roster.placement != passed) server.Follow(passed = roster.placement);
+  };
+  const std::shared_ptr<void> listening = membership.Listen(pass_on);
   Registration registration(membership, check_interrupt);
   try {
     waiter = waiter.Outspoken();

@@ -19,7 +19,7 @@ std::string WhyNotServing(const Membership& membership);
 //
 // Ends only by throwing: StoreWiped, that the master cannot reach it, or what `check_interrupt`
 // throws, after handing its shards over where it can. The membership's own record must have an
-// incarnation and the options' lanes.
+// incarnation and the options' reactors.
 [[noreturn]] void RunRegisteredServer(Membership& membership, Listener& listener,
                                       ServerOptions options,
                                       const std::function<void()>& check_interrupt);

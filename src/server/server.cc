@@ -3,19 +3,18 @@
 #include <algorithm>
 #include <atomic>
 #include <deque>
-#include <thread>
+#include <list>
 
 #include "base/environment.h"
 #include "base/fail.h"
 #include "base/log.h"
 #include "base/random.h"
 #include "net/admission.h"
-#include "server/lane.h"
+#include "server/reactor.h"
 #include "server/turns.h"
 
 #include <boost/asio/post.hpp>
 #include <boost/asio/thread_pool.hpp>
-#include "base/deadline_file_system.h"
 #include "net/rendezvous.h"
 
 namespace gradwell {
@@ -38,7 +37,7 @@ struct Connection {
 
 }  // namespace
 
-// The first lane's thread also accepts, greets, and hands out turns.
+// The first reactor's thread also accepts, greets, and hands out turns.
 class Server::Impl {
  public:
   Impl(Listener& listener, const ServerOptions& options);
@@ -48,7 +47,7 @@ class Server::Impl {
   Clock::time_point last_reached() const { return last_reached_; }
 
  private:
-  Loop& front() { return lanes_.front().loop(); }
+  Loop& front() { return reactors_.front().loop(); }
 
   Task<> Greet(std::shared_ptr<Connection> connection);
   std::string Admit(const wire::Hello& hello);
@@ -59,17 +58,17 @@ class Server::Impl {
   const ServerOptions options_;
   const Incarnation incarnation_;
   MemoryPool pool_;
-  asio::thread_pool undertaker_{1};
+  ThreadPool reaper_{1};  // Frees the shards that are no longer wanted.
   std::atomic<size_t> open_connections_ = 0;
   std::atomic<Clock::time_point> last_reached_ = Clock::now();
   uint32_t server_index_ = 0;
   uint32_t server_count_ = 0;  // Zero until the first client has come.
   Turns turns_;
   Sleepers turn_waiters_;
-  std::deque<Lane> lanes_;
-  asio::thread_pool writers_;
-  asio::thread_pool loaders_;
-  std::vector<std::jthread> threads_;
+  std::deque<Reactor> reactors_;
+  ThreadPool writers_;
+  ThreadPool loaders_;
+  std::list<LoopThreads> threads_;
 };
 
 Server::Impl::Impl(Listener& listener, const ServerOptions& options)
@@ -77,45 +76,46 @@ Server::Impl::Impl(Listener& listener, const ServerOptions& options)
       incarnation_(options.registered ? options.registered->incarnation
                                       : Incarnation{UniqueNumber()}),
       pool_(options.memory_limit_bytes),
-      writers_(options.registered ? kFilesPerLane * options.threads : 0),
-      loaders_(options.registered ? kFilesPerLane * options.threads : 0) {
+      writers_(options.registered ? kFilesPerReactor * options.threads : 0),
+      loaders_(options.registered ? kFilesPerReactor * options.threads : 0) {
   const Registered registered = options.registered.value_or(Registered());
-  const Lane::Services services = {
+  const Reactor::Services services = {
       registered.leased_until,
-      [this](Retired shards) { asio::post(undertaker_, [freed = std::move(shards)] {}); },
-      [this](std::function<void()> job) { asio::post(writers_, std::move(job)); },
+      [this](Retired shards) {
+        reaper_.Post([freed = std::make_shared<Retired>(std::move(shards))] { freed->clear(); });
+      },
+      [this](std::function<void()> job) { writers_.Post(std::move(job)); },
       [this](std::function<void()> job) {
-        asio::post(undertaker_, [this, job = std::move(job)] { asio::post(loaders_, job); });
+        reaper_.Post([this, job = std::move(job)] { loaders_.Post(job); });
       },
       options.credentials,
       options.memory_limit_bytes,
-      [board = options.usage](uint32_t lane, const wire::Usage& usage) {
-        if (board != nullptr) board->Post(lane, usage);
+      [board = options.usage](uint32_t reactor, const wire::Usage& usage) {
+        if (board != nullptr) board->Post(reactor, usage);
       }};
-  const ChainOptions chain = {.lease = registered.lease,
-                              .disk_deadline = DiskDeadline(registered.lease),
-                              .lanes = options.threads};
-  for (uint32_t lane = 0; lane < options.threads; ++lane) {
-    lanes_.emplace_back(options.shard_count, Copy{incarnation_, lane}, pool_, chain, services);
+  ChainOptions chain = options.chain;
+  chain.reactors = options.threads;
+  for (uint32_t reactor = 0; reactor < options.threads; ++reactor) {
+    reactors_.emplace_back(options.shard_count, Copy{incarnation_, reactor}, pool_, chain,
+                           services);
   }
   Spawn(front(), "the listener", AcceptAll(front(), listener, [this](Socket socket) {
           const auto connection =
               std::make_shared<Connection>(std::move(socket), open_connections_);
           Spawn(front(), connection->peer, Greet(connection));
         }));
-  for (Lane& lane : lanes_) threads_.emplace_back([&lane] { lane.loop().run(); });
+  for (Reactor& reactor : reactors_) threads_.emplace_back(reactor.loop());
 }
 
 Server::Impl::~Impl() {
-  for (Lane& lane : lanes_) lane.Stop();
+  for (Reactor& reactor : reactors_) reactor.Stop();
   threads_.clear();
-  undertaker_.stop();
-  undertaker_.join();
+  reaper_.Join();
 }
 
 void Server::Impl::Follow(const std::shared_ptr<const Placement>& placement) {
-  for (Lane& lane : lanes_)
-    asio::post(lane.loop(), [&lane, placement] { lane.Follow(*placement); });
+  for (Reactor& reactor : reactors_)
+    reactor.loop().Post([&reactor, placement] { reactor.Follow(*placement); });
 }
 
 Task<> Server::Impl::Greet(std::shared_ptr<Connection> connection) {
@@ -139,7 +139,7 @@ Task<> Server::Impl::Greet(std::shared_ptr<Connection> connection) {
     welcome.set_refusal(welcome.full() ? "there are too many connections" : Admit(hello));
     welcome.set_incarnation(Number(incarnation_));
     welcome.set_shard_count(options_.shard_count);
-    welcome.set_lane_count(options_.threads);
+    welcome.set_reactor_count(options_.threads);
     if (welcome.refusal().empty() && MayShareMemory(hello)) rings = BringRings(hello.rendezvous());
     welcome.set_shares_memory(rings != nullptr);
     co_await channel.Send(welcome);
@@ -150,9 +150,12 @@ Task<> Server::Impl::Greet(std::shared_ptr<Connection> connection) {
   if (hello.has_turn()) {
     Spawn(front(), connection->peer, ServeTurn(connection, hello.turn()));
   } else {
-    Lane& lane = lanes_[hello.lane()];
-    Spawn(lane.loop(), connection->peer,
-          lane.Serve(hello.peer(), std::move(connection->stream), connection));
+    Reactor& reactor = reactors_[hello.reactor()];
+    const auto serve = [&reactor, connection, peer = hello.peer()] {
+      Spawn(reactor.loop(), connection->peer,
+            reactor.Serve(peer, std::move(connection->stream), connection));
+    };
+    reactor.loop().Post(serve);
   }
 }
 
@@ -170,7 +173,8 @@ std::string Server::Impl::Admit(const wire::Hello& hello) {
   if (options_.registered && hello.incarnation() == 0) {
     return "it is registered in a store (connect to the store's address)";
   }
-  if (hello.lane() >= lanes_.size()) return fmt::format("it has no lane {}", hello.lane());
+  if (hello.reactor() >= reactors_.size())
+    return fmt::format("it has no reactor {}", hello.reactor());
   return options_.registered ? "" : AdmitFixed(hello.server_index(), hello.server_count());
 }
 
@@ -187,7 +191,7 @@ std::string Server::Impl::AdmitFixed(uint32_t index, uint32_t count) {
     for (uint32_t shard = 0; shard < options_.shard_count; ++shard) {
       Chain& chain = placement->chains.emplace_back(Chain{kFixedEpoch});
       if (FixedServerOf(ShardId{shard}, count) != index) continue;
-      chain.members = {{incarnation_, FixedLaneOf(ShardId{shard}, count, options_.threads)}};
+      chain.members = {{incarnation_, FixedReactorOf(ShardId{shard}, count, options_.threads)}};
     }
     Follow(placement);
   }

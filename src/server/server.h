@@ -8,6 +8,7 @@
 
 #include "base/ids.h"
 #include "base/memory_pool.h"
+#include "chain/options.h"
 #include "net/credentials.h"
 #include "param/sharding.h"
 #include "records/placement.h"
@@ -26,7 +27,6 @@ size_t DefaultMemoryLimit(uint32_t server_count = 1);
 // What a server in a cluster with a store knows of itself.
 struct Registered {
   Incarnation incarnation{};
-  Seconds lease{};
   std::function<Clock::time_point()> leased_until;  // Called from any thread.
 };
 
@@ -38,6 +38,7 @@ struct ServerOptions {
   size_t memory_limit_bytes = DefaultMemoryLimit();
   size_t max_connections = 16384;
   Seconds handshake_timeout = kHandshakeTimeout;
+  ChainOptions chain;
   Credentials credentials;
   UsageBoard* usage = nullptr;  // If there is one, it must outlive the server.
 };

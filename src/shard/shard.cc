@@ -4,10 +4,10 @@
 #include <map>
 #include <new>
 
+#include "base/broken_rule.h"
 #include "base/fail.h"
 #include "gradwell/hash.h"
 #include "param/sharding.h"
-#include "shard/broken_rule.h"
 #include "wire/parts.h"
 
 namespace gradwell {

@@ -2,14 +2,11 @@
 
 #include <array>
 #include <map>
-#include <thread>
 
 #include "http/connection.h"
 #include "store/connect.h"
 #include "store/gateway_json.h"
 #include "store/gateway_service.h"
-
-#include <boost/asio/steady_timer.hpp>
 
 namespace gradwell {
 namespace {
@@ -29,9 +26,8 @@ class EmbeddedStore::Impl {
             const std::string peer = socket.PeerName();
             Spawn(loop_, peer, Serve(std::move(socket)));
           }));
-    thread_ = std::jthread([this] { loop_.run(); });
+    thread_.emplace(loop_);
   }
-  ~Impl() { loop_.stop(); }
 
   const Address& address() const { return listener_.address(); }
 
@@ -75,11 +71,8 @@ class EmbeddedStore::Impl {
     action();
     if (store_.revision() != before) WakeWatchers(After(before));
     const std::optional<Clock::time_point> expiry = store_.next_expiry();
-    if (!expiry || *expiry == expiry_timer_.expiry()) return;
-    expiry_timer_.expires_at(*expiry);
-    expiry_timer_.async_wait([this](boost::system::error_code cancelled) {
-      if (!cancelled) Change([] {});
-    });
+    if (expiry && std::exchange(next_expiry_, *expiry) != *expiry)
+      expiry_timer_.emplace(loop_, *expiry).OnExpiry([this] { Change([] {}); });
   }
 
   void WakeWatchers(Revision first) {
@@ -94,9 +87,10 @@ class EmbeddedStore::Impl {
   Listener listener_;
   Credentials credentials_;
   std::map<std::pair<std::string, std::string>, Sleepers> watchers_;  // By their range.
-  Loop loop_{1};
-  asio::steady_timer expiry_timer_{loop_};
-  std::jthread thread_;
+  Loop loop_;
+  Clock::time_point next_expiry_;
+  std::optional<Timer> expiry_timer_;
+  std::optional<LoopThreads> thread_;
 };
 
 EmbeddedStore::EmbeddedStore(const Address& listen, MemoryStore contents, Credentials credentials,

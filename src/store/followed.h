@@ -1,6 +1,5 @@
 #pragma once
 
-#include <condition_variable>
 #include <functional>
 #include <memory>
 #include <mutex>
@@ -35,7 +34,19 @@ class Followed {
   // Returns once `seen` is not the latest, or after `longest`.
   void WaitPast(const View& seen, Seconds longest) const {
     std::unique_lock lock(mutex_);
-    changed_.wait_for(lock, longest, [&] { return latest_.get() != &seen; });
+    changed_.WaitFor(lock, longest, [&] { return latest_.get() != &seen; });
+  }
+
+  // Until the result is destroyed, the listener gets each view, starting with the latest.
+  // It must not block, or call this class. There is one listener at a time.
+  std::shared_ptr<void> Listen(std::function<void(const View&)> listener) const {
+    const std::lock_guard lock(mutex_);
+    listener_ = std::move(listener);
+    listener_(*latest_);
+    return {nullptr, [this](void* /*nothing*/) {
+              const std::lock_guard ending(mutex_);
+              listener_ = nullptr;
+            }};
   }
 
  private:
@@ -44,7 +55,8 @@ class Followed {
     auto view = std::make_shared<const View>(read_(mirror_, latest().get()));
     const std::lock_guard lock(mutex_);
     latest_ = std::move(view);
-    changed_.notify_all();
+    changed_.NotifyAll();
+    if (listener_) listener_(*latest_);
   }
 
   void Follow(const StopSignal& stop) {
@@ -64,7 +76,8 @@ class Followed {
   Mirror mirror_;
   const Read read_;
   mutable std::mutex mutex_;
-  mutable std::condition_variable changed_;
+  mutable Condition changed_;
+  mutable std::function<void(const View&)> listener_;
   std::shared_ptr<const View> latest_;
   std::optional<Worker> worker_;
 };

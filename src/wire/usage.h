@@ -9,7 +9,7 @@
 
 namespace gradwell::wire {
 
-// How often the master hears from each lane and each trainer.
+// How often the master hears from each reactor and each trainer.
 constexpr Seconds kUsageInterval{1};
 
 // In seconds.

@@ -90,7 +90,7 @@ TEST_F(ReplicaTest, OnlyThePlacementEndsTheWaitForASuccessor) {
   head_.OnDisconnect(kSecond);
   Pass(7);
   EXPECT_EQ(head_.Check(receipts_), Verdict::kWaiting);
-  EXPECT_EQ(head_.Facts().facts().at(0).kind(), wire::Fact::SUCCESSOR_STUCK);
+  EXPECT_EQ(head_.Status().facts().at(0).kind(), wire::Fact::SUCCESSOR_STUCK);
   head_.Follow({{.epoch = Epoch{2}, .members = {kFirst}}});
   EXPECT_EQ(head_.Check(receipts_), Verdict::kStable);
 }
@@ -105,11 +105,11 @@ TEST_F(ReplicaTest, AServerThatCannotHearTheStoreEitherBlamesNobody) {
     hears_store_ = false;
     for (int second = 0; second < 20; ++second) {
       Pass(1);
-      ASSERT_TRUE(head_.Facts().facts().empty()) << seconds_until_deaf << ", " << second;
+      ASSERT_TRUE(head_.Status().facts().empty()) << seconds_until_deaf << ", " << second;
     }
     hears_store_ = true;
     Pass(1);
-    EXPECT_EQ(head_.Facts().facts().at(0).kind(), wire::Fact::SUCCESSOR_STUCK);
+    EXPECT_EQ(head_.Status().facts().at(0).kind(), wire::Fact::SUCCESSOR_STUCK);
     Converse();
   }
 }
@@ -159,7 +159,7 @@ TEST_F(ReplicaTest, AReplicaWithNoMemoryAcknowledgesNothingAndSaysSo) {
   EXPECT_EQ(Send(head_, wire::DECLARE, 1, {.name = "large", .shape = {10'000}}), "");
   Converse();
   EXPECT_EQ(head_.Check(receipts_), Verdict::kWaiting);
-  EXPECT_EQ(tail_.Facts().facts().at(0).kind(), wire::Fact::CANNOT_APPLY);
+  EXPECT_EQ(tail_.Status().facts().at(0).kind(), wire::Fact::CANNOT_APPLY);
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-// A lane's side of a checkpoint, with no disk or network.
+// A reactor's side of a checkpoint, with no disk or network.
 #include "chain/shard_snapshots.h"
 
 #include <gtest/gtest.h>
@@ -16,10 +16,10 @@ class ShardSnapshotsTest : public testing::Test {
   ShardSnapshotsTest() {
     Follow({Copy()});
     updater_.Declare(spec_, {shards_.At(0).shard()});
-    wire::Orders orders;
-    orders.set_tenure(2);
-    orders.add_orders()->set_file(Number(kFile));
-    snapshots_.Obey(orders);
+    wire::CheckpointCommands commands;
+    commands.set_tenure(2);
+    commands.add_commands()->set_file(Number(kFile));
+    snapshots_.Obey(commands);
   }
 
   void Follow(const std::vector<Copy>& members) {
@@ -31,9 +31,10 @@ class ShardSnapshotsTest : public testing::Test {
     }
     snapshots_.OnWritten(kFile, 1, 1);
   }
-  wire::Report::Outcome Outcome() const {
-    const wire::Facts facts = shards_.Facts();
-    return facts.reports().empty() ? wire::Report::UNSPECIFIED : facts.reports(0).outcome();
+  wire::SnapshotReport::Outcome Outcome() const {
+    const wire::ServerStatus status = shards_.Status();
+    return status.reports().empty() ? wire::SnapshotReport::UNSPECIFIED
+                                    : status.reports(0).outcome();
   }
 
   const Spec spec_ = {.name = "w", .shape = {100}, .rule = Rule::From(SGD{})};
@@ -50,16 +51,16 @@ TEST_F(ShardSnapshotsTest, AFileIsNotReportedUntilTheChainHasAllThatItHolds) {
   Follow({Copy(), {Incarnation{2}}});
   ASSERT_EQ(snapshots_.Start({}).size(), 1U);
   WriteAll();
-  EXPECT_EQ(Outcome(), wire::Report::UNSPECIFIED);
+  EXPECT_EQ(Outcome(), wire::SnapshotReport::UNSPECIFIED);
   Follow({Copy()});
-  EXPECT_EQ(Outcome(), wire::Report::WRITTEN);
+  EXPECT_EQ(Outcome(), wire::SnapshotReport::WRITTEN);
 }
 
 TEST_F(ShardSnapshotsTest, AHeadThatIsReplacedStopsAndSaysSo) {
   snapshots_.Start({});
   Follow({{Incarnation{2}}});
   EXPECT_FALSE(snapshots_.Next(kFile, chunk_, bytes_));
-  EXPECT_EQ(Outcome(), wire::Report::VOID);
+  EXPECT_EQ(Outcome(), wire::SnapshotReport::VOID);
 }
 
 TEST_F(ShardSnapshotsTest, WritesWaitForASlowDiskButNotForOneThatHangs) {
@@ -67,15 +68,15 @@ TEST_F(ShardSnapshotsTest, WritesWaitForASlowDiskButNotForOneThatHangs) {
   Push();
   EXPECT_FALSE(snapshots_.HasRoom(0));
   snapshots_.Tick(Seconds(0.9));
-  EXPECT_EQ(Outcome(), wire::Report::UNSPECIFIED);
+  EXPECT_EQ(Outcome(), wire::SnapshotReport::UNSPECIFIED);
   snapshots_.Tick(Seconds(0.2));
-  EXPECT_EQ(Outcome(), wire::Report::FAILED);
+  EXPECT_EQ(Outcome(), wire::SnapshotReport::FAILED);
   EXPECT_TRUE(snapshots_.HasRoom(0));
 }
 
 TEST_F(ShardSnapshotsTest, OnlyTheLatestMasterCanWithdrawAnOrder) {
   snapshots_.Start({});
-  wire::Orders none;
+  wire::CheckpointCommands none;
   none.set_tenure(1);
   snapshots_.Obey(none);
   EXPECT_TRUE(snapshots_.Next(kFile, chunk_, bytes_));
@@ -88,11 +89,11 @@ TEST_F(ShardSnapshotsTest, OnlyTheLatestMasterCanWithdrawAnOrder) {
 
 TEST_F(ShardSnapshotsTest, OrdersThatArriveLateNeitherWithdrawNorRepeatASnapshot) {
   const auto obey = [this](uint64_t sequence, bool wants_file) {
-    wire::Orders orders;
-    orders.set_tenure(2);
-    orders.set_sequence(sequence);
-    if (wants_file) orders.add_orders()->set_file(Number(kFile));
-    snapshots_.Obey(orders);
+    wire::CheckpointCommands commands;
+    commands.set_tenure(2);
+    commands.set_sequence(sequence);
+    if (wants_file) commands.add_commands()->set_file(Number(kFile));
+    snapshots_.Obey(commands);
   };
   obey(2, true);
   obey(1, false);
@@ -108,18 +109,18 @@ TEST_F(ShardSnapshotsTest, ADiskThatHangsFailsItsFileAndLaterOnesUntilItAnswers)
   for (int chunk = 0; chunk < 2; ++chunk) {
     ASSERT_TRUE(snapshots_.Next(kFile, chunk_, bytes_));
     snapshots_.Tick(Seconds(29));
-    EXPECT_EQ(Outcome(), wire::Report::UNSPECIFIED);
+    EXPECT_EQ(Outcome(), wire::SnapshotReport::UNSPECIFIED);
   }
   snapshots_.Tick(Seconds(2));
-  EXPECT_EQ(Outcome(), wire::Report::FAILED);
+  EXPECT_EQ(Outcome(), wire::SnapshotReport::FAILED);
   EXPECT_TRUE(shards_.Heartbeat().cannot_write());
 
-  wire::Orders again;
+  wire::CheckpointCommands again;
   again.set_tenure(3);
-  again.add_orders()->set_file(8);
+  again.add_commands()->set_file(8);
   snapshots_.Obey(again);
   EXPECT_TRUE(snapshots_.Start({}).empty());
-  EXPECT_EQ(Outcome(), wire::Report::FAILED);
+  EXPECT_EQ(Outcome(), wire::SnapshotReport::FAILED);
 
   snapshots_.OnWritten(kFile, 1, 1);
   EXPECT_FALSE(shards_.Heartbeat().cannot_write());
@@ -129,11 +130,11 @@ TEST_F(ShardSnapshotsTest, CommitsAreHeldForALeaseAtMost) {
   wire::Request commit;
   commit.add_sections()->add_parts()->set_action(wire::COMMIT);
   EXPECT_TRUE(shards_.HasRoomFor(commit));
-  wire::Orders orders;
-  orders.set_tenure(2);
-  orders.set_holds_commits(true);
+  wire::CheckpointCommands commands;
+  commands.set_tenure(2);
+  commands.set_holds_commits(true);
   for (int repeat = 0; repeat < 2; ++repeat) {
-    snapshots_.Obey(orders);
+    snapshots_.Obey(commands);
     EXPECT_FALSE(shards_.HasRoomFor(commit));
     snapshots_.Tick(Seconds(0.6));
   }
@@ -148,9 +149,9 @@ TEST(ShardSnapshotsUnderALimit, OldValuesAreKeptOnlyInMemoryThatIsFree) {
     shards.Follow({{.epoch = Epoch{1}, .members = {Copy()}}});
     Updater updater;
     updater.Declare(spec, {shards.At(0).shard()});
-    wire::Orders orders;
-    orders.add_orders()->set_file(Number(kFile));
-    shards.snapshots().Obey(orders);
+    wire::CheckpointCommands commands;
+    commands.add_commands()->set_file(Number(kFile));
+    shards.snapshots().Obey(commands);
     shards.snapshots().Start({});
     updater.Push(spec, {shards.At(0).shard()});
     EXPECT_EQ(shards.snapshots().HasRoom(0), limit == kMiB);

@@ -178,7 +178,7 @@ TEST(ChoiceTest, PassesOverWhatIsDamagedButNotWhatIsNewer) {
   series.Take("fff", 3);
   const std::vector<std::string> paths = series.Present();
   const auto choose = [&] {
-    return CheckpointChoice(series.disk).First(series.Present()).value().path;
+    return CheckpointChoice().First(series.disk, series.Present()).value().path;
   };
   series.disk.Remove(paths[0] + "/manifest.json");
   EXPECT_EQ(choose(), paths[1]);

@@ -32,28 +32,28 @@ Batches EndToEnd(const TaskPlan& tasks, uint32_t pass) {
   return batches;
 }
 
-Batches LaneByLane(RoundPlan& plan, uint32_t pass) {
+Batches StripeByStripe(RoundPlan& plan, uint32_t pass) {
   const RoundGrid& grid = plan.grid();
-  std::vector<Batches> lanes(plan.lanes());
+  std::vector<Batches> stripes(plan.stripes());
   for (uint64_t round = pass * grid.rounds_per_pass(); round < (pass + 1) * grid.rounds_per_pass();
        ++round) {
     for (uint32_t slot = 0; slot < grid.SlotsIn(round); ++slot) {
       const RoundPlan::Source source = plan.SourceOf(grid.FirstOf(round) + slot);
-      lanes.at(source.lane).emplace_back(source.task, source.number);
+      stripes.at(source.stripe).emplace_back(source.task, source.number);
     }
   }
   Batches batches;
-  for (const Batches& lane : lanes) batches.insert(batches.end(), lane.begin(), lane.end());
+  for (const Batches& stripe : stripes) batches.insert(batches.end(), stripe.begin(), stripe.end());
   return batches;
 }
 
-TEST(RoundPlanTest, ThePassesLanesAreItsTasksEndToEnd) {
+TEST(RoundPlanTest, ThePassesStripesAreItsTasksEndToEnd) {
   for (uint64_t seed = 0; seed < 500; ++seed) {
     const Manifest manifest = RandomManifest(seed);
     const TaskPlan tasks(manifest);
     RoundPlan plan(manifest, tasks);
     for (const uint32_t pass : {2, 0, 1})
-      ASSERT_EQ(LaneByLane(plan, pass), EndToEnd(tasks, pass)) << "seed " << seed;
+      ASSERT_EQ(StripeByStripe(plan, pass), EndToEnd(tasks, pass)) << "seed " << seed;
   }
 }
 

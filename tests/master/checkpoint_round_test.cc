@@ -12,23 +12,24 @@ class CheckpointRoundTest : public testing::Test {
  protected:
   CheckpointRoundTest() { round_.Advance(placement_, {}); }
 
-  std::map<uint32_t, wire::Order> Orders() const {
-    std::map<uint32_t, wire::Order> by_shard;
-    for (const auto& [lane, orders] : round_.Orders()) {
-      for (const wire::Order& order : orders.orders()) by_shard[order.shard()] = order;
+  std::map<uint32_t, wire::SnapshotCommand> Commands() const {
+    std::map<uint32_t, wire::SnapshotCommand> by_shard;
+    for (const auto& [reactor, commands] : round_.Commands()) {
+      for (const wire::SnapshotCommand& command : commands.commands())
+        by_shard[command.shard()] = command;
     }
     return by_shard;
   }
 
   Shards Ordered() const {
     Shards shards;
-    for (const auto& [shard, order] : Orders()) shards.push_back(shard);
+    for (const auto& [shard, command] : Commands()) shards.push_back(shard);
     return shards;
   }
 
-  void Answer(uint64_t file, wire::Report::Outcome outcome = wire::Report::WRITTEN,
+  void Answer(uint64_t file, wire::SnapshotReport::Outcome outcome = wire::SnapshotReport::WRITTEN,
               uint64_t sealed_term = 5) {
-    wire::Report report;
+    wire::SnapshotReport report;
     report.set_file(file);
     report.set_outcome(outcome);
     report.set_sealed_term(sealed_term);
@@ -36,12 +37,12 @@ class CheckpointRoundTest : public testing::Test {
     report.set_rounds_hash(rounds_hash_);
     round_.Advance(placement_, {report});
   }
-  uint64_t FileOf(uint32_t shard) const { return Orders().at(shard).file(); }
+  uint64_t FileOf(uint32_t shard) const { return Commands().at(shard).file(); }
 
   void StartInRounds() {
     round_ = {"/checkpoint", Generation{}, CheckpointRound::Files(6), 1, {{DatasetId{7}, 3}}};
     round_.Advance(placement_, {});
-    Answer(FileOf(0), wire::Report::FROZEN);
+    Answer(FileOf(0), wire::SnapshotReport::FROZEN);
   }
 
   uint64_t rounds_hash_ = 0;
@@ -65,8 +66,8 @@ TEST_F(CheckpointRoundTest, UnderSyncAllShardsAreFrozenAtOneRoundBeforeTrainingG
   EXPECT_EQ(Ordered(), Shards({0, 1, 2, 3, 4, 5}));
   for (uint32_t shard = 1; shard < 6; ++shard) {
     EXPECT_TRUE(round_.holds_rounds());
-    EXPECT_EQ(Orders().at(shard).rounds(0).number(), 3U);
-    Answer(FileOf(shard), wire::Report::FROZEN);
+    EXPECT_EQ(Commands().at(shard).rounds(0).number(), 3U);
+    Answer(FileOf(shard), wire::SnapshotReport::FROZEN);
   }
   EXPECT_FALSE(round_.holds_rounds());
   for (uint32_t shard = 0; shard < 6; ++shard) Answer(FileOf(shard));
@@ -82,13 +83,13 @@ TEST_F(CheckpointRoundTest, IsVoidIfItsShardsAreInDifferentRounds) {
 
 TEST_F(CheckpointRoundTest, UnderSyncIsVoidIfAFrozenShardIsLost) {
   StartInRounds();
-  Answer(FileOf(0), wire::Report::VOID);
+  Answer(FileOf(0), wire::SnapshotReport::VOID);
   EXPECT_EQ(round_.state(), State::kVoid);
 }
 
 TEST_F(CheckpointRoundTest, IsVoidIfAShardHasAParameterThatTheCatalogueLacks) {
   Answer(FileOf(0));
-  Answer(FileOf(1), wire::Report::WRITTEN, /*sealed_term=*/6);
+  Answer(FileOf(1), wire::SnapshotReport::WRITTEN, /*sealed_term=*/6);
   EXPECT_EQ(round_.state(), State::kVoid);
   EXPECT_EQ(Ordered(), Shards());
 }
@@ -105,24 +106,24 @@ TEST_F(CheckpointRoundTest, FollowsTheHeadAndIgnoresTheOneBefore) {
   round_.Advance(placement_, {});
   Answer(first);
   EXPECT_EQ(round_.shards_written(), 0U);
-  EXPECT_TRUE(round_.Orders().contains({Incarnation{2}}));
+  EXPECT_TRUE(round_.Commands().contains({Incarnation{2}}));
 
   const uint64_t second = FileOf(0);
-  Answer(second, wire::Report::VOID);
+  Answer(second, wire::SnapshotReport::VOID);
   EXPECT_NE(FileOf(0), second);
 }
 
 TEST_F(CheckpointRoundTest, FailsWithTheServersReason) {
-  Answer(FileOf(0), wire::Report::FAILED);
+  Answer(FileOf(0), wire::SnapshotReport::FAILED);
   EXPECT_EQ(round_.state(), State::kFailed);
   EXPECT_TRUE(round_.failure().ends_with("the disk is full"));
 }
 
 TEST_F(CheckpointRoundTest, AfterACreationTheNextHoldsCommitsUntilAllShardsAreFrozen) {
-  const auto holds = [this] { return round_.Orders()[{Incarnation{1}}].holds_commits(); };
+  const auto holds = [this] { return round_.Commands()[{Incarnation{1}}].holds_commits(); };
   EXPECT_FALSE(holds());
   Answer(FileOf(0));
-  Answer(FileOf(1), wire::Report::WRITTEN, /*sealed_term=*/6);
+  Answer(FileOf(1), wire::SnapshotReport::WRITTEN, /*sealed_term=*/6);
   ASSERT_EQ(round_.state(), State::kVoid);
 
   round_ = {"/checkpoint", Generation{}, CheckpointRound::Files(6), 1, {}, round_.next_commits()};
@@ -132,7 +133,7 @@ TEST_F(CheckpointRoundTest, AfterACreationTheNextHoldsCommitsUntilAllShardsAreFr
   EXPECT_EQ(Ordered(), (Shards{1, 2, 3, 4, 5}));
   for (uint32_t shard = 1; shard < 6; ++shard) {
     EXPECT_TRUE(holds());
-    Answer(FileOf(shard), wire::Report::FROZEN);
+    Answer(FileOf(shard), wire::SnapshotReport::FROZEN);
   }
   EXPECT_FALSE(holds());
 }

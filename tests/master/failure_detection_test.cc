@@ -12,12 +12,12 @@ class FailureDetectionTest : public testing::Test {
   static constexpr Seconds kLease{10};
   static constexpr Incarnation kServer{1};
 
-  // Returns the census after that many seconds, in each of which these lanes answer.
-  Census Pass(int seconds, const std::vector<uint32_t>& lanes) {
+  // Returns the census after that many seconds, in each of which these reactors answer.
+  Census Pass(int seconds, const std::vector<uint32_t>& reactors) {
     for (int i = 0; i < seconds; ++i) {
       heartbeats_.Tick({{kServer, "", "", 2}}, kLease, now_ += std::chrono::seconds(1));
       if (takes_connections_) heartbeats_.NoteNewConnection(kServer);
-      for (const uint32_t lane : lanes) heartbeats_.Hear({kServer, lane}, heartbeat_);
+      for (const uint32_t reactor : reactors) heartbeats_.Hear({kServer, reactor}, heartbeat_);
     }
     Census census = {.lease = kLease};
     heartbeats_.Report(census);
@@ -40,7 +40,7 @@ class FailureDetectionTest : public testing::Test {
   Clock::time_point now_;
 };
 
-TEST_F(FailureDetectionTest, OneSilentLaneMakesItsServerUnreachable) {
+TEST_F(FailureDetectionTest, OneSilentReactorMakesItsServerUnreachable) {
   EXPECT_FALSE(Pass(1, {0}).IsResponsive(kServer));
   EXPECT_TRUE(Pass(1, {0, 1}).IsResponsive(kServer));
   EXPECT_FALSE(Pass(10, {0}).IsUnreachable(kServer));

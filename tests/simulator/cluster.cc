@@ -1,183 +1,226 @@
 #include "simulator/cluster.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
+#include <csignal>
 
+#include "base/interrupt.h"
+#include "base/log.h"
+#include "master/master.h"
+#include "monitor/monitor.h"
 #include "records/keys.h"
-#include "simulator/master.h"
-#include "simulator/server.h"
-#include "simulator/trainers.h"
+#include "server/registration.h"
 
 namespace gradwell::sim {
 namespace {
 
-constexpr int kRoundsInTick = 2;
+constexpr Seconds kStep{0.02};
+
+struct Killed {};
+
+Incarnation IncarnationOf(const Process& process) {
+  return Incarnation{static_cast<uint64_t>(process.pid) * kStoreHost + process.host};
+}
+
+// With the host of each server.
+std::string Describe(const Placement& placement) {
+  std::string text;
+  for (const Chain& chain : placement.chains) {
+    text += fmt::format("  {}:", Number(chain.epoch));
+    for (const Copy& copy : chain.members) text += fmt::format(" {}", Cluster::HostOf(copy.server));
+    if (chain.joiner) text += fmt::format(" +{}", Cluster::HostOf(chain.joiner->server));
+    if (chain.next_head) text += fmt::format(" ^{}", Cluster::HostOf(*chain.next_head));
+  }
+  return text;
+}
 
 }  // namespace
 
-Cluster::Cluster(World& world, bool trace, Tally& tally)
-    : world_(&world), trace_(trace), tally_(&tally) {
-  ledger_.AddDataset(world.store.queue().Dataset());
+Cluster::Cluster(World& world, Workload& workload) : world_(&world), workload_(&workload) {
   world.store.set_observer(std::bind_front(&Cluster::Observe, this));
   for (Host host = 0; host < kStoreHost; ++host) Start(host);
 }
 
+Cluster::~Cluster() {
+  is_over_ = true;
+  world_->kernel.KillAll();
+}
+
 void Cluster::Start(Host host) {
-  const Incarnation self{++lives_ * kStoreHost + host};
-  std::unique_ptr<Process>& process = slots_[host].process;
-  if (host < kFirstMaster) {
-    process = std::make_unique<Server>(*world_, self);
-  } else if (host < kFirstClient) {
-    process = std::make_unique<Master>(*world_, self);
-  } else if (host < kFirstTrainer) {
-    process = std::make_unique<Pusher>(*world_, self, ledger_);
-  } else if (world_->store.queue().pacing.has_rounds()) {
-    process = std::make_unique<RoundTrainer>(*world_, self, ledger_);
-  } else {
-    process = std::make_unique<TaskTrainer>(*world_, self, ledger_);
+  if (is_over_) return;
+  Process& process = *(processes_[host] = &world_->kernel.NewProcess(host));
+  Start(process, [this, &process](const Workload::CheckIn& check_in) {
+    try {
+      if (process.host == kPusher) workload_->Push(check_in);
+      if (process.host == kReader) workload_->Read(check_in);
+      process.host < kPusher ? RunDaemon(process, check_in) : workload_->Train(check_in);
+    } catch (const Interrupted&) {
+      Note(world_->store.roster().HasShards(IncarnationOf(process))
+               ? "(handovers that left shards behind)"
+               : "(handovers that were complete)");
+    } catch (const std::exception& error) {
+      // A process gives up with something that is neither.
+      if (dynamic_cast<const Error*>(&error) != nullptr ||
+          dynamic_cast<const Violation*>(&error) != nullptr)
+        throw;
+      Log(LogLevel::kInfo, "exits: {}", error.what());
+    }
+    if (!process.is_killed()) Kill(process.host, world_->kernel.Between({}, kLease));
+  });
+}
+
+void Cluster::Start(Process& process, std::function<void(const Workload::CheckIn&)> program) {
+  world_->kernel.StartThread(process, [this, &process, program = std::move(program)] {
+    const auto fail = [&](const Violation& violation) {
+      if (!violation_ && !process.is_killed()) violation_ = violation;
+    };
+    const Workload::CheckIn check_in = [&process] {
+      if (process.is_killed()) throw Killed();
+      if (process.state == Process::State::kTerminating) throw Interrupted(SIGTERM);
+    };
+    try {
+      check_in();
+      program(check_in);
+    } catch (const Violation& violation) {
+      fail(violation);
+    } catch (const Error& error) {
+      fail({Symptom::kUnexpectedError, fmt::format("on host {}, {}", process.host, error.what())});
+    } catch (const Killed&) {
+      return;
+    }
+  });
+}
+
+// Memory limits are set for servers that hold equal shares, and so each then has its own machine.
+void Cluster::RunDaemon(const Process& process, const Workload::CheckIn& check_in) const {
+  const bool is_server = process.host < kFirstMaster;
+  Listener listener(AddressOf(process.host));
+  Member self =
+      Member::Self(is_server ? roles::kServer : roles::kMaster, listener.address().ToString());
+  self.host = std::to_string(process.host / (world_->memory_limit ? 1 : 2));
+  self.launch = "launched";
+  self.incarnation = IncarnationOf(process);
+  self.reactors = world_->reactors;
+  Waiter waiter(std::nullopt, check_in);
+  Membership membership(world_->store.address(), self, {world_->master.lease}, waiter);
+  if (is_server) {
+    RunRegisteredServer(membership, listener,
+                        {.threads = world_->reactors,
+                         .memory_limit_bytes = world_->memory_limit.value_or(kMiB * kMiB),
+                         .chain = world_->chain},
+                        check_in);
   }
+  Monitor monitor;
+  RunMaster(membership, listener, world_->master, monitor, check_in);
 }
 
 bool Cluster::IsAlive(Incarnation server) const {
-  const std::unique_ptr<Process>& process = slots_[HostOf(server)].process;
-  return process && process->self() == server;
+  return process(HostOf(server)) != nullptr && IncarnationOf(*process(HostOf(server))) == server;
 }
 
-void Cluster::Step() {
-  ++world_->now;
-  for (; !timers_.empty() && timers_.begin()->first <= world_->now; timers_.erase(timers_.begin()))
-    timers_.begin()->second();
-  world_->store.AdvanceTo(world_->now, world_->Time(world_->now),
-                          world_->now >= world_->store_down_until);
-  for (int round = 0; round < kRoundsInTick; ++round) {
-    const uint64_t first = world_->random.Below(kStoreHost);
-    for (Host i = 0; i < kStoreHost; ++i) {
-      Slot& slot = slots_[(first + i) % kStoreHost];
-      if (slot.process && slot.paused_until <= world_->now) slot.process->Run();
+void Cluster::Kill(Host host, std::optional<Seconds> restart_after) {
+  if (process(host) == nullptr) return;
+  Kernel::Kill(*std::exchange(processes_[host], nullptr));
+  if (restart_after) Later(*restart_after, [this, host] { Start(host); });
+}
+
+void Cluster::Pause(Host host, std::optional<Seconds> time) {
+  Process* const paused = process(host);
+  if (paused == nullptr) return;
+  ++paused->pauses;
+  if (!time) return;
+  Later(*time, [paused] {
+    if (!paused->is_killed() && --paused->pauses == 0) paused->resumed.WakeAll();
+  });
+}
+
+void Cluster::Isolate(const std::set<Host>& hosts, std::optional<Seconds> time) {
+  const auto for_each_link = [this, hosts](void (Network::*change)(Host, Host)) {
+    for (const Host inside : hosts) {
+      for (Host outside = 0; outside <= kStoreHost; ++outside) {
+        if (hosts.contains(outside)) continue;
+        (world_->network.*change)(inside, outside);
+        (world_->network.*change)(outside, inside);
+      }
     }
-    if (auditor_) auditor_->Run();
+  };
+  for_each_link(&Network::Block);
+  if (time) Later(*time, [for_each_link] { for_each_link(&Network::Unblock); });
+}
+
+void Cluster::Later(Seconds time, std::function<void()> action) {
+  ++faults_;
+  world_->kernel.Later(time, [this, action = std::move(action)] {
+    --faults_;
+    action();
+  });
+}
+
+void Cluster::RunFor(Seconds time) {
+  for (const Clock::time_point end = After(Clock::now(), time); Clock::now() < end;) {
+    world_->kernel.RunFor(std::min<Seconds>(kStep, end - Clock::now() + Clock::duration(1)));
+    world_->store.Change([](MemoryStore& /*only_its_leases*/) {});
+    if (const std::string loss = world_->store.roster().FinalLoss(); !loss.empty()) {
+      if (!world_->has_checkpoints() || world_->has_damaged_files) throw Excused();
+      throw Violation(Symptom::kLostUpdate, loss);
+    }
+    if (violation_) throw Violation(*violation_);
   }
 }
 
-bool Cluster::Terminate(Host host) {
-  auto* const server = static_cast<Server*>(slots_[host].process.get());
-  if (server == nullptr || !server->Terminate()) return false;
-  RestartAfterExit(server->self());
-  return true;
-}
-
-// If it is killed first, whoever does that starts the next.
-void Cluster::RestartAfterExit(Incarnation server) {
-  if (!IsAlive(server)) return;
-  const Host host = HostOf(server);
-  if (!process(host)->has_exited()) return Later(1, [this, server] { RestartAfterExit(server); });
-  Note(world_->store.roster()->HasShards(server) ? "(handovers that left shards behind)"
-                                                 : "(handovers that were complete)");
-  Kill(host);
-  Later(1 + world_->random.Below(kLeaseTicks), [this, host] { Start(host); });
+void Cluster::RunUntil(const std::function<bool()>& condition, const char* awaited) {
+  for (const Clock::time_point start = Clock::now(); !condition(); RunFor(kStep)) {
+    if (Since(start) > 200 * kLease)
+      throw Violation(Symptom::kNoProgress, fmt::format("it waits for ever for {}", awaited));
+  }
 }
 
 void Cluster::Observe(const Roster& before, const Roster& after) {
-  if (after.went_back) throw Violation(Symptom::kLostUpdate, "the placement has gone back");
+  if (is_over_) return;
+  if (after.went_back) violation_ = {Symptom::kLostUpdate, "the placement has gone back"};
   if (after.checkpoints.prepared && !before.checkpoints.prepared) {
     Note("(rewinds)");
   } else if (after.checkpoints.latest != before.checkpoints.latest) {
     Note("(checkpoints)");
   }
-  bool has_new_holder = false;
-  for (const auto& [name, seat] : after.seats) {
-    if (!seat.holder || seat.tenure == before.seat(name).tenure) continue;
-    ++(*tally_)[name == keys::kMasterSeat ? "(elections of a master)" : "(seats that servers won)"];
-    has_new_holder = true;
-  }
-  if (trace_ && (has_new_holder || after.CountServers() != before.CountServers())) PrintSeats();
+  if (after.master() &&
+      after.seat(keys::kMasterSeat).tenure != before.seat(keys::kMasterSeat).tenure)
+    Note("(elections of a master)");
   if (after.placed_at == before.placed_at) return;
-  if (trace_) PrintPlacement();
-  if (before.placement) CheckLoss(*before.placement, *after.placement);
+  if (GetLogLevel() <= LogLevel::kInfo) WriteLog(LogLevel::kInfo, Describe(*after.placement));
+
+  const std::optional<ShardId> lost = after.placement->FirstLost();
+  if (!lost || !after.used || !before.placement || before.placement->restoring()) return;
+  for (const Copy& copy : before.placement->chains[Number(*lost)].members) {
+    if (IsAlive(copy.server))
+      violation_ = {Symptom::kShardGivenUp, "a shard was given up while a copy was alive"};
+  }
 }
 
 bool Cluster::IsRepairing() const {
-  const size_t copies = std::min(world_->replicas, world_->store.desired_servers());
+  const Roster& roster = world_->store.roster();
   const auto is_whole = [&](const Chain& chain) {
-    return !chain.moving() && !chain.restoring && chain.members.size() >= copies &&
-           std::all_of(chain.members.begin(), chain.members.end(), [&](const Copy& copy) {
-             return IsAlive(copy.server) && world_->store.roster()->IndexOf(copy.server);
+    return !chain.moving() && !chain.restoring &&
+           chain.members.size() >= roster.settings.value().copies() &&
+           std::ranges::all_of(chain.members, [&](const Copy& copy) {
+             return IsAlive(copy.server) && roster.IndexOf(copy.server);
            });
   };
-  const std::vector<Chain>& chains = world_->store.placement().chains;
-  return chains.empty() || !std::all_of(chains.begin(), chains.end(), is_whole);
+  return !roster.placement || !std::ranges::all_of(roster.placement->chains, is_whole);
 }
 
-void Cluster::CompareCopies() const {
-  for (uint32_t shard = 0; shard < world_->shards; ++shard) {
-    std::set<uint64_t> digests;
-    for (const Copy& copy : world_->store.placement().chains[shard].members) {
-      auto& server = static_cast<Server&>(*slots_[HostOf(copy.server)].process);
-      digests.insert(server.Digest(copy.lane, ShardId{shard}, Auditor::kDigestKey));
-    }
-    if (digests.size() != 1 || digests.contains(0))
-      throw Violation(Symptom::kCopiesDiffer, fmt::format("the copies of shard {} differ", shard));
-  }
+void Cluster::Audit(bool compares_copies) {
+  const auto is_done = std::make_shared<bool>(false);
+  Start(world_->kernel.NewProcess(kPusher), [=, this](const Workload::CheckIn& check_in) {
+    workload_->Audit(check_in, compares_copies);
+    *is_done = true;
+  });
+  RunUntil([&] { return *is_done; }, "the audit");
 }
 
-void Cluster::Note(const char* what, std::optional<Host> host) {
-  ++(*tally_)[what];
-  if (trace_)
-    fmt::print("{:>5}  {}{}\n", world_->now, what, host ? fmt::format(" (host {})", *host) : "");
-}
-
-void Cluster::PrintSeats() const {
-  std::string text;
-  for (const auto& [name, seat] : world_->store.roster()->seats) {
-    if (seat.holder) text += fmt::format("  {}: {}", name, Number(seat.holder->incarnation));
-  }
-  fmt::print("{:>5}{}  ({} servers wanted)\n", world_->now, text, world_->store.desired_servers());
-}
-
-void Cluster::PrintPlacement() const {
-  std::string text;
-  for (const Chain& chain : world_->store.placement().chains) {
-    text += fmt::format("  {}:", Number(chain.epoch));
-    for (const Copy& copy : chain.members) text += fmt::format(" {}", Number(copy.server));
-    if (chain.joiner) text += fmt::format(" +{}", Number(chain.joiner->server));
-    if (chain.next_head) text += fmt::format(" ^{}", Number(*chain.next_head));
-  }
-  fmt::print("{:>5}{}\n", world_->now, text);
-}
-
-void Cluster::Later(Tick ticks, std::function<void()> action) {
-  timers_.emplace(world_->now + ticks, std::move(action));
-}
-
-void Cluster::StepUntil(const std::function<bool()>& condition, const char* awaited) {
-  for (const Tick deadline = world_->now + 100 * kLeaseTicks; !condition(); Step()) {
-    if (world_->now > deadline)
-      throw Violation(Symptom::kNoProgress, fmt::format("it waits for ever for {}", awaited));
-  }
-}
-
-void Cluster::CheckLoss(const Placement& current, const Placement& next) const {
-  const std::optional<ShardId> lost = next.FirstLost();
-  if (!lost || !world_->store.roster()->used || current.restoring()) return;
-  for (const Copy& copy : current.chains[Number(*lost)].members) {
-    if (IsAlive(copy.server))
-      throw Violation(Symptom::kShardGivenUp, "a shard was given up while a copy was alive");
-  }
-  if (!world_->has_checkpoints) throw Excused();
-}
-
-bool Cluster::IsIdle() const {
-  const auto is_idle = [this](Host host) {
-    const auto& caller = static_cast<const Caller&>(*slots_[host].process);
-    return caller.idle() && caller.generation() == world_->store.roster()->checkpoints.generation;
-  };
-  return world_->store.queue().ended() && is_idle(kFirstClient) && is_idle(kFirstClient + 1);
-}
-
-void Cluster::Audit() {
-  Auditor& auditor = auditor_.emplace(*world_, Incarnation{++lives_ * kStoreHost + kFirstClient});
-  StepUntil([&] { return auditor.finished(); }, "the audit");
+void Cluster::Note(const std::string& what, std::optional<Host> host) const {
+  if (is_over_) return;
+  ++world_->tally[what];
+  Log(LogLevel::kInfo, "{}{}", what, host ? fmt::format(" (host {})", *host) : "");
 }
 
 }  // namespace gradwell::sim

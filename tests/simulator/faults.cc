@@ -1,165 +1,179 @@
 #include "simulator/faults.h"
-#include "records/keys.h"
 
 #include <algorithm>
-#include <utility>
+
+#include "records/keys.h"
 
 namespace gradwell::sim {
 namespace {
 
+// Each kind of fault returns its name, or null if it was not possible.
 class PassingFaults {
  public:
   explicit PassingFaults(Cluster& cluster) : cluster_(&cluster), world_(&cluster.world()) {}
 
   void InjectOne() {
+    static const std::vector<std::pair<uint64_t, const char* (PassingFaults::*)()>> weights = {
+        {7, &PassingFaults::Crash},     {4, &PassingFaults::Pause},
+        {4, &PassingFaults::Partition}, {2, &PassingFaults::Isolate},
+        {3, &PassingFaults::LoseLease}, {6, &PassingFaults::Cut},
+        {3, &PassingFaults::Delay},     {1, &PassingFaults::StopStore},
+        {2, &PassingFaults::Resize},    {1, &PassingFaults::CutPower},
+        {1, &PassingFaults::StickDisk}, {2, &PassingFaults::DropAtPort},
+        {2, &PassingFaults::Terminate}, {1, &PassingFaults::Damage}};
     const bool repairing = cluster_->IsRepairing();
-    const char* kind = ChooseFault();
-    if (kind == nullptr) return;
-    cluster_->Note(kind);
-    if (repairing) cluster_->Note("(of those, during a repair or a move)");
+    host_ = ChooseHost();
+    length_ = world_->kernel.Between({}, world_->Chance(2) ? kLease / 2 : 2.5 * kLease);
+    for (;;) {
+      const auto& [weight, inject] = weights[world_->random.Below(weights.size())];
+      if (world_->random.Below(weights[0].first) >= weight) continue;
+      const char* kind = (this->*inject)();
+      if (kind == nullptr) return;
+      cluster_->Note(kind, host_);
+      if (repairing) ++world_->tally["(faults during a repair or a move)"];
+      return;
+    }
   }
 
  private:
-  Host ChooseHost() {
-    const std::vector<Host> serving = world_->store.ServingHosts();
-    if (serving.empty() || world_->Chance(2)) return world_->random.Below(kStoreHost);
-    return serving[world_->random.Below(serving.size())];
-  }
-  Tick ChooseLength() {
-    return 1 + world_->random.Below(world_->Chance(2) ? kLeaseTicks / 2 : 5 * kLeaseTicks / 2);
+  const Roster& roster() const { return world_->store.roster(); }
+  void Undo(std::function<void()> action) const { cluster_->Later(length_, std::move(action)); }
+
+  Host ChooseHost() const {
+    const std::vector<Node>& nodes = world_->store.placement().nodes;
+    if (nodes.empty() || world_->Chance(2)) return world_->random.Below(kStoreHost);
+    return Cluster::HostOf(nodes[world_->random.Below(nodes.size())].incarnation);
   }
 
-  void Kill(Host host) {
-    if (!cluster_->process(host)) return;
-    cluster_->Kill(host);
-    cluster_->Later(ChooseLength(), [cluster = cluster_, host] { cluster->Start(host); });
-  }
-
-  // Each returns the kind of fault, or null if it was not possible.
   const char* Crash() {
-    const Host host = ChooseHost();
     // The plain pushes of a dead client may or may not have been applied.
-    if (!cluster_->process(host) || (host >= kFirstClient && host < kFirstTrainer)) return nullptr;
-    const Incarnation victim = cluster_->process(host)->self();
+    if (cluster_->process(host_) == nullptr || host_ == kPusher) return nullptr;
     const auto survives = [&](const Chain& chain) {
-      return std::any_of(chain.members.begin(), chain.members.end(), [&](const Copy& copy) {
-        return copy.server != victim && cluster_->IsAlive(copy.server);
+      return std::ranges::any_of(chain.members, [&](const Copy& copy) {
+        return Cluster::HostOf(copy.server) != host_ && cluster_->IsAlive(copy.server);
       });
     };
-    const std::vector<Chain>& chains = world_->store.placement().chains;
-    const bool loses_shard = world_->store.roster()->used && host < kFirstMaster &&
-                             !std::all_of(chains.begin(), chains.end(), survives);
-    if (loses_shard && world_->store.roster()->checkpoints.latest.empty()) return nullptr;
-    Kill(host);
+    const bool loses_shard = roster().used && host_ < kFirstMaster &&
+                             !std::ranges::all_of(world_->store.placement().chains, survives);
+    if (loses_shard && (!world_->has_checkpoints() || world_->Chance(2))) return nullptr;
+    cluster_->Kill(host_, length_);
     if (loses_shard) return "crash of a shard's last copy";
-    return host < kFirstMaster   ? "crash of a server"
-           : host < kFirstClient ? "crash of a master"
-                                 : "crash of a trainer";
+    if (host_ >= kPusher) return "crash of a client";
+    return host_ < kFirstMaster ? "crash of a server" : "crash of a master";
   }
 
   const char* Terminate() {
-    const Host host = ChooseHost();
-    return host < kFirstMaster && cluster_->Terminate(host) ? "SIGTERM to a server" : nullptr;
+    if (host_ >= kFirstMaster || cluster_->process(host_) == nullptr) return nullptr;
+    cluster_->process(host_)->state = Process::State::kTerminating;
+    return "SIGTERM to a server";
   }
 
   const char* CutPower() {
-    if (world_->store.roster()->checkpoints.latest.empty()) return nullptr;
-    for (Host host = 0; host < kFirstClient; ++host) Kill(host);
+    if (roster().checkpoints.latest.empty()) return nullptr;
+    for (Host host = 0; host < kPusher; ++host)
+      cluster_->Kill(host, world_->kernel.Between({}, length_));
     world_->disk.Reboot(world_->random);
     return "power cut to every server, master and disk";
   }
 
+  const char* Damage() {
+    const std::string& latest = roster().checkpoints.latest;
+    const std::vector<std::string> names = world_->disk.List(latest);
+    if (latest.empty() || names.empty()) return nullptr;
+    std::string& bytes =
+        world_->disk.ContentsOf(latest + "/" + names[world_->random.Below(names.size())]);
+    if (bytes.empty()) return nullptr;
+    const size_t place = world_->random.Below(bytes.size());
+    bytes[place] ^= 1;
+    if (world_->Chance(2)) bytes.resize(place);
+    world_->has_damaged_files = true;
+    return "damage to a checkpoint";
+  }
+
   const char* Pause() {
-    const Tick length = ChooseLength();
-    cluster_->Pause(ChooseHost(), world_->now + length);
-    cluster_->Later(length, [] {});
-    return length > kLeaseTicks ? "pause longer than the lease" : "short pause";
+    cluster_->Pause(host_, length_);
+    return length_ > kLease ? "pause longer than the lease" : "short pause";
   }
 
   const char* Partition() {
-    Host from = ChooseHost();
+    Host from = host_;
     Host to = world_->Chance(4) ? kStoreHost : ChooseHost();
     if (from == to) return nullptr;
     if (world_->Chance(2)) std::swap(from, to);
     world_->network.Block(from, to);
-    cluster_->Later(ChooseLength(), [=, world = world_] { world->network.Unblock(from, to); });
+    Undo([=, world = world_] { world->network.Unblock(from, to); });
     return "one-way partition";
   }
 
+  // The reader can still reach it, so it goes on as a head after it has been replaced.
+  const char* Isolate() {
+    cluster_->Isolate({host_, kReader}, length_);
+    return "partition of a process and the reader from all others";
+  }
+
+  const char* Cut() { return world_->network.CutOne() ? "send broken halfway" : nullptr; }
+  const char* Delay() { return world_->network.DelayOne(length_) ? "delay" : nullptr; }
+
   const char* DropAtPort() {
-    const Host host = world_->random.Below(kFirstClient);
-    world_->network.DropAtPort(host);
-    cluster_->Later(ChooseLength(), [=, world = world_] { world->network.MendPort(host); });
+    if (host_ >= kPusher) return nullptr;
+    world_->network.DropAtPort(host_);
+    Undo([host = host_, world = world_] { world->network.MendPort(host); });
     return "port that drops packets";
   }
 
   const char* StickDisk() {
-    const Host host = world_->random.Below(kFirstClient);
-    if (!world_->has_checkpoints || !world_->stuck_disks.insert(host).second) return nullptr;
-    cluster_->Later(ChooseLength(), [=, world = world_] { world->stuck_disks.erase(host); });
+    if (host_ >= kPusher || !world_->has_checkpoints() || !world_->stuck_disks.insert(host_).second)
+      return nullptr;
+    Undo([host = host_, world = world_] { world->stuck_disks.erase(host); });
     return "stuck disk";
   }
 
-  // Its clients can still reach it, so it goes on as a head after it has been replaced.
   const char* LoseLease() {
-    const std::shared_ptr<const Roster> roster = world_->store.roster();
-    if (roster->seats.empty()) return nullptr;
-    const auto chosen = static_cast<ptrdiff_t>(world_->random.Below(roster->seats.size()));
-    const Seat& seat = std::next(roster->seats.begin(), chosen)->second;
+    if (roster().seats.empty()) return nullptr;
+    const auto chosen = static_cast<ptrdiff_t>(world_->random.Below(roster().seats.size()));
+    const Seat seat = std::next(roster().seats.begin(), chosen)->second;
     if (!seat.holder) return nullptr;
-    const Host host = HostOf(seat.holder->incarnation);
-    world_->store.Perform(RevokeLease{seat.lease});
-    world_->network.Block(host, kStoreHost);
-    cluster_->Later(ChooseLength(),
-                    [=, world = world_] { world->network.Unblock(host, kStoreHost); });
-    return host < kFirstMaster ? "false suspicion of a server" : "lost lease of a master";
+    world_->store.Change([&](MemoryStore& store) { store.Revoke(seat.lease); });
+    if (seat.holder->address.empty()) return "lost lease of a client";
+    host_ = HostOf(seat.holder->address);
+    world_->network.Block(host_, kStoreHost);
+    Undo([host = host_, world = world_] { world->network.Unblock(host, kStoreHost); });
+    return host_ < kFirstMaster ? "lost lease of a server" : "lost lease of a master";
   }
 
   const char* StopStore() {
-    const Tick length = ChooseLength();
-    world_->store_down_until = world_->now + length;
-    cluster_->Later(length, [] {});
-    return "outage of the store";
+    const bool is_full = world_->Chance(3);
+    int& count = is_full ? world_->store.times_full : world_->store.outages;
+    ++count;
+    Undo([&count] { --count; });
+    return is_full ? "full store" : "outage of the store";
   }
 
   const char* Resize() {
-    if (world_->memory_limit) return nullptr;  // The limit is set for this many.
-    Settings settings = world_->store.roster()->settings.value();
-    const uint32_t count = 1 + world_->random.Below(kServerHosts);
+    // A memory limit is set for this many.
+    if (world_->memory_limit || !roster().settings) return nullptr;
+    Settings settings = *roster().settings;
+    const uint32_t count = 1 + world_->random.Below(std::min(kFirstMaster, settings.shards));
     if (std::exchange(settings.servers, count) == count) return nullptr;
-    world_->store.Perform(Transaction{.puts = {{keys::kSettings, Encode(settings)}}});
-    return cluster_->IsRepairing() ? "resize that moves shards" : "resize";
-  }
-
-  const char* ChooseFault() {
-    const uint64_t choice = world_->random.Below(38);
-    if (choice < 7) return Crash();
-    if (choice < 11) return Pause();
-    if (choice < 15) return Partition();
-    if (choice < 20) return LoseLease();
-    if (choice < 26) return world_->network.CutOne() ? "send broken halfway" : nullptr;
-    if (choice < 29) return world_->network.DelayOne(ChooseLength()) ? "delay" : nullptr;
-    if (choice == 32) return CutPower();
-    if (choice == 33) return StickDisk();
-    if (choice > 35) return Terminate();
-    if (choice > 33) return DropAtPort();
-    return choice < 30 ? StopStore() : Resize();
+    world_->store.Put(keys::kSettings, Encode(settings));
+    return "resize";
   }
 
   Cluster* cluster_;
   World* world_;
+  // For the next fault.
+  Host host_ = 0;
+  Seconds length_{};
 };
 
 }  // namespace
 
-void RunWithPassingFaults(Cluster& cluster, Tick ticks) {
-  World& world = cluster.world();
+void RunWithPassingFaults(Cluster& cluster, Seconds time) {
+  const Kernel& kernel = cluster.world().kernel;
   PassingFaults faults(cluster);
-  const uint64_t rarity = 2 + world.random.Below(8);
-  for (const Tick end = world.now + ticks; world.now < end;) {
-    cluster.Step();
-    if (world.Chance(rarity)) faults.InjectOne();
-  }
+  const Seconds longest_gap = kernel.Between(0.2 * kLease, kLease);
+  for (const Clock::time_point start = Clock::now(); Since(start) < time; faults.InjectOne())
+    cluster.RunFor(kernel.Between({}, longest_gap));
 }
 
 }  // namespace gradwell::sim

@@ -1,8 +1,10 @@
 // Usage: gradwell_simulator (safety | liveness | RULE) FIRST_SEED COUNT
 //
-// Runs the production membership, shard, chain, placement, queue, checkpoint and exchange code over
-// a simulated clock, network, disk and store. One seed is traced. With a rule to switch off, it
+// Runs the production servers, masters and clients on a simulated operating system, network, disk
+// and store. One seed is traced. With a rule to switch off, it
 // succeeds, and stops, when a seed fails in a way that the rule is there to prevent.
+#include <sys/prctl.h>
+
 #include <fmt/format.h>
 
 #include <cstdio>
@@ -10,6 +12,7 @@
 #include <set>
 #include <string_view>
 
+#include "base/environment.h"
 #include "base/log.h"
 #include "base/parse.h"
 #include "simulator/simulation.h"
@@ -47,7 +50,7 @@ const std::map<std::string_view, Trial> trials = {
     {"evictions", {Mode::kSafety, BrokenRule::kEvictions, {Symptom::kCopiesDiffer}}},
     {"tasks-first", {Mode::kSafety, BrokenRule::kTasksFirst, {Symptom::kLostUpdate}}},
     {"generations", {Mode::kSafety, BrokenRule::kGenerations, {Symptom::kLostUpdate}}},
-    {"one-round", {Mode::kSafety, BrokenRule::kOneRound, {Symptom::kUnusableCheckpoint}}},
+    {"one-round", {Mode::kSafety, BrokenRule::kOneRound, {Symptom::kUnexpectedError}}},
     {"whole-parts",
      {Mode::kSafety, BrokenRule::kWholeParts, {Symptom::kLostUpdate, Symptom::kDoubledUpdate}}},
     {"heartbeats", {Mode::kLiveness, BrokenRule::kHeartbeats, {Symptom::kNoProgress}}},
@@ -59,14 +62,13 @@ const std::map<std::string_view, Trial> trials = {
 bool RunSeeds(const Trial& trial, uint64_t first, uint64_t count) {
   constexpr uint64_t kMostShown = 5;
   broken_rule = trial.broken;
-  MemoryPool pool;
   Tally tally;
   uint64_t failures = 0;
   bool found_expected = false;
   uint64_t seed = first;
   for (; seed < first + count && !found_expected; ++seed) {
     try {
-      Simulate(seed, trial.mode, pool, count == 1, tally);
+      Simulate(seed, trial.mode, tally);
     } catch (const std::exception& error) {
       const auto* violation = dynamic_cast<const Violation*>(&error);
       found_expected = violation != nullptr && trial.expected.contains(violation->symptom());
@@ -91,7 +93,13 @@ int main(int argc, char** argv) {
     std::fputs("usage: gradwell_simulator (safety | liveness | RULE) FIRST_SEED COUNT\n", stderr);
     return 2;
   }
+  // Clients take their settings from the environment.
+  clearenv();  // NOLINT(concurrency-mt-unsafe)
+  gradwell::SetVariable(gradwell::variables::kInsecure, "1");
+  // Each server would otherwise clear a huge page, which takes longer than much of its life.
+  prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
   // Above every level, since even errors are expected here.
-  gradwell::SetLogLevel(gradwell::LogLevel{gradwell::Number(gradwell::LogLevel::kError) + 1});
+  if (*count > 1)
+    gradwell::SetLogLevel(gradwell::LogLevel{gradwell::Number(gradwell::LogLevel::kError) + 1});
   return gradwell::sim::RunSeeds(trial->second, *first, *count) ? 0 : 1;
 }

@@ -1,95 +1,137 @@
 #include "simulator/network.h"
 
+#include <poll.h>
+
+#include "simulator/world.h"
+
 namespace gradwell::sim {
 
-End& End::operator=(End&& other) noexcept {
-  Close();
-  connection_ = std::move(other.connection_);
-  side_ = other.side_;
-  return *this;
+using State = SocketFile::State;
+
+Address AddressOf(Host host) { return {"10.0.0." + std::to_string(host), 7000}; }
+Host HostOf(const std::string& address) {
+  return std::stoi(address.substr(address.rfind('.') + 1));
 }
 
-void End::Close() {
-  if (!connection_) return;
-  connection_->cut = true;
-  connection_->toward[side_].clear();
+short SocketFile::Ready() const {
+  if (state == State::kConnecting) return 0;
+  if (state != State::kOpen) return POLLIN | POLLOUT | POLLRDHUP;
+  return received.empty() ? POLLOUT : POLLIN | POLLOUT;
 }
 
-void End::Send(const wire::Message& message, const wire::Pieces& payload) {
-  static const SharedPayload none = std::make_shared<Buffer>();
-  if (connection_->cut) return;
-  Frame frame = {message.SerializeAsString(), none,
-                 *network_->now_ + (network_->random_->Below(4) == 0 ? 1 : 0)};
-  if (!payload.empty()) {
-    const auto copy = std::make_shared<Buffer>();
-    wire::Pieces(payload).CopyAllTo(copy->Resize(payload.size()).data());
-    frame.payload = copy;
+void SocketFile::Shutdown() {
+  World::Get().network.Send(*this, {});
+  state = State::kClosed;
+  peer.reset();
+  incoming.clear();
+  received.clear();
+  waiting.WakeAll();
+}
+
+short ListenerFile::Ready() const { return backlog.empty() ? 0 : POLLIN; }
+
+void ListenerFile::Shutdown() {
+  is_open = false;
+  for (const std::shared_ptr<SocketFile>& socket : std::exchange(backlog, {})) socket->Shutdown();
+}
+
+Seconds Network::Latency() {
+  return Kernel::Get().Between(Seconds(0.001), Seconds(World::Get().Chance(8) ? 0.04 : 0.015));
+}
+
+std::shared_ptr<ListenerFile> Network::Listen(Host host) {
+  auto listener = std::make_shared<ListenerFile>();
+  listeners_[host] = listener;
+  return listener;
+}
+
+std::shared_ptr<SocketFile> Network::Dial(Host from, Host to) {
+  auto caller = std::make_shared<SocketFile>();
+  caller->host = from;
+  caller->peer_host = to;
+  Kernel::Get().Later(Latency(), [this, caller = std::weak_ptr(caller)] { Connect(caller); });
+  return caller;
+}
+
+void Network::Connect(const std::weak_ptr<SocketFile>& caller) {
+  const std::shared_ptr<SocketFile> near = caller.lock();
+  if (!near || near->state != State::kConnecting) return;
+  if (!ReachesBothWays(near->host, near->peer_host) || dropping_ports_.contains(near->peer_host))
+    return Kernel::Get().Later(Seconds(0.25), [this, caller] { Connect(caller); });
+  near->waiting.WakeAll();
+  const std::shared_ptr<ListenerFile> listener = listeners_[near->peer_host].lock();
+  near->state = listener && listener->is_open ? State::kOpen : State::kRefused;
+  if (near->state == State::kRefused) return;
+
+  const auto far = listener->backlog.emplace_back(std::make_shared<SocketFile>(*near));
+  std::swap(far->host, far->peer_host);
+  far->was_accepted = true;
+  far->peer = near;
+  near->peer = far;
+  sockets_.insert(sockets_.end(), {near, far});
+  listener->waiting.WakeAll();
+}
+
+void Network::Send(const SocketFile& from, std::string bytes) {
+  const std::shared_ptr<SocketFile> to = from.peer.lock();
+  if (!to || to->state != State::kOpen) return;
+  const Seconds latency = Latency();
+  to->incoming.push_back({After(Clock::now(), latency), std::move(bytes)});
+  if (to->incoming.size() == 1)
+    Kernel::Get().Later(latency, [this, to = from.peer] { Deliver(to); });
+}
+
+void Network::Deliver(const std::weak_ptr<SocketFile>& to) {
+  const std::shared_ptr<SocketFile> end = to.lock();
+  if (!end || !Reaches(end->peer_host, end->host) ||
+      (end->was_accepted && dropping_ports_.contains(end->host)))
+    return;
+  for (; !end->incoming.empty() && end->state == State::kOpen; end->incoming.pop_front()) {
+    const auto& [due, bytes] = end->incoming.front();
+    if (due > Clock::now())
+      return Kernel::Get().Later(due - Clock::now(), [this, to] { Deliver(to); });
+    end->received += bytes;
+    if (bytes.empty()) end->state = State::kClosed;
+    end->waiting.WakeAll();
   }
-  connection_->toward[1 - side_].push_back(std::move(frame));
 }
 
-bool End::CanHear() const {
-  if (side_ == 1 && network_->dropping_ports_.contains(connection_->hosts[1])) return false;
-  return network_->Reaches(connection_->hosts[1 - side_], connection_->hosts[side_]);
+void Network::Unblock(Host from, Host to) {
+  blocked_.extract({from, to});
+  for (const std::weak_ptr<SocketFile>& socket : sockets_) Deliver(socket);
 }
 
-SharedPayload End::Receive(wire::Message& message) {
-  std::deque<Frame>& frames = connection_->toward[side_];
-  if (frames.empty() || frames.front().due > *network_->now_ || !CanHear()) return nullptr;
-  message.ParseFromString(frames.front().message);
-  SharedPayload payload = std::move(frames.front().payload);
-  frames.pop_front();
-  return payload;
+void Network::MendPort(Host host) {
+  dropping_ports_.extract(host);
+  for (const std::weak_ptr<SocketFile>& socket : sockets_) Deliver(socket);
 }
 
-bool End::broken() const {
-  return connection_->cut && connection_->toward[side_].empty() && CanHear();
-}
-
-bool Network::Refuses(Host from, Host to, Incarnation incarnation) const {
-  const auto listener = listeners_.find(to);
-  return ReachesPort(from, to) &&
-         (listener == listeners_.end() || listener->second.incarnation != incarnation);
-}
-
-std::optional<End> Network::Dial(Host from, Host to, const wire::Hello& hello) {
-  if (!ReachesPort(from, to) || Refuses(from, to, Incarnation{hello.incarnation()}))
-    return std::nullopt;
-  const auto connection = std::make_shared<End::Connection>(End::Connection{{from, to}});
-  connections_.push_back(connection);
-  listeners_.at(to).backlog.push_back({hello, End(*this, connection, 1)});
-  return End(*this, connection, 0);
-}
-
-std::shared_ptr<End::Connection> Network::ChooseBusy() {
-  std::erase_if(connections_, [](const auto& each) { return each.expired(); });
-  std::vector<std::shared_ptr<End::Connection>> busy;
-  for (const std::weak_ptr<End::Connection>& each : connections_) {
-    std::shared_ptr<End::Connection> connection = each.lock();
-    if (!connection->toward[0].empty() || !connection->toward[1].empty())
-      busy.push_back(std::move(connection));
+std::shared_ptr<SocketFile> Network::ChooseBusy() {
+  std::erase_if(sockets_, [](const auto& each) { return each.expired(); });
+  Kernel::Get().random().Shuffle(sockets_);
+  for (const std::weak_ptr<SocketFile>& socket : sockets_) {
+    if (!socket.lock()->incoming.empty()) return socket.lock();
   }
-  return busy.empty() ? nullptr : busy[random_->Below(busy.size())];
+  return nullptr;
 }
 
 bool Network::CutOne() {
-  const std::shared_ptr<End::Connection> connection = ChooseBusy();
-  if (!connection) return false;
-  connection->cut = true;
-  for (std::deque<End::Frame>& frames : connection->toward) {
-    frames.resize(random_->Below(frames.size() + 1));
-    for (End::Frame& frame : frames) frame.due += random_->Below(2) * random_->Below(30);
-  }
+  const std::shared_ptr<SocketFile> end = ChooseBusy();
+  if (!end) return false;
+  Random& random = Kernel::Get().random();
+  end->incoming.resize(1 + random.Below(end->incoming.size()));
+  SocketFile::Segment& last = end->incoming.back();
+  if (random.Below(2) == 0) last.bytes.resize(random.Below(last.bytes.size() + 1));
+  if (random.Below(2) == 0) last.due = After(last.due, random.Unit() * 1.5 * kLease);
+  if (const std::shared_ptr<SocketFile> sender = end->peer.lock()) sender->Shutdown();
+  end->incoming.push_back({});
   return true;
 }
 
-bool Network::DelayOne(Tick ticks) {
-  const std::shared_ptr<End::Connection> connection = ChooseBusy();
-  if (!connection) return false;
-  for (std::deque<End::Frame>& frames : connection->toward) {
-    if (!frames.empty()) frames.front().due += ticks;
-  }
-  return true;
+bool Network::DelayOne(Seconds delay) {
+  const std::shared_ptr<SocketFile> end = ChooseBusy();
+  if (end) end->incoming.front().due = After(end->incoming.front().due, delay);
+  return end != nullptr;
 }
 
 }  // namespace gradwell::sim

@@ -1,11 +1,8 @@
 #include "simulator/simulation.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
-#include <initializer_list>
 
-#include "records/keys.h"
+#include "base/broken_rule.h"
 #include "simulator/faults.h"
 #include "simulator/liveness.h"
 
@@ -14,104 +11,106 @@ namespace {
 
 using enum BrokenRule;
 
-bool IsAnyBroken(std::initializer_list<BrokenRule> rules) {
-  return std::any_of(rules.begin(), rules.end(), IsBroken);
-}
-
 // A run with a broken rule always gets the features that the rule is about.
-DatasetRecord ChooseDataset(World& world, Mode mode) {
-  Random& random = world.random;
-  // Long enough that most rewinds, and most lasting faults, find work under way.
-  DatasetRecord dataset = {.tasks = 4, .passes = world.has_checkpoints ? 5U : 2U};
-  if (mode == Mode::kLiveness) dataset.passes = 10;
-  const bool needs_sync = IsAnyBroken({kOneRound, kNamedPulls});
-  if (!needs_sync && (!IsBroken(kNone) || world.Chance(3))) return dataset;
-  dataset.pacing =
-      Pacing::Of(needs_sync || !world.Chance(3) ? Consistency::kSync : Consistency::kSsp,
-                 1 + random.Below(4), random.Below(3));
-  dataset.batches = 4 + random.Below(5);
-  dataset.tasks = dataset.grid().rounds_per_pass();
-  return dataset;
+bool IsAnyBroken(std::initializer_list<BrokenRule> rules) {
+  return std::ranges::any_of(rules, IsBroken);
 }
 
-void Configure(World& world, Mode mode) {
+void ConfigureCluster(World& world) {
   Random& random = world.random;
-  world.shards = 2 + random.Below(3);
-  world.replicas = std::array{1, 2, 2, 2, 3, 3}[random.Below(6)];
-  const uint32_t servers = 2 + random.Below(3);
-  world.lanes = world.Chance(4) ? 2 : 1;
-  world.frame_weight = world.Chance(3) || IsBroken(kWholeParts) ? 1 : Exchange::kFrameWeight;
-  if (world.Chance(4) || IsBroken(kWholeParts)) world.piece_bytes = 12;
-  world.chain = {
-      .lease = kLease,
-      .max_log_bytes = world.Chance(4) ? 2 * kKiB : kMiB,
-      .chunk_bytes = world.Chance(2) && world.piece_bytes == kBlockBytes ? size_t{64} : kKiB,
-      .max_kept_bytes = world.Chance(4) ? 1 : kMiB,
-      .disk_deadline = IsBroken(kDiskDeadline) ? Seconds::max() : kDiskPatience,
-      .lanes = world.lanes};
-  world.has_checkpoints =
-      world.Chance(2) || IsAnyBroken({kTasksFirst, kGenerations, kOneRound, kDiskDeadline});
-  const Settings settings = {servers, world.shards, world.replicas, /*lease_seconds=*/1};
-  world.store.Perform(Transaction{
-      .puts = {{keys::kSettings, Encode(settings)},
-               {kQueueKey, Encode(QueueRecord::Unstarted(ChooseDataset(world, mode)))}}});
-  world.model_grows_at = mode == Mode::kLiveness ? UINT64_MAX : 4 * kLeaseTicks;
+  const uint32_t shards = 2 + random.Below(3);
+  const uint32_t servers = std::min<uint32_t>(2 + random.Below(3), shards);
+  world.master = {
+      .servers = servers,
+      .shards = shards,
+      .replicas = std::min(std::array{1U, 2U, 2U, 2U, 3U, 3U}[random.Below(6)], servers),
+      .lease = std::chrono::duration_cast<std::chrono::seconds>(kLease),
+      .queue = {4 * kLease, kLease, /*window=*/4},
+      .placer = {.first_shunning = kLease / 4}};
+  if (world.Chance(2) || IsAnyBroken({kTasksFirst, kGenerations, kOneRound, kDiskDeadline}))
+    world.master.checkpoints = {"/checkpoints", kLease / 2, 1 + random.Below(3)};
+  world.reactors = world.Chance(4) ? 2 : 1;
+  if (world.Chance(3) || IsBroken(kWholeParts)) world.sizes.frame_weight = 1;
+  if (world.Chance(4) || IsBroken(kWholeParts)) world.sizes.piece_bytes = 12;
+  world.chain = {.max_log_bytes = world.Chance(4) ? 2 * kKiB : kMiB,
+                 .chunk_bytes = world.Chance(2) && world.sizes.piece_bytes == kBlockBytes
+                                    ? size_t{256}
+                                    : 4 * kKiB,
+                 .max_kept_bytes = world.Chance(4) ? 1 : kMiB};
+}
+
+void ConfigureWorkload(World& world, Workload& workload, Mode mode) {
+  Random& random = world.random;
+  const bool needs_sync = IsAnyBroken({kOneRound, kNamedPulls});
+  const uint32_t days = 1 + random.Below(2);
+  for (uint32_t day = 0; day < days; ++day) {
+    // Long enough that most rewinds, and most lasting faults, find work under way.
+    DatasetOptions options = {.passes = 4 / days, .batches_per_task = 3};
+    if (needs_sync || (IsBroken(kNone) && !world.Chance(3))) {
+      options.consistency = needs_sync || !world.Chance(3) ? Consistency::kSync : Consistency::kSsp;
+      options.round_size = 1 + random.Below(4);
+      options.staleness = random.Below(3);
+    } else if (day == 0 && mode == Mode::kSafety && world.Chance(8)) {
+      workload.fatal_row = 1 + random.Below(12);
+    }
+    workload.AddDataset(options.consistency == Consistency::kAsync ? 12 : 4 + random.Below(5),
+                        options);
+    ++world.tally[fmt::format("(datasets under {})", ConsistencyName(options.consistency))];
+  }
+  // It may push seldom enough for a checkpoint to hold all that it has done.
+  if (world.has_checkpoints() && mode == Mode::kSafety && world.Chance(2))
+    workload.push_interval = 2 * kLease;
+  workload.model_grows_at =
+      mode == Mode::kLiveness ? Clock::time_point::max() : After(Clock::now(), 5 * kLease);
 
   // A server's fair share just fits, and more copies fit only until the model has grown.
   if (world.Chance(5) || IsBroken(kHeadroom)) {
-    const size_t share = DivideUp(world.shards * std::min(world.replicas, servers), servers);
-    world.memory_limit = share *
-                         FullShardBytes(world.shards, world.store.queue().pacing.is_sync()) / 100 *
-                         (110 + random.Below(30));
+    const MasterOptions& master = world.master;
+    const size_t share = DivideUp(*master.shards * *master.replicas, *master.servers);
+    world.memory_limit = share * workload.FullShardBytes() / 100 * (110 + random.Below(30));
+    ++world.tally["(runs with a memory limit)"];
   }
 }
 
 void CheckSafety(Cluster& cluster) {
-  const World& world = cluster.world();
-  RunWithPassingFaults(cluster, 7 * kLeaseTicks);
-  cluster.ledger().closing = true;
-  // The audit is repeated if the placement changes under it.
-  for (std::optional<Revision> version; version != world.store.roster()->placed_at;) {
-    cluster.StepUntil(
-        [&] { return !cluster.has_timers() && !cluster.IsRepairing() && cluster.IsIdle(); },
-        "all to settle after the faults have stopped");
-    version = world.store.roster()->placed_at;
-    cluster.Audit();
-  }
+  World& world = cluster.world();
+  // Most runs have their faults while they train, and the others while they start.
+  if (!world.Chance(4))
+    cluster.RunUntil([&] { return !world.store.queues().empty(); }, "the start");
+  RunWithPassingFaults(cluster, 7 * kLease);
+  cluster.workload().is_closing = true;
+  cluster.RunUntil(
+      [&] {
+        return !cluster.has_faults() && !cluster.IsRepairing() && cluster.workload().IsDone();
+      },
+      "all to settle after the faults have stopped");
   if (world.store.placement().generation != Generation{}) {
-    for (const bool told : std::span(cluster.ledger().told).subspan(1)) {
-      cluster.Note(told ? "(pushers that were told of a loss)"
-                        : "(pushers that came through rewinds whole)");
-    }
+    cluster.Note(cluster.workload().was_told_of_loss()
+                     ? "(pushers that were told of a loss)"
+                     : "(pushers that came through rewinds whole)");
   }
-  cluster.CheckCounts();
-  cluster.CompareCopies();
+  cluster.Audit(/*compares_copies=*/true);
 }
 
 void CheckLiveness(Cluster& cluster) {
-  RunWithPassingFaults(cluster, cluster.world().random.Below(2 * kLeaseTicks));
+  RunWithPassingFaults(cluster, cluster.world().kernel.Between({}, 2 * kLease));
   RunWithLastingFaults(cluster);
-  cluster.ledger().closing = true;
-  cluster.StepUntil([&] { return cluster.IsIdle(); }, "the last pushes");
-  cluster.Audit();
-  cluster.CheckCounts();
+  cluster.Audit(/*compares_copies=*/false);
 }
 
 }  // namespace
 
-void Simulate(uint64_t seed, Mode mode, MemoryPool& pool, bool trace, Tally& tally) {
-  World world(seed, pool);
-  Configure(world, mode);
-  ++tally[fmt::format("(runs under {})", ConsistencyName(world.store.queue().pacing.consistency))];
-  if (world.memory_limit) ++tally["(runs with a memory limit)"];
-  if (world.piece_bytes < kBlockBytes) ++tally["(runs with tables of several pieces)"];
+void Simulate(uint64_t seed, Mode mode, Tally& tally) {
+  World world(seed, tally);
+  Workload workload(world);
+  ConfigureCluster(world);
+  ConfigureWorkload(world, workload, mode);
   try {
-    Cluster cluster(world, trace, tally);
+    Cluster cluster(world, workload);
     mode == Mode::kSafety ? CheckSafety(cluster) : CheckLiveness(cluster);
   } catch (const Excused&) {
-    ++tally["(runs that lost a shard with no checkpoint, as was reported)"];
+    ++tally["(runs that lost a shard with no whole checkpoint, as was reported)"];
   }
-  tally["transaction with an unknown outcome"] += world.store.unknown_outcomes();
 }
 
 }  // namespace gradwell::sim

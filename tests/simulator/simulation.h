@@ -1,10 +1,7 @@
 // One seeded run.
 #pragma once
 
-#include <cstdint>
-
-#include "base/memory_pool.h"
-#include "simulator/cluster.h"
+#include "simulator/world.h"
 
 namespace gradwell::sim {
 
@@ -13,8 +10,8 @@ enum class Mode {
   kLiveness,  // A few of those, then faults that never heal, and an audit while they last.
 };
 
-// Throws if Gradwell has lost or doubled an update, let copies differ, or stopped for good. With
-// `trace`, prints every fault and placement.
-void Simulate(uint64_t seed, Mode mode, MemoryPool& pool, bool trace, Tally& tally);
+// Throws Violation if Gradwell has lost or doubled an update, let copies differ, or stopped for
+// good.
+void Simulate(uint64_t seed, Mode mode, Tally& tally);
 
 }  // namespace gradwell::sim

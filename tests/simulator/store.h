@@ -1,61 +1,56 @@
 #pragma once
 
 #include <functional>
-#include <list>
+#include <map>
 #include <memory>
 
 #include "membership/roster.h"
-#include "simulator/network.h"
-#include "store/request.h"
+#include "simulator/kernel.h"
+#include "store/memory_store.h"
 
 namespace gradwell::sim {
 
-constexpr const char* kQueueKey = "queues/numbers";
-
-// The production MemoryStore, behind a network that loses requests and answers.
+// The production MemoryStore, which processes reach through ConnectToStore(). What lies between
+// loses transactions and their answers, or delivers them late.
 class SharedStore {
  public:
   // Sees each change of the roster.
   using Observer = std::function<void(const Roster& before, const Roster& after)>;
 
-  SharedStore(Random& random, Tick longest_delay)
-      : random_(&random), longest_delay_(longest_delay) {}
+  // Processes take it for an etcd, or for an embedded store.
+  SharedStore(bool is_etcd, size_t history_bytes);
 
+  const std::string& address() const { return address_; }
   void set_observer(Observer observer) { observer_ = std::move(observer); }
-  // Ends leases, and applies the transactions whose senders have given them up.
-  void AdvanceTo(Tick tick, Clock::time_point now, bool is_up);
-
-  // A transaction's outcome may be unknown. It has then been applied, or will be, or never is.
-  StoreReply Send(const StoreRequest& request);
-  // With no fault, for those who set the run up and disturb it.
-  StoreReply Perform(const StoreRequest& request);
-  uint64_t unknown_outcomes() const { return unknown_outcomes_; }
+  // Runs the action on the store as it is now, and tells those who watch.
+  void Change(const std::function<void(MemoryStore&)>& action);
+  const MemoryStore& contents() const { return memory_; }
+  // The flag is raised after each change in the range.
+  void Watch(KeyRange range, const std::shared_ptr<File>& flag);
 
   // These are as they are now, which no process may have seen yet.
-  const std::shared_ptr<const Roster>& roster() const { return roster_; }
+  const Roster& roster() const { return *roster_; }
   // It has no chains until the shards are placed.
   const Placement& placement() const;
-  const QueueRecord& queue() const { return queue_; }
-  Revision ModifiedAt(const std::string& key);
-  uint32_t desired_servers() const { return roster_->settings.value().servers; }
-  // Where the servers that hold an index are.
-  std::vector<Host> ServingHosts() const;
+  const std::map<std::string, QueueRecord>& queues() const { return queues_; }
+  // Of one of the cluster's keys.
+  void Put(const std::string& key, const std::string& value);
+
+  // Counts of the faults that are under way.
+  int outages = 0;
+  int times_full = 0;
 
  private:
-  void NoteChanges();
+  void Note(const std::vector<Event>& events);
 
-  Random* random_;
-  Tick longest_delay_;
-  Tick now_ = 0;
+  std::string address_;
+  std::string prefix_;
   MemoryStore memory_;
-  std::list<std::pair<Tick, Transaction>> delayed_;
-  uint64_t unknown_outcomes_ = 0;
   Observer observer_;
-
-  Revision noted_ = memory_.revision();
+  std::vector<std::pair<KeyRange, std::weak_ptr<File>>> watches_;
   std::map<std::string, Entry> roster_entries_;
   std::shared_ptr<const Roster> roster_ = std::make_shared<Roster>();
-  QueueRecord queue_;
+  std::map<std::string, QueueRecord> queues_;
 };
 
 }  // namespace gradwell::sim

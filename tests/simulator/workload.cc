@@ -3,263 +3,321 @@
 #include <algorithm>
 #include <numeric>
 
-#include "base/fail.h"
-#include "param/sharding.h"
+#include "client/core.h"
+#include "client/verify.h"
+#include "creation/turn.h"
+#include "datasets/dataset_reader.h"
 #include "param/table_rows.h"
-#include "records/keys.h"
 
 namespace gradwell::sim {
 namespace {
 
+// Each row of a dataset has ids of its own to count in. The pusher's come first.
+constexpr uint64_t kIdsPerRow = 3;
+constexpr uint64_t kPusherRow = 0;
+// Nobody counts these. Under a limit they are so few that every table soon has all of them.
+constexpr uint64_t kFirstNegative = 1000;
 constexpr uint64_t kNegatives = 400;
-// So few that every table soon has all the memory that it will ever take.
 constexpr uint64_t kNegativesUnderLimit = 4;
+constexpr uint64_t kWeights = 24;
 
-// The third one's value depends on the order of updates, so copies that disagree on that differ.
-// So do the rows that the last two keep.
-const std::array<Spec, 8> specs = {{
-    {.name = "rows", .is_table = true, .shape = {1}, .rule = Rule::From(SGD{.lr = 1.0})},
-    {.name = "updates", .dtype = DType::kInt64, .shape = {kSources}},
-    {.name = "ordered", .shape = {1}, .rule = Rule::From(Adam{})},
-    {.name = "model", .is_table = true, .shape = {1}, .rule = Rule::From(SGD{.lr = 1.0})},
-    {.name = "bias", .shape = {1}, .rule = Rule::From(SGD{.lr = 1.0})},
-    {.name = "recent",
-     .is_table = true,
-     .shape = {1},
-     .rule = Rule::From(Adam{}),
-     .retention = {2, 9, 8}},
-    {.name = "recent in rounds",
-     .is_table = true,
-     .shape = {1},
-     .rule = Rule::From(Adam{}),
-     .retention = {2, 5, 8}},
-    {.name = "late", .is_table = true, .shape = {1}, .rule = Rule::From(SGD{.lr = 1.0})},
-}};
+// What these keep depends on the order of updates, so copies that disagree on that differ.
+constexpr Retention kRecent = {2, 9, 8};
 
-Target TargetOf(size_t parameter, Term term = Term::kNone) {
-  return {&specs[parameter], KeyOf(specs[parameter].name), term};
-}
-
-std::vector<uint64_t> IdsOf(size_t source, uint64_t seed) {
-  Random random(seed);
-  std::vector<uint64_t> ids(3);
-  for (uint64_t& id : ids) id = source * kRows + random.Below(kRows);
+std::vector<uint64_t> IdsFrom(uint64_t first, uint64_t count) {
+  std::vector<uint64_t> ids(count);
+  std::iota(ids.begin(), ids.end(), first);
   return ids;
 }
 
-// Puts ids that nobody counts among the others, as random negatives are. So no two senders of a
-// batch have the same ids, and where pieces are small, each shard's rows take several.
-void AddNegatives(std::vector<uint64_t>& ids, World& world) {
-  const size_t most = world.piece_bytes < kBlockBytes ? 2 * kAlignedRows * world.shards : 3;
-  for (uint64_t count = world.random.Below(most); count > 0; --count) {
-    const auto place = ids.begin() + static_cast<ptrdiff_t>(world.random.Below(ids.size() + 1));
-    ids.insert(place,
-               kSources * kRows +
-                   world.random.Below(world.memory_limit ? kNegativesUnderLimit : kNegatives));
-  }
+std::vector<uint64_t> CountersOf(uint64_t row) { return IdsFrom(row * kIdsPerRow, kIdsPerRow); }
+
+std::vector<uint64_t> WeightsOf(uint64_t row) {
+  Random random(row);
+  return {random.Below(kWeights), random.Below(kWeights), random.Below(kWeights)};
 }
 
-float IncrementOf(uint64_t ordinal, const std::vector<float>& rows, float bias) {
-  uint64_t hash = Mix64(ordinal, static_cast<uint64_t>(bias));
-  for (const float row : rows) hash = Mix64(hash, static_cast<uint64_t>(row));
-  return static_cast<float>(1 + hash % 100);
+// Under sync, a batch adds a small integer to its weights, which depends on every one of them.
+float IncrementOf(uint64_t row, const std::vector<float>& weights) {
+  for (const float weight : weights) row = Mix64(row, static_cast<uint64_t>(weight));
+  return static_cast<float>(1 + row % 100);
 }
 
-void TrainOn(uint64_t ordinal, const std::vector<float>& weights, std::vector<float>& next) {
-  const std::vector<uint64_t> ids = IdsOf(0, ordinal);
-  std::vector<float> rows(ids.size());
-  std::transform(ids.begin(), ids.end(), rows.begin(), [&](uint64_t id) { return weights[id]; });
-  const float increment = IncrementOf(ordinal, rows, weights.back());
-  for (const uint64_t id : ids) next[id] += increment;
-  next.back() += increment;
+void Pause(Seconds time, const Workload::CheckIn& check_in) {
+  Waiter(std::nullopt, check_in).Silent().Pause(time, {});
+  check_in();
 }
+
+void CheckCount(const std::string& what, float found, uint64_t least, uint64_t most) {
+  if (static_cast<float>(least) <= found && found <= static_cast<float>(most)) return;
+  throw Violation(
+      found < static_cast<float>(least) ? Symptom::kLostUpdate : Symptom::kDoubledUpdate,
+      fmt::format("{} is {}, and not {}", what, found, most));
+}
+
+Generation StoredGeneration() { return World::Get().store.roster().checkpoints.generation; }
 
 }  // namespace
 
-size_t FullShardBytes(uint32_t shard_count, bool is_sync) {
+struct Workload::Model {
+  Client client;
+  Table counts = client.OpenTable("counts", 1, SGD{.lr = 1.0});
+  Table recent = client.OpenTable("recent", 1, Adam{}, {}, kRecent);
+  Tensor ordered = client.OpenTensor("ordered", std::vector{0.0F}, Adam{});
+  // A parameter that sync trains takes no other gradients.
+  Table weights = client.OpenTable("weights", 1, SGD{.lr = 1.0});
+  Table recent_in_rounds = client.OpenTable("recent in rounds", 1, Adam{}, {}, kRecent);
+};
+
+void Workload::AddDataset(uint64_t rows, DatasetOptions options) {
+  options.batch_size = 1;
+  options.shuffle = false;
+  const uint64_t first = datasets_.empty() ? 1 : datasets_.back().first_row + datasets_.back().rows;
+  datasets_.push_back({fmt::format("day {}", datasets_.size() + 1), rows, options, first});
+}
+
+size_t Workload::FullShardBytes() const {
   static MemoryPool pool;
+  const uint32_t shards = world_->master.shards.value();
+  const uint64_t counters = (datasets_.back().first_row + datasets_.back().rows) * kIdsPerRow;
+  const auto bytes_of = [&](uint32_t shard, const Spec& spec, uint64_t count) {
+    std::vector<uint64_t> ids = IdsFrom(0, count);
+    for (const uint64_t id : IdsFrom(kFirstNegative, kNegativesUnderLimit)) ids.push_back(id);
+    std::erase_if(ids, [&](uint64_t id) { return ShardOfRow(id, shards) != ShardId{shard}; });
+    // A bounded table keeps its rows and those of one round. Before an id has a row, it is a
+    // candidate if the table has any.
+    if (spec.has_ages()) ids.resize(std::min<size_t>(ids.size(), 20));
+    const std::vector<float> gradients(ids.size());
+    TableRows table(spec, pool);
+    table.Push(ids, spec.rule, gradients, /*starts_update=*/true);
+    table.Assign(ids, gradients);
+    return table.memory_bytes();
+  };
+  const Spec plain = {.is_table = true, .shape = {1}, .rule = Rule::From(SGD{})};
+  const Spec bounded = {
+      .is_table = true, .shape = {1}, .rule = Rule::From(Adam{}), .retention = kRecent};
+  const bool has_sync = std::ranges::any_of(
+      datasets_, [](const Data& data) { return data.options.consistency == Consistency::kSync; });
   size_t most = 0;
-  for (uint32_t shard = 0; shard < shard_count; ++shard) {
-    std::vector<uint64_t> ids;
-    for (uint64_t id = 0; id < kSources * kRows + kNegativesUnderLimit; ++id) {
-      if (ShardOfRow(id, shard_count) == ShardId{shard}) ids.push_back(id);
-    }
-    size_t bytes = 0;
-    for (const Spec& spec : specs) {
-      if (!spec.is_table || (!is_sync && (&spec == &specs[3] || &spec == &specs[6]))) continue;
-      // A bounded table keeps its rows and those of one update, or of one round.
-      const size_t most_ids = !spec.has_ages() ? SIZE_MAX : &spec == &specs[6] ? 20 : 11;
-      const auto used = std::span(ids).first(std::min(most_ids, ids.size()));
-      const std::vector<float> gradients(used.size());
-      // Every id gets a row, and before that is a candidate if the table has any.
-      TableRows table(spec, pool);
-      table.Push(used, spec.rule, gradients, /*starts_update=*/true);
-      table.Assign(used, gradients);
-      bytes += table.memory_bytes();
-    }
-    most = std::max(most, bytes);
+  for (uint32_t shard = 0; shard < shards; ++shard) {
+    const size_t recent = bytes_of(shard, bounded, counters);
+    most = std::max(most, 2 * bytes_of(shard, plain, counters) + recent +
+                              (has_sync ? bytes_of(shard, plain, kWeights) + recent : 0));
   }
   return most;
 }
 
-void Ledger::Add(size_t source, uint64_t seed) {
-  for (const uint64_t id : IdsOf(source, seed)) ++rows[id];
-  ++updates[source];
+// Each initialiser gives two tensors a number of its own.
+Workload::Model Workload::Open(const CheckIn& check_in) const {
+  const Client client =
+      ClientCore::Connect({.store = world_->store.address(), .sizes = world_->sizes},
+                          {.timeout = std::nullopt, .check_interrupt = check_in});
+  const std::vector own = {static_cast<int64_t>(world_->random.Next())};
+  client.Initialize([&] {
+    client.OpenTensor("first made", own);
+    const Model created = {client};
+    client.OpenTensor("last made", own);
+  });
+  if (client.GetTensor("first made").Pull<int64_t>() !=
+      client.GetTensor("last made").Pull<int64_t>())
+    throw Violation(Symptom::kTornCreation, "two initialisers have each made some of a group");
+  return {client};
 }
 
-void Ledger::AddDataset(const DatasetRecord& dataset) {
-  const RoundGrid grid = dataset.grid();
-  for (uint64_t task = 0; task < dataset.tasks * dataset.passes; ++task) {
-    if (!dataset.pacing.has_rounds()) {
-      for (uint64_t batch = 1; batch <= kBatchesPerTask; ++batch) Add(0, SeedOfBatch(task, batch));
-      continue;
+void Workload::KeepConnecting(const CheckIn& check_in,
+                              const std::function<void(const Model&)>& program,
+                              const std::function<void()>& on_loss) const {
+  for (;; Pause(Seconds(0.1), check_in)) {
+    try {
+      return program(Open(check_in));
+    } catch (const DataLoss& loss) {
+      if (StoredGeneration() == Generation{} && !world_->store.placement().FirstLost())
+        throw Violation(Symptom::kUnexpectedError, loss.what());
+      on_loss();
+    } catch (const Superseded&) {
+      ++world_->tally["(initialisers that were replaced)"];
     }
-    const std::vector<float> weights = model;
-    for (uint32_t slot = 0; slot < grid.SlotsIn(task); ++slot) {
-      const uint64_t ordinal = grid.FirstOf(task) + slot;
-      dataset.pacing.is_sync() ? TrainOn(ordinal, weights, model) : Add(0, SeedOfBatch(ordinal, 1));
+  }
+}
+
+// Puts ids that nobody counts among the others, as random negatives are. So no two senders of a
+// batch have the same ids, and where pieces are small, each shard's rows take several.
+std::vector<uint64_t> Workload::WithNegatives(std::vector<uint64_t> ids) const {
+  Random& random = world_->random;
+  const size_t most = world_->sizes.piece_bytes < kBlockBytes
+                          ? 2 * kAlignedRows * world_->master.shards.value()
+                          : 3;
+  for (uint64_t count = random.Below(most); count > 0; --count) {
+    const auto place = ids.begin() + static_cast<ptrdiff_t>(random.Below(ids.size() + 1));
+    ids.insert(place, kFirstNegative +
+                          random.Below(world_->memory_limit ? kNegativesUnderLimit : kNegatives));
+  }
+  return ids;
+}
+
+// A trainer that has ended is started again if a rewind may have undone its work.
+void Workload::Train(const CheckIn& check_in) {
+  for (;;) {
+    const Generation generation = StoredGeneration();
+    KeepConnecting(check_in, [&](const Model& model) {
+      for (size_t day = 0; day < datasets_.size(); ++day) {
+        TrainOn(datasets_[day], model, check_in);
+        model.client.Once(datasets_[day].name, [&] {
+          model.counts.Assign(std::vector{kFirstNegative - 1 - day}, std::vector{1.0F});
+        });
+      }
+    });
+    trained_in_ = std::max(trained_in_.value_or(generation), generation);
+    while (StoredGeneration() == generation) Pause(Seconds(0.1), check_in);
+  }
+}
+
+void Workload::TrainOn(Data& data, const Model& model, const CheckIn& check_in) {
+  DatasetOptions options = data.options;
+  options.prefetch = 1 + world_->random.Below(3);
+  Dataset dataset = model.client.OpenDataset(data.name, data.rows, options);
+  try {
+    for (std::deque<Batch> held; !dataset.ended() || !held.empty();) {
+      while (held.size() < options.prefetch) {
+        std::optional<Batch> batch = dataset.Next();
+        if (!batch) break;
+        held.push_back(std::move(*batch));
+      }
+      if (held.empty()) continue;
+      Pause(world_->kernel.Between({}, Seconds(0.05)), check_in);
+      try {
+        TrainOn(held.front(), data, model);
+        held.pop_front();
+      } catch (const ResourceExhausted&) {
+        ++world_->tally["(batches that were pushed again for lack of memory)"];
+      }
     }
+  } catch (const Error& error) {
+    if (std::string_view(error.what()).find("given up") == std::string_view::npos) throw;
+    ++world_->tally["(trainers that were told of tasks given up)"];
   }
 }
 
-void SyncBatch::AddPull(Plan& plan, uint64_t ordinal) {
-  ordinal_ = ordinal;
-  ids_ = IdsOf(0, ordinal);
-  rows_.resize(ids_.size());
-  plan.ReadRows(TargetOf(3), ids_, rows_);
-  plan.ReadBlocks(TargetOf(4), BytesOf(bias_));
-}
-
-void SyncBatch::AddPush(Plan& plan, uint32_t slots, World& world) {
-  bias_ = -static_cast<float>(slots) * IncrementOf(ordinal_, rows_, bias_);
-  AddNegatives(ids_, world);
-  rows_.assign(ids_.size(), bias_);
-  plan.KeepTablesWhole();
-  plan.WriteRows(TargetOf(3), wire::PUSH, ids_, rows_);
-  plan.WriteRows(TargetOf(6), wire::PUSH, ids_, rows_);
-  plan.WriteBlocks(TargetOf(4), wire::PUSH, BytesOf(bias_));
-}
-
-const int64_t& Update::AddTo(Plan& plan, size_t source, uint64_t seed, World& world) {
-  ids_ = IdsOf(source, seed);
-  AddNegatives(ids_, world);
-  if (source == 0 && !IsBroken(BrokenRule::kWholeParts)) plan.KeepTablesWhole();
-  minus_ones_.assign(ids_.size(), -1);
-  increments_[source] = 1;
-  gradient_ = static_cast<float>(seed % 100);
-  plan.WriteRows(TargetOf(0), wire::PUSH, ids_, minus_ones_);
-  plan.WriteRows(TargetOf(5), wire::PUSH, ids_, minus_ones_);
-  if (world.now >= world.model_grows_at) plan.WriteRows(TargetOf(7), wire::PUSH, ids_, minus_ones_);
-  plan.WriteBlocks(TargetOf(1), wire::PUSH, BytesOf(increments_));
-  plan.WriteBlocks(TargetOf(2), wire::PUSH, BytesOf(gradient_));
-  plan.ReadBlocks(TargetOf(1), BytesOf(pulled_));
-  return pulled_[source];
-}
-
-void Inspector::Continue() {
-  if (std::exchange(started_, true)) return;
-  for (uint32_t shard = 0; shard < world().shards; ++shard) {
-    plan().Add(ShardId{shard}, {.action = wire::COUNT_UPDATES,
-                                .target = {.key = ParameterKey{Number(stream_)}},
-                                .answer = BytesOf(counts_[shard])});
+void Workload::TrainOn(const Batch& batch, Data& data, const Model& model) {
+  const uint64_t row = data.first_row + batch.indices()[0];
+  if (fatal_row == row) throw std::domain_error("a trainer has met its fatal row");
+  const BatchData& details = DatasetReader::DataOf(batch);
+  if (const std::optional<uint64_t> round = batch.round(); round && !details.grant->voided) {
+    const RoundGrid grid = details.dataset->record.grid();
+    for (uint64_t old = 0; old + details.dataset->record.pacing.staleness < *round; ++old) {
+      if (data.rounds[old].size() == grid.SlotsIn(old)) continue;
+      throw Violation(Symptom::kEarlyBatch,
+                      fmt::format("round {} has started before round {} is finished", *round, old));
+    }
+    data.rounds[*round].insert(row);
   }
-  Start();
-}
 
-bool Inspector::EnterGeneration(Generation generation) {
-  started_ = false;
-  return Caller::EnterGeneration(generation);
-}
-
-void Pusher::Continue() {
-  if (!ledger_->created) return ContinueCreating();
-  if (pulled_ != nullptr) {
-    if (*std::exchange(pulled_, nullptr) < pushes_)
-      throw Violation(Symptom::kStalePull, "a pull has missed an acknowledged update");
-    ++ledger_->acknowledged[source()];
-  }
-  NoteAcknowledged();
-  // One pushes seldom enough for a checkpoint to hold all that it has done.
-  const bool rests =
-      world().has_checkpoints && host() != kFirstClient && !world().Chance(4 * kLeaseTicks);
-  if (ledger_->closing || rests) return;
-  const uint64_t seed = world().random.Next();
-  ledger_->Add(source(), seed);
-  pulled_ = &update_.AddTo(plan(), source(), seed, world());
-  ++pushes_;
-  Start();
-}
-
-void Pusher::NoteAcknowledged() {
-  for (uint32_t shard = 0; shard < world().shards; ++shard)
-    acknowledged_[shard] = exchange().number(ShardId{shard});
-}
-
-// As the real client's audit.
-bool Pusher::EnterGeneration(Generation generation) {
-  if (idle()) NoteAcknowledged();
-  Inspector& inspector =
-      inspector_ ? *inspector_ : inspector_.emplace(world(), self(), exchange().stream());
-  inspector.Run();
-  if (!inspector.finished() || inspector.generation() != generation) return false;
-  if (std::equal(acknowledged_.begin(), acknowledged_.end(), inspector.counts().begin(),
-                 std::less_equal())) {
-    if (!idle()) exchange().Restart();
-  } else {
-    GiveUp();
-    ledger_->told[source()] = true;
-    pulled_ = nullptr;
-    pushes_ = 0;
-  }
-  inspector_.reset();
-  return true;
-}
-
-void Pusher::ContinueCreating() {
-  constexpr Term kTerm{1};
-  if (host() != kFirstClient) return;
-  if (!world().store.roster()->used) {
-    if (world().ReachesStore(host()) && !world().store.placement().FirstLost())
-      world().store.Perform(Transaction{.puts = {{keys::kUsed, "true"}}});
+  if (data.options.consistency == Consistency::kSync) {
+    const float increment = IncrementOf(row, model.weights.Pull(WeightsOf(row)));
+    const std::vector<uint64_t> ids = WithNegatives(WeightsOf(row));
+    const std::vector gradients(ids.size(),
+                                -increment * static_cast<float>(details.averaged_over()));
+    model.client.Push({{model.weights, ids, gradients}, {model.recent_in_rounds, ids, gradients}},
+                      batch);
     return;
   }
-  ledger_->created = creation_step_ == 2;
-  if (ledger_->created) return;
-  for (size_t i = 0; i < specs.size(); ++i) {
-    for (const ShardId shard : HoldersOf(specs[i], world().shards)) {
-      plan().Add(shard, {creation_step_ == 0 ? wire::DECLARE : wire::SEAL, TargetOf(i, kTerm)});
+  const std::vector<uint64_t> ids = WithNegatives(CountersOf(row));
+  const std::vector gradients(ids.size(), -1.0F);
+  const std::vector gradient = {static_cast<float>(row)};
+  std::vector<float> value(1);
+  model.client.PushPull(
+      {{model.counts, ids, gradients}, {model.recent, ids, gradients}, {model.ordered, gradient}},
+      {{model.ordered, value}}, batch);
+}
+
+void Workload::Push(const CheckIn& check_in) {
+  const auto push = [&](const Model& model) {
+    for (std::optional<Table> late;;
+         Pause(world_->kernel.Between({}, 2 * push_interval), check_in)) {
+      // Any call shows whether a rewind has undone what it did.
+      if (const Generation generation = StoredGeneration(); is_closing) {
+        model.counts.Pull(CountersOf(kPusherRow));
+        idle_in_ = generation;
+        continue;
+      }
+      if (!late && Clock::now() >= model_grows_at) late = model.client.OpenTable("late", 1, SGD{});
+      const std::vector<uint64_t> ids = WithNegatives(CountersOf(kPusherRow));
+      const std::vector<uint64_t> all =
+          IdsFrom(0, (datasets_.back().first_row + datasets_.back().rows) * kIdsPerRow);
+      const std::vector gradients(std::max(ids.size(), all.size()), -1.0F);
+      Gradients update = {{model.counts, ids, std::span(gradients).first(ids.size())},
+                          {model.recent, ids, std::span(gradients).first(ids.size())}};
+      if (late) update.emplace_back(*late, all, std::span(gradients).first(all.size()));
+      ++begun_;
+      try {
+        model.client.Push(update);
+        ++acknowledged_;
+      } catch (const ResourceExhausted&) {
+        was_told_of_loss_ = true;
+      }
+    }
+  };
+  KeepConnecting(check_in, push, [this] { was_told_of_loss_ = true; });
+}
+
+// It makes no write that could hold it up, so it goes on asking a head that has been replaced.
+void Workload::Read(const CheckIn& check_in) const {
+  KeepConnecting(check_in, [&](const Model& model) {
+    for (;; Pause(world_->kernel.Between({}, Seconds(0.2)), check_in)) {
+      const uint64_t known = acknowledged_;
+      const std::vector id = {CountersOf(kPusherRow)[world_->random.Below(kIdsPerRow)]};
+      if (model.counts.Pull(id)[0] < static_cast<float>(known) &&
+          StoredGeneration() == Generation{})
+        throw Violation(Symptom::kStalePull, "a pull has missed an acknowledged update");
+    }
+  });
+}
+
+bool Workload::IsTrained() const { return trained_in_ == StoredGeneration(); }
+
+bool Workload::IsDone() const { return IsTrained() && idle_in_ == StoredGeneration(); }
+
+void Workload::Audit(const CheckIn& check_in, bool compares_copies) const {
+  const Model model = Open(check_in);
+  for (const float count : model.counts.Pull(CountersOf(kPusherRow)))
+    CheckCount("the count of plain pushes", count, was_told_of_loss_ ? 0 : begun_, begun_);
+
+  std::vector<float> weights(kWeights);
+  for (size_t day = 0; day < datasets_.size(); ++day) {
+    const Data& data = datasets_[day];
+    CheckCount(fmt::format("what is done once after {}", data.name),
+               model.counts.Pull(std::vector{kFirstNegative - 1 - day})[0], 1, 1);
+    if (data.options.consistency != Consistency::kSync) {
+      AuditCounts(data, model);
+      continue;
+    }
+    for (const auto& [round, rows] : data.rounds) {
+      const std::vector<float> before = weights;
+      for (const uint64_t row : rows) {
+        const std::vector<uint64_t> ids = WeightsOf(row);
+        const float increment = IncrementOf(row, {before[ids[0]], before[ids[1]], before[ids[2]]});
+        for (const uint64_t id : ids) weights[id] += increment;
+      }
     }
   }
-  ++creation_step_;
-  Start();
-}
-
-void Auditor::Continue() {
-  if (std::exchange(started_, true)) return;
-  ids_.resize(rows_.size());
-  std::iota(ids_.begin(), ids_.end(), 0);
-  plan().ReadRows(TargetOf(0), ids_, rows_);
-  plan().ReadBlocks(TargetOf(1), BytesOf(updates_));
-  plan().ReadRows(TargetOf(3), std::span(ids_).first(kRows), std::span(model_).first(kRows));
-  plan().ReadBlocks(TargetOf(4), BytesOf(model_.back()));
-  for (uint32_t shard = 0; shard < world().shards; ++shard)
-    plan().Add(ShardId{shard}, {wire::TAKE_DIGEST, {.key = kDigestKey}});
-  Start();
-}
-
-void Auditor::Check(const Ledger& ledger) const {
-  if (model_ != ledger.model)
+  if (model.weights.Pull(IdsFrom(0, kWeights)) != weights)
     throw Violation(Symptom::kWrongModel, "sync has made another model than one process would");
-  for (size_t source = 0; source < kSources; ++source) {
-    const auto check = [&](const std::string& what, auto found, auto made) {
-      if (found == made || (found < made && ledger.told[source])) return;
-      throw Violation(found < made ? Symptom::kLostUpdate : Symptom::kDoubledUpdate,
-                      fmt::format("{} is {}, and not {}", what, found, made));
-    };
-    check(fmt::format("the count of source {}'s updates", source), updates_[source],
-          ledger.updates[source]);
-    for (size_t row = source * kRows; row < (source + 1) * kRows; ++row)
-      check(fmt::format("row {}", row), rows_[row], ledger.rows[row]);
+  if (compares_copies && !VerifyCopies(model.client).differing.empty())
+    throw Violation(Symptom::kCopiesDiffer, "the copies of a shard differ");
+}
+
+// A task that was given up may lack that pass.
+void Workload::AuditCounts(const Data& data, const Model& model) const {
+  const QueueRecord& queue = world_->store.queues().at(data.name);
+  const std::vector<float> counts =
+      model.counts.Pull(IdsFrom(data.first_row * kIdsPerRow, data.rows * kIdsPerRow));
+  for (size_t i = 0; i < counts.size(); ++i) {
+    const uint64_t row = i / kIdsPerRow;
+    const auto given_up = std::ranges::count_if(queue.given_up, [&](const auto& task) {
+      return task.ordinal % queue.tasks == row / data.options.batches_per_task;
+    });
+    CheckCount(fmt::format("the count of row {} of {}", row, data.name), counts[i],
+               queue.passes - given_up, queue.passes);
   }
 }
 

@@ -1,131 +1,75 @@
-// The simulated clients, which count, and what the counts must come to.
+// The programs of the simulated clients. They count through the public API, and check the counts.
 #pragma once
 
+#include <functional>
+#include <map>
 #include <set>
+#include <vector>
 
-#include "simulator/caller.h"
+#include "gradwell/client.h"
+#include "simulator/world.h"
 
 namespace gradwell::sim {
 
-constexpr uint64_t kRows = 24;
-constexpr uint64_t kBatchesPerTask = 3;
-
-// Each source of updates has counters of its own: first the dataset, and then each pusher.
-constexpr size_t kSources = 3;
-
-inline uint64_t SeedOfBatch(uint64_t ordinal, uint64_t batch) { return Mix64(ordinal, batch); }
-
-struct Ledger {
-  bool created = false;
-  bool closing = false;                           // No more plain pushes are to start.
-  std::array<uint64_t, kSources> acknowledged{};  // Plain pushes.
-  std::vector<float> rows = std::vector<float>(kSources * kRows);
-  std::array<int64_t, kSources> updates{};
-  // Its counts may fall short, since it was told of a loss.
-  std::array<bool, kSources> told{};
-  std::set<uint64_t> finished_batches;  // Of rounds, in any generation.
-  std::vector<float> model =
-      std::vector<float>(kRows + 1);  // What sync must make: rows, and a bias.
-
-  // Counts the update that this seed stands for.
-  void Add(size_t source, uint64_t seed);
-  // Counts every batch of the dataset, or under sync trains the model on them.
-  void AddDataset(const DatasetRecord& dataset);
-};
-
-// The most memory that a shard takes under a limit, once the model has grown.
-size_t FullShardBytes(uint32_t shard_count, bool is_sync);
-
-// The arrays of one update. Those that are counted follow from its seed.
-class Update {
+class Workload {
  public:
-  // Returns where the update's pull will put the count of the source's updates.
-  const int64_t& AddTo(Plan& plan, size_t source, uint64_t seed, World& world);
+  // Ends a program by throwing, once its process is killed.
+  using CheckIn = std::function<void()>;
+
+  explicit Workload(World& world) : world_(&world) {}
+
+  // Datasets are trained in their order. They have batches of one row, and do not shuffle.
+  void AddDataset(uint64_t rows, DatasetOptions options);
+  // The most memory that a shard takes under a limit, once the model has grown.
+  size_t FullShardBytes() const;
+
+  // Each runs until it throws. They all initialise the parameters, and connect again after a loss.
+  void Train(const CheckIn& check_in);
+  void Push(const CheckIn& check_in);  // With no batch.
+  void Read(const CheckIn& check_in) const;
+
+  // Whether some trainer has come to its end, and whether the pusher has too.
+  bool IsTrained() const;
+  bool IsDone() const;
+  // Once it is. Throws Violation.
+  void Audit(const CheckIn& check_in, bool compares_copies) const;
+
+  uint64_t pushes() const { return acknowledged_; }
+  bool was_told_of_loss() const { return was_told_of_loss_; }
+
+  Seconds push_interval{0.1};
+  std::optional<uint64_t> fatal_row;  // Of the first dataset. It makes every trainer exit.
+  Clock::time_point model_grows_at;   // The pusher then creates a table.
+  bool is_closing = false;            // No more plain pushes are to start.
 
  private:
-  std::vector<uint64_t> ids_;
-  std::vector<float> minus_ones_;
-  std::array<int64_t, kSources> increments_{};
-  float gradient_ = 0;
-  std::array<int64_t, kSources> pulled_{};
-};
+  struct Data {
+    std::string name;
+    uint64_t rows;
+    DatasetOptions options;
+    uint64_t first_row;                             // Among the rows of all datasets.
+    std::map<uint64_t, std::set<uint64_t>> rounds;  // The rows that trainers have begun to push.
+  };
+  struct Model;
 
-// One batch of sync. Its gradient is a small integer that depends on every weight that it pulls.
-class SyncBatch {
- public:
-  void AddPull(Plan& plan, uint64_t ordinal);
-  void AddPush(Plan& plan, uint32_t slots, World& world);
+  Model Open(const CheckIn& check_in) const;
+  void KeepConnecting(
+      const CheckIn& check_in, const std::function<void(const Model&)>& program,
+      const std::function<void()>& on_loss = [] {}) const;
+  void TrainOn(Data& data, const Model& model, const CheckIn& check_in);
+  void TrainOn(const Batch& batch, Data& data, const Model& model);
+  std::vector<uint64_t> WithNegatives(std::vector<uint64_t> ids) const;
+  void AuditCounts(const Data& data, const Model& model) const;
 
- private:
-  uint64_t ordinal_ = 0;
-  std::vector<uint64_t> ids_;
-  std::vector<float> rows_;
-  float bias_ = 0;
-};
+  World* world_;
+  std::vector<Data> datasets_;
+  std::optional<Generation> trained_in_;
 
-// Asks each shard how many of a stream's updates it has.
-class Inspector : public Caller {
- public:
-  Inspector(World& world, Incarnation self, StreamId stream)
-      : Caller(world, self), stream_(stream), counts_(world.shards) {}
-
-  bool finished() const { return started_ && idle(); }
-  const std::vector<uint64_t>& counts() const { return counts_; }
-
- private:
-  void Continue() override;
-  bool EnterGeneration(Generation generation) override;
-
-  StreamId stream_;
-  bool started_ = false;
-  std::vector<uint64_t> counts_;
-};
-
-// Makes plain pushes. The first one creates the parameters.
-class Pusher : public Caller {
- public:
-  Pusher(World& world, Incarnation self, Ledger& ledger)
-      : Caller(world, self), ledger_(&ledger), acknowledged_(world.shards) {}
-
- private:
-  void Continue() override;
-  void ContinueCreating();
-  void NoteAcknowledged();
-  bool EnterGeneration(Generation generation) override;
-  size_t source() const { return 1 + host() - kFirstClient; }
-
-  Ledger* ledger_;
-  int creation_step_ = 0;
-  Update update_;
-  int64_t pushes_ = 0;
-  const int64_t* pulled_ = nullptr;
-  std::vector<uint64_t> acknowledged_;
-  std::optional<Inspector> inspector_;
-};
-
-// Once all is quiet: reads the counts, and has every copy take a digest.
-class Auditor : public Caller {
- public:
-  static constexpr ParameterKey kDigestKey{1};
-
-  using Caller::Caller;
-
-  bool finished() const { return started_ && idle(); }
-  // Throws Violation.
-  void Check(const Ledger& ledger) const;
-
- private:
-  void Continue() override;
-  bool EnterGeneration(Generation generation) override {
-    started_ = false;
-    return Caller::EnterGeneration(generation);
-  }
-
-  bool started_ = false;
-  std::vector<uint64_t> ids_;
-  std::vector<float> rows_ = std::vector<float>(kSources * kRows);
-  std::array<int64_t, kSources> updates_{};
-  std::vector<float> model_ = std::vector<float>(kRows + 1);
+  // Of the pusher.
+  uint64_t begun_ = 0;
+  uint64_t acknowledged_ = 0;
+  bool was_told_of_loss_ = false;  // Its counts may then fall short.
+  std::optional<Generation> idle_in_;
 };
 
 }  // namespace gradwell::sim

@@ -1,31 +1,29 @@
-// What the simulated processes share: the clock, the network, the disk, the store, and the settings
-// of a run.
+// What the simulated processes share: the kernel, the network, the disk, the store, and the
+// settings of a run.
 #pragma once
 
+#include <map>
+#include <optional>
+#include <set>
 #include <stdexcept>
 
-#include "base/memory_pool.h"
-#include "param/sharding.h"
-#include "records/records.h"
-#include "shard/broken_rule.h"
+#include "calls/session.h"
+#include "chain/options.h"
+#include "master/options.h"
 #include "simulator/network.h"
 #include "simulator/store.h"
 #include "support/memory_file_system.h"
 
 namespace gradwell::sim {
 
-constexpr Tick kLeaseTicks = 20;
 constexpr Seconds kLease{1};
-constexpr Seconds kDiskPatience = 2 * kLease;
 
-// Servers come first, so that an incarnation can tell its host.
-constexpr Host kServerHosts = 5;
-constexpr Host kFirstMaster = kServerHosts;
-constexpr Host kFirstClient = kFirstMaster + 2;
-constexpr Host kFirstTrainer = kFirstClient + 2;
+// The hosts. Servers come first.
+constexpr Host kFirstMaster = 5;
+constexpr Host kPusher = kFirstMaster + 2;
+constexpr Host kReader = kPusher + 1;
+constexpr Host kFirstTrainer = kReader + 1;
 constexpr Host kStoreHost = kFirstTrainer + 2;
-
-constexpr Host HostOf(Incarnation incarnation) { return Number(incarnation) % kStoreHost; }
 
 enum class Symptom {
   kLostUpdate,
@@ -34,9 +32,9 @@ enum class Symptom {
   kCopiesDiffer,
   kWrongModel,  // Under sync.
   kEarlyBatch,
+  kTornCreation,  // A group's parameters are not all from one initialiser.
   kShardGivenUp,
-  kDamagedCheckpoint,
-  kUnusableCheckpoint,  // Its shards refuse the batches that are to follow it.
+  kUnexpectedError,
   kNoProgress,
 };
 
@@ -45,70 +43,42 @@ class Violation : public std::runtime_error {
  public:
   Violation(Symptom symptom, const std::string& what)
       : std::runtime_error(what), symptom_(symptom) {}
+
   Symptom symptom() const { return symptom_; }
 
  private:
   Symptom symptom_;
 };
 
-// Every copy of a shard has died with no checkpoint to go back to, which nothing can survive.
+// Every copy of a shard has died with no whole checkpoint to go back to, which nothing can survive.
 struct Excused {};
 
+// How often each kind of thing happened.
+using Tally = std::map<std::string, uint64_t>;
+
+// There is one at a time.
 struct World {
-  World(uint64_t seed, MemoryPool& memory) : random(seed), pool(&memory) {}
+  World(uint64_t seed, Tally& counts);
+  static World& Get();
 
-  Clock::time_point Time(Tick tick) const {
-    return After(Clock::time_point(), kLease * (1000 + tick) / kLeaseTicks);
-  }
   bool Chance(uint64_t one_in) { return random.Below(one_in) == 0; }
-  bool ReachesStore(Host host) const {
-    return now >= store_down_until && network.ReachesBothWays(host, kStoreHost);
-  }
+  bool has_checkpoints() const { return !master.checkpoints.directory.empty(); }
 
+  Tally& tally;
   Random random;
-  MemoryPool* pool;
-  Tick now = 0;
-  Network network{random, now};
-
+  Kernel kernel{random};
+  std::map<const void*, WaitList> conditions;
+  Network network;
+  SharedStore store{Chance(8), Chance(4) ? kKiB : kMiB};
   MemoryFileSystem disk;
-  SharedStore store{random, 2 * kLeaseTicks};
-  Tick store_down_until = 0;
-  std::set<Host> stuck_disks;            // Their calls to the disk never return.
-  std::map<Incarnation, Tick> last_led;  // When each master would last have passed a probe.
+  std::set<Host> stuck_disks;  // Their calls to the disk do not return.
+  bool has_damaged_files = false;
 
-  bool has_checkpoints = false;
-  uint32_t shards = 0;
-  uint32_t replicas = 0;
-  uint32_t lanes = 0;
-  size_t frame_weight = 0;
-  size_t piece_bytes = kBlockBytes;
-  std::optional<size_t> memory_limit;  // Of each server.
-  Tick model_grows_at = 0;
+  MasterOptions master;
+  uint32_t reactors = 1;
   ChainOptions chain;
-};
-
-class Process {
- public:
-  Process(World& world, Incarnation self) : world_(&world), self_(self) {}
-  Process(const Process&) = delete;
-  Process& operator=(const Process&) = delete;
-  virtual ~Process() = default;
-
-  Incarnation self() const { return self_; }
-  // Does whatever it can now.
-  virtual void Run() = 0;
-  // It has ended by itself.
-  virtual bool has_exited() const { return false; }
-
- protected:
-  World& world() const { return *world_; }
-  Host host() const { return HostOf(self_); }
-  Network& network() const { return world_->network; }
-  Clock::time_point now() const { return world_->Time(world_->now); }
-
- private:
-  World* world_;
-  Incarnation self_;
+  std::optional<size_t> memory_limit;  // Of each server.
+  PlanSizes sizes;
 };
 
 }  // namespace gradwell::sim

@@ -41,6 +41,7 @@ class MemoryFileSystem::NodeWriter : public Writer {
 };
 
 void MemoryFileSystem::Count(bool needs_space) {
+  delay_();
   const uint64_t number = changes_++;
   if (!trouble_ || number < trouble_->first) return;
   if (trouble_->second == Trouble::kPower) throw PowerLost();
@@ -69,6 +70,7 @@ const std::shared_ptr<MemoryFileSystem::Node>& MemoryFileSystem::Find(
 }
 
 std::unique_ptr<FileSystem::Reader> MemoryFileSystem::Open(const std::string& path) {
+  delay_();
   return std::make_unique<NodeReader>(Find(path));
 }
 

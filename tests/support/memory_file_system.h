@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -35,6 +36,9 @@ class MemoryFileSystem : public FileSystem {
   // unsynced file is left with what was synced, or with some of the rest.
   void Reboot(Random& random);
 
+  // It runs before each change, and before a file is opened. It may wait, or throw.
+  void set_delay(std::function<void()> delay) { delay_ = std::move(delay); }
+
   // For a test to tamper with.
   std::string& ContentsOf(const std::string& path) { return live_.at(path)->bytes; }
 
@@ -58,6 +62,7 @@ class MemoryFileSystem : public FileSystem {
   Names durable_ = live_;
   std::map<std::string, std::vector<Names>> unsynced_;  // By directory.
   uint64_t changes_ = 0;
+  std::function<void()> delay_ = [] {};
   std::optional<std::pair<uint64_t, Trouble>> trouble_;
 };
 
