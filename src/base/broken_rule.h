@@ -13,6 +13,9 @@ enum class BrokenRule {
   kWaitForJoiner,   // A joiner is not waited for until it is admitted.
   kNamedPulls,      // A pull does not bring its shard to the round that it names.
   kEvictions,       // A joiner is not told what was evicted during its snapshot.
+  kReadLease,       // A head answers pulls whether or not it has heard from its chain.
+  kWaitOutLease,    // A new head does not wait for the read lease of the last.
+  kCommonPast,      // An absentee resumes although it has updates that the chain has lost.
   kTasksFirst,      // A checkpoint notes which tasks are done after the shards are written.
   kGenerations,     // A task that was done before a rewind counts as done after it.
   kOneRound,        // A checkpoint's shards are cut in whichever rounds they happen to be.

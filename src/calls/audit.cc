@@ -21,6 +21,9 @@ std::string FindUndone(ClusterConnection& connection, Call& call, const Ledger::
     if (!found || found->creator != creator) return "the creation of " + Quoted(name);
     call.waiter().Renew();
   }
+  for (const std::string& group : ledger.initialized_groups) {
+    if (!IsInitialized(call, group)) return "the initialisation of " + Quoted(group);
+  }
   if (ledger.forgot_streams) return "what may have been this client's updates";
   for (const auto& [stream, acknowledged] : ledger.streams) {
     if (!HasUpdates(call, stream, acknowledged))

@@ -27,6 +27,11 @@ void Ledger::NoteParameter(const std::string& name, Term creator) {
   contents_.parameters.try_emplace(name, creator);
 }
 
+void Ledger::NoteInitialized(const std::string& group) {
+  const std::lock_guard lock(mutex_);
+  contents_.initialized_groups.insert(group);
+}
+
 void Ledger::NoteEnded(const std::string& dataset) {
   const std::lock_guard lock(mutex_);
   contents_.ended_datasets.insert(dataset);

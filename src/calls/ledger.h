@@ -20,6 +20,7 @@ class Ledger {
     std::map<StreamId, std::vector<uint64_t>> streams;
     bool forgot_streams = false;
     std::map<std::string, Term> parameters;  // With the terms that created them.
+    std::set<std::string> initialized_groups;
     std::set<std::string> ended_datasets;
   };
 
@@ -29,6 +30,7 @@ class Ledger {
   // may have undone it.
   bool NoteUpdate(Generation generation, const Exchange& exchange, uint32_t shard_count);
   void NoteParameter(const std::string& name, Term creator);
+  void NoteInitialized(const std::string& group);
   void NoteEnded(const std::string& dataset);
 
   Generation audited() const { return audited_; }

@@ -7,9 +7,6 @@ namespace gradwell {
 namespace {
 
 constexpr uint64_t kChunksInFlight = 2;
-// Counted for every entry, so that those with no payload are bounded too.
-constexpr size_t kEntryBytes = kKiB;
-
 // A frame takes more only while it is below these, so that its last step still fits.
 bool HasRoom(const StepFrame& frame) {
   return frame.payload.size() < kMiB && frame.message_bytes < wire::kMaxMessageBytes / 4;
@@ -30,12 +27,6 @@ std::vector<Eviction> InChunks(const std::vector<Eviction>& evictions, size_t ch
 
 }  // namespace
 
-size_t LogEntry::padded_bytes() const {
-  size_t bytes = 0;
-  for (const Bytes input : inputs) bytes += wire::Padded(input.size());
-  return bytes;
-}
-
 void StepFrame::Clear() {
   steps.Clear();
   payload.Clear();
@@ -49,25 +40,26 @@ void Downstream::Reset(uint64_t applied) {
   stable_ = applied;
 }
 
-void Downstream::Follow(Epoch epoch, std::optional<Copy> successor, bool is_joiner) {
+void Downstream::Follow(Epoch epoch, std::optional<Copy> successor, Peer peer) {
   if (successor != successor_) unopened_ = {};
   epoch_ = epoch;
   successor_ = successor;
-  is_joiner_ = is_joiner;
+  peer_ = peer;
   caught_up_ = false;
   stalled_ = {};
   Close();
 }
 
-// A joiner can be admitted only on this member's word that it has caught up. So until its snapshot
-// starts there is nothing to wait for, and until that word the snapshot can start over.
+// A joiner can be admitted only on this member's word that it has caught up. So until it starts
+// to catch up there is nothing to wait for, and until that word it can start over.
 bool Downstream::waits() const {
-  if (!is_joiner_) return successor_.has_value();
-  return snapshot_ || caught_up_;
+  if (peer_ == Peer::kMember) return successor_.has_value();
+  return snapshot_ || resumes_until_ || caught_up_;
 }
 
 void Downstream::Close() {
   state_ = State::kClosed;
+  resumes_until_.reset();
   EndSnapshot();
   if (!waits()) StabilizeThrough(applied());
 }
@@ -79,22 +71,24 @@ void Downstream::EndSnapshot() {
 
 uint64_t Downstream::stable() const {
   if (IsBroken(BrokenRule::kWaitForRemoval) && state_ == State::kClosed) return applied();
-  if (IsBroken(BrokenRule::kWaitForJoiner) && is_joiner_) return applied();
+  if (IsBroken(BrokenRule::kWaitForJoiner) && peer_ != Peer::kMember) return applied();
   return stable_;
 }
 
 void Downstream::Append(LogEntry entry, const std::vector<Eviction>& evictions) {
   if (snapshot_ && !snapshot_->ended() && !IsBroken(BrokenRule::kEvictions))
     entry.evictions = InChunks(evictions, options_->chunk_bytes);
-  log_bytes_ += kEntryBytes + entry.padded_bytes();
+  log_bytes_ += entry.weight();
   log_.push_back(std::move(entry));
+  if (!waits()) StabilizeThrough(applied());
 }
 
 void Downstream::StabilizeThrough(uint64_t sequence) {
   for (; stable_ < sequence && !log_.empty(); ++stable_, log_.pop_front()) {
-    log_bytes_ -= kEntryBytes + log_.front().padded_bytes();
-    heard_ = log_.front().logged;
+    log_bytes_ -= log_.front().weight();
+    heard_ = std::max(heard_, log_.front().logged);
     stalled_ = {};
+    if (backlog_ && !backlog_->Add(std::move(log_.front()))) backlog_.reset();
   }
 }
 
@@ -166,7 +160,8 @@ void Downstream::AddEviction(StepFrame& frame, const Eviction& eviction) {
 void Downstream::OnAck(const wire::Ack& ack, const Shard& shard) {
   if (Epoch{ack.epoch()} != epoch_ || ack.session() != session_ || state_ == State::kClosed) return;
   if (state_ == State::kOpening) {
-    const bool needs_snapshot = is_joiner_ && !caught_up_;
+    if (peer_ == Peer::kAbsentee && !caught_up_ && !Resume(ack.applied())) return;
+    const bool needs_snapshot = peer_ == Peer::kJoiner && !caught_up_;
     if (!needs_snapshot && (ack.applied() < stable_ || ack.applied() > applied())) {
       Fail<wire::ProtocolError>("the next copy of shard {} is at update {}, and not from {} to {}",
                                 Number(shard_), ack.applied(), stable_, applied());
@@ -181,6 +176,10 @@ void Downstream::OnAck(const wire::Ack& ack, const Shard& shard) {
     }
   }
   StabilizeThrough(std::min(ack.stable(), sent_));
+  if (resumes_until_ && stable_ >= *resumes_until_) {
+    caught_up_ = true;
+    resumes_until_.reset();
+  }
   if (!snapshot_ || ack.chunks() == chunks_taken_) return;
   chunks_taken_ = ack.chunks();
   stalled_ = {};
@@ -188,6 +187,20 @@ void Downstream::OnAck(const wire::Ack& ack, const Shard& shard) {
     caught_up_ = true;
     EndSnapshot();
   }
+}
+
+// The updates that it lacks count as not yet stable, and so are sent like any others.
+bool Downstream::Resume(uint64_t applied) {
+  std::optional<std::deque<LogEntry>> missed =
+      backlog_ ? backlog_->TakeAfter(applied) : std::nullopt;
+  if (!missed) {
+    backlog_.reset();
+    return false;
+  }
+  resumes_until_ = std::exchange(stable_, applied);
+  log_ = std::move(*missed);
+  for (const LogEntry& entry : log_) log_bytes_ += entry.weight();
+  return true;
 }
 
 void Downstream::Tick(Seconds elapsed) {

@@ -5,25 +5,12 @@
 #include <optional>
 #include <vector>
 
+#include "chain/backlog.h"
 #include "chain/options.h"
 #include "records/placement.h"
 #include "shard/snapshot.h"
 
 namespace gradwell {
-
-// A frame's payload, kept for as long as updates in it are on their way down a chain.
-using SharedPayload = std::shared_ptr<const Buffer>;
-
-// One update as the head ran it, so that every member can run the same.
-struct LogEntry {
-  wire::Request update;
-  SharedPayload owner;
-  std::vector<Bytes> inputs;  // For each part.
-  Clock::time_point logged;
-  std::vector<Eviction> evictions;  // For a joiner that cannot work them out yet, one chunk each.
-
-  size_t padded_bytes() const;
-};
 
 // Collects one frame of steps, from all shards that go to one reactor.
 struct StepFrame {
@@ -35,20 +22,23 @@ struct StepFrame {
 };
 
 // One member's dealings with the next: the updates that the rest of the chain has not acknowledged,
-// and the snapshot for a joiner. It has no I/O or clock.
+// and what a joiner needs to catch up. It has no I/O or clock.
 class Downstream {
  public:
+  enum class Peer { kMember, kJoiner, kAbsentee };
+
   Downstream(ShardId shard, const ChainOptions& options) : shard_(shard), options_(&options) {}
 
   void Reset(uint64_t applied);
-  void Follow(Epoch epoch, std::optional<Copy> successor, bool is_joiner);
+  void Follow(Epoch epoch, std::optional<Copy> successor, Peer peer);
 
   const std::optional<Copy>& successor() const { return successor_; }
   // Updates so far, and those of them that every member after this one has too.
   uint64_t applied() const { return stable_ + log_.size(); }
   uint64_t stable() const;
-  // When the latest stable update was logged.
+  // When the latest stable update was logged, and the latest of all.
   Clock::time_point heard() const { return heard_; }
+  Clock::time_point last_logged() const { return log_.empty() ? heard_ : log_.back().logged; }
   bool full() const { return log_bytes_ >= options_->max_log_bytes; }
   // Its admission may remove the only other copy, so this also says that it still answers.
   bool joiner_caught_up() const {
@@ -59,7 +49,13 @@ class Downstream {
 
   // Whether an update is stable only once the successor has acknowledged it.
   bool waits() const;
-  // Each counts one update. The first is for when it does not wait.
+  // For a tail whose chain has an absentee.
+  std::optional<Backlog>& backlog() { return backlog_; }
+  bool can_resume() const { return backlog_ || resumes_until_ || caught_up_; }
+
+  // Whether it needs each update's entry.
+  bool logs() const { return backlog_ || waits(); }
+  // Each counts one update. The first is for when it does not.
   void Count() { ++stable_; }
   void Append(LogEntry entry, const std::vector<Eviction>& evictions = {});
 
@@ -77,6 +73,8 @@ class Downstream {
   bool AddUpdates(StepFrame& frame);
   void AddChunk(StepFrame& frame);
   void AddEviction(StepFrame& frame, const Eviction& eviction);
+  // Returns whether the absentee can catch up from there.
+  bool Resume(uint64_t applied);
   void Close();
   void EndSnapshot();
   void StabilizeThrough(uint64_t sequence);
@@ -85,13 +83,16 @@ class Downstream {
   const ChainOptions* options_;
   Epoch epoch_{};
   std::optional<Copy> successor_;
-  bool is_joiner_ = false;
+  Peer peer_ = Peer::kMember;
   bool caught_up_ = false;
 
   uint64_t stable_ = 0;
   std::deque<LogEntry> log_;
   size_t log_bytes_ = 0;
   Clock::time_point heard_;
+
+  std::optional<Backlog> backlog_;
+  std::optional<uint64_t> resumes_until_;  // The absentee has caught up when this is stable.
 
   State state_ = State::kClosed;
   uint64_t session_ = 0;

@@ -7,6 +7,7 @@ namespace gradwell {
 
 struct ChainOptions {
   Seconds lease{5};
+  Seconds failover{1};
   // A head takes no more writes for a shard while this much is on its way down the chain.
   size_t max_log_bytes = 64 * kMiB;
   // Small, since updates queue behind chunks.
@@ -17,6 +18,10 @@ struct ChainOptions {
   // How long the disk may keep a checkpoint or a restore waiting with no sign of progress.
   Seconds disk_deadline{30};
   uint32_t reactors = 1;  // That share the server's memory.
+
+  // A head answers pulls at once for this long after it logged an update that its chain has
+  // acknowledged. It is over by the time that a silent head is replaced.
+  Seconds read_lease() const { return failover / 2; }
 };
 
 }  // namespace gradwell

@@ -74,15 +74,18 @@ void Replica::Follow(const Chain& chain) {
   if (chain.epoch <= chain_.epoch) return;
   const bool is_member =
       std::find(chain.members.begin(), chain.members.end(), self_) != chain.members.end();
-  const bool held = is_member || chain.joiner == self_;
+  const bool held = is_member || chain.joiner == self_ || chain.absentee == self_;
   if (held != is_held() || chain.founded != chain_.founded) {
     StartOver(held);
     head_since_.reset();
   }
+  if (chain.deposed > chain_.deposed && !IsBroken(BrokenRule::kWaitOutLease))
+    answers_from_ = promised_until_;
+  KeepBacklogFor(chain);
   chain_ = chain;
   cannot_apply_ = false;
   const std::optional<Copy> successor = is_member ? chain.SuccessorOf(self_.server) : std::nullopt;
-  downstream_.Follow(chain.epoch, successor, successor && successor == chain.joiner);
+  downstream_.Follow(chain.epoch, successor, KindOfSuccessor(chain));
   if (!is_member || chain.members.front() != self_) {
     head_since_.reset();
   } else if (!head_since_) {
@@ -91,20 +94,40 @@ void Replica::Follow(const Chain& chain) {
   }
 }
 
+// It may be as large as the shard, since a snapshot would cost that much. Together, a server's
+// backlogs take at most half of the memory that is free.
+void Replica::KeepBacklogFor(const Chain& next) {
+  std::optional<Backlog>& backlog = downstream_.backlog();
+  if (!next.absentee || next.lost() || next.members.back() != self_) return backlog.reset();
+  if (next.absentee != chain_.absentee) {
+    const size_t most = options_->max_log_bytes;
+    backlog.emplace(downstream_.stable(),
+                    std::min(std::clamp(shard_->bytes(), most / 4, most),
+                             (pool_->limit_bytes() - pool_->used_bytes()) / (2 * shard_count_)));
+  }
+  const bool has_same_head = !chain_.lost() && chain_.members.front() == next.members.front() &&
+                             Number(next.epoch) == Number(chain_.epoch) + 1;
+  if (backlog && !has_same_head) backlog->NoteNewHead(downstream_.applied());
+}
+
+Downstream::Peer Replica::KindOfSuccessor(const Chain& next) const {
+  if (!next.joiner || next.SuccessorOf(self_.server) != next.joiner)
+    return Downstream::Peer::kMember;
+  return next.joiner == next.absentee ? Downstream::Peer::kAbsentee : Downstream::Peer::kJoiner;
+}
+
 void Replica::CheckIsHead(const wire::Section& section, const Moment& moment) const {
   if (Epoch{section.epoch()} != chain_.epoch) PutOff(id_, "it knows of another placement");
   if (!head_since_) PutOff(id_, "it is not the shard's head");
   if (chain_.restoring) PutOff(id_, "the cluster is being restored from a checkpoint");
-  // It may have been replaced, and would then serve stale values for ever.
-  if (downstream_.waits() &&
-      moment.now > std::max(moment.leased_until, After(downstream_.heard(), options_->lease))) {
-    PutOff(id_, "it has heard from neither the store nor the shard's other copies");
-  }
+  if (chain_.next_head) PutOff(id_, "it is handing the shard to another head");
+  if (moment.now < answers_from_) PutOff(id_, "the shard's last head may still be answering");
+  // An update that the chain never gets would cost it a snapshot when it comes back.
+  if (moment.was_stalled && downstream_.waits()) PutOff(id_, "it may have been replaced");
 }
 
 void Replica::CheckCanLog(const wire::Section& section) const {
-  if (chain_.next_head) PutOff(id_, "it is handing the shard to another head");
-  if (downstream_.waits() && section.ByteSizeLong() > wire::kMaxMessageBytes / 2) {
+  if (downstream_.logs() && section.ByteSizeLong() > wire::kMaxMessageBytes / 2) {
     throw Refused(Refusal::INVALID, "the section is too long to be passed on", id_);
   }
 }
@@ -113,7 +136,7 @@ bool Replica::HasRoomFor(const wire::Section& section) const {
   return !downstream_.full() || AllAre(wire::PULL, section);
 }
 
-// A pull may be stale, or see an update that is then lost with the head and sent again. Any other
+// A pull may see an update that is then lost with the head and sent again. Any other
 // answer can make a client pass over work or give up, so it waits until an entry has gone down the
 // whole chain. That shows that the chain has all that came before, and that this is still its head.
 void Replica::Execute(const wire::Request& request, const wire::Section& section,
@@ -132,7 +155,7 @@ void Replica::Execute(const wire::Request& request, const wire::Section& section
     Record(std::move(entry));
     if (downstream_.waits()) receipts.push_back({id_, head_since_.value(), downstream_.applied()});
   };
-  const bool passes_on = section.number() != 0 && downstream_.waits();
+  const bool passes_on = section.number() != 0 && downstream_.logs();
   if (passes_on) entry.owner = owner;
   try {
     // A head that is full refuses the update, but a later member would have to leave the chain. So
@@ -141,13 +164,23 @@ void Replica::Execute(const wire::Request& request, const wire::Section& section
     if (opens) Open(request.rounds(), moment.now);
     Run(request, section, payload, answers, passes_on ? &entry : nullptr);
   } catch (const Refused&) {
-    if (only_pulls) CheckCanLog(section);
     log();
     throw;
   }
-  if (!only_pulls) log();
-  if (IsBroken(BrokenRule::kWaitForChain) && passes_on && !answers.reply().applied())
+  only_pulls ? CoverByReadLease(moment.now, receipts) : log();
+  if (IsBroken(BrokenRule::kWaitForChain) && passes_on && downstream_.waits() &&
+      !answers.reply().applied())
     receipts.pop_back();
+}
+
+// A head that was replaced would miss the updates that the next one acknowledges. Any entry that
+// the chain acknowledges renews the lease, so a pull needs one of its own only when updates are
+// few, and waits for that only if the lease has run out.
+void Replica::CoverByReadLease(Clock::time_point now, std::vector<Receipt>& receipts) {
+  if (!downstream_.waits() || IsBroken(BrokenRule::kReadLease)) return;
+  if (now - downstream_.last_logged() > options_->read_lease() / 2) Record({.logged = now});
+  if (now - downstream_.heard() >= options_->read_lease())
+    receipts.push_back({id_, head_since_.value(), downstream_.applied()});
 }
 
 void Replica::Run(const wire::Request& request, const wire::Section& section, Bytes& payload,
@@ -160,7 +193,7 @@ void Replica::Run(const wire::Request& request, const wire::Section& section, By
     if (entry != nullptr) DescribeWrites(request, section, progress, whole, *entry);
     throw;
   }
-  if (entry == nullptr || !downstream_.waits()) return;
+  if (entry == nullptr || !downstream_.logs()) return;
   DescribeWrites(request, section, progress, whole, *entry);
   entry->update.mutable_sections(0)->set_ends_update(section.ends_update());
 }
@@ -180,7 +213,7 @@ void Replica::Open(const google::protobuf::RepeatedPtrField<wire::Round>& rounds
 
 void Replica::Record(LogEntry entry) {
   const std::vector<Eviction> evictions = shard_->TakeEvictions();
-  downstream_.waits() ? downstream_.Append(std::move(entry), evictions) : downstream_.Count();
+  downstream_.logs() ? downstream_.Append(std::move(entry), evictions) : downstream_.Count();
 }
 
 Replica::Verdict Replica::Check(const Receipt& receipt) const {
@@ -222,7 +255,7 @@ bool Replica::IsFollowing() const {
 }
 
 void Replica::OnStep(UpstreamId from, const wire::Step& step, const SharedPayload& owner,
-                     Bytes payload) {
+                     Bytes payload, Clock::time_point now) {
   const auto session = std::tuple(Epoch{step.epoch()}, step.session());
   const auto current = std::tie(upstream_.epoch, upstream_.session);
   if (!step.has_update() && !step.has_chunk()) {
@@ -230,6 +263,8 @@ void Replica::OnStep(UpstreamId from, const wire::Step& step, const SharedPayloa
     return;
   }
   if (session != current || !IsFollowing()) return;
+  constexpr double kClockDrift = 1.02;
+  promised_until_ = After(now, kClockDrift * options_->read_lease());
   try {
     step.has_chunk() ? TakeChunk(step, payload) : TakeUpdate(step, owner, payload);
   } catch (const wire::ProtocolError&) {
@@ -302,14 +337,6 @@ void Replica::Tick(const Moment& moment, Seconds elapsed) {
   if (downstream_.stalled() < options_->lease / 2) leased_until_before_stall_ = moment.leased_until;
   hears_store_ =
       moment.now < moment.leased_until && moment.leased_until != leased_until_before_stall_;
-  // Without the store, an empty update that gets through shows that this is still the head.
-  const Seconds margin = options_->lease / 2;
-  if (head_since_ && !chain_.next_head && downstream_.waits() &&
-      downstream_.stable() == downstream_.applied() &&
-      After(moment.now, margin) > moment.leased_until &&
-      moment.now > After(downstream_.heard(), margin)) {
-    downstream_.Append({.logged = moment.now});
-  }
 }
 
 void Replica::AddSize(wire::Heartbeat& heartbeat) const {
@@ -333,6 +360,8 @@ void Replica::AddFacts(wire::ServerStatus& status) const {
                                       [](const wire::Fact& fact) { return fact.why().empty(); });
     add(wire::Fact::CANNOT_LOAD)->set_why(is_first ? *cannot_load_ : "");
   }
+  if (chain_.absentee && chain_.members.back() == self_ && !downstream_.can_resume())
+    add(wire::Fact::CANNOT_RESUME);
   if (cannot_apply_) add(wire::Fact::CANNOT_APPLY);
   if (downstream_.joiner_caught_up()) add(wire::Fact::JOINER_CAUGHT_UP);
   if (head_since_ && chain_.next_head && downstream_.stable() == downstream_.applied())

@@ -14,16 +14,17 @@ enum class UpstreamId : uint64_t {};
 // The present, as a server knows it.
 struct Moment {
   Clock::time_point now;
-  // Until then its lease is sure to be alive, so it cannot have been replaced for being silent.
+  // Until then its lease in the store is sure to be alive.
   Clock::time_point leased_until;
+  bool was_stalled = false;  // It has just stood still for long enough to have been replaced.
 };
 
 // Shards that are no longer wanted. Freeing a large one takes long enough to be another thread's
 // job.
 using Retired = std::vector<std::unique_ptr<Shard>>;
 
-// One reactor's part in one shard's chain: head, later member, joiner, or none. It has no I/O or
-// clock.
+// One reactor's part in one shard's chain: head, later member, joiner, absentee, or none. It has no
+// I/O or clock.
 //
 // Members only ever leave a chain or join it at the tail, and its order changes only when all are
 // equal. So each member's updates are a prefix of its predecessor's, and any can become the head.
@@ -66,7 +67,8 @@ class Replica {
   void OnLoaded(Epoch founded, std::unique_ptr<Shard> shard);
   void OnCannotLoad(Epoch founded, const std::string& why);
 
-  void OnStep(UpstreamId from, const wire::Step& step, const SharedPayload& owner, Bytes payload);
+  void OnStep(UpstreamId from, const wire::Step& step, const SharedPayload& owner, Bytes payload,
+              Clock::time_point now);
   void AddAck(UpstreamId to, wire::Acks& acks);
 
   Downstream& downstream() { return downstream_; }
@@ -89,6 +91,10 @@ class Replica {
   void StartOver(bool held);
   void CheckIsHead(const wire::Section& section, const Moment& moment) const;
   void CheckCanLog(const wire::Section& section) const;
+  // Both are for a chain that is about to be followed.
+  void KeepBacklogFor(const Chain& next);
+  Downstream::Peer KindOfSuccessor(const Chain& next) const;
+  void CoverByReadLease(Clock::time_point now, std::vector<Receipt>& receipts);
   // Runs it, and describes in `entry`, if there is one, what ran of its writes.
   void Run(const wire::Request& request, const wire::Section& section, Bytes& payload,
            Answers& answers, LogEntry* entry);
@@ -109,6 +115,9 @@ class Replica {
   std::optional<Epoch> head_since_;
   std::unique_ptr<Shard> shard_;
   Upstream upstream_;
+  // The end of any read lease that this copy has helped a head to, and of one that was deposed.
+  Clock::time_point promised_until_;
+  Clock::time_point answers_from_;
   SnapshotReader snapshot_;
   Downstream downstream_;
   bool loaded_ = false;

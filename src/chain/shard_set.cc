@@ -42,7 +42,8 @@ bool ShardSet::HasRoomFor(const wire::Request& request) const {
 }
 
 void ShardSet::Execute(const wire::Request& request, const SharedPayload& payload, Answers& answers,
-                       const Moment& moment, Receipts& receipts) {
+                       Moment moment, Receipts& receipts) {
+  moment.was_stalled = moment.now < wary_until_ || HasStalled(moment.now);
   Bytes rest = payload->bytes();
   answers.Reset(wire::CheckSizes(request, rest.size()));
   receipts.clear();
@@ -107,13 +108,14 @@ void ShardSet::OnDisconnect(const Copy& successor) {
   }
 }
 
-void ShardSet::OnSteps(UpstreamId from, const wire::Steps& steps, const SharedPayload& payload) {
+void ShardSet::OnSteps(UpstreamId from, const wire::Steps& steps, const SharedPayload& payload,
+                       Clock::time_point now) {
   Bytes rest = payload->bytes();
   for (const wire::Step& step : steps.steps()) {
     if (step.bytes() > rest.size() || step.bytes() % wire::kAlignment != 0) {
       throw wire::ProtocolError("a step does not match its payload");
     }
-    At(step.shard()).OnStep(from, step, payload, rest.first(step.bytes()));
+    At(step.shard()).OnStep(from, step, payload, rest.first(step.bytes()), now);
     rest = rest.subspan(step.bytes());
   }
 }
@@ -128,6 +130,7 @@ void ShardSet::Tick(const Moment& moment) {
   // Time for which this process stood still says nothing of its successors.
   const Seconds elapsed =
       std::min<Seconds>(moment.now - last_tick_.value_or(moment.now), options_.lease / 4);
+  if (HasStalled(moment.now)) wary_until_ = After(moment.now, options_.failover / 10);
   last_tick_ = moment.now;
   for (Replica* replica : held_) replica->Tick(moment, elapsed);
   snapshots_.Tick(elapsed);

@@ -31,7 +31,7 @@ class ShardSet {
   // Runs a client's request and leaves its reply, which may be a refusal, in `answers`. That may be
   // sent once the receipts are stable. If they are void, the client must ask again.
   void Execute(const wire::Request& request, const SharedPayload& payload, Answers& answers,
-               const Moment& moment, Receipts& receipts);
+               Moment moment, Receipts& receipts);
   Replica::Verdict Check(const Receipts& receipts) const;
 
   // Toward the reactors that hold the next copies. Each Next returns false if there is nothing to
@@ -42,7 +42,8 @@ class ShardSet {
   void OnDisconnect(const Copy& successor);
 
   // Toward those that hold the copies before.
-  void OnSteps(UpstreamId from, const wire::Steps& steps, const SharedPayload& payload);
+  void OnSteps(UpstreamId from, const wire::Steps& steps, const SharedPayload& payload,
+               Clock::time_point now);
   bool NextAcks(UpstreamId to, wire::Acks& acks);
 
   // Toward the files of checkpoints. A restore's loads are each to be answered at their Replica.
@@ -51,13 +52,17 @@ class ShardSet {
   // A load has read some more.
   void NoteLoadProgress() { load_stall_ = {}; }
 
-  // To be called several times in a lease.
+  // To be called several times in the failover time.
   void Tick(const Moment& moment);
   wire::ServerStatus Status() const;
   wire::Heartbeat Heartbeat() const;
   const std::vector<Replica*>& held() const { return held_; }
 
  private:
+  bool HasStalled(Clock::time_point now) const {
+    return now - last_tick_.value_or(now) > 0.75 * options_.failover;
+  }
+
   const ChainOptions options_;
   const MemoryPool* pool_;
   Retired retired_;
@@ -67,6 +72,8 @@ class ShardSet {
   Seconds load_stall_{0};
   size_t first_to_send_ = 0;
   std::optional<Clock::time_point> last_tick_;
+  Clock::time_point
+      wary_until_;  // After a stall, the time by which a new placement would have come.
 };
 
 }  // namespace gradwell

@@ -100,6 +100,10 @@ void AddMasterFlags(Flags& flags, MasterOptions& options) {
   flags.Count("--replicas N", options.replicas, 1, kMaxReplicas,
               "Copies of each shard in a new cluster (default: 2, or 1 while there is one server)");
   flags.Duration(
+      "--failover-after TIME", Seconds(0.2), [&](Seconds time) { options.failover = time; },
+      "How long a server of a new cluster may be silent before the other copies go on without it, "
+      "up to the lease (default: 1s, or a fifth of a lease above 5s)");
+  flags.Duration(
       "--lost-after TIME", Seconds(1), [&](Seconds time) { options.placer.lost_after = time; },
       fmt::format(
           "How long a shard's last copy may be silent before it counts as lost (default: {}s)",

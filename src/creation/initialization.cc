@@ -16,11 +16,8 @@ Initialization::Initialization(std::shared_ptr<Catalogue> catalogue, bool select
     Fail("cannot initialise {} inside another group: it would wait for itself", Quoted(group));
   }
   Call call(catalogue_->connection());
-  if (!selected) {
-    WaitUntilInitialized(catalogue_->connection(), call, group);
-    return;
-  }
-  while (!turn_ && !IsInitialized(call, group)) {
+  if (!selected) WaitUntilInitialized(catalogue_->connection(), call, group);
+  while (selected && !turn_ && !IsInitialized(call, group)) {
     try {
       auto turn = std::make_shared<Turn>(catalogue_->connection(), call);
       if (!IsInitialized(call, group)) turn_ = std::move(turn);
@@ -28,7 +25,11 @@ Initialization::Initialization(std::shared_ptr<Catalogue> catalogue, bool select
       Log(LogLevel::kDebug, "standing again: {}", error.what());
     }
   }
-  if (turn_) catalogue_->set_turn(thread_, turn_);
+  if (turn_) {
+    catalogue_->set_turn(thread_, turn_);
+  } else {
+    catalogue_->connection().ledger().NoteInitialized(group_);
+  }
 }
 
 Initialization::~Initialization() {
@@ -41,6 +42,7 @@ void Initialization::Finish() {
   }
   Call call(catalogue_->connection());
   turn_->Finish(call, group_);
+  catalogue_->connection().ledger().NoteInitialized(group_);
 }
 
 }  // namespace gradwell

@@ -46,6 +46,8 @@ Program MasterProgram(const std::string& executable, const LocalClusterOptions& 
                        fmt::format("--lost-after={}", master.placer.lost_after.count())};
   if (master.shards) flags.push_back(fmt::format("--shards={}", *master.shards));
   if (master.replicas) flags.push_back(fmt::format("--replicas={}", *master.replicas));
+  if (master.failover)
+    flags.push_back(fmt::format("--failover-after={}", master.failover->count()));
   if (!checkpoints.directory.empty()) flags.push_back("--checkpoint-dir=" + checkpoints.directory);
   if (checkpoints.every)
     flags.push_back(fmt::format("--checkpoint-every={}", checkpoints.every->count()));

@@ -91,7 +91,7 @@ uint32_t Balancer::CopiesThatFit() const {
 
 // While a member is unaccounted for, it is not known what the chain needs.
 bool Balancer::IsAvailable(const Chain& chain) const {
-  return !chain.lost() && !chain.moving() &&
+  return !chain.lost() && !chain.moving() && !chain.absentee &&
          std::all_of(chain.members.begin(), chain.members.end(), [&](const Copy& copy) {
            return loads_.at(copy.server).serving || servers_.leaving.contains(copy.server);
          });
@@ -141,12 +141,12 @@ void Balancer::FoundLostChains() {
   const uint32_t copies = CopiesThatFit();
   for (Chain& chain : *chains_) {
     if (!chain.lost()) continue;
-    chain.founded = Epoch{Number(chain.epoch) + 1};
     while (chain.members.size() < copies) {
       const std::optional<Incarnation> server = ChooseServer(chain, std::nullopt);
       if (!server) break;
       Count(chain, -1);
       chain.members.push_back(CopyOn(*server));
+      chain.founded = Epoch{Number(chain.epoch) + 1};
       Count(chain, 1);
     }
     Count(chain, -1);
@@ -241,7 +241,9 @@ void Balancer::StartMoves() {
   };
   // A repair that keeps failing goes to one server after another, and the others' copies would
   // chase it.
-  const auto is_repairing = [](const Chain& chain) { return chain.joiner && !chain.leaver; };
+  const auto is_repairing = [](const Chain& chain) {
+    return (chain.joiner && !chain.leaver) || chain.absentee;
+  };
   if (unfinished_ || !std::all_of(loads_.begin(), loads_.end(), is_serving) ||
       std::any_of(chains_->begin(), chains_->end(), is_repairing))
     return;
@@ -270,7 +272,7 @@ void Balancer::Repair(Chain& chain) {
     TryMove(chain, *to, leaver);
   } else if (leaver && servers_.dispensable.contains(*leaver) && !AllAreLeaving(chain)) {
     Count(chain, -1);
-    chain.members.erase(leaving);
+    chain.Remove(*leaver);
     Count(chain, 1);
   }
 }

@@ -20,6 +20,9 @@ struct ServerHealth {
   // master stood still, and so could not ask.
   Seconds since_answer{0};
   Seconds silence{0};
+  // By its heartbeats alone, and the failover time. Between the two it is neither.
+  bool is_prompt = true;
+  bool is_suspect = false;
   uint64_t memory_limit_bytes = std::numeric_limits<uint64_t>::max();
   bool lacks_memory = false;  // It has refused some within the last lease.
   bool cannot_write = false;
@@ -62,13 +65,15 @@ struct Census {
     return found.has_answered && found.since_answer < lease / 2;
   }
   bool IsUnreachable(Incarnation server) const { return HealthOf(server).silence > lease; }
-  // Whether some live server holds an index, and the master can reach none of those.
+  // Whether the master cannot reach some live server that holds an index, and hears from no other.
+  // One that has only just come says nothing either way.
   bool IsCutOff() const {
     bool any = false;
     for (const Node& node : serving) {
       if (dead.contains(node.incarnation)) continue;
-      if (!IsUnreachable(node.incarnation)) return false;
-      any = true;
+      const bool is_unreachable = IsUnreachable(node.incarnation);
+      if (!is_unreachable && HealthOf(node.incarnation).has_answered) return false;
+      any |= is_unreachable;
     }
     return any;
   }

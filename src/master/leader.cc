@@ -75,7 +75,8 @@ class Leader {
       servers_.Tick();
       queue_keeper_.Tick();
       context_->NoteChange();
-      co_await Sleep(context_->loop(), kTickInterval);
+      co_await Sleep(context_->loop(),
+                     std::min(kTickInterval, Seconds(context_->settings().failover_seconds) / 5));
     }
   }
 

@@ -25,6 +25,9 @@ Settings MasterOptions::ToSettings() const {
   if (replicas > settings.servers)
     Fail("--replicas {0} needs at least {0} servers", settings.replicas);
   settings.lease_seconds = static_cast<uint32_t>(lease.value_or(kDefaultLease).count());
+  const Seconds whole_lease(settings.lease_seconds);
+  settings.failover_seconds =
+      std::min(failover.value_or(std::max(whole_lease / 5, Seconds(1))), whole_lease).count();
   // A checkpoint may yet bring more.
   if (settings.servers > settings.shards && (shards || !checkpoints.any())) {
     Fail("{} servers cannot share {} shards (pass a larger --shards)", settings.servers,

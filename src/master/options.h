@@ -32,6 +32,7 @@ struct MasterOptions {
   std::optional<uint32_t> replicas;
   std::optional<std::chrono::seconds> lease;
 
+  std::optional<Seconds> failover;
   QueueOptions queue;
   PlacerOptions placer;
   CheckpointOptions checkpoints;

@@ -52,6 +52,17 @@ bool AllHaveLoaded(const std::vector<Chain>& chains, const Census& census) {
   return true;
 }
 
+void AdmitJoiner(Chain& chain) {
+  chain.members.push_back(std::exchange(chain.joiner, std::nullopt).value());
+  chain.absentee.reset();
+  // A head hands over before it leaves, so that the next need not wait for its read lease.
+  if (chain.leaver == chain.members.front().server) {
+    chain.next_head = chain.members[1].server;
+  } else if (chain.leaver) {
+    chain.Remove(*chain.leaver);
+  }
+}
+
 void RaiseEpochs(const std::vector<Chain>& before, std::vector<Chain>& chains) {
   for (size_t shard = 0; shard < chains.size(); ++shard) {
     if (chains[shard] == before[shard]) continue;
@@ -67,7 +78,11 @@ std::optional<Placement> Placer::Next(const Placement& current, const Census& ce
   std::vector<Chain> before = current.chains;
   before.resize(census.shards);
   std::vector<Chain> chains = before;
-  for (Chain& chain : chains) RemoveFailed(chain, census, now);
+  for (Chain& chain : chains) {
+    RemoveFailed(chain, census, now);
+    RemoveSuspects(chain, census);
+    RecallAbsentee(chain, census);
+  }
   // A fact holds only for the very chain that it was told of.
   for (const wire::Fact& fact : census.facts) {
     if (fact.shard() >= chains.size()) continue;
@@ -120,7 +135,8 @@ Balancer::Servers Placer::ServersOf(const Placement& current, const Census& cens
       continue;
     servers.serving.push_back(node);
     const auto shunned = shunned_.find(node.incarnation);
-    if (shunned != shunned_.end() && now < shunned->second.until)
+    if ((shunned != shunned_.end() && now < shunned->second.until) ||
+        census.HealthOf(node.incarnation).is_suspect)
       servers.shunned.insert(node.incarnation);
   }
   // By then a spare would have come, and a copy that was already gone would have been missed.
@@ -167,9 +183,11 @@ void Placer::RemoveFailed(Chain& chain, const Census& census, Clock::time_point 
   };
   // A firewall can refuse for a live server, so the last copies must have lost their leases too.
   const bool all_dead = std::all_of(chain.members.begin(), chain.members.end(), is_dead);
+  const Epoch deposed = chain.deposed;
   remove_if([&](const Copy& copy) {
     return is_dead(copy) && !(all_dead && IsListed(census, copy.server));
   });
+  chain.deposed = deposed;  // A dead head answers no reads.
   const auto is_unreachable = [&](const Copy& copy) { return census.IsUnreachable(copy.server); };
   const auto is_failing = [&](const Copy& copy) { return is_silent(copy) || is_unreachable(copy); };
   const auto is_well = [&](const Copy& copy) {
@@ -196,6 +214,38 @@ void Placer::RemoveFailed(Chain& chain, const Census& census, Clock::time_point 
   }
 }
 
+// That is done only on the word of a member that answers at once, so a master that is itself slow
+// removes nobody.
+void Placer::RemoveSuspects(Chain& chain, const Census& census) const {
+  const auto is_prompt = [&](const Copy& copy) { return IsPrompt(copy.server, census); };
+  if (chain.restoring || std::ranges::none_of(chain.members, is_prompt)) return;
+  if (chain.joiner && census.HealthOf(chain.joiner->server).is_suspect)
+    chain.Remove(chain.joiner->server);
+  for (const Copy& copy : std::vector(chain.members)) {
+    if (!census.HealthOf(copy.server).is_suspect) continue;
+    chain.Remove(copy.server);
+    if (!chain.absentee && !chain.joiner) chain.absentee = copy;
+  }
+}
+
+void Placer::RecallAbsentee(Chain& chain, const Census& census) const {
+  if (!chain.absentee) return;
+  const Incarnation server = chain.absentee->server;
+  if (std::ranges::count(census.serving, server, &Node::incarnation) == 0 ||
+      census.dead.contains(server) || census.IsUnreachable(server)) {
+    chain.Remove(server);
+  } else if (IsPrompt(server, census) && std::ranges::all_of(chain.members, [&](const Copy& copy) {
+               return IsPrompt(copy.server, census);
+             })) {
+    chain.joiner = chain.absentee;
+  }
+}
+
+bool Placer::IsPrompt(Incarnation server, const Census& census) const {
+  return census.HealthOf(server).is_prompt && census.IsResponsive(server) &&
+         !silent_since_.contains(server) && !census.dead.contains(server);
+}
+
 // A master that reaches no server at all cannot tell whose fault that is.
 bool Placer::IsGoneForGood(Incarnation server, const Census& census, Clock::time_point now) const {
   const auto silent = silent_since_.find(server);
@@ -210,13 +260,15 @@ void Placer::TakeFact(const wire::Fact& fact, Chain& chain, const Census& census
   const std::optional<Copy> successor = chain.SuccessorOf(from);
   if (fact.kind() == wire::Fact::JOINER_CAUGHT_UP && successor && successor == chain.joiner &&
       IsListed(census, successor->server) && census.IsResponsive(successor->server)) {
-    chain.members.push_back(*std::exchange(chain.joiner, std::nullopt));
+    AdmitJoiner(chain);
     shunned_.erase(successor->server);
-    if (chain.leaver) chain.Remove(*chain.leaver);
   } else if (fact.kind() == wire::Fact::DRAINED && chain.next_head) {
     const Incarnation head = *std::exchange(chain.next_head, std::nullopt);
     std::stable_partition(chain.members.begin(), chain.members.end(),
                           [&](const Copy& copy) { return copy.server == head; });
+    if (chain.leaver) chain.Remove(*chain.leaver);
+  } else if (fact.kind() == wire::Fact::CANNOT_RESUME && chain.absentee) {
+    chain.Remove(chain.absentee->server);
   } else if (fact.kind() == wire::Fact::SUCCESSOR_STUCK && successor && census.steady &&
              IsListed(census, from) && census.IsResponsive(from)) {
     const bool is_joiner = successor == chain.joiner;

@@ -43,6 +43,10 @@ class Placer {
   void UpdateTimers(const Placement& current, const Census& census, Clock::time_point now);
   void TakeFact(const wire::Fact& fact, Chain& chain, const Census& census, Clock::time_point now);
   void RemoveFailed(Chain& chain, const Census& census, Clock::time_point now) const;
+  void RemoveSuspects(Chain& chain, const Census& census) const;
+  // Or gives up waiting for it.
+  void RecallAbsentee(Chain& chain, const Census& census) const;
+  bool IsPrompt(Incarnation server, const Census& census) const;
   bool IsGoneForGood(Incarnation server, const Census& census, Clock::time_point now) const;
   // Which of the two is to leave a chain in which one waits for the other in vain.
   Incarnation Judge(Incarnation accuser, Incarnation accused, Seconds lease, Clock::time_point now);

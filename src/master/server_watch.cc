@@ -20,7 +20,7 @@ void ServerWatch::Watch(std::vector<Node> nodes) {
 }
 
 void ServerWatch::Tick() {
-  if (!heartbeats_.Tick(nodes_, Seconds(context_->settings().lease_seconds), Clock::now())) return;
+  if (!heartbeats_.Tick(nodes_, Clock::now())) return;
   ++heartbeat_asks_;
   has_more_to_tell_.NotifyAll();
 }

@@ -17,11 +17,14 @@ namespace gradwell {
 class ServerWatch {
  public:
   // The context must outlive this.
-  explicit ServerWatch(LeaderContext& context) : context_(&context) {}
+  explicit ServerWatch(LeaderContext& context)
+      : context_(&context),
+        heartbeats_(Seconds(context.settings().lease_seconds),
+                    Seconds(context.settings().failover_seconds)) {}
 
   // In place of those before.
   void Watch(std::vector<Node> nodes);
-  // To be called several times a second.
+  // To be called several times in the failover time.
   void Tick();
   // In place of those before. A reactor that is not listed is told to do nothing.
   void Command(std::map<Copy, wire::CheckpointCommands> commands);

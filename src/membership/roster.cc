@@ -32,7 +32,8 @@ bool Follows(const Placement& next, const Placement& last) {
 void KeepNewerPlacement(Roster& roster, const Roster& before) {
   if (!before.placement) return;
   roster.went_back =
-      before.went_back || !roster.placement || !Follows(*roster.placement, *before.placement);
+      before.went_back || !roster.placement ||
+      (roster.placement != before.placement && !Follows(*roster.placement, *before.placement));
   if (roster.went_back) roster.placement = before.placement;
 }
 
@@ -40,19 +41,26 @@ void KeepNewerPlacement(Roster& roster, const Roster& before) {
 
 Roster Roster::Of(const std::map<std::string, Entry>& entries, Revision revision,
                   const Roster* before) {
+  static const Roster nothing;
+  const Roster& known = before != nullptr ? *before : nothing;
   Roster roster = {revision};
   for (const auto& [key, entry] : entries) {
     if (key == keys::kSettings) {
-      roster.settings = Decode<Settings>(entry);
+      roster.settings_written = entry.modified;
+      roster.settings =
+          known.settings_written == entry.modified ? known.settings : Decode<Settings>(entry);
     } else if (key == keys::kPlacement) {
       roster.placed_at = entry.modified;
-      roster.placement = before != nullptr && before->placed_at == entry.modified
-                             ? before->placement
+      roster.placement = known.placed_at == entry.modified
+                             ? known.placement
                              : std::make_shared<const Placement>(Placement::Decode(entry.value));
     } else if (key == keys::kUsed) {
       roster.used = true;
     } else if (key == keys::kCheckpoints) {
-      roster.checkpoints = Decode<CheckpointRecord>(entry);
+      roster.checkpoints_written = entry.modified;
+      roster.checkpoints = known.checkpoints_written == entry.modified
+                               ? known.checkpoints
+                               : Decode<CheckpointRecord>(entry);
     } else if (key == keys::kCheckpointRequest) {
       roster.checkpoint_request = entry.modified;
     } else if (key == keys::kFullCheckpointRequest) {
@@ -60,15 +68,15 @@ Roster Roster::Of(const std::map<std::string, Entry>& entries, Revision revision
     } else if (key.starts_with(keys::kSeats)) {
       const std::string name = key.substr(std::strlen(keys::kSeats));
       Seat& seat = roster.seats[name];
-      const bool is_known = before != nullptr && before->seat(name).written == entry.modified;
-      seat.holder = is_known ? before->seat(name).holder : Decode<Member>(entry);
+      const Seat& old = known.seat(name);
+      seat.holder = old.written == entry.modified ? old.holder : Decode<Member>(entry);
       seat.written = entry.modified;
       seat.lease = entry.lease;
     } else if (key.starts_with(keys::kTenures)) {
       roster.seats[key.substr(std::strlen(keys::kTenures))].tenure = entry.modified;
     }
   }
-  if (before != nullptr) KeepNewerPlacement(roster, *before);
+  KeepNewerPlacement(roster, known);
   return roster;
 }
 

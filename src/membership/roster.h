@@ -43,8 +43,10 @@ struct Roster {
   Revision checkpoint_request{};
   Revision full_checkpoint_request{};
   std::map<std::string, Seat> seats;
+  Revision settings_written{};
+  Revision checkpoints_written{};
 
-  // It shares the placement of the one `before`, if that is unchanged.
+  // It decodes only what has changed since the one `before`.
   static Roster Of(const std::map<std::string, Entry>& entries, Revision revision,
                    const Roster* before);
   static Roster From(const Mirror& mirror, const Roster* before = nullptr) {

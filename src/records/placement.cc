@@ -39,8 +39,10 @@ std::optional<Copy> Chain::SuccessorOf(Incarnation server) const {
 }
 
 void Chain::Remove(Incarnation server) {
+  if (!lost() && members.front().server == server) deposed = Epoch{Number(epoch) + 1};
   std::erase_if(members, [&](const Copy& copy) { return copy.server == server; });
   if (joiner && (joiner->server == server || lost())) joiner.reset();
+  if (absentee && (absentee->server == server || lost())) absentee.reset();
   leaver.reset();
   next_head.reset();
 }
@@ -77,6 +79,8 @@ std::string Placement::Encode() const {
     added.set_restoring(chain.restoring);
     for (const Copy& member : chain.members) EncodeCopy(member, *added.add_members());
     if (chain.joiner) EncodeCopy(*chain.joiner, *added.mutable_joiner());
+    if (chain.absentee) EncodeCopy(*chain.absentee, *added.mutable_absentee());
+    added.set_deposed(Number(chain.deposed));
     added.set_leaver(Number(chain.leaver.value_or(Incarnation{})));
     added.set_next_head(Number(chain.next_head.value_or(Incarnation{})));
   }
@@ -98,10 +102,13 @@ Placement Placement::Decode(const std::string& bytes) {
                    .founded = Epoch{stored.founded()},
                    .leaver = IfSet(stored.leaver()),
                    .next_head = IfSet(stored.next_head()),
+                   .deposed = Epoch{stored.deposed()},
                    .restoring = stored.restoring()};
     for (const wire::Placement::Copy& member : stored.members())
       chain.members.push_back(DecodeCopy(member, placement));
     if (stored.has_joiner()) chain.joiner = DecodeCopy(stored.joiner(), placement);
+    if (stored.has_absentee())
+      chain.absentee = {Incarnation{stored.absentee().server()}, stored.absentee().reactor()};
     placement.chains.push_back(std::move(chain));
   }
   return placement;

@@ -40,11 +40,17 @@ struct Chain {
   Epoch founded{};  // When its members last started empty, or from a checkpoint.
   // In sync, from the head to the tail. With none, the shard is lost.
   std::vector<Copy> members;
-  // Catching up behind the tail. Its admission removes the leaver, if there is one.
+  // Catching up behind the tail. Once it is admitted, the leaver goes, if there is one.
   std::optional<Copy> joiner;
   std::optional<Incarnation> leaver;
-  // The head takes no writes, so that this member can be moved to the front.
+  // The head takes no requests, so that this member can be moved to the front.
   std::optional<Incarnation> next_head;
+  // It was taken out for a short silence. It keeps its state, and the tail keeps the updates that
+  // it misses, so that it can come back as the joiner with no snapshot.
+  std::optional<Copy> absentee;
+  // The last epoch that began by taking out a head which may not know of that. The next head waits
+  // until that one's read lease is over.
+  Epoch deposed{};
   // Its members are reading the checkpoint. All chains start and stop doing so together.
   bool restoring = false;
 
@@ -56,7 +62,7 @@ struct Chain {
     return HasMember(server) || (joiner && joiner->server == server);
   }
   std::optional<Copy> SuccessorOf(Incarnation server) const;
-  // As a member or as the joiner. That ends any move, which was planned for the chain as it was.
+  // From any place in it. That ends any move, which was planned for the chain as it was.
   void Remove(Incarnation server);
 
   bool operator==(const Chain&) const = default;

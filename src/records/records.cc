@@ -19,7 +19,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Machine, id, cores, memory_bytes
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(CheckpointSettings, directory, every_seconds, keep,
                                                 owner)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Settings, servers, shards, replicas, lease_seconds,
-                                                checkpoints)
+                                                checkpoints, failover_seconds)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(CheckpointRecord, latest, latest_time, latest_bytes,
                                                 latest_seconds, writing, shards_written, error,
                                                 succeeded, failed, generation, origin, prepared,

@@ -96,13 +96,14 @@ struct CheckpointSettings {
   bool operator==(const CheckpointSettings&) const = default;
 };
 
-// Written by the first master. The shards and the lease never change.
+// Written by the first master. The shards, the lease and the failover time never change.
 struct Settings {
   uint32_t servers = 1;
   uint32_t shards = kDefaultShardCount;
   uint32_t replicas = 2;  // Or one for each server, while those are fewer.
   uint32_t lease_seconds = kDefaultLease.count();
   CheckpointSettings checkpoints;
+  double failover_seconds = 1;  // Of silence, after which the other copies go on without a server.
 
   uint32_t copies() const { return std::min(replicas, servers); }
 

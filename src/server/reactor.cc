@@ -182,7 +182,7 @@ Task<> Reactor::ServePredecessor(Connection predecessor) {
   for (Payloads payloads;;) {
     const std::shared_ptr<Buffer>& payload = payloads.Next();
     co_await predecessor->channel.Receive(steps, *payload);
-    shards_.OnSteps(id, steps, payload);
+    shards_.OnSteps(id, steps, payload, Clock::now());
     changed_.NotifyAll();
   }
 }

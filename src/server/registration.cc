@@ -165,6 +165,7 @@ void RunRegisteredServer(Membership& membership, Listener& listener, ServerOptio
   options.credentials = membership.credentials();
   options.registered = {membership.self().incarnation, [&] { return membership.leased_until(); }};
   options.chain.lease = Seconds(settings.lease_seconds);
+  options.chain.failover = Seconds(settings.failover_seconds);
   options.chain.disk_deadline = DiskDeadline(options.chain.lease);
   Server server(listener, options);
   const auto pass_on = [&,

@@ -12,6 +12,10 @@ using Verdict = Replica::Verdict;
 constexpr Copy kFirst = {Incarnation{1}};
 constexpr Copy kSecond = {Incarnation{2}};
 
+// A read lease lasts two seconds.
+constexpr ChainOptions kOptions = {
+    .lease = Seconds(5), .failover = Seconds(4), .max_log_bytes = 4 * kKiB};
+
 class ReplicaTest : public testing::Test {
  protected:
   ReplicaTest() {
@@ -24,7 +28,7 @@ class ReplicaTest : public testing::Test {
     StepFrame frame;
     wire::Acks acks;
     while (head_.NextSteps(kSecond, frame)) {
-      tail_.OnSteps({}, frame.steps, std::make_shared<Buffer>());
+      tail_.OnSteps({}, frame.steps, std::make_shared<Buffer>(), moment_.now);
       if (tail_.NextAcks({}, acks)) head_.OnAcks(acks);
     }
   }
@@ -39,7 +43,7 @@ class ReplicaTest : public testing::Test {
     section.set_number(wire::IsWrite(action) ? 1 : 0);
     wire::Part& part = *section.add_parts();
     part.set_action(action);
-    part.set_reply_bytes(action == wire::COUNT_BATCHES ? 8 : 0);
+    part.set_reply_bytes(action == wire::COUNT_BATCHES ? 8 : action == wire::PULL ? 4 : 0);
     part.set_parameter(Number(KeyOf(spec.name)));
     part.set_term(1);
     wire::Encode(spec, *part.mutable_spec());
@@ -57,8 +61,8 @@ class ReplicaTest : public testing::Test {
 
   MemoryPool pool_;
   MemoryPool small_pool_{kKiB};
-  ShardSet head_{1, kFirst, pool_, {.lease = Seconds(5), .max_log_bytes = 4 * kKiB}};
-  ShardSet tail_{1, kSecond, small_pool_};
+  ShardSet head_{1, kFirst, pool_, kOptions};
+  ShardSet tail_{1, kSecond, small_pool_, kOptions};
   Moment moment_ = {Clock::time_point(std::chrono::hours(1)),
                     Clock::time_point(std::chrono::hours(2))};
   bool hears_store_ = true;
@@ -127,20 +131,38 @@ TEST_F(ReplicaTest, AReplacedHeadGetsNothingAcknowledged) {
   EXPECT_EQ(head_.TakeRetired().size(), 1U);
 }
 
-TEST_F(ReplicaTest, WithoutTheStoreAHeadAnswersOnlyWhileItHearsItsChain) {
-  moment_.leased_until = moment_.now;
-  hears_store_ = false;
-  for (int second = 0; second < 30; ++second) {
-    Pass(1);
+TEST_F(ReplicaTest, APullWaitsForTheChainOnlyWhenTheReadLeaseHasRunOut) {
+  const auto pull_waits = [&] {
+    EXPECT_EQ(Send(head_, wire::PULL), "");
+    return head_.Check(receipts_) == Verdict::kWaiting;
+  };
+  Send(head_, wire::DECLARE);
+  EXPECT_TRUE(pull_waits());
+  for (int second = 0; second < 10; ++second) {
     Converse();
-    EXPECT_EQ(Send(head_, wire::DESCRIBE), "");
+    EXPECT_FALSE(pull_waits());
+    moment_.now += std::chrono::milliseconds(900);
   }
-  Pass(6);
-  EXPECT_TRUE(Send(head_, wire::PULL).starts_with("it has heard from neither"));
+  Pass(2);
+  EXPECT_TRUE(pull_waits());
+}
+
+TEST_F(ReplicaTest, ANewHeadWaitsOutTheReadLeaseOfOneThatWasDeposed) {
+  Send(head_, wire::NOTHING);
   Converse();
+  tail_.Follow({{.epoch = Epoch{2}, .members = {kSecond}, .deposed = Epoch{2}}});
+  Pass(2);
+  EXPECT_EQ(Send(tail_, wire::NOTHING, 2), "the shard's last head may still be answering");
   Pass(1);
-  Converse();
-  EXPECT_EQ(Send(head_, wire::DESCRIBE), "");
+  EXPECT_EQ(Send(tail_, wire::NOTHING, 2), "");
+}
+
+TEST_F(ReplicaTest, AHeadThatHasStoodStillTakesNothingUntilAPlacementCouldHaveCome) {
+  Pass(1);
+  moment_.now += std::chrono::seconds(4);
+  EXPECT_EQ(Send(head_, wire::NOTHING), "it may have been replaced");
+  Pass(2);
+  EXPECT_EQ(Send(head_, wire::NOTHING), "");
 }
 
 TEST_F(ReplicaTest, AFullLogPushesBack) {

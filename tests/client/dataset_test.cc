@@ -91,7 +91,8 @@ TEST_F(DatasetTest, ATakeoverFillsInOnlyWhatEachShardLacks) {
     Call call(*ClientCore::ConnectionOf(client_));
     wire::TaskStream stream = DatasetReader::DataOf(batch).grant->stream;
     // Ends the first batch, with nothing in it, at the first 32 shards only.
-    Session session(call.cluster(), ClientCore::ConnectionOf(client_)->ledger(), Transport::kAuto);
+    Session session(call.cluster(), ClientCore::ConnectionOf(client_)->ledger(), Transport::kAuto,
+                    {});
     Plan& plan = session.NewPlan();
     for (uint32_t shard = 0; shard < 32; ++shard) plan.Add(ShardId{shard}, {wire::NOTHING});
     session.Run({{&stream, 1}}, call.waiter());

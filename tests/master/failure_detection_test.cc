@@ -15,7 +15,7 @@ class FailureDetectionTest : public testing::Test {
   // Returns the census after that many seconds, in each of which these reactors answer.
   Census Pass(int seconds, const std::vector<uint32_t>& reactors) {
     for (int i = 0; i < seconds; ++i) {
-      heartbeats_.Tick({{kServer, "", "", 2}}, kLease, now_ += std::chrono::seconds(1));
+      heartbeats_.Tick({{kServer, "", "", 2}}, now_ += std::chrono::seconds(1));
       if (takes_connections_) heartbeats_.NoteNewConnection(kServer);
       for (const uint32_t reactor : reactors) heartbeats_.Hear({kServer, reactor}, heartbeat_);
     }
@@ -33,7 +33,7 @@ class FailureDetectionTest : public testing::Test {
     return probes;
   }
 
-  Heartbeats heartbeats_;
+  Heartbeats heartbeats_{kLease, /*failover=*/Seconds(4)};
   wire::Heartbeat heartbeat_;
   bool takes_connections_ = true;
   Takeover takeover_;
@@ -48,7 +48,21 @@ TEST_F(FailureDetectionTest, OneSilentReactorMakesItsServerUnreachable) {
   EXPECT_TRUE(Pass(1, {0, 1}).IsResponsive(kServer));
 }
 
-TEST_F(FailureDetectionTest, SoDoesAPortThatTakesNoNewConnection) {
+TEST_F(FailureDetectionTest, AFalseAlarmDoublesThePatienceUntilALongCalm) {
+  const auto is_suspect_after = [&](int seconds) {
+    const bool is_suspect = Pass(seconds, {0}).HealthOf(kServer).is_suspect;
+    EXPECT_TRUE(Pass(1, {0, 1}).HealthOf(kServer).is_prompt);
+    return is_suspect;
+  };
+  Pass(1, {0, 1});
+  EXPECT_FALSE(is_suspect_after(3));
+  EXPECT_TRUE(is_suspect_after(5));
+  EXPECT_FALSE(is_suspect_after(7));
+  Pass(600, {0, 1});
+  EXPECT_TRUE(is_suspect_after(5));
+}
+
+TEST_F(FailureDetectionTest, APortThatTakesNoNewConnectionMakesItsServerUnreachable) {
   Pass(1, {0, 1});
   takes_connections_ = false;
   EXPECT_FALSE(Pass(15, {0, 1}).IsUnreachable(kServer));

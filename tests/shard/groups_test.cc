@@ -66,7 +66,7 @@ class TwoCopies {
   void PassOn() {
     wire::Acks acks;
     for (StepFrame frame; head_.NextSteps(kTail, frame);) {
-      tail_.OnSteps({}, frame.steps, Joined(frame.payload));
+      tail_.OnSteps({}, frame.steps, Joined(frame.payload), {});
       if (tail_.NextAcks({}, acks)) head_.OnAcks(acks);
     }
   }

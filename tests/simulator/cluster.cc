@@ -28,6 +28,7 @@ std::string Describe(const Placement& placement) {
     text += fmt::format("  {}:", Number(chain.epoch));
     for (const Copy& copy : chain.members) text += fmt::format(" {}", Cluster::HostOf(copy.server));
     if (chain.joiner) text += fmt::format(" +{}", Cluster::HostOf(chain.joiner->server));
+    if (chain.absentee) text += fmt::format(" ?{}", Cluster::HostOf(chain.absentee->server));
     if (chain.next_head) text += fmt::format(" ^{}", Cluster::HostOf(*chain.next_head));
   }
   return text;
@@ -188,6 +189,13 @@ void Cluster::Observe(const Roster& before, const Roster& after) {
   if (after.placed_at == before.placed_at) return;
   if (GetLogLevel() <= LogLevel::kInfo) WriteLog(LogLevel::kInfo, Describe(*after.placement));
 
+  for (size_t shard = 0; before.placement && shard < before.placement->chains.size(); ++shard) {
+    const std::optional<Copy>& absentee = before.placement->chains[shard].absentee;
+    const Chain& chain = after.placement->chains[shard];
+    if (!absentee || chain.absentee) continue;
+    ++world_->tally[chain.HasMember(absentee->server) ? "(absentees that resumed)"
+                                                      : "(absentees that were given up)"];
+  }
   const std::optional<ShardId> lost = after.placement->FirstLost();
   if (!lost || !after.used || !before.placement || before.placement->restoring()) return;
   for (const Copy& copy : before.placement->chains[Number(*lost)].members) {
@@ -208,13 +216,23 @@ bool Cluster::IsRepairing() const {
   return !roster.placement || !std::ranges::all_of(roster.placement->chains, is_whole);
 }
 
-void Cluster::Audit(bool compares_copies) {
+void Cluster::RunClient(const std::function<void(const Workload::CheckIn&)>& program) {
   const auto is_done = std::make_shared<bool>(false);
-  Start(world_->kernel.NewProcess(kPusher), [=, this](const Workload::CheckIn& check_in) {
-    workload_->Audit(check_in, compares_copies);
+  Start(world_->kernel.NewProcess(kPusher), [=](const Workload::CheckIn& check_in) {
+    program(check_in);
     *is_done = true;
   });
-  RunUntil([&] { return *is_done; }, "the audit");
+  RunUntil([&] { return *is_done; }, "a client");
+}
+
+void Cluster::Settle() {
+  workload_->is_closing = true;
+  RunUntil([this] { return !has_faults() && !IsRepairing() && workload_->IsDone(); },
+           "all to settle after the faults have stopped");
+}
+
+void Cluster::Audit(bool compares_copies) {
+  RunClient([=, this](const auto& check_in) { workload_->Audit(check_in, compares_copies); });
 }
 
 void Cluster::Note(const std::string& what, std::optional<Host> host) const {

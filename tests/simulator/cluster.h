@@ -39,6 +39,10 @@ class Cluster {
 
   // Whether some chain lacks a copy, is moving, or has a member that is dead or not wanted.
   bool IsRepairing() const;
+  // Ends the plain pushes, and runs until the faults are repaired and the training is done.
+  void Settle();
+  // Runs one more client to its end.
+  void RunClient(const std::function<void(const Workload::CheckIn&)>& program);
   // See Workload::Audit().
   void Audit(bool compares_copies);
 

@@ -3,8 +3,6 @@
 // Runs the production servers, masters and clients on a simulated operating system, network, disk
 // and store. One seed is traced. With a rule to switch off, it
 // succeeds, and stops, when a seed fails in a way that the rule is there to prevent.
-#include <sys/prctl.h>
-
 #include <fmt/format.h>
 
 #include <cstdio>
@@ -12,21 +10,9 @@
 #include <set>
 #include <string_view>
 
-#include "base/environment.h"
 #include "base/log.h"
 #include "base/parse.h"
 #include "simulator/simulation.h"
-
-namespace gradwell {
-namespace {
-
-BrokenRule broken_rule = BrokenRule::kNone;
-
-}  // namespace
-
-bool IsBroken(BrokenRule rule) { return rule == broken_rule; }
-
-}  // namespace gradwell
 
 namespace gradwell::sim {
 namespace {
@@ -48,6 +34,10 @@ const std::map<std::string_view, Trial> trials = {
     {"wait-for-joiner", {Mode::kSafety, BrokenRule::kWaitForJoiner, {Symptom::kLostUpdate}}},
     {"named-pulls", {Mode::kSafety, BrokenRule::kNamedPulls, {Symptom::kWrongModel}}},
     {"evictions", {Mode::kSafety, BrokenRule::kEvictions, {Symptom::kCopiesDiffer}}},
+    {"read-lease", {Mode::kSafety, BrokenRule::kReadLease, {Symptom::kStalePull}}},
+    {"wait-out-lease", {Mode::kSafety, BrokenRule::kWaitOutLease, {Symptom::kStalePull}}},
+    {"common-past",
+     {Mode::kSafety, BrokenRule::kCommonPast, {Symptom::kLostUpdate, Symptom::kCopiesDiffer}}},
     {"tasks-first", {Mode::kSafety, BrokenRule::kTasksFirst, {Symptom::kLostUpdate}}},
     {"generations", {Mode::kSafety, BrokenRule::kGenerations, {Symptom::kLostUpdate}}},
     {"one-round", {Mode::kSafety, BrokenRule::kOneRound, {Symptom::kUnexpectedError}}},
@@ -61,7 +51,7 @@ const std::map<std::string_view, Trial> trials = {
 // Returns whether the outcome is the one that is wanted.
 bool RunSeeds(const Trial& trial, uint64_t first, uint64_t count) {
   constexpr uint64_t kMostShown = 5;
-  broken_rule = trial.broken;
+  Break(trial.broken);
   Tally tally;
   uint64_t failures = 0;
   bool found_expected = false;
@@ -93,11 +83,6 @@ int main(int argc, char** argv) {
     std::fputs("usage: gradwell_simulator (safety | liveness | RULE) FIRST_SEED COUNT\n", stderr);
     return 2;
   }
-  // Clients take their settings from the environment.
-  clearenv();  // NOLINT(concurrency-mt-unsafe)
-  gradwell::SetVariable(gradwell::variables::kInsecure, "1");
-  // Each server would otherwise clear a huge page, which takes longer than much of its life.
-  prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
   // Above every level, since even errors are expected here.
   if (*count > 1)
     gradwell::SetLogLevel(gradwell::LogLevel{gradwell::Number(gradwell::LogLevel::kError) + 1});

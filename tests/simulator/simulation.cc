@@ -25,6 +25,7 @@ void ConfigureCluster(World& world) {
       .shards = shards,
       .replicas = std::min(std::array{1U, 2U, 2U, 2U, 3U, 3U}[random.Below(6)], servers),
       .lease = std::chrono::duration_cast<std::chrono::seconds>(kLease),
+      .failover = world.Chance(4) ? kLease : 0.4 * kLease,
       .queue = {4 * kLease, kLease, /*window=*/4},
       .placer = {.first_shunning = kLease / 4}};
   if (world.Chance(2) || IsAnyBroken({kTasksFirst, kGenerations, kOneRound, kDiskDeadline}))
@@ -78,12 +79,7 @@ void CheckSafety(Cluster& cluster) {
   if (!world.Chance(4))
     cluster.RunUntil([&] { return !world.store.queues().empty(); }, "the start");
   RunWithPassingFaults(cluster, 7 * kLease);
-  cluster.workload().is_closing = true;
-  cluster.RunUntil(
-      [&] {
-        return !cluster.has_faults() && !cluster.IsRepairing() && cluster.workload().IsDone();
-      },
-      "all to settle after the faults have stopped");
+  cluster.Settle();
   if (world.store.placement().generation != Generation{}) {
     cluster.Note(cluster.workload().was_told_of_loss()
                      ? "(pushers that were told of a loss)"

@@ -109,9 +109,12 @@ size_t Workload::FullShardBytes() const {
 
 // Each initialiser gives two tensors a number of its own.
 Workload::Model Workload::Open(const CheckIn& check_in) const {
+  // A trainer that is cut off then gives up what it was elected to do.
+  const bool is_trainer = world_->kernel.process()->host >= kFirstTrainer;
   const Client client =
       ClientCore::Connect({.store = world_->store.address(), .sizes = world_->sizes},
-                          {.timeout = std::nullopt, .check_interrupt = check_in});
+                          {.timeout = is_trainer ? std::optional(5 * kLease) : std::nullopt,
+                           .check_interrupt = check_in});
   const std::vector own = {static_cast<int64_t>(world_->random.Next())};
   client.Initialize([&] {
     client.OpenTensor("first made", own);
@@ -134,6 +137,8 @@ void Workload::KeepConnecting(const CheckIn& check_in,
       if (StoredGeneration() == Generation{} && !world_->store.placement().FirstLost())
         throw Violation(Symptom::kUnexpectedError, loss.what());
       on_loss();
+    } catch (const Timeout&) {
+      ++world_->tally["(trainers that timed out)"];
     } catch (const Superseded&) {
       ++world_->tally["(initialisers that were replaced)"];
     }

@@ -7,6 +7,7 @@
 #include <set>
 #include <stdexcept>
 
+#include "base/broken_rule.h"
 #include "calls/session.h"
 #include "chain/options.h"
 #include "master/options.h"
@@ -55,6 +56,9 @@ struct Excused {};
 
 // How often each kind of thing happened.
 using Tally = std::map<std::string, uint64_t>;
+
+// For all later runs.
+void Break(BrokenRule rule);
 
 // There is one at a time.
 struct World {

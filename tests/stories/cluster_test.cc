@@ -1,0 +1,173 @@
+// Stories of a whole cluster, with the default lease and failover time, in simulated time. Each
+// ends with the simulator's audit, in which every count must be exact and all copies alike.
+#include "simulator/cluster.h"
+
+#include <gtest/gtest.h>
+
+#include "base/log.h"
+
+namespace gradwell::sim {
+namespace {
+
+class ClusterStory : public testing::TestWithParam<uint64_t> {
+ protected:
+  ClusterStory() {
+    SetLogLevel(LogLevel::kError);
+    world_.master = {.servers = 2, .shards = 2, .replicas = 2};
+    workload_.AddDataset(12, {.passes = 4, .batches_per_task = 3});
+  }
+
+  void TearDown() override {
+    cluster_->Settle();
+    cluster_->Audit(/*compares_copies=*/true);
+  }
+
+  void Start() { cluster_ = std::make_unique<Cluster>(world_, workload_); }
+  void StartTraining() {
+    Start();
+    Until([&] { return workload_.pushes() > 0 && !world_.store.queues().empty(); });
+  }
+  void Until(const std::function<bool()>& condition) { cluster_->RunUntil(condition, "the story"); }
+
+  const Roster& roster() const { return world_.store.roster(); }
+  const Chain& chain() const { return world_.store.placement().chains.at(0); }
+  Host head() const { return Cluster::HostOf(chain().members.at(0).server); }
+
+  // The longest time between two acknowledged pushes, from now until that much later.
+  Seconds LongestPushIn(Seconds time) {
+    Seconds longest{0};
+    for (const Clock::time_point start = Clock::now(); Since(start) < time;) {
+      const Clock::time_point last = Clock::now();
+      Until([&, pushes = workload_.pushes()] { return workload_.pushes() > pushes; });
+      longest = std::max(longest, Since(last));
+    }
+    return longest;
+  }
+
+  bool IsTakenOutByAPauseOf(Seconds time, Host host) {
+    const Revision placed_at = roster().placed_at;
+    cluster_->Pause(host, time);
+    cluster_->RunFor(time + Seconds(3));
+    Until([&] { return !cluster_->IsRepairing(); });
+    return roster().placed_at != placed_at;
+  }
+
+  Tally tally_;
+  World world_{GetParam(), tally_};
+  Workload workload_{world_};
+  std::unique_ptr<Cluster> cluster_;
+};
+
+TEST_P(ClusterStory, PushesGoOnAboutASecondAfterAServerIsPaused) {
+  workload_.push_interval = {};
+  StartTraining();
+  cluster_->Pause(head(), Seconds(10));
+  const Seconds longest = LongestPushIn(Seconds(9));
+  EXPECT_GT(longest.count(), 0.7);
+  EXPECT_LT(longest.count(), 1.5);
+}
+
+// The reader checks every pull against the pushes that were acknowledged before it.
+TEST_P(ClusterStory, AHeadThatIsCutOffWithAReaderStopsAnsweringBeforeItIsReplaced) {
+  StartTraining();
+  const Host old_head = head();
+  cluster_->Isolate({old_head, kReader}, Seconds(4));
+  Until([&] { return head() != old_head; });
+  EXPECT_LT(LongestPushIn(Seconds(3)).count(), 1);
+}
+
+TEST_P(ClusterStory, ASlowFollowerComesBackWithNoSnapshot) {
+  world_.master.shards = 3;
+  world_.master.servers = 3;
+  StartTraining();
+  const Copy follower = chain().members.at(1);
+  cluster_->Pause(Cluster::HostOf(follower.server), Seconds(2));
+  Until([&] { return chain().absentee == follower; });
+  Until([&] { return !chain().absentee; });
+  EXPECT_TRUE(chain().HasMember(follower.server));
+}
+
+TEST_P(ClusterStory, EachFalseAlarmDoublesTheSilenceThatAServerIsAllowed) {
+  StartTraining();
+  const Host slow = head();
+  EXPECT_FALSE(IsTakenOutByAPauseOf(Seconds(0.6), slow));
+  EXPECT_TRUE(IsTakenOutByAPauseOf(Seconds(1.5), slow));
+  EXPECT_FALSE(IsTakenOutByAPauseOf(Seconds(1.5), slow));
+  EXPECT_TRUE(IsTakenOutByAPauseOf(Seconds(2.5), slow));
+  EXPECT_FALSE(IsTakenOutByAPauseOf(Seconds(2.5), slow));
+}
+
+TEST_P(ClusterStory, AServerThatIsToldToStopHandsOverWithNoWaitForAReadLease) {
+  StartTraining();
+  const Incarnation leaver = chain().members.at(0).server;
+  cluster_->process(head())->state = Process::State::kTerminating;
+  Until([&] { return !cluster_->IsAlive(leaver); });
+  EXPECT_FALSE(roster().HasShards(leaver));
+  EXPECT_EQ(chain().members.size(), 2U);
+  EXPECT_EQ(chain().deposed, Epoch{});
+}
+
+// Each server that takes an index is new to the master, and exits when that does not reach it.
+TEST_P(ClusterStory, AMasterThatReachesNoServerIsReplacedWhileServersComeAndGo) {
+  StartTraining();
+  const Host master = HostOf(roster().master().value().address);
+  for (Host server = 0; server < kFirstMaster; ++server) world_.network.Block(master, server);
+  cluster_->Kill(head(), Seconds(1));
+  Until([&] { return roster().master() && HostOf(roster().master()->address) != master; });
+}
+
+TEST_P(ClusterStory, AnInitialiserThatDiesAtAnyStepLeavesNoHalfOfItsGroup) {
+  Start();
+  const auto initialiser = [&] { return roster().seat("initialiser").holder; };
+  Until([&] { return initialiser().has_value(); });
+  cluster_->RunFor(world_.kernel.Between({}, Seconds(1)));
+  // The pusher is spared, since the audit counts on it.
+  for (const Host host : {kReader, kFirstTrainer, kFirstTrainer + 1})
+    cluster_->Kill(host, Seconds(0.1));
+  Until([&] { return workload_.IsTrained(); });
+}
+
+TEST_P(ClusterStory, ADamagedCheckpointIsPassedOverAndItsBatchesAreTrainedAgain) {
+  world_.master.checkpoints = {"/checkpoints", Seconds(0.5)};
+  StartTraining();
+  Until([&] { return tally_["(checkpoints)"] >= 2 && !roster().checkpoints.writing; });
+  const std::string newest = roster().checkpoints.latest;
+  for (const std::string& name : world_.disk.List(newest)) {
+    if (name.starts_with("shard-")) world_.disk.ContentsOf(newest + "/" + name).back() ^= 1;
+  }
+  for (const Copy& copy : std::vector(chain().members))
+    cluster_->Kill(Cluster::HostOf(copy.server), Seconds(0.1));
+  Until([&] { return roster().placement->generation != Generation{} && !roster().IsRestoring(); });
+  EXPECT_LT(roster().placement->origin, newest);
+}
+
+TEST_P(ClusterStory, ATaskThatKillsItsTrainersIsGivenUpAndTheRestAreTrained) {
+  workload_.fatal_row = 5;
+  Start();
+  Until([&] { return workload_.IsTrained(); });
+  const QueueRecord& queue = world_.store.queues().at("day 1");
+  EXPECT_GE(queue.given_up.size(), queue.passes);
+  EXPECT_GT(queue.DoneAmong(0, queue.tasks * queue.passes), queue.passes);
+}
+
+// Or it would create the group's parameters afresh, without what the initialiser gave them.
+TEST_P(ClusterStory, AClientThatWasToldOfAnInitialisationHearsOfTheRewindThatUndoesIt) {
+  world_.master.checkpoints = {"/checkpoints"};
+  workload_.AddDataset(12, {.passes = 100, .batches_per_task = 3});
+  StartTraining();
+  Until([&] { return world_.store.queues().size() == 2 && !roster().checkpoints.writing; });
+  cluster_->RunClient([&](const Workload::CheckIn& check_in) {
+    const Client first = Client::Connect(world_.store.address(), {.check_interrupt = check_in});
+    const Client second = Client::Connect(world_.store.address(), {.check_interrupt = check_in});
+    first.Initialize([&] { first.OpenTensor("pretrained", std::vector{1.0F}); }, "extra");
+    ASSERT_FALSE(second.Initialize([] {}, "extra"));
+    for (const Copy& copy : std::vector(chain().members))
+      cluster_->Kill(Cluster::HostOf(copy.server), Seconds(0.1));
+    EXPECT_THROW(second.OpenTensor("pretrained", std::vector{0.0F}), DataLoss);
+  });
+}
+
+INSTANTIATE_TEST_SUITE_P(Seeds, ClusterStory, testing::Range<uint64_t>(0, 10));
+
+}  // namespace
+}  // namespace gradwell::sim
