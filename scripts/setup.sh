@@ -8,6 +8,7 @@ build_packages=(
   libarchive-dev libboost1.81-dev libcli11-dev libfast-float-dev libfmt-dev libhwy-dev
   libprotobuf-dev libsnappy-dev libspdlog-dev libssl-dev libxxhash-dev nlohmann-json3-dev zlib1g-dev
 )
+test_packages=(libbenchmark-dev libboost-context1.81-dev libgtest-dev)
 
 # The release that the TorchRec of the tests pairs with.
 torch_version=2.13
@@ -72,7 +73,7 @@ build() {
 # Usage: build_with_tests PRESET [TARGET...]
 build_with_tests() {
   local python=()
-  install_packages "${build_packages[@]}" libbenchmark-dev libboost-context1.81-dev libgtest-dev
+  install_packages "${build_packages[@]}" "${test_packages[@]}"
   use_python_tools
   [[ $1 != release ]] || python=(-DGRADWELL_BUILD_PYTHON=ON "-DPython_EXECUTABLE=$(command -v python)")
   build "$1" -DGRADWELL_BUILD_TESTS=ON -DGRADWELL_WERROR=ON "${python[@]}" "${@:2}"

@@ -21,7 +21,7 @@ struct PlacerOptions {
 };
 
 // Decides each next placement. It has no I/O or clock, and remembers only timers, so the next
-// master can resume any step. docs/replication.md has the table of its changes.
+// master can resume any step. docs/replication.md lists its changes.
 class Placer {
  public:
   explicit Placer(const PlacerOptions& options) : options_(options) {}

@@ -1,4 +1,4 @@
-// Every key of a cluster in the store. docs/architecture.md says who writes each.
+// Every key of a cluster in the store. docs/store.md says who writes each.
 #pragma once
 
 #include <fmt/core.h>
