@@ -58,6 +58,9 @@ void Cluster::Start(Host host) {
       Note(world_->store.roster().HasShards(IncarnationOf(process))
                ? "(handovers that left shards behind)"
                : "(handovers that were complete)");
+    } catch (const StoreWiped& error) {
+      if (world_->store.times_restored() == 0) throw;
+      Log(LogLevel::kInfo, "exits: {}", error.what());
     } catch (const std::exception& error) {
       // A process gives up with something that is neither.
       if (dynamic_cast<const Error*>(&error) != nullptr ||
@@ -161,7 +164,8 @@ void Cluster::RunFor(Seconds time) {
     world_->kernel.RunFor(std::min<Seconds>(kStep, end - Clock::now() + Clock::duration(1)));
     world_->store.Change([](MemoryStore& /*only_its_leases*/) {});
     if (const std::string loss = world_->store.roster().FinalLoss(); !loss.empty()) {
-      if (!world_->has_checkpoints() || world_->has_damaged_files) throw Excused();
+      if (!world_->has_checkpoints() || world_->has_damaged_files)
+        throw Excused{"a shard with no whole checkpoint"};
       throw Violation(Symptom::kLostUpdate, loss);
     }
     if (violation_) throw Violation(*violation_);
@@ -170,6 +174,8 @@ void Cluster::RunFor(Seconds time) {
 
 void Cluster::RunUntil(const std::function<bool()>& condition, const char* awaited) {
   for (const Clock::time_point start = Clock::now(); !condition(); RunFor(kStep)) {
+    // No process may have had a whole backup of its keys.
+    if (Since(start) > 30 * kLease && world_->store.is_stale()) throw Excused{"etcd's latest keys"};
     if (Since(start) > 200 * kLease)
       throw Violation(Symptom::kNoProgress, fmt::format("it waits for ever for {}", awaited));
   }

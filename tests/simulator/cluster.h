@@ -31,7 +31,7 @@ class Cluster {
   void Isolate(const std::set<Host>& hosts, std::optional<Seconds> time);
   // For the end of a fault.
   void Later(Seconds time, std::function<void()> action);
-  bool has_faults() const { return faults_ > 0; }
+  bool has_faults() const { return faults_ > 0 || world_->store.is_stale(); }
 
   // Both throw Violation or Excused. The second fails if it takes longer than any recovery could.
   void RunFor(Seconds time);

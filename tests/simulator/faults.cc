@@ -17,7 +17,7 @@ class PassingFaults {
         {7, &PassingFaults::Crash},     {4, &PassingFaults::Pause},
         {4, &PassingFaults::Partition}, {2, &PassingFaults::Isolate},
         {3, &PassingFaults::LoseLease}, {6, &PassingFaults::Cut},
-        {3, &PassingFaults::Delay},     {1, &PassingFaults::StopStore},
+        {3, &PassingFaults::Delay},     {2, &PassingFaults::StopStore},
         {2, &PassingFaults::Resize},    {1, &PassingFaults::CutPower},
         {1, &PassingFaults::StickDisk}, {2, &PassingFaults::DropAtPort},
         {2, &PassingFaults::Terminate}, {1, &PassingFaults::Damage}};
@@ -142,16 +142,18 @@ class PassingFaults {
   }
 
   const char* StopStore() {
-    const bool is_full = world_->Chance(3);
+    const bool goes_back = world_->store.GoBack();
+    const bool is_full = !goes_back && world_->Chance(3);
     int& count = is_full ? world_->store.times_full : world_->store.outages;
     ++count;
     Undo([&count] { --count; });
+    if (goes_back) return "restore of etcd from a snapshot";
     return is_full ? "full store" : "outage of the store";
   }
 
   const char* Resize() {
     // A memory limit is set for this many.
-    if (world_->memory_limit || !roster().settings) return nullptr;
+    if (world_->memory_limit || !roster().settings || world_->store.is_stale()) return nullptr;
     Settings settings = *roster().settings;
     const uint32_t count = 1 + world_->random.Below(std::min(kFirstMaster, settings.shards));
     if (std::exchange(settings.servers, count) == count) return nullptr;
@@ -171,6 +173,7 @@ class PassingFaults {
 void RunWithPassingFaults(Cluster& cluster, Seconds time) {
   const Kernel& kernel = cluster.world().kernel;
   PassingFaults faults(cluster);
+  cluster.world().store.GoBack();
   const Seconds longest_gap = kernel.Between(0.2 * kLease, kLease);
   for (const Clock::time_point start = Clock::now(); Since(start) < time; faults.InjectOne())
     cluster.RunFor(kernel.Between({}, longest_gap));

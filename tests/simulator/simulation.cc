@@ -104,8 +104,8 @@ void Simulate(uint64_t seed, Mode mode, Tally& tally) {
   try {
     Cluster cluster(world, workload);
     mode == Mode::kSafety ? CheckSafety(cluster) : CheckLiveness(cluster);
-  } catch (const Excused&) {
-    ++tally["(runs that lost a shard with no whole checkpoint, as was reported)"];
+  } catch (const Excused& loss) {
+    ++tally[fmt::format("(runs that lost {})", loss.what)];
   }
 }
 

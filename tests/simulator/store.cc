@@ -11,9 +11,21 @@ namespace gradwell::sim {
 SharedStore::SharedStore(bool is_etcd, size_t history_bytes)
     : address_(is_etcd ? "etcd://store:1/simulated" : "gradwell://store:1"),
       memory_(history_bytes) {
-  const std::string root = StoreAddress::Parse(address_).root;
-  memory_.Commit({.puts = {{root + keys::kClusterId, "cluster"}}});
-  prefix_ = root + "cluster/";
+  root_ = StoreAddress::Parse(address_).root;
+  memory_.Commit({.puts = {{root_ + keys::kClusterId, "cluster"}}});
+}
+
+bool SharedStore::GoBack() {
+  if (!address_.starts_with("etcd") || queues_.empty() || is_stale()) return false;
+  if (!snapshot_) snapshot_.emplace(memory_, roster_->placed_at);
+  if (snapshot_->second == roster_->placed_at) return false;
+  // etcd never gives two leases the same id.
+  const LeaseId last = memory_.Grant({}).id;
+  memory_ = std::exchange(snapshot_, std::nullopt)->first;
+  while (memory_.Grant({}).id < last) {
+  }
+  ++times_restored_;
+  return true;
 }
 
 void SharedStore::Change(const std::function<void(MemoryStore&)>& action) {
@@ -41,16 +53,28 @@ const Placement& SharedStore::placement() const {
 }
 
 void SharedStore::Put(const std::string& key, const std::string& value) {
-  Change([&](MemoryStore& store) { store.Commit({.puts = {{prefix_ + key, value}}}); });
+  Change([&](MemoryStore& store) {
+    store.Commit({.puts = {{root_ + space_.prefix() + key, value}}});
+  });
 }
 
-void SharedStore::Note(const std::vector<Event>& events) {
-  bool has_changed = false;
-  for (auto [entry, deleted] : events) {
+void SharedStore::Note(std::vector<Event> events) {
+  for (const auto& [entry, deleted] : std::vector(events)) {
     for (const auto& [range, flag] : watches_) {
       if (range.Contains(entry.key) && !flag.expired()) flag.lock()->Raise();
     }
-    const std::string key = entry.key.erase(0, prefix_.size());
+    if (entry.key != root_ + keys::Restore("cluster") || Decode<RestoreRecord>(entry).stale)
+      continue;
+    space_ = {"cluster", Decode<RestoreRecord>(entry)};
+    roster_entries_.clear();
+    roster_ = std::make_shared<Roster>();
+    for (const Entry& each : memory_.List(KeyRange::Under(root_)).entries) events.push_back({each});
+  }
+  bool has_changed = false;
+  for (auto& [entry, deleted] : events) {
+    if (is_stale() || !entry.key.erase(0, root_.size()).starts_with(space_.prefix())) continue;
+    entry = space_.FromEtcd(entry);
+    const std::string key = entry.key;
     if (key.starts_with(keys::kQueues))
       queues_[key.substr(std::strlen(keys::kQueues))] = Decode<QueueRecord>(entry);
     if (!key.starts_with(keys::kRoster)) continue;
@@ -97,7 +121,7 @@ class SimulatedWatch : public Watch {
       Travel(waiter);
       flag_->is_raised = false;
       auto events = TheStore().contents().EventsFrom(next_, range_);
-      next_ = After(TheStore().contents().revision());
+      next_ = std::max(next_, After(TheStore().contents().revision()));
       if (!events) return std::nullopt;
       for (Event& event : *events) event.entry.key.erase(0, root_.size());
       if (!events->empty()) return events;
@@ -150,7 +174,9 @@ class SimulatedClient : public StoreClient {
     ++world.tally["transaction with an unknown outcome"];
     if (!world.Chance(3)) {
       world.kernel.Later(world.Chance(2) ? Seconds(0) : world.kernel.Between({}, 2 * kLease),
-                         [commit] { TheStore().Change(commit); });
+                         [commit, restores = connections()] {
+                           if (TheStore().times_restored() == restores) TheStore().Change(commit);
+                         });
     }
     return {};
   }
@@ -167,7 +193,7 @@ class SimulatedClient : public StoreClient {
   }
 
   std::optional<DatabaseSize> Size(Waiter& /*waiter*/) override { return std::nullopt; }
-  uint64_t connections() const override { return 1; }
+  uint64_t connections() const override { return TheStore().times_restored(); }
   std::optional<WriteRefusal> last_refusal() const override { return last_refusal_; }
 
  private:

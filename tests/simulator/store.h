@@ -4,6 +4,7 @@
 #include <map>
 #include <memory>
 
+#include "membership/key_space.h"
 #include "membership/roster.h"
 #include "simulator/kernel.h"
 #include "store/memory_store.h"
@@ -28,6 +29,13 @@ class SharedStore {
   // The flag is raised after each change in the range.
   void Watch(KeyRange range, const std::shared_ptr<File>& flag);
 
+  // For an etcd whose cluster is training. The first call takes a snapshot, and a later one goes
+  // back to that and returns true.
+  bool GoBack();
+  uint64_t times_restored() const { return times_restored_; }
+  // Until its keys have been written back, what follows is as it was before it went back.
+  bool is_stale() const { return space_.restores() < times_restored_; }
+
   // These are as they are now, which no process may have seen yet.
   const Roster& roster() const { return *roster_; }
   // It has no chains until the shards are placed.
@@ -41,11 +49,14 @@ class SharedStore {
   int times_full = 0;
 
  private:
-  void Note(const std::vector<Event>& events);
+  void Note(std::vector<Event> events);
 
   std::string address_;
-  std::string prefix_;
+  std::string root_;
+  KeySpace space_{"cluster", {}};
   MemoryStore memory_;
+  std::optional<std::pair<MemoryStore, Revision>> snapshot_;  // With that of its placement.
+  uint64_t times_restored_ = 0;
   Observer observer_;
   std::vector<std::pair<KeyRange, std::weak_ptr<File>>> watches_;
   std::map<std::string, Entry> roster_entries_;

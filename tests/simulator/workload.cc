@@ -134,7 +134,8 @@ void Workload::KeepConnecting(const CheckIn& check_in,
     try {
       return program(Open(check_in));
     } catch (const DataLoss& loss) {
-      if (StoredGeneration() == Generation{} && !world_->store.placement().FirstLost())
+      if (StoredGeneration() == Generation{} && !world_->store.placement().FirstLost() &&
+          world_->store.times_restored() == 0)
         throw Violation(Symptom::kUnexpectedError, loss.what());
       on_loss();
     } catch (const Timeout&) {

@@ -51,8 +51,10 @@ class Violation : public std::runtime_error {
   Symptom symptom_;
 };
 
-// Every copy of a shard has died with no whole checkpoint to go back to, which nothing can survive.
-struct Excused {};
+// The faults have caused a loss that nothing could survive.
+struct Excused {
+  const char* what;
+};
 
 // How often each kind of thing happened.
 using Tally = std::map<std::string, uint64_t>;
@@ -73,7 +75,7 @@ struct World {
   Kernel kernel{random};
   std::map<const void*, WaitList> conditions;
   Network network;
-  SharedStore store{Chance(8), Chance(4) ? kKiB : kMiB};
+  SharedStore store{Chance(6), Chance(4) ? kKiB : kMiB};
   MemoryFileSystem disk;
   std::set<Host> stuck_disks;  // Their calls to the disk do not return.
   bool has_damaged_files = false;
