@@ -239,6 +239,16 @@ void Call::Run() { RunAndClear(false); }
 
 void Call::RunChore() { RunAndClear(true); }
 
+bool Call::RunFollowUp() {
+  options_.only_in = session_->generation();
+  try {
+    RunChore();
+  } catch (const VoidGrant&) {
+    return false;
+  }
+  return true;
+}
+
 std::vector<uint64_t> Call::AskEveryShard(wire::Action action, ParameterKey key) {
   std::vector<uint64_t> numbers(plan_->shard_count());
   for (uint32_t shard = 0; shard < numbers.size(); ++shard) {
@@ -250,14 +260,18 @@ std::vector<uint64_t> Call::AskEveryShard(wire::Action action, ParameterKey key)
 }
 
 void Call::RunAndClear(bool is_chore) {
+  const auto clear = [this] {
+    plan_->Clear();
+    options_.only_in.reset();
+  };
   options_.is_chore = is_chore;
   try {
     RunPlan();
   } catch (...) {
-    plan_->Clear();
+    clear();
     throw;
   }
-  plan_->Clear();
+  clear();
 }
 
 void Call::RunPlan() {

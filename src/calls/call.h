@@ -67,6 +67,9 @@ class Call {
   void Run();
   // The same, for writes that only tidy up or take turns. See CallOptions.
   void RunChore();
+  // The same, for a chore that rests on the answer of the last run. Returns false, with the chore
+  // not done, if a rewind has come between the two.
+  bool RunFollowUp();
   // Runs a read that gives one number, and returns each shard's.
   std::vector<uint64_t> AskEveryShard(wire::Action action, ParameterKey key);
 

@@ -13,8 +13,8 @@ std::shared_ptr<KnownParameter> FindByKey(Call& call, ParameterKey key) {
   auto found = std::make_shared<KnownParameter>(wire::Decode(call.description()->spec()),
                                                 Term{call.description()->term()}, /*sealed=*/true);
   AddAtOtherHolders(call.plan(), {wire::SEAL, {&found->spec, key, found->creator}});
-  call.RunChore();
-  return found;
+  // After a rewind to before its commit, a seal would keep it from ever being created again.
+  return call.RunFollowUp() ? found : FindByKey(call, key);
 }
 
 }  // namespace

@@ -112,7 +112,8 @@ bool Session::EnterGeneration(const CallOptions& options) {
   }
   const TaskUpdate& task = options.task;
   if (task.stream != nullptr && task.generation > routing_->generation) return false;
-  if (task.stream != nullptr && task.generation < routing_->generation)
+  if ((task.stream != nullptr && task.generation < routing_->generation) ||
+      options.only_in.value_or(routing_->generation) < routing_->generation)
     throw VoidGrant("the cluster was rewound");
   const NamedRounds* named = options.rounds.get();
   if (named != nullptr && named->generation > routing_->generation) return false;

@@ -31,6 +31,8 @@ struct CallOptions {
   TaskUpdate task;
   // Its writes are such as anyone would make again, so a rewind may undo them unnoticed.
   bool is_chore = false;
+  // What it does is right only in this generation. In a later one, the call throws VoidGrant.
+  std::optional<Generation> only_in;
   // Brings the ledger up to the cluster's generation. Empty for the calls that do so.
   std::function<void()> audit;
   // Those of an earlier generation are void, and are left out.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "base/log.h"
 #include "client/core.h"
 #include "client/verify.h"
 #include "creation/turn.h"
@@ -137,6 +138,7 @@ void Workload::KeepConnecting(const CheckIn& check_in,
       if (StoredGeneration() == Generation{} && !world_->store.placement().FirstLost() &&
           world_->store.times_restored() == 0)
         throw Violation(Symptom::kUnexpectedError, loss.what());
+      Log(LogLevel::kInfo, "connecting again: {}", loss.what());
       on_loss();
     } catch (const Timeout&) {
       ++world_->tally["(trainers that timed out)"];

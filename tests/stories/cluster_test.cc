@@ -167,6 +167,36 @@ TEST_P(ClusterStory, AClientThatWasToldOfAnInitialisationHearsOfTheRewindThatUnd
   });
 }
 
+// The client is stopped between hearing of the parameter and sealing it at the other shards.
+TEST_P(ClusterStory, AParameterCanBeCreatedAgainAfterARewindToTheMiddleOfItsCreation) {
+  world_.master.checkpoints = {"/checkpoints"};
+  workload_.AddDataset(12, {.passes = 100, .batches_per_task = 3});
+  StartTraining();
+  cluster_->RunClient([&](const Workload::CheckIn& check_in) {
+    const auto connect = [&] {
+      return Client::Connect(world_.store.address(), {.check_interrupt = check_in});
+    };
+    const Client creator = connect();
+    creator.Initialize(
+        [&] {
+          creator.OpenTable("extra", 1);
+          creator.Checkpoint();
+        },
+        "extra");
+
+    const Client opener = connect();
+    opener.GetTable("counts");
+    const Host second = Cluster::HostOf(world_.store.placement().chains.at(1).members.at(0).server);
+    world_.network.Block(kPusher, second);
+    cluster_->Later(Seconds(0.3), [&] {
+      for (Host server = 0; server < kFirstMaster; ++server) cluster_->Kill(server, Seconds(0.1));
+      world_.network.Unblock(kPusher, second);
+    });
+    EXPECT_THROW(opener.GetTable("extra"), InvalidArgument);
+    EXPECT_EQ(connect().OpenTable("extra", 1).CountRows(), 0U);
+  });
+}
+
 INSTANTIATE_TEST_SUITE_P(Seeds, ClusterStory, testing::Range<uint64_t>(0, 10));
 
 }  // namespace
