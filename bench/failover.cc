@@ -1,9 +1,12 @@
 // Measures replication with real processes, the embedded store and the default lease: what a second
 // copy costs, and the longest push through each kind of trouble.
+//
+// With `SECONDS BUSY_LOOPS`, it measures what false alarms cost on an overloaded machine instead.
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <csignal>
+#include <future>
 #include <numeric>
 
 #include "base/log.h"
@@ -20,10 +23,10 @@ constexpr uint64_t kRowBytes = 2 * kDim * sizeof(float);  // With Adagrad's stat
 
 class Bench {
  public:
-  Bench(uint32_t servers, uint32_t replicas, uint64_t rows)
+  Bench(uint32_t servers, uint32_t replicas, uint64_t rows, std::optional<Seconds> failover = {})
       : cluster_(GradwellExecutable(), {.servers = servers,
                                         .masters = 1,
-                                        .master = {.replicas = replicas},
+                                        .master = {.replicas = replicas, .failover = failover},
                                         .max_restarts = UINT32_MAX}),
         client_(Client::Connect(cluster_.address(), {.check_finite = false})),
         table_(client_.OpenTable("rows", kDim, Adagrad{})),
@@ -70,6 +73,12 @@ class Bench {
     Await([&] { return roster()->settings.value().servers == servers; });
   }
 
+  uint64_t CountChangesOfChains() const {
+    uint64_t changes = 0;
+    for (const Chain& chain : roster()->placement->chains) changes += Number(chain.epoch) - 1;
+    return changes;
+  }
+
  private:
   std::shared_ptr<const Roster> roster() const { return cluster_.membership().roster(); }
 
@@ -102,12 +111,13 @@ void MeasureSecondCopy() {
              1e3 * Median(times[0]).count());
 }
 
+// Each trial has a new cluster, since the master is more patient with a server that has come back.
 void MeasureFailures() {
-  Bench bench(3, 2, 200'000);
   for (const auto& [signal, name, repeats] :
-       {std::tuple(SIGKILL, "kill -9", 15U), std::tuple(SIGSTOP, "a pause", 5U)}) {
+       {std::tuple(SIGKILL, "kill -9", 15U), std::tuple(SIGSTOP, "a pause", 15U)}) {
     std::vector<Seconds> longest;
     for (uint32_t i = 0; i < repeats; ++i) {
+      Bench bench(3, 2, 200'000);
       longest.push_back(
           bench.LongestPushThrough([&, number = signal] { bench.Remove(i % 3, number); }));
     }
@@ -131,12 +141,39 @@ void MeasureMoves() {
   measure("moves back", [&] { bench.Resize(2); });
 }
 
+// The two clusters run side by side. With no checkpoints, a lost shard would end the benchmark.
+void MeasureOverload(Seconds time, uint32_t busy_loops) {
+  std::array clusters = {Bench(3, 2, 200'000), Bench(3, 2, 200'000, kDefaultLease)};
+  const Clock::time_point start = Clock::now();
+  const auto count_steps = [&](Bench* cluster) {
+    uint64_t steps = 0;
+    for (; Since(start) < time; ++steps) {
+      if (cluster != nullptr) cluster->TimePullAndPush();
+    }
+    return steps;
+  };
+  std::vector<std::future<uint64_t>> threads;
+  for (Bench& cluster : clusters)
+    threads.push_back(std::async(std::launch::async, count_steps, &cluster));
+  while (threads.size() < clusters.size() + busy_loops)
+    threads.push_back(std::async(std::launch::async, count_steps, nullptr));
+  for (size_t i = 0; i < clusters.size(); ++i) {
+    const uint64_t steps = threads[i].get();
+    fmt::print("failover after {}: {} steps, {} changes of a chain\n", i == 0 ? "1 s" : "the lease",
+               steps, clusters[i].CountChangesOfChains());
+  }
+}
+
 }  // namespace
 }  // namespace gradwell
 
-int main() {
+int main(int argc, char** argv) {
   try {
     gradwell::SetLogLevel(gradwell::LogLevel::kError);
+    if (argc == 3) {
+      gradwell::MeasureOverload(gradwell::Seconds(std::stod(argv[1])), std::stoi(argv[2]));
+      return 0;
+    }
     gradwell::MeasureSecondCopy();
     gradwell::MeasureFailures();
     gradwell::MeasureMoves();

@@ -189,7 +189,10 @@ void Placer::RemoveFailed(Chain& chain, const Census& census, Clock::time_point 
   });
   chain.deposed = deposed;  // A dead head answers no reads.
   const auto is_unreachable = [&](const Copy& copy) { return census.IsUnreachable(copy.server); };
-  const auto is_failing = [&](const Copy& copy) { return is_silent(copy) || is_unreachable(copy); };
+  const auto is_failing = [&](const Copy& copy) {
+    return is_unreachable(copy) ||
+           (is_silent(copy) && now - silent_since_.at(copy.server) >= options_.time_for_proof);
+  };
   const auto is_well = [&](const Copy& copy) {
     return !is_silent(copy) && census.IsResponsive(copy.server);
   };

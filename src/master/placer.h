@@ -16,6 +16,9 @@ namespace gradwell {
 struct PlacerOptions {
   // How long a server that could not catch up is left alone. It doubles each time.
   Seconds first_shunning{5};
+  // How long after a server has left the store its port gets to show that it is dead. The next head
+  // then has no read lease to wait for.
+  Seconds time_for_proof{0.05};
   // How long a shard's last copy may be silent, or out of reach, before it counts as lost.
   Seconds lost_after{600};
 };

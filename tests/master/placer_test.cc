@@ -87,7 +87,7 @@ class PlacerTest : public testing::Test {
     return counts;
   }
 
-  Placer placer_{{.lost_after = Seconds(100)}};
+  Placer placer_{{.time_for_proof = {}, .lost_after = Seconds(100)}};
   Census census_;
   Placement placement_;
   Clock::time_point now_;
@@ -181,6 +181,40 @@ TEST_F(PlacerTest, ALeavingServerStaysUntilTheOtherCopyIsSureToBeAlive) {
   now_ += std::chrono::seconds(7);
   Settle();
   EXPECT_EQ(Number(placement_.nodes.at(0).incarnation), 1U);
+}
+
+TEST_F(PlacerTest, OnlyAHeadThatMayBeAliveCountsAsDeposed) {
+  const auto any_is_deposed = [&] {
+    return std::ranges::count(placement_.chains, Epoch{}, &Chain::deposed) < census_.shards;
+  };
+  placer_ = Placer({});
+  Found(3, 3);
+  Unlist(1);
+  EXPECT_FALSE(Step());
+  census_.dead.insert(Incarnation{1});
+  EXPECT_TRUE(Step());
+  EXPECT_FALSE(any_is_deposed());
+
+  census_.health[Incarnation{2}] = {.is_prompt = false, .is_suspect = true};
+  EXPECT_TRUE(Step());
+  EXPECT_TRUE(any_is_deposed());
+}
+
+TEST_F(PlacerTest, ASuspectIsWaitedForUntilItAnswersOrALeaseHasPassed) {
+  Found(3, 2);
+  const Chain before = placement_.chains[0];
+  const Copy slow = before.members[1];
+  for (const bool answers : {true, false}) {
+    census_.health[slow.server] = {.is_prompt = false, .is_suspect = true};
+    Settle();
+    EXPECT_EQ(placement_.chains[0].absentee, slow);
+    EXPECT_EQ(transfers_, 0);
+    answers ? void(census_.health.clear()) : Silence(Number(slow.server), 5.1);
+    Settle();
+    EXPECT_EQ(placement_.chains[0].members.size(), 2U);
+    EXPECT_EQ(placement_.chains[0].HasMember(slow.server), answers);
+    transfers_ = 0;
+  }
 }
 
 TEST_F(PlacerTest, AFactCountsOnlyInItsOwnEpoch) {
