@@ -69,7 +69,7 @@ def inputs_by_source(build: Path) -> dict[Path, list[Path]]:
 def find_sources(build: Path, cache: Path) -> list[Source]:
     inputs = inputs_by_source(build)
     tool = [output_of("clang-tidy", "--version").strip().splitlines()[0], *TIDY]
-    sources = []
+    sources: dict[Path, Source] = {}  # The simulator compiles some files a second time.
     for entry in json.loads((build / "compile_commands.json").read_text()):
         # The build compiles several files as one, so each counts as having the headers of all.
         read = inputs[Path(entry["file"]).resolve()]
@@ -82,8 +82,9 @@ def find_sources(build: Path, cache: Path) -> list[Source]:
                 continue
             key = [*tool, *flags, str(path), *map(digest_of, [*CONFIGS, path]), *headers]
             text = "\n".join(key).replace(str(ROOT), "")
-            sources.append(Source(path, flags, cache / hashlib.sha256(text.encode()).hexdigest()))
-    return sources
+            stamp = cache / hashlib.sha256(text.encode()).hexdigest()
+            sources.setdefault(path, Source(path, flags, stamp))
+    return list(sources.values())
 
 
 def gather(sources: list[Source]) -> list[list[Source]]:

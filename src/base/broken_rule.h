@@ -18,7 +18,7 @@ enum class BrokenRule {
   kCommonPast,      // An absentee resumes although it has updates that the chain has lost.
   kTasksFirst,      // A checkpoint notes which tasks are done after the shards are written.
   kGenerations,     // A task that was done before a rewind counts as done after it.
-  kOneRound,        // A checkpoint's shards are cut in whichever rounds they happen to be.
+  kOneRound,        // A checkpoint's shards are frozen in whichever rounds they happen to be.
   kWholeParts,      // A batch's rows are sent in pieces.
   kHeartbeats,      // A server keeps its shards for as long as it has its lease.
   kTakeover,        // So does a master its seat.

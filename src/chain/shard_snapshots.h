@@ -19,9 +19,9 @@ class ShardSnapshots {
   ShardSnapshots(std::deque<Replica>& replicas, const MemoryPool& pool, const ChainOptions& options)
       : replicas_(&replicas), pool_(&pool), options_(&options) {}
 
-  // Drops whatever is no longer ordered. Throws wire::ProtocolError.
+  // Drops whatever is no longer commanded. Throws wire::ProtocolError.
   void Obey(const wire::CheckpointCommands& commands);
-  // Freezes the shards that are ordered and can be now, and returns the commands for those.
+  // Freezes the shards that are commanded and can be now, and returns the commands for those.
   std::vector<wire::SnapshotCommand> Start(Clock::time_point now);
   // Must follow every change of the placement.
   void VoidDisplaced();
@@ -65,8 +65,8 @@ class ShardSnapshots {
   std::pair<int64_t, uint64_t> latest_commands_;  // Their tenure and sequence.
   std::map<uint32_t, Snapshot> snapshots_;        // By shard.
   std::optional<Seconds> commits_held_;           // For how long so far.
-  std::set<FileId>
-      at_disk_;            // Those that have a chunk there, whether or not they are still ordered.
+  // Those that have a chunk there, whether or not they are still wanted.
+  std::set<FileId> at_disk_;
   Seconds disk_stall_{0};  // Since any of them last came back.
 };
 

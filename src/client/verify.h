@@ -13,7 +13,7 @@ struct Verification {
 };
 
 // Has every copy of every shard hash its state at one place in the order of its updates, and
-// compares the hashes. Training may go on, but a lane serves nothing while it hashes a shard.
+// compares the hashes. Training may go on, but a reactor serves nothing while it hashes a shard.
 Verification VerifyCopies(const Client& client);
 
 }  // namespace gradwell

@@ -72,7 +72,7 @@ Turn::Turn(ClusterConnection& connection, Call& call) : connection_(&connection)
 Turn::~Turn() {
   if (connection_->forked()) return;
   try {
-    if (!committing_ && !created_.empty()) Discard();
+    if (!std::holds_alternative<Committing>(state_) && !created_.empty()) Discard();
   } catch (...) {
     Log(LogLevel::kDebug, "unfinished parameters keep their memory until they are created again");
   }
@@ -93,14 +93,16 @@ void Turn::Discard() {
 
 std::shared_ptr<KnownParameter> Turn::Created(std::string_view name) const {
   const auto found = created_.find(name);
-  return found == created_.end() || name == half_created_ ? nullptr : found->second;
+  const auto* failed = std::get_if<Creating>(&state_);
+  return found == created_.end() || (failed != nullptr && failed->name == name) ? nullptr
+                                                                                : found->second;
 }
 
 std::shared_ptr<KnownParameter> Turn::Create(Call& call, const Spec& spec, Bytes initial) {
   CheckWhole();
   auto created = created_[spec.name] =
       std::make_shared<KnownParameter>(spec, term_, /*sealed=*/false);
-  half_created_ = spec.name;
+  state_ = Creating{spec.name};
   // What an earlier term left is freed first, so that the two need not fit in memory together.
   const PlannedPart discard = {wire::DISCARD, created->target()};
   const PlannedPart declare = {wire::DECLARE, created->target(), /*block=*/1};
@@ -123,19 +125,20 @@ std::shared_ptr<KnownParameter> Turn::Create(Call& call, const Spec& spec, Bytes
     call.plan().WriteBlocks(created->target(), wire::ASSIGN, initial);
     call.Run();
   }
-  half_created_.clear();
+  state_ = Open();
   return created;
 }
 
 void Turn::CheckWhole() const {
-  if (half_created_.empty()) return;
+  const auto* failed = std::get_if<Creating>(&state_);
+  if (failed == nullptr) return;
   Fail<Error>("creating {} failed, so its whole group is discarded (initialise it again)",
-              Quoted(half_created_));
+              Quoted(failed->name));
 }
 
 void Turn::Finish(Call& call, std::string_view group) {
   CheckWhole();
-  committing_ = true;
+  state_ = Committing();
   const ParameterKey key = group.empty() ? ParameterKey{} : KeyOf(group);
   call.plan().Add(kCatalogueShard, {wire::COMMIT, {.key = key, .term = term_}});
   call.Run();

@@ -12,6 +12,7 @@
 
 #include <string>
 #include <string_view>
+#include <variant>
 
 #include "calls/call.h"
 
@@ -39,6 +40,14 @@ class Turn {
   void Finish(Call& call, std::string_view group = {});
 
  private:
+  struct Open {};
+  // It stays in this state if the creation fails.
+  struct Creating {
+    std::string name;
+  };
+  // The commit may have been applied, so nothing is to be discarded.
+  struct Committing {};
+
   void CheckWhole() const;
   void Discard();
 
@@ -47,8 +56,7 @@ class Turn {
   std::optional<Claim> claim_;
   std::optional<FrameStream> stream_;
   std::map<std::string, std::shared_ptr<KnownParameter>, std::less<>> created_;
-  std::string half_created_;  // The name of a parameter whose creation failed.
-  bool committing_ = false;
+  std::variant<Open, Creating, Committing> state_;
 };
 
 }  // namespace gradwell

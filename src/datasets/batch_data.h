@@ -15,11 +15,19 @@ namespace gradwell {
 // What the master has granted, for as long as this trainer has it or one of its batches. That is a
 // task, or one batch of a round.
 struct Grant {
+  enum class State {
+    kHeld,
+    kEnded,  // The master has been told that it is done, or handed back.
+    kVoid,   // The same, and its batches that are still out are pushed as nothing.
+  };
+
+  bool is_held() const { return state == State::kHeld; }
+  bool is_void() const { return state == State::kVoid; }
+  void End() { state = is_void() ? state : State::kEnded; }
+
   wire::TaskStream stream;
   Generation generation{};
-  bool held = true;  // The master has been told of neither its end nor its release.
-  // Its batches that are still out are pushed as nothing. Whoever has it next trains them.
-  bool voided = false;
+  State state = State::kHeld;
 
   // For a task.
   uint64_t batches = 0;

@@ -44,17 +44,17 @@ std::shared_ptr<Grant> BatchSource::NewGrant(uint64_t ordinal, uint64_t floor) c
 }
 
 bool BatchSource::IsHeld(const Grant& grant) const {
-  return grant.held && grant.generation == master_.generation();
+  return grant.is_held() && grant.generation == master_.generation();
 }
 
 void BatchSource::Release(Grant& grant, const std::string& failure) {
   if (IsHeld(grant)) master_.Release(grant.stream.ordinal(), failure);
-  grant.held = false;
+  grant.End();
 }
 
 void BatchSource::Void(Grant& grant) {
-  grant.voided = true;
   Release(grant);
+  grant.state = Grant::State::kVoid;
 }
 
 void BatchSource::Void(Grant& grant, const VoidGrant& reason) {

@@ -41,9 +41,9 @@ bool RoundSource::IsOpen(const BatchData& batch) {
 
 BatchData* RoundSource::FirstHeld(const BatchData* but) const {
   for (const std::shared_ptr<BatchData>& batch : unpushed()) {
-    if (batch->grant->held && batch.get() != but) return batch.get();
+    if (batch->grant->is_held() && batch.get() != but) return batch.get();
   }
-  return early_ && early_->grant->held ? early_.get() : nullptr;
+  return early_ && early_->grant->is_held() ? early_.get() : nullptr;
 }
 
 void RoundSource::NoteHolding(bool holds) {
@@ -129,11 +129,11 @@ bool RoundSource::Await(BatchData& batch) {
       Consult(AwaitOf(batch.round.value())).kind() == wire::TaskAnswer::REVOKED &&
       IsHeld(*batch.grant)) {
     for (const std::shared_ptr<BatchData>& each : unpushed()) {
-      if (each->grant->held) Void(*each->grant);
+      if (each->grant->is_held()) Void(*each->grant);
     }
   }
   if (!IsOpen(batch)) Void(*batch.grant);
-  return !batch.grant->voided;
+  return !batch.grant->is_void();
 }
 
 // A caller that pulls a parameter with its pushes gets the right weights from this one, and can
@@ -169,7 +169,7 @@ bool RoundSource::Deliver(BatchData& batch, const Operands& operands) {
     return false;
   }
   if (is_sync() && !batch.was_new) CompareRounds();
-  grant.held = false;
+  grant.End();
   master().Done(grant.stream.ordinal());
   return true;
 }
@@ -191,10 +191,10 @@ void RoundSource::Push(BatchData& batch, const Operands& operands) {
   // It is checked before anything is sent.
   std::optional<Call> pull;
   if (!operands.outputs.empty()) pull.emplace(connection()).Add({.outputs = operands.outputs});
-  if (batch.grant->held && Await(batch) && is_sync()) CheckWeights(batch, operands);
+  if (batch.grant->is_held() && Await(batch) && is_sync()) CheckWeights(batch, operands);
   const BatchData* next = FirstHeld(&batch);
   const bool pulls_at_once = next != nullptr && IsOpen(*next);
-  if (batch.grant->held &&
+  if (batch.grant->is_held() &&
       Deliver(batch,
               pulls_at_once ? operands : Operands{operands.gradients, operands.assignments, {}}) &&
       pulls_at_once) {

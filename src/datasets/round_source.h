@@ -19,7 +19,7 @@ class RoundSource final : public BatchSource {
   std::shared_ptr<BatchData> Next(std::optional<uint32_t> pass) override;
   bool IsOpen(const BatchData& batch) override;
   bool MustPrecede(const BatchData& earlier, const BatchData& later) const override {
-    return !earlier.grant->voided && !later.grant->voided;
+    return !earlier.grant->is_void() && !later.grant->is_void();
   }
   void Push(BatchData& batch, const Operands& operands) override;
   void HandBack(const std::string& failure) override;

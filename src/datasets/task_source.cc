@@ -41,7 +41,7 @@ void TaskSource::Push(BatchData& batch, const Operands& operands) {
   Grant& task = *batch.grant;
   bool pulled = false;
   try {
-    if (!task.voided) {
+    if (!task.is_void()) {
       Send(batch, operands);
       pulled = true;
     }
@@ -69,7 +69,7 @@ uint64_t TaskSource::CountApplied(const Grant& task) {
 void TaskSource::NoteApplied(Grant& task, uint64_t batches) {
   task.applied = std::max(task.applied, batches);
   if (task.applied < task.batches) return master().Advance(task.stream.ordinal(), task.applied);
-  task.held = false;
+  task.End();
   master().Done(task.stream.ordinal());
 }
 

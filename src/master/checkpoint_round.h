@@ -17,7 +17,7 @@ namespace gradwell {
 // Has every shard written to one checkpoint, a few at a time on each reactor. It has no I/O or
 // clock.
 //
-// Shards are cut at different moments, and their marks make up for that, but not for a parameter
+// Shards are frozen at different moments, and their marks make up for that, but not for a parameter
 // that is created meanwhile. So the catalogue shard goes first: whatever it has committed, the
 // later ones hold whole. If a later one holds a parameter that it does not, the round is void.
 // The next one then freezes all shards at once, and has commits wait until they are frozen.
@@ -85,7 +85,8 @@ class CheckpointRound {
   std::map<uint32_t, Assignment> assigned_;
   std::set<uint32_t> frozen_;  // Frozen or written.
   std::set<uint32_t> written_;
-  // Of the catalogue shard, once it is cut: its latest sealed term, and where it was in its rounds.
+  // Of the catalogue shard, once it is frozen: its latest sealed term, and where it was in its
+  // rounds.
   std::optional<uint64_t> catalogue_term_;
   uint64_t rounds_hash_ = 0;
 };

@@ -227,7 +227,9 @@ void Placer::RemoveSuspects(Chain& chain, const Census& census) const {
   for (const Copy& copy : std::vector(chain.members)) {
     if (!census.HealthOf(copy.server).is_suspect) continue;
     chain.Remove(copy.server);
-    if (!chain.absentee && !chain.joiner) chain.absentee = copy;
+    // While a head hands over in order to leave, its chain has a copy to spare.
+    if (!chain.absentee && !chain.joiner && chain.members.size() < census.replicas)
+      chain.absentee = copy;
   }
 }
 

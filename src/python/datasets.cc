@@ -168,7 +168,7 @@ bool Check(const BatchHandle& handle,
 
 bool IsVoid(const BatchHandle& handle) {
   return Check(handle,
-               [](const DatasetReader&, const BatchData& batch) { return batch.grant->voided; });
+               [](const DatasetReader&, const BatchData& batch) { return batch.grant->is_void(); });
 }
 
 bool IsOldest(const BatchHandle& handle) { return Check(handle, &DatasetReader::IsOldest); }

@@ -217,6 +217,20 @@ TEST_F(PlacerTest, ASuspectIsWaitedForUntilItAnswersOrALeaseHasPassed) {
   }
 }
 
+TEST_F(PlacerTest, ASuspectIsNotWaitedForByAChainThatHasAllItsCopiesWithoutIt) {
+  Found(3, 2);
+  Chain& chain = placement_.chains[0];
+  const Incarnation third{6 - Number(chain.members[0].server) - Number(chain.members[1].server)};
+  chain.members.push_back({third});
+  chain.leaver = chain.members[0].server;
+  chain.next_head = chain.members[1].server;
+  census_.health[third] = {.is_prompt = false, .is_suspect = true};
+  Settle();
+  census_.health.clear();
+  Settle();
+  EXPECT_EQ(placement_.chains[0].members.size(), 2U);
+}
+
 TEST_F(PlacerTest, AFactCountsOnlyInItsOwnEpoch) {
   Found(3, 3);
   census_.serving.push_back({Incarnation{31}});

@@ -210,7 +210,7 @@ void Workload::TrainOn(const Batch& batch, Data& data, const Model& model) {
   const uint64_t row = data.first_row + batch.indices()[0];
   if (fatal_row == row) throw std::domain_error("a trainer has met its fatal row");
   const BatchData& details = DatasetReader::DataOf(batch);
-  if (const std::optional<uint64_t> round = batch.round(); round && !details.grant->voided) {
+  if (const std::optional<uint64_t> round = batch.round(); round && !details.grant->is_void()) {
     const RoundGrid grid = details.dataset->record.grid();
     for (uint64_t old = 0; old + details.dataset->record.pacing.staleness < *round; ++old) {
       if (data.rounds[old].size() == grid.SlotsIn(old)) continue;
