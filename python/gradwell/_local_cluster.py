@@ -46,6 +46,7 @@ class LocalCluster:
         checkpoint_every: float | None = None,
         restore: Path | None = None,
         lease: float | None = None,
+        failover_after: float | None = None,
         task_timeout: float | None = None,
         memory_limit: int | None = None,
     ) -> None:
@@ -61,6 +62,7 @@ class LocalCluster:
             ("restore", restore, _path_text),
             ("checkpoint_every", checkpoint_every, _arguments.number),
             ("lease", lease, _arguments.number),
+            ("failover_after", failover_after, _arguments.number),
             ("task_timeout", task_timeout, _arguments.number),
         ]
         for name, value, check in flags:

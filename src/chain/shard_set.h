@@ -72,8 +72,8 @@ class ShardSet {
   Seconds load_stall_{0};
   size_t first_to_send_ = 0;
   std::optional<Clock::time_point> last_tick_;
-  Clock::time_point
-      wary_until_;  // After a stall, the time by which a new placement would have come.
+  // After a stall, the time by which a new placement would have come.
+  Clock::time_point wary_until_;
 };
 
 }  // namespace gradwell

@@ -85,10 +85,12 @@ class Leader {
     for (uint64_t seen = 0;;) {
       if (const std::optional<StoreRequest> request = writer.request()) {
         co_await Carry(*request, writer);
+        // After a read, it decides again at once.
+        if (std::holds_alternative<GetKey>(*request)) seen = 0;
       } else {
         co_await context_->AwaitChange(seen);
         if (const std::shared_ptr<const Roster> roster = context_->roster())
-          writer.Decide(TakeCensus(*roster, writer.placement()), Clock::now());
+          writer.Decide(TakeCensus(*roster, writer.placement()), roster->placed_at, Clock::now());
       }
     }
   }
@@ -96,12 +98,17 @@ class Leader {
   Task<> Carry(const StoreRequest& request, PlacementWriter& writer) {
     try {
       StoreReply reply;
-      co_await context_->OnStore(
-          [&](Waiter& waiter) { reply = Perform(context_->store().reads(), request, waiter); });
-      writer.OnReply(reply);
+      co_await context_->OnStore([&](Waiter& waiter) {
+        if (std::holds_alternative<Transaction>(request))
+          waiter = waiter.Attempt(PlacementWriter::kLongestWrite);
+        reply = Perform(context_->store().reads(), request, waiter);
+      });
+      writer.OnReply(reply, Clock::now());
       co_return;
     } catch (const StoreWiped&) {
       throw;
+    } catch (const Timeout&) {
+      co_return writer.StartOver();
     } catch (const Error& error) {
       Log(LogLevel::kWarning, "cannot keep the placement: {}", error.what());
     }

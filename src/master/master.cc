@@ -36,6 +36,12 @@ Settings SettleSettings(const LeaderStore& store, const MasterOptions& options, 
         "the cluster exists with --servers {} --shards {} --replicas {}; keeping those",
         stored.servers, stored.shards, stored.replicas);
   }
+  if (options.failover && options.failover->count() != stored.failover_seconds) {
+    Log(LogLevel::kWarning,
+        "keeping --failover-after at {:g} s: it is set when a cluster is new, "
+        "and to no more than its lease",
+        stored.failover_seconds);
+  }
   return stored;
 }
 

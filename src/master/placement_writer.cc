@@ -31,36 +31,42 @@ void LogChanges(const Placement& before, const Placement& after, const Census& c
 }  // namespace
 
 std::optional<StoreRequest> PlacementWriter::request() const {
-  if (is_reading()) return GetKey{keys::kPlacement};
-  if (const auto* writing = std::get_if<Writing>(&state_)) return writing->commit.request();
-  return std::nullopt;
+  if (state_ == State::kIdle) return std::nullopt;
+  if (state_ == State::kReading || !change_) return GetKey{keys::kPlacement};
+  Transaction write = {.guards = {tenure_, {keys::kPlacement, revision_}},
+                       .puts = {{keys::kPlacement, change_->next.Encode()}}};
+  if (!change_->census.used) write.guards.push_back({keys::kUsed});
+  return write;
 }
 
-void PlacementWriter::OnReply(const StoreReply& reply) {
-  if (is_reading()) {
-    const auto& stored = std::get<std::optional<Entry>>(reply);
-    placement_ = stored ? Placement::Decode(stored->value) : Placement();
-    revision_ = stored ? stored->modified : Revision::kNone;
-    state_ = Idle();
-    return;
+void PlacementWriter::OnReply(const StoreReply& reply, Clock::time_point now) {
+  Placement stored;
+  if (const auto* result = std::get_if<CommitResult>(&reply)) {
+    if (result->outcome != CommitResult::Outcome::kApplied) return StartOver();
+    stored = change_.value().next;
+    revision_ = result->revision;
+  } else {
+    const Entry entry = std::get<std::optional<Entry>>(reply).value_or(Entry());
+    stored = Placement::Decode(entry.value);
+    revision_ = entry.modified;
   }
-  auto& writing = std::get<Writing>(state_);
-  const std::optional<CommitResult> result = writing.commit.OnReply(reply);
-  if (!result) return;
-  if (result->outcome != CommitResult::Outcome::kApplied) return StartOver();
-  LogChanges(placement_, writing.next, writing.census);
-  placement_ = std::move(writing.next);
-  revision_ = result->revision;
-  state_ = Idle();
+  if (change_ && change_->next == stored) {
+    LogChanges(placement_, stored, change_->census);
+    change_.reset();
+  }
+  placement_ = std::move(stored);
+  answered_at_ = now;
+  state_ = State::kIdle;
 }
 
-void PlacementWriter::Decide(Census census, Clock::time_point now) {
+void PlacementWriter::Decide(Census census, Revision placed_at, Clock::time_point now) {
+  constexpr Seconds kJustNow{0.05};
+  if (placed_at > revision_) return StartOver();  // A write that was given up has landed.
   std::optional<Placement> next = placer_.Next(placement_, census, now);
   if (!next) return;
-  Transaction write = {.guards = {tenure_, {keys::kPlacement, revision_}},
-                       .puts = {{keys::kPlacement, next->Encode()}}};
-  if (!census.used) write.guards.push_back({keys::kUsed});
-  state_ = Writing{ConfirmedCommit(std::move(write)), std::move(*next), std::move(census)};
+  if (now - answered_at_ > kJustNow) return StartOver();
+  change_ = {std::move(*next), std::move(census)};
+  state_ = State::kWriting;
 }
 
 }  // namespace gradwell

@@ -38,7 +38,7 @@ class Restorer {
   Task<> NoteInService(const Roster& roster);
   Task<bool> LoadHasFailed(const Placement& placement);
   Task<> Prepare(std::shared_ptr<const Roster> roster);
-  void RestoreKeys(const Origin& origin, Waiter& waiter) const;
+  void RestoreKeys(const Origin& found, Waiter& waiter) const;
   Task<> ReportTrouble(std::string trouble, bool hopeless);
   Task<> Save() const;
 

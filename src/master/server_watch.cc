@@ -103,6 +103,7 @@ Task<> ServerWatch::Listen(Copy reactor, std::shared_ptr<Duplex> connection) {
   for (wire::ServerStatus status;;) {
     co_await connection->channel.Receive(status);
     if (status.has_heartbeat()) {
+      vitals_.NoteHeartbeat(reactor, Clock::now());
       if (heartbeats_.Hear(reactor, status.heartbeat())) context_->NoteChange();
     } else if (status.has_usage()) {
       vitals_.Hear(reactor, status.usage(), Clock::now());

@@ -14,6 +14,7 @@ class Vitals {
  public:
   void Expect(Copy reactor, Clock::time_point now);
   void Hear(Copy reactor, const wire::Usage& usage, Clock::time_point now);
+  void NoteHeartbeat(Copy reactor, Clock::time_point now) { reactors_[reactor].heard = now; }
   void NoteBreak(Copy reactor, bool is_gone, Clock::time_point now);
   // Keeps only the servers for which it returns true.
   void Keep(const std::function<bool(Incarnation)>& is_kept);

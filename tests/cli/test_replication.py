@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import time
 
 import pytest
 from clusters import paused
@@ -105,6 +106,21 @@ def test_losing_every_copy_is_data_loss_for_every_client(on_etcd, fate):
     assert "every copy of shard " in running.ends(1)
     assert "every copy of shard " in on_etcd.trainer(*JOB).ends(1)
     assert "32 of 64 shards are lost" in on_etcd.status()["problems"]
+
+
+def test_a_server_that_stalled_while_etcd_was_away_survives_the_other(on_etcd, etcd):
+    master = on_etcd.master(2, "--failover-after=0.5")
+    slow, doomed = on_etcd.server(), on_etcd.server()
+    trainer = on_etcd.trainer(*JOB)
+    await_health(on_etcd)
+    with paused(etcd.process.pid):
+        master.says("waiting for the store")
+        with paused(slow.pid):
+            time.sleep(1.5)
+        on_etcd.await_batches(10)
+        doomed.kill()
+    on_etcd.hurry()
+    assert EXACT in trainer.ends()
 
 
 def test_chaos(gradwell):

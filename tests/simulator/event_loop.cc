@@ -43,7 +43,7 @@ class Suspended : public sim::Sleeper {
         entry_(state_->suspended.insert(state_->suspended.end(), &coroutines_)) {}
   Suspended(const Suspended&) = delete;
   Suspended& operator=(const Suspended&) = delete;
-  ~Suspended() override {
+  ~Suspended() override {  // NOLINT(bugprone-exception-escape)
     Suspended::Wake();
     state_->suspended.erase(entry_);
   }

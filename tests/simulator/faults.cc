@@ -20,7 +20,8 @@ class PassingFaults {
         {3, &PassingFaults::Delay},     {2, &PassingFaults::StopStore},
         {2, &PassingFaults::Resize},    {1, &PassingFaults::CutPower},
         {1, &PassingFaults::StickDisk}, {2, &PassingFaults::DropAtPort},
-        {2, &PassingFaults::Terminate}, {1, &PassingFaults::Damage}};
+        {2, &PassingFaults::Terminate}, {1, &PassingFaults::Damage},
+        {3, &PassingFaults::Depose}};
     const bool repairing = cluster_->IsRepairing();
     host_ = ChooseHost();
     length_ = world_->kernel.Between({}, world_->Chance(2) ? kLease / 2 : 2.5 * kLease);
@@ -109,6 +110,20 @@ class PassingFaults {
   const char* Isolate() {
     cluster_->Isolate({host_, kReader}, length_);
     return "partition of a process and the reader from all others";
+  }
+
+  // It is replaced while its chain still answers it, and neither it nor the client hears of that.
+  const char* Depose() {
+    if (host_ >= kFirstMaster) return nullptr;
+    const Host client = world_->Chance(2) ? kReader : kPusher;
+    for (const auto& link : {std::pair(kFirstMaster, host_),
+                             {kFirstMaster + 1, host_},
+                             {kStoreHost, host_},
+                             {kStoreHost, client}}) {
+      world_->network.Block(link.first, link.second);
+      Undo([link, world = world_] { world->network.Unblock(link.first, link.second); });
+    }
+    return "server and client that hear neither the masters nor the store";
   }
 
   const char* Cut() { return world_->network.CutOne() ? "send broken halfway" : nullptr; }

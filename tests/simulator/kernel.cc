@@ -32,20 +32,20 @@ struct LentStack {
   MutableBytes memory;
 };
 
-// Tells AddressSanitizer of a switch between stacks.
+// What AddressSanitizer is told at each switch between stacks.
 struct StackSwitch {
-#ifdef __SANITIZE_ADDRESS__
-  void Begin() { __sanitizer_start_switch_fiber(&frames, bottom, size); }
-  void End() { __sanitizer_finish_switch_fiber(frames, &bottom, &size); }
-#else
-  static void Begin() {}
-  static void End() {}
-#endif
-
   const void* bottom = nullptr;  // Of the other stack.
   size_t size = 0;
   void* frames = nullptr;
 };
+
+#ifdef __SANITIZE_ADDRESS__
+void Begin(StackSwitch& to) { __sanitizer_start_switch_fiber(&to.frames, to.bottom, to.size); }
+void End(StackSwitch& to) { __sanitizer_finish_switch_fiber(to.frames, &to.bottom, &to.size); }
+#else
+void Begin(StackSwitch& /*to*/) {}
+void End(StackSwitch& /*to*/) {}
+#endif
 
 }  // namespace
 
@@ -61,10 +61,10 @@ class Fiber : public Sleeper, public std::enable_shared_from_this<Fiber> {
     ASAN_UNPOISON_MEMORY_REGION(stack.data(), stack.size());
     entering_ = {stack.data(), stack.size()};
     const auto body = [this, work = std::move(work)](boost::context::fiber&& kernel) mutable {
-      leaving_.End();
+      End(leaving_);
       kernel_ = std::move(kernel);
       std::exchange(work, nullptr)();
-      leaving_.Begin();
+      Begin(leaving_);
       return std::move(kernel_);
     };
     own_ = {std::allocator_arg, LentStack{stack}, body};
@@ -83,9 +83,9 @@ class Fiber : public Sleeper, public std::enable_shared_from_this<Fiber> {
       });
     }
     is_waiting_ = true;
-    leaving_.Begin();
+    Begin(leaving_);
     kernel_ = std::move(kernel_).resume();
-    leaving_.End();
+    End(leaving_);
     ++waits_;
   }
 
@@ -100,9 +100,9 @@ class Fiber : public Sleeper, public std::enable_shared_from_this<Fiber> {
     }
     current->running_ = shared_from_this();
     SwapExceptions();
-    entering_.Begin();
+    Begin(entering_);
     own_ = std::move(own_).resume();
-    entering_.End();
+    End(entering_);
     SwapExceptions();
     current->running_.reset();
     if (own_) return;

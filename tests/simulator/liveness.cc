@@ -106,6 +106,14 @@ void RunWithLastingFaults(Cluster& cluster) {
   if (world.Chance(2)) victims.insert(kFirstMaster + world.random.Below(2));
   if (world.Chance(2)) victims.insert(kFirstTrainer + world.random.Below(2));
   for (const Host host : victims) cluster.Note(InflictForGood(cluster, host), host);
+  // With no spare, the survivors must take the missing copies.
+  for (Host host = world.Chance(2) ? 0 : kFirstMaster; host < kFirstMaster; ++host) {
+    const auto is_there = [&](const Node& node) {
+      return Cluster::HostOf(node.incarnation) == host;
+    };
+    if (std::ranges::none_of(world.store.placement().nodes, is_there))
+      cluster.Kill(host, std::nullopt);
+  }
   // By then, repairs have filled whatever memory they are going to.
   workload.model_grows_at = After(Clock::now(), 4 * kLease);
 

@@ -97,6 +97,19 @@ TEST_P(ClusterStory, EachFalseAlarmDoublesTheSilenceThatAServerIsAllowed) {
   EXPECT_FALSE(IsTakenOutByAPauseOf(Seconds(2.5), slow));
 }
 
+TEST_P(ClusterStory, AServerThatWasSilentWhileTheStoreWasDownOrFullIsNotTakenOutAfterwards) {
+  StartTraining();
+  Until([&] { return !cluster_->IsRepairing(); });
+  const Revision placed_at = roster().placed_at;
+  int& trouble = GetParam() % 2 == 0 ? world_.store.outages : world_.store.times_full;
+  ++trouble;
+  cluster_->Pause(head(), Seconds(1.5));
+  cluster_->RunFor(Seconds(3.5));
+  --trouble;
+  cluster_->RunFor(Seconds(1));
+  EXPECT_EQ(roster().placed_at, placed_at);
+}
+
 TEST_P(ClusterStory, AServerThatIsToldToStopHandsOverWithNoWaitForAReadLease) {
   StartTraining();
   const Incarnation leaver = chain().members.at(0).server;
