@@ -61,6 +61,8 @@ void ConfigureWorkload(World& world, Workload& workload, Mode mode) {
   // It may push seldom enough for a checkpoint to hold all that it has done.
   if (world.has_checkpoints() && mode == Mode::kSafety && world.Chance(2))
     workload.push_interval = 2 * kLease;
+  if (IsAnyBroken({kReadLease, kWaitOutLease}))
+    workload.push_interval = workload.read_interval = {};
   workload.model_grows_at =
       mode == Mode::kLiveness ? Clock::time_point::max() : After(Clock::now(), 5 * kLease);
 

@@ -271,7 +271,7 @@ void Workload::Push(const CheckIn& check_in) {
 // It makes no write that could hold it up, so it goes on asking a head that has been replaced.
 void Workload::Read(const CheckIn& check_in) const {
   KeepConnecting(check_in, [&](const Model& model) {
-    for (;; Pause(world_->kernel.Between({}, Seconds(0.2)), check_in)) {
+    for (;; Pause(world_->kernel.Between({}, 2 * read_interval), check_in)) {
       const uint64_t known = acknowledged_;
       const std::vector id = {CountersOf(kPusherRow)[world_->random.Below(kIdsPerRow)]};
       if (model.counts.Pull(id)[0] < static_cast<float>(known) &&

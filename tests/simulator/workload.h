@@ -37,7 +37,9 @@ class Workload {
   uint64_t pushes() const { return acknowledged_; }
   bool was_told_of_loss() const { return was_told_of_loss_; }
 
+  // On average.
   Seconds push_interval{0.1};
+  Seconds read_interval{0.1};
   std::optional<uint64_t> fatal_row;  // Of the first dataset. It makes every trainer exit.
   Clock::time_point model_grows_at;   // The pusher then creates a table.
   bool is_closing = false;            // No more plain pushes are to start.
