@@ -26,7 +26,11 @@ void Verify(const std::string& address, const ClientOptions& options) {
   std::vector<std::string> shards;
   for (const ShardId shard : result.differing) shards.push_back(std::to_string(Number(shard)));
   if (!shards.empty()) Fail<Error>("the copies of these shards differ: {}", ListSome(shards));
-  Say(fmt::format("all {} agree\n", Counted(result.copies, "copy", "copies")));
+  if (result.copies > 0) Say(fmt::format("all {} copies agree\n", WithCommas(result.copies)));
+  if (result.shards_with_one_copy > 0) {
+    Say(fmt::format("{} only one copy, so nothing was compared there\n",
+                    Counted(result.shards_with_one_copy, "shard has", "shards have")));
+  }
 }
 
 std::string Look(const ClusterStore& store, bool json, Waiter& waiter) {

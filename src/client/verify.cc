@@ -64,7 +64,7 @@ Verification VerifyCopies(const Client& client) {
   Verification result;
   for (uint32_t shard = 0; shard < connection.cluster().routing()->shard_count(); ++shard) {
     const std::multiset<uint64_t> digests = DigestsOf(connection, ShardId{shard});
-    result.copies += digests.size();
+    (digests.size() == 1 ? result.shards_with_one_copy : result.copies) += digests.size();
     if (*digests.begin() != *digests.rbegin()) result.differing.push_back(ShardId{shard});
   }
   return result;

@@ -8,7 +8,8 @@
 namespace gradwell {
 
 struct Verification {
-  size_t copies = 0;
+  size_t copies = 0;  // That were compared.
+  size_t shards_with_one_copy = 0;
   std::vector<ShardId> differing;
 };
 

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <set>
 
-#include <functional>
 #include "base/fail.h"
 #include "base/wording.h"
 #include "records/keys.h"
@@ -18,15 +17,14 @@ constexpr const char* kScale = "scale";
 
 std::string SubjectOf(Incarnation server) { return fmt::format("{:016x}", Number(server)); }
 
-bool EveryChain(const Roster& roster, const std::function<bool(const Chain&)>& holds) {
-  return roster.placement &&
-         std::all_of(roster.placement->chains.begin(), roster.placement->chains.end(), holds);
-}
-
-size_t CountWell(const Chain& chain, const Observation& observation) {
-  return std::count_if(chain.members.begin(), chain.members.end(), [&](const Copy& copy) {
-    return observation.PulseOf(copy.server).is_well();
-  });
+// How many copies the shards lack, if each is to have `wanted` on servers that answer.
+uint32_t CountShortfall(const Observation& observation, uint32_t wanted) {
+  if (!observation.roster->placement) return 0;
+  const auto is_well = [&](const Copy& copy) { return observation.PulseOf(copy.server).is_well(); };
+  uint32_t shortfall = 0;
+  for (const Chain& chain : observation.roster->placement->chains)
+    shortfall += wanted - std::min<uint32_t>(wanted, std::ranges::count_if(chain.members, is_well));
+  return shortfall;
 }
 
 }  // namespace
@@ -120,9 +118,8 @@ void Chronicle::SeeServersGone(const Observation& observation) {
   std::erase_if(holders_, [&](const auto& each) { return !roster.HasShards(each.first); });
   std::set<std::string> present;
   for (const auto& [server, holder] : holders_) present.insert(SubjectOf(server));
-  const bool is_served = !roster.IsRestoring() && EveryChain(roster, [&](const Chain& chain) {
-    return CountWell(chain, observation) > 0;
-  });
+  const bool is_served =
+      roster.placement && !roster.IsRestoring() && CountShortfall(observation, 1) == 0;
   for (const char* kind : {kServer, kHandover}) {
     const char* outcome =
         kind == kServer ? "the other copies took over" : "its shards are on the other servers";
@@ -147,10 +144,8 @@ void Chronicle::SeeShards(const Observation& observation) {
   if (roster.Problems().empty()) timeline_.End(kScale, {}, time, "all shards are in place");
 
   // Leases run out while the store is down, which costs no copy.
-  const bool is_whole = EveryChain(roster, [&](const Chain& chain) {
-    return CountWell(chain, observation) >= settings.copies();
-  });
-  const uint32_t missing = is_whole ? 0 : roster.CountShards().missing_copies;
+  const uint32_t missing =
+      std::min(roster.CountShards().missing_copies, CountShortfall(observation, settings.copies()));
   most_missing_ = missing == 0 ? 0 : std::max(most_missing_, missing);
   const std::string text = Counted(most_missing_, "copy", "copies") + " of shards went missing";
   While(missing > 0, {Severity::kWarning, "copies", text, time}, "every shard has all its copies");

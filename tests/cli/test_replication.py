@@ -25,7 +25,8 @@ def finish(cluster, process):
     verified = cluster.gradwell.run(
         "status", "--cluster", cluster.address, "--verify", "--timeout=2m"
     )
-    assert f"all {copies} copies agree" in verified.stderr
+    assert (f"all {copies} copies agree" in verified.stderr) == (copies > 64)
+    assert ("64 shards have only one copy" in verified.stderr) == (copies == 64)
     cluster.hurry()
     assert EXACT in process.ends()
 
