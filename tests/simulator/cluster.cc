@@ -219,7 +219,8 @@ bool Cluster::IsRepairing() const {
              return IsAlive(copy.server) && roster.IndexOf(copy.server);
            });
   };
-  return !roster.placement || !std::ranges::all_of(roster.placement->chains, is_whole);
+  return !roster.placement || roster.placement->nodes.size() < roster.settings.value().servers ||
+         !std::ranges::all_of(roster.placement->chains, is_whole);
 }
 
 void Cluster::RunClient(const std::function<void(const Workload::CheckIn&)>& program) {

@@ -99,13 +99,15 @@ size_t Workload::FullShardBytes() const {
       .is_table = true, .shape = {1}, .rule = Rule::From(Adam{}), .retention = kRecent};
   const bool has_sync = std::ranges::any_of(
       datasets_, [](const Data& data) { return data.options.consistency == Consistency::kSync; });
+  constexpr size_t kTensorBytes = 3 * kCacheLineBytes;
+  constexpr size_t kRoundBytes = 2 * kKiB;
   size_t most = 0;
   for (uint32_t shard = 0; shard < shards; ++shard) {
     const size_t recent = bytes_of(shard, bounded, counters);
     most = std::max(most, 2 * bytes_of(shard, plain, counters) + recent +
                               (has_sync ? bytes_of(shard, plain, kWeights) + recent : 0));
   }
-  return most;
+  return most + kTensorBytes + (has_sync ? kRoundBytes : 0);
 }
 
 // Each initialiser gives two tensors a number of its own.
