@@ -215,7 +215,9 @@ Unit::Duty Job::DutyOf(const Unit& unit) const {
   if (unit.role == Role::kTrainer) return outcome ? Duty::kEnd : Duty::kRun;
   if (!outcome) return unit.is_daemon() ? Duty::kRun : Duty::kWait;
   if (started_at == 0) return Duty::kEnd;
-  if (unit.is_daemon())
+  // The master would take the servers' going for a loss.
+  if (unit.role == Role::kServer) return HaveEnded(Role::kMaster) ? Duty::kEnd : Duty::kRun;
+  if (unit.role == Role::kMaster)
     return HaveEnded(Role::kTrainer) && HaveEnded(Role::kCheckpoint) ? Duty::kEnd : Duty::kRun;
   if (outcome == JobState::kFailed) return Duty::kEnd;
   return HaveEnded(Role::kTrainer) ? Duty::kRun : Duty::kWait;

@@ -107,6 +107,7 @@ TEST(SchedulerTest, EveryJobEndsAndNoDaemonGoesBeforeItsTrainersOrItsCheckpoint)
       if (completes) completed.insert(unit.Name());
       if (unit.is_daemon() && duty == Unit::Duty::kEnd && job.started_at != 0) {
         ASSERT_TRUE(job.HaveEnded(Role::kTrainer) && completed.contains("checkpoint"));
+        ASSERT_TRUE(unit.role == Role::kMaster || job.HaveEnded(Role::kMaster));
       }
       ApplyReport(job, unit.Name(), unit.agent,
                   {completes || duty == Unit::Duty::kEnd ? Stage::kEnded : Stage::kStarted});
