@@ -153,6 +153,7 @@ void MeasureOverload(Seconds time, uint32_t busy_loops) {
     return steps;
   };
   std::vector<std::future<uint64_t>> threads;
+  threads.reserve(clusters.size() + busy_loops);
   for (Bench& cluster : clusters)
     threads.push_back(std::async(std::launch::async, count_steps, &cluster));
   while (threads.size() < clusters.size() + busy_loops)

@@ -87,6 +87,7 @@ Listener::Listener(const Address& address)
     : address_(address),
       fd_(Kernel::Get().Open(sim::World::Get().network.Listen(sim::HostOf(address.host)))) {}
 
+// NOLINTNEXTLINE(readability-make-member-function-const): the real header declares it.
 std::optional<Socket> Listener::Accept() {
   auto& backlog = static_cast<sim::ListenerFile&>(*Kernel::Get().FileOf(fd())).backlog;
   if (backlog.empty()) return std::nullopt;

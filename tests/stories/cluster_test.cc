@@ -146,7 +146,8 @@ TEST_P(ClusterStory, ADamagedCheckpointIsPassedOverAndItsBatchesAreTrainedAgain)
   Until([&] { return tally_["(checkpoints)"] >= 2 && !roster().checkpoints.writing; });
   const std::string newest = roster().checkpoints.latest;
   for (const std::string& name : world_.disk.List(newest)) {
-    if (name.starts_with("shard-")) world_.disk.ContentsOf(newest + "/" + name).back() ^= 1;
+    if (name.starts_with("shard-"))
+      world_.disk.ContentsOf(fmt::format("{}/{}", newest, name)).back() ^= 1;
   }
   for (const Copy& copy : std::vector(chain().members))
     cluster_->Kill(Cluster::HostOf(copy.server), Seconds(0.1));
