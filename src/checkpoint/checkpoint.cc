@@ -123,11 +123,15 @@ std::string StoredFile::Read(FileSystem& files) const {
   return contents;
 }
 
-// The version is looked at first, since a later one may be checked in another way.
+// The version may itself be what is damaged. A later one that is checked in another way has another
+// key for that.
 Checkpoint Checkpoint::Read(FileSystem& files, const std::string& path) {
   const std::string manifest = path + "/" + kManifestName;
   if (!files.SizeOf(manifest)) Fail<Damaged>("{} is missing", manifest);
   const std::string text = files.ReadAll(manifest);
+  const size_t key = text.find(kBeforeChecksum);
+  if (key != std::string::npos && !HoldsOwnChecksum(AsBytes(text), key + kBeforeChecksum.size()))
+    Fail<Damaged>("{} is damaged: its checksum is wrong", manifest);
   const Json json = Json::parse(text, nullptr, /*allow_exceptions=*/false);
   if (json.contains("version") && json["version"].is_number_unsigned() &&
       json["version"] > kCheckpointFormatVersion) {
@@ -136,10 +140,7 @@ Checkpoint Checkpoint::Read(FileSystem& files, const std::string& path) {
         "Gradwell)",
         path, json["version"].dump(), kCheckpointFormatVersion);
   }
-  const size_t key = text.find(kBeforeChecksum);
-  if (key == std::string::npos || !HoldsOwnChecksum(AsBytes(text), key + kBeforeChecksum.size())) {
-    Fail<Damaged>("{} is damaged: its checksum is wrong", manifest);
-  }
+  if (key == std::string::npos) Fail<Damaged>("{} is damaged: it has no checksum", manifest);
   try {
     return Decode(json, path);
   } catch (const Json::exception& error) {

@@ -4,6 +4,7 @@
 #include <gtest/gtest.h>
 
 #include "base/atomic_file.h"
+#include "base/checksum.h"
 #include "checkpoint/choice.h"
 #include "checkpoint/export.h"
 #include "support/expect_error.h"
@@ -186,6 +187,11 @@ TEST(ChoiceTest, PassesOverWhatIsDamagedButNotWhatIsNewer) {
   std::string& manifest = series.disk.ContentsOf(paths[1] + "/manifest.json");
   const std::string sound = manifest;
   manifest.replace(manifest.find("\"version\": 2"), 12, "\"version\": 3");
+  EXPECT_EQ(choose(), paths[2]);
+  const size_t digits = manifest.find('"', manifest.find(':', manifest.find("checksum"))) + 1;
+  manifest.replace(digits, kBlankChecksum.size(), kBlankChecksum);
+  manifest.replace(digits, kBlankChecksum.size(),
+                   ChecksumText(Checksum().Add(AsBytes(manifest)).value()));
   EXPECT_TRUE(FailsWith({"version 3", "upgrade"}, choose));
   manifest = sound;
 

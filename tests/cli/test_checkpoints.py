@@ -184,7 +184,8 @@ def test_a_cluster_never_starts_afresh_over_checkpoints_that_it_cannot_use(
     start = ["run", "--checkpoint-dir=saved", "--", "true"]
     manifest = two_checkpoints[1] / "manifest.json"
     sound = manifest.read_text()
-    manifest.write_text(sound.replace('"version": 2', '"version": 3'))
+    later = sound.replace('"version": 2', '"version": 3').replace("manifest_checksum", "digest")
+    manifest.write_text(later)
     for command in [start, ["export", "saved", "model"], ["inspect", "saved"]]:
         assert "checkpoint format version 3" in gradwell.refuse(*command)
     manifest.write_text(sound)

@@ -62,7 +62,9 @@ def test_what_sync_stages_counts_against_the_limit(on_etcd):
 
     with pytest.raises(gw.ResourceExhausted, match="smaller round_size"):
         train()
-    assert resident_peak(server) - before < 3 * LIMIT  # The whole round would take 17 times it.
+    # The whole round would take 17 times the limit. Sanitizers keep memory of their own.
+    if Path(on_etcd.gradwell.executable).parent.name == "release":
+        assert resident_peak(server) - before < 3 * LIMIT
     assert (weights.pull() == 1).all()
 
 
