@@ -81,7 +81,7 @@ set_target_properties(gradwell_simulation PROPERTIES UNITY_BUILD_MODE GROUP)
 
 add_executable(gradwell_simulator simulator/main.cc)
 target_link_libraries(gradwell_simulator PRIVATE gradwell_simulation)
-add_executable(gradwell_stories stories/cluster_test.cc)
+add_executable(gradwell_stories stories/calls_test.cc stories/cluster_test.cc)
 target_link_libraries(gradwell_stories PRIVATE gradwell_simulation GTest::gtest_main)
 set_target_properties(gradwell_simulator gradwell_stories PROPERTIES
                       RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

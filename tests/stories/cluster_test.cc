@@ -1,38 +1,11 @@
-// Stories of a whole cluster, with the default lease and failover time, in simulated time. Each
-// ends with the simulator's audit, in which every count must be exact and all copies alike.
-#include "simulator/cluster.h"
-
-#include <gtest/gtest.h>
-
-#include "base/log.h"
+// How a cluster comes through the hard failures.
+#include "stories/story.h"
 
 namespace gradwell::sim {
 namespace {
 
-class ClusterStory : public testing::TestWithParam<uint64_t> {
+class ClusterStory : public Story {
  protected:
-  ClusterStory() {
-    SetLogLevel(LogLevel::kError);
-    world_.master = {.servers = 2, .shards = 2, .replicas = 2};
-    workload_.AddDataset(12, {.passes = 4, .batches_per_task = 3});
-  }
-
-  void TearDown() override {
-    cluster_->Settle();
-    cluster_->Audit(/*compares_copies=*/true);
-  }
-
-  void Start() { cluster_ = std::make_unique<Cluster>(world_, workload_); }
-  void StartTraining() {
-    Start();
-    Until([&] { return workload_.pushes() > 0 && !world_.store.queues().empty(); });
-  }
-  void Until(const std::function<bool()>& condition) { cluster_->RunUntil(condition, "the story"); }
-
-  const Roster& roster() const { return world_.store.roster(); }
-  const Chain& chain() const { return world_.store.placement().chains.at(0); }
-  Host head() const { return Cluster::HostOf(chain().members.at(0).server); }
-
   // The longest time between two acknowledged pushes, from now until that much later.
   Seconds LongestPushIn(Seconds time) {
     Seconds longest{0};
@@ -51,11 +24,6 @@ class ClusterStory : public testing::TestWithParam<uint64_t> {
     Until([&] { return !cluster_->IsRepairing(); });
     return roster().placed_at != placed_at;
   }
-
-  Tally tally_;
-  World world_{GetParam(), tally_};
-  Workload workload_{world_};
-  std::unique_ptr<Cluster> cluster_;
 };
 
 TEST_P(ClusterStory, PushesGoOnAboutASecondAfterAServerIsPaused) {
