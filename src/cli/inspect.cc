@@ -75,7 +75,7 @@ void PrintData(const std::string& path, const SurveyOptions& options) {
 
 void PrintModel(const std::string& path) {
   const ModelFile model(path);
-  Print("{}: a Gradwell model, format version {}, {}\n", path, kModelFormatVersion,
+  Print("{}: a Gradwell model, format version {}, {}\n", path, model.version(),
         model.has_checksum() ? "verified" : "with no checksum");
   if (model.file().metadata().contains(kSchemaKey)) {
     const Schema schema = SchemaOf(model);

@@ -137,6 +137,8 @@ ModelFile::ModelFile(const std::string& path, MappedFile::Access access)
   }
 }
 
+const std::string& ModelFile::version() const { return file_.metadata().at(kVersionKey); }
+
 bool ModelFile::has_checksum() const { return file_.metadata().contains(kChecksumKey); }
 
 void ModelFile::ReadSpecs() {

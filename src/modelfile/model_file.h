@@ -53,6 +53,8 @@ class ModelFile {
 
   const std::string& path() const { return path_; }
   const SafetensorsFile& file() const { return file_; }
+  // Of the format that it was saved in.
+  const std::string& version() const;
   const std::map<std::string, SavedTable>& tables() const { return tables_; }
   // Of the tables and the tensors, by name.
   const std::map<std::string, Spec>& specs() const { return specs_; }

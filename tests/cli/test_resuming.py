@@ -76,6 +76,12 @@ def test_a_model_is_verified_unless_it_was_saved_without_a_checksum(gradwell, sh
     assert "no checksum" in gradwell.run("inspect", path).stdout
 
 
+@pytest.mark.parametrize(("version", "name"), [(1, "optimizers"), (2, "model")])
+def test_inspect_names_the_version_that_a_model_was_saved_in(gradwell, version, name):
+    listing = gradwell.run("inspect", FIXTURES / f"v{version}/{name}.safetensors").stdout
+    assert f"a Gradwell model, format version {version}, verified" in listing
+
+
 def test_version_1_opens_whole(gradwell):
     shutil.copytree(FIXTURES / "v1/train", gradwell.directory, dirs_exist_ok=True)
     recorded = np.loadtxt(gradwell.directory / "predictions.txt")
