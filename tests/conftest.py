@@ -20,8 +20,11 @@ class Gradwell:
         self.executable = os.environ.get("GRADWELL_EXECUTABLE", ROOT / "build/release/gradwell")
         self.directory = directory
         self.cleanup = cleanup
+        build = Path(self.executable).parent.name
+        # Sanitizers keep memory of their own, so bounds on a process's memory do not hold there.
+        self.is_sanitized = build in ("asan", "tsan")
         # Only a hang should reach this. TSan checks every access, which slows training most of all.
-        self.longest_run = 3000 if Path(self.executable).parent.name == "tsan" else 600
+        self.longest_run = 3000 if build == "tsan" else 600
 
     def start(self, *arguments, **options):
         options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options}

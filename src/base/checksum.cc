@@ -23,6 +23,12 @@ uint64_t Checksum::value() const { return XXH3_64bits_digest(state_.get()); }
 
 std::string ChecksumText(uint64_t checksum) { return fmt::format("{:016x}", checksum); }
 
+void WriteOwnChecksum(std::string& file, size_t offset) {
+  const size_t digits = kBlankChecksum.size();
+  file.replace(offset, digits, kBlankChecksum);
+  file.replace(offset, digits, ChecksumText(Checksum().Add(AsBytes(file)).value()));
+}
+
 bool HoldsOwnChecksum(Bytes file, size_t offset) {
   const size_t digits = kBlankChecksum.size();
   if (offset > file.size() || file.size() - offset < digits) return false;

@@ -30,6 +30,8 @@ class Checksum {
 constexpr std::string_view kBlankChecksum = "0000000000000000";
 
 std::string ChecksumText(uint64_t checksum);
+// Replaces the digits at `offset` with such a checksum.
+void WriteOwnChecksum(std::string& file, size_t offset);
 // Whether the digits at `offset` are such a checksum.
 bool HoldsOwnChecksum(Bytes file, size_t offset);
 

@@ -123,8 +123,8 @@ std::string StoredFile::Read(FileSystem& files) const {
   return contents;
 }
 
-// The version may itself be what is damaged. A later one that is checked in another way has another
-// key for that.
+// The checksum comes first, since the version may itself be what is damaged. A later format with
+// another kind of checksum must give it another key, and is then still refused as too new.
 Checkpoint Checkpoint::Read(FileSystem& files, const std::string& path) {
   const std::string manifest = path + "/" + kManifestName;
   if (!files.SizeOf(manifest)) Fail<Damaged>("{} is missing", manifest);
@@ -165,8 +165,8 @@ std::string Checkpoint::Encode() const {
     for (const StoredFile& file : shard) listed.push_back(EncodeFile(file, path));
   }
   std::string text = json.dump(0, ' ', false, Json::error_handler_t::replace) + "\n";
-  return text.replace(text.find(kBeforeChecksum) + kBeforeChecksum.size(), kBlankChecksum.size(),
-                      ChecksumText(Checksum().Add(AsBytes(text)).value()));
+  WriteOwnChecksum(text, text.find(kBeforeChecksum) + kBeforeChecksum.size());
+  return text;
 }
 
 std::vector<StoredFile> Checkpoint::Files() const {

@@ -189,9 +189,7 @@ TEST(ChoiceTest, PassesOverWhatIsDamagedButNotWhatIsNewer) {
   manifest.replace(manifest.find("\"version\": 2"), 12, "\"version\": 3");
   EXPECT_EQ(choose(), paths[2]);
   const size_t digits = manifest.find('"', manifest.find(':', manifest.find("checksum"))) + 1;
-  manifest.replace(digits, kBlankChecksum.size(), kBlankChecksum);
-  manifest.replace(digits, kBlankChecksum.size(),
-                   ChecksumText(Checksum().Add(AsBytes(manifest)).value()));
+  WriteOwnChecksum(manifest, digits);
   EXPECT_TRUE(FailsWith({"version 3", "upgrade"}, choose));
   manifest = sound;
 

@@ -5,10 +5,9 @@ import os
 import signal
 import subprocess
 import time
-from pathlib import Path
 
 import pytest
-from clusters import PATIENCE, Cluster, until
+from clusters import PATIENCE, Cluster, peak_bytes, until
 
 LINES = 300_000
 CHATTER = f"seq -f '%0100.0f' {LINES}"  # Far more than a launcher keeps.
@@ -41,11 +40,6 @@ def replace_a_server(cluster):
     victim = cluster.until(lambda status: status["healthy"])["servers"][0]["pid"]
     os.kill(victim, signal.SIGKILL)
     cluster.until(lambda s: s["healthy"] and victim not in [each["pid"] for each in s["servers"]])
-
-
-def peak_bytes(pid):
-    status = Path(f"/proc/{pid}/status").read_text()
-    return 1024 * int(status.split("VmHWM:")[1].split()[0])
 
 
 @pytest.mark.parametrize("command", ["run", "train"])
@@ -82,8 +76,7 @@ def test_training_outlasts_a_stalled_reader_who_is_told_what_it_missed(gradwell,
     before = peak_bytes(run.pid)
     gradwell.write("go", "")
     until((gradwell.directory / "done").exists)
-    # Sanitizers hold freed memory back.
-    if Path(gradwell.executable).parent.name == "release":
+    if not gradwell.is_sanitized:
         assert peak_bytes(run.pid) - before < 20e6
     lines = run.communicate(timeout=PATIENCE)[0].splitlines()
     [notice] = [line for line in lines if "dropped" in line]

@@ -10,11 +10,8 @@ namespace {
 
 void ParseCheckpoint(std::string text) {
   constexpr std::string_view kKey = R"("manifest_checksum": ")";
-  if (const size_t key = text.find(kKey); key != std::string::npos) {
-    text.replace(key + kKey.size(), kBlankChecksum.size(), kBlankChecksum);
-    text.replace(key + kKey.size(), kBlankChecksum.size(),
-                 ChecksumText(Checksum().Add(AsBytes(text)).value()));
-  }
+  if (const size_t key = text.find(kKey); key != std::string::npos)
+    WriteOwnChecksum(text, key + kKey.size());
   MemoryFileSystem disk;
   disk.MakeDirectory("/c");
   disk.Create(std::string("/c/") + kManifestName)->Append(AsBytes(text));

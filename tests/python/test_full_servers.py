@@ -1,20 +1,12 @@
 """What servers do as their memory runs out."""
 
-import re
-from pathlib import Path
-
 import numpy as np
 import pytest
-from clusters import PATIENCE
+from clusters import PATIENCE, peak_bytes
 
 import gradwell as gw
 
 LIMIT = 30_000_000
-
-
-def resident_peak(server):
-    status = Path(f"/proc/{server.pid}/status").read_text()
-    return int(re.search(r"VmHWM:\s+(\d+)", status)[1]) * 1024
 
 
 def test_a_repair_leaves_training_the_memory_that_it_had(on_etcd):
@@ -54,7 +46,7 @@ def test_what_sync_stages_counts_against_the_limit(on_etcd):
     client = gw.connect(on_etcd.address, timeout=PATIENCE)
     ones = np.ones(2_000_000, "f4")
     weights = client.tensor("w", ones, optimizer=gw.SGD(lr=1.0))
-    before = resident_peak(server)
+    before = peak_bytes(server.pid)
 
     def train():
         for batch in client.dataset("rows", 64, batch_size=1, consistency="sync", round_size=64):
@@ -62,9 +54,9 @@ def test_what_sync_stages_counts_against_the_limit(on_etcd):
 
     with pytest.raises(gw.ResourceExhausted, match="smaller round_size"):
         train()
-    # The whole round would take 17 times the limit. Sanitizers keep memory of their own.
-    if Path(on_etcd.gradwell.executable).parent.name == "release":
-        assert resident_peak(server) - before < 3 * LIMIT
+    # The whole round would take 17 times the limit.
+    if not on_etcd.gradwell.is_sanitized:
+        assert peak_bytes(server.pid) - before < 3 * LIMIT
     assert (weights.pull() == 1).all()
 
 

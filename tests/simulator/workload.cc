@@ -25,12 +25,6 @@ constexpr uint64_t kWeights = 24;
 // What these keep depends on the order of updates, so copies that disagree on that differ.
 constexpr Retention kRecent = {2, 9, 8};
 
-std::vector<uint64_t> IdsFrom(uint64_t first, uint64_t count) {
-  std::vector<uint64_t> ids(count);
-  std::iota(ids.begin(), ids.end(), first);
-  return ids;
-}
-
 std::vector<uint64_t> CountersOf(uint64_t row) { return IdsFrom(row * kIdsPerRow, kIdsPerRow); }
 
 std::vector<uint64_t> WeightsOf(uint64_t row) {
@@ -59,6 +53,12 @@ void CheckCount(const std::string& what, float found, uint64_t least, uint64_t m
 Generation StoredGeneration() { return World::Get().store.roster().checkpoints.generation; }
 
 }  // namespace
+
+std::vector<uint64_t> IdsFrom(uint64_t first, uint64_t count) {
+  std::vector<uint64_t> ids(count);
+  std::iota(ids.begin(), ids.end(), first);
+  return ids;
+}
 
 struct Workload::Model {
   Client client;

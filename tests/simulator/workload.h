@@ -11,6 +11,8 @@
 
 namespace gradwell::sim {
 
+std::vector<uint64_t> IdsFrom(uint64_t first, uint64_t count);
+
 class Workload {
  public:
   // Ends a program by throwing, once its process is killed.

@@ -13,12 +13,6 @@
 namespace gradwell::sim {
 namespace {
 
-std::vector<uint64_t> IdsBetween(uint64_t first, uint64_t end) {
-  std::vector<uint64_t> ids(end - first);
-  std::iota(ids.begin(), ids.end(), first);
-  return ids;
-}
-
 class CallStory : public Story {
  protected:
   void WithClient(const std::function<void(const Client&)>& program, ClientOptions options = {}) {
@@ -45,17 +39,17 @@ class CallStory : public Story {
 TEST_P(CallStory, RatesErasuresAndListsOfIdsComeThroughFailovers) {
   const auto program = [&](const Client& client) {
     const Table table = client.OpenTable("edited", 1, SGD{.lr = 1.0});
-    table.Assign(IdsBetween(0, 40), std::vector(40, 8.0F));
+    table.Assign(IdsFrom(0, 40), std::vector(40, 8.0F));
     FailAHead();
     table.SetLr(2.0);
     FailAHead();
-    table.Push(IdsBetween(20, 60), std::vector(40, -1.0F));
+    table.Push(IdsFrom(20, 40), std::vector(40, -1.0F));
     FailAHead();
-    table.Erase(IdsBetween(0, 30));
+    table.Erase(IdsFrom(0, 30));
     FailAHead();
     std::vector<int64_t> ids = table.ListIds();
     std::ranges::sort(ids);
-    EXPECT_EQ(std::vector<uint64_t>(ids.begin(), ids.end()), IdsBetween(30, 60));
+    EXPECT_EQ(std::vector<uint64_t>(ids.begin(), ids.end()), IdsFrom(30, 30));
     EXPECT_EQ(table.CountRows(), 30U);
     EXPECT_EQ(table.Pull(std::vector<uint64_t>{29, 39, 40}), (std::vector{0.0F, 10.0F, 2.0F}));
   };
@@ -75,7 +69,7 @@ TEST_P(CallStory, ACollectionGetsTheRowOfEveryIdThroughAFailover) {
       std::vector<float> rows(50);
       std::iota(rows.begin(), rows.end(), static_cast<float>(100 * tables.size()));
       tables.push_back(client.OpenTable(std::to_string(tables.size()), 1));
-      tables.back().Assign(IdsBetween(0, 50), rows);
+      tables.back().Assign(IdsFrom(0, 50), rows);
       pulls.push_back({&OpenParameter::Of(tables.back()), lists, &lookup, GetParam() % 2 == 0});
     }
     FailAHead();

@@ -32,6 +32,11 @@ def free_address():
     return f"127.{64 + (pid >> 16)}.{(pid >> 8) & 255}.{pid & 255}:{next(_ports)}"
 
 
+def peak_bytes(pid):
+    status = Path(f"/proc/{pid}/status").read_text()
+    return 1024 * int(status.split("VmHWM:")[1].split()[0])
+
+
 def descendants(pid):
     found = []
     for task in Path(f"/proc/{pid}/task").iterdir():
