@@ -66,7 +66,9 @@ def test_run_survives_the_death_of_each_process(gradwell, embedded):
 def test_train_survives_the_death_of_each_process_and_writes_the_same_model(
     gradwell, embedded, shop
 ):
-    line = ["train", gradwell.write("shop.csv", shop), "--passes=200"]
+    # Under async, a batch that a dead trainer left on some shards is computed again from weights
+    # that have moved, so only sync gives the same bits.
+    line = ["train", gradwell.write("shop.csv", shop), "--passes=200", "--consistency=sync"]
     run = embedded.command(*line)
     kill_each_in_turn(cluster_of(gradwell, run, "training linear"), run)
     run.ends()
