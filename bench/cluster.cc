@@ -10,6 +10,7 @@
 
 #include "base/check.h"
 #include "base/log.h"
+#include "datasets/dataset_reader.h"
 #include "datasets/master_link.h"
 #include "gradwell/client.h"
 #include "launch/local_cluster.h"
@@ -67,7 +68,7 @@ void MeasureQueue(const std::string& address) {
   const Client client = Client::Connect(cluster.address());
   const Dataset data =
       client.OpenDataset("bench", 512 * kTasks, {.passes = 2, .batches_per_task = 1});
-  const DatasetRecord record = {.tasks = data.tasks(), .passes = data.passes()};
+  const DatasetRecord record = DatasetReader::Of(data)->dataset().parts.at(0)->record;
 
   for (const uint64_t trainers : {1, 8}) {
     const Clock::time_point start = Clock::now();

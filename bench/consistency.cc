@@ -51,7 +51,7 @@ class Bench {
 
   // The wait takes the place of all work on the batch, in a loop as a user would write it.
   void OnlyWait(const Client& client, const Pacing& pacing) const {
-    const LiveModel model = LiveModel::Open(client, job_.schema);
+    const LiveModel model = LiveModel::Open(client, job_, {});
     Dataset data = client.OpenDataset(
         "rows", rows(),
         {.batch_size = kBatchRows, .shuffle = false, .consistency = pacing.consistency});
@@ -84,7 +84,7 @@ class Bench {
   double MeasureRowsPerSecond(Trainer trainer, const Pacing& pacing) const {
     const LocalCluster cluster(GradwellExecutable(), {.servers = servers_, .masters = 1});
     const Client client = Client::Connect(cluster.address());
-    OpenJobDataset(client, job_, survey_.files, pacing);
+    OpenJobDataset(client, job_, {survey_.files[0].path}, survey_.files, pacing);
     client.Initialize(
         [&] { LiveModel::Create(client, job_, survey_.prior_scores, rows(), nullptr); });
     std::vector<Client> clients;

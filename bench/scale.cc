@@ -20,7 +20,7 @@
 namespace gradwell {
 namespace {
 
-constexpr DatasetRecord kDataset = {.tasks = 1'000'000, .passes = 1};
+constexpr DatasetRecord kDataset = {.tasks = 1'000'000, .passes = 1, .serial = 1};
 constexpr Seconds kWindow{10};
 
 void Pretend(const std::string& address) {

@@ -23,6 +23,10 @@ spec:
         - name: main
           # For your own program: [gradwell, run, --, python, train.py]
           command: [gradwell, train, /mnt/shared/train.csv, --out=/mnt/shared/model.safetensors]
+          env:
+            # All pods of this Job are one run, so one that is replaced adds no files to the dataset.
+            - name: GRADWELL_RUN
+              valueFrom: {fieldRef: {fieldPath: "metadata.labels['controller-uid']"}}
           resources:
             requests: {cpu: 1, memory: 1Gi}
           volumeMounts:

@@ -67,8 +67,13 @@ class Parameter {
  public:
   const std::string& name() const;
 
-  // Replaces the learning rate or schedule, for every trainer. The step count carries on.
+  // Replaces the learning rate or schedule, for every trainer. The step count carries on. It lasts
+  // until code opens the parameter with another rate than before.
   void SetLr(const Schedule& lr) const;
+  // The one that this client's pushes get. Asks the servers.
+  Schedule GetLr() const;
+  // How many its optimizer has taken. Asks the servers.
+  uint64_t CountSteps() const;
 
  protected:
   explicit Parameter(std::shared_ptr<OpenParameter> open) : open_(std::move(open)) {}
@@ -115,6 +120,7 @@ class Table : public Parameter {
  public:
   size_t dim() const;
   Initializer initializer() const;
+  // As this client last opened it, or else as it was then.
   Retention retention() const;
 
   // Sums the gradients of each id in input order, then takes one optimizer step on those rows.
@@ -174,6 +180,21 @@ class [[nodiscard]] Pending {
   std::unique_ptr<AsyncCall> call_;
 };
 
+struct LoadOptions {
+  // The parameters to take from the file. With none given, all of them.
+  std::optional<std::vector<std::string>> only;
+  // Their optimizer state and step counts start afresh.
+  bool reset_optimizer = false;
+  // Loads it although an earlier run has.
+  bool again = false;
+};
+
+// Which trainings a once block is done for.
+enum class OnceFor {
+  kData,  // The extension of a dataset that this client last looped over; before any, kEver.
+  kEver,
+};
+
 class Client {
  public:
   // Waits until every server has come. The address is "etcd://host:port,host:port/NAME",
@@ -183,8 +204,12 @@ class Client {
 
   // Each creates the parameter, or opens it if it exists. Any number of trainers may call it at
   // once: one's values are used, and the rest wait for them. A parameter that exists with another
-  // shape, type or kind of optimizer is an InvalidArgument; other settings are kept as they are
-  // stored, with a warning. An `initial` array that has no shape makes a vector.
+  // shape, type or kind of optimizer is an InvalidArgument. An `initial` array that has no shape
+  // makes a vector.
+  //
+  // Optimizer settings and a retention that differ from those it was last opened with come into
+  // force at this client's first write to it. That write is an InvalidArgument if a live client is
+  // training it with the old ones. The stored initializer stays, with a warning.
   Tensor OpenTensor(std::string_view name, const ArrayView& initial,
                     const Optimizer& optimizer = {}) const;
   Table OpenTable(std::string_view name, size_t dim, const Optimizer& optimizer = {},
@@ -193,6 +218,15 @@ class Client {
   // Each opens a parameter that must exist.
   Tensor GetTensor(std::string_view name) const;
   Table GetTable(std::string_view name) const;
+
+  // Of all parameters, in order.
+  std::vector<std::string> Names() const;
+  // Removes a parameter with its optimizer state, and frees its name. It is an InvalidArgument if
+  // none has ever had that name, or if an unfinished dataset trains it.
+  //
+  // A restarted trainer replays its program. So a drop, a load or a named checkpoint changes
+  // nothing, and logs that, if it was done earlier in this run, or by a run that this one resumes.
+  void Drop(std::string_view name) const;
 
   // Creates and fills many parameters as one unit, once in the cluster's life for each `group`.
   // One trainer is elected, runs `create` and returns true; the others wait until it has finished
@@ -208,15 +242,19 @@ class Client {
                   std::string_view group = "default") const;
 
   // Elects one trainer to run `action`, such as saving or evaluating, and returns true there. The
-  // others wait until it has finished and return false, as does any later call with that name. If
-  // it throws, or its trainer dies or is silent for a lease, another runs it, so it must be safe to
-  // repeat. The timeout does not run while a trainer is at it. Needs a store.
-  bool Once(std::string_view name, const std::function<void()>& action) const;
+  // others wait until it has finished and return false, as does any later call with that name and
+  // scope. If it throws, or its trainer dies or is silent for a lease, another runs it, so it must
+  // be safe to repeat. The timeout does not run while a trainer is at it. Needs a store.
+  bool Once(std::string_view name, const std::function<void()>& action,
+            OnceFor scope = OnceFor::kData) const;
 
   // Has the cluster take a checkpoint, and returns its path. It holds every update that was
   // acknowledged before this call. Training goes on, and the timeout runs only while no shard gets
   // written. Needs a cluster with a checkpoint directory.
   std::string Checkpoint() const;
+  // The same for one that is kept until it is deleted. A name that is taken is an InvalidArgument,
+  // unless the call is replayed. That returns the first call's path, or nothing if it is deleted.
+  std::string Checkpoint(std::string_view name) const;
 
   // Writes the weights of every parameter to one safetensors file on this machine, which it
   // replaces atomically. They need not fit in its memory. Updates that arrive meanwhile may be
@@ -225,13 +263,18 @@ class Client {
   // Makes every parameter in such a file read as it does there. One that exists keeps its optimizer
   // and that optimizer's state; one that does not is created with the optimizer that it was saved
   // from. If the file is damaged, or a shape or type differs, nothing is changed.
-  void Load(const std::string& path) const;
+  //
+  // One trainer loads while the others wait. A client that has pushed nothing does not load a file
+  // of the same contents again, since that would undo the training since. Returns whether it
+  // loaded.
+  bool Load(const std::string& path, const LoadOptions& options = {}) const;
 
   // Each creates the dataset, or opens it if it exists; any number of trainers may call it at once.
   // They need a store. Opening a dataset with other rows or another batching is an InvalidArgument.
   //
   // Files are named by shell patterns. Their list is frozen when the dataset is created, which
-  // reads them once. Every trainer must find them at the same paths.
+  // reads them once. Every trainer must find them at the same paths. Once it has ended, a later
+  // run's first opening extends it by the files that are new, with the options that it gives.
   Dataset OpenDataset(std::string_view name, std::string_view pattern,
                       const DatasetOptions& options = {}) const;
   Dataset OpenDataset(std::string_view name, const std::vector<std::string>& patterns,
@@ -276,6 +319,10 @@ class Client {
   Pending PushAsync(Gradients gradients) const;
   Pending PullAsync(Outputs outputs) const;
   Pending PushPullAsync(Gradients gradients, Outputs outputs) const;
+
+  // Waits for the asynchronous calls, hands the datasets' batches back, and leaves the cluster.
+  // Other threads' calls then end with an error, and later ones are an InvalidArgument.
+  void Close() const;
 
  private:
   friend class ClientCore;

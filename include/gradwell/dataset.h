@@ -84,7 +84,8 @@ class Batch {
   // one.
   uint32_t seed() const;
 
-  // The rows' numbers from 0: across the whole dataset or, if it is made of ranges, within range().
+  // The rows' numbers from 0: across the batch's extension or, if it is made of ranges, within
+  // range().
   std::span<const uint64_t> indices() const;
   size_t range() const;
   // Each row as it is in its file, without the line ending. Empty if the dataset has no files.
@@ -112,6 +113,7 @@ class Dataset {
   Dataset(Dataset&&) noexcept = default;
   Dataset& operator=(Dataset&&) noexcept = default;
 
+  // These five are of its last extension: the files that the latest run has added, or all of it.
   uint64_t rows() const;
   uint32_t passes() const;
   // In each pass. Rounds take the place of tasks, where there are any. An optimizer takes a step
@@ -126,7 +128,7 @@ class Dataset {
   // pushed. With `prefetch` unpushed, it first skips the oldest, with a warning.
   //
   // Throws InvalidArgument if a file cannot be read or has changed. At the end, throws Error if
-  // tasks were given up, and names them.
+  // batches were given up, and names them.
   std::optional<Batch> Next();
   // The same for one pass, with a barrier: no batch of it is handed out until the passes before
   // have ended. If you move on before ended(), you may first be given what is left of those.
@@ -134,6 +136,13 @@ class Dataset {
 
   // Whether the last of those calls returned nothing because the end had come.
   bool ended() const;
+
+  // Ends it for all trainers, and waits for that end. This trainer's unpushed batches then count
+  // for nothing. The others get a moment to push theirs, but under kSync an unfinished round is
+  // discarded. Throws DataLoss if the cluster has been rewound since this trainer's last batch.
+  void Stop();
+  // False for a pass that it does not have, or that it was stopped before.
+  bool HasPass(uint32_t pass);
 
   // Hands this trainer's tasks back now. Its unpushed batches can no longer be pushed.
   void HandBack();

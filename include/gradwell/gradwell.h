@@ -51,6 +51,8 @@ uint64_t gw_hash(const char* value, size_t size, const char* salt);
 
 gw_status gw_connect(const char* address, gw_options options, gw_client** client);
 void gw_client_free(gw_client* client);
+/* Leaves the cluster now, although handles remain. They must still be freed. */
+gw_status gw_close(const gw_client* client);
 /* Reports a value, such as the loss, to the dashboard. It never waits. */
 gw_status gw_log(const gw_client* client, const char* name, double value);
 
@@ -70,11 +72,15 @@ gw_status gw_open_bounded_table(const gw_client* client, const char* name, size_
 gw_status gw_get_tensor(const gw_client* client, const char* name, gw_parameter** tensor);
 gw_status gw_get_table(const gw_client* client, const char* name, gw_parameter** table);
 void gw_parameter_free(gw_parameter* parameter);
+/* The list ends with NULL. Release it, and with it the names, with one free(). */
+gw_status gw_names(const gw_client* client, char*** names);
+gw_status gw_drop(const gw_client* client, const char* name);
 
 /* Of a tensor, or of one row of a table. The shape lasts as long as the handle. */
 gw_status gw_describe(const gw_parameter* parameter, gw_dtype* dtype, const int64_t** shape,
                       size_t* rank);
 gw_status gw_count_rows(const gw_parameter* table, uint64_t* rows);
+gw_status gw_count_steps(const gw_parameter* parameter, uint64_t* steps);
 gw_status gw_erase(const gw_parameter* table, const uint64_t* ids, size_t id_count);
 gw_status gw_set_lr(const gw_parameter* parameter, double lr);
 
@@ -114,13 +120,21 @@ gw_status gw_initialize(const gw_client* client, const char* group, bool selecte
                         void* context, bool* ran);
 gw_status gw_once(const gw_client* client, const char* name, gw_action action, void* context,
                   bool* ran);
+/* The same for all time, and not only for the data that the client has last looped over. */
+gw_status gw_once_forever(const gw_client* client, const char* name, gw_action action,
+                          void* context, bool* ran);
 
 /* Saving. */
 
 /* `path` may be NULL. Otherwise release the result with free(). */
 gw_status gw_checkpoint(const gw_client* client, char** path);
+gw_status gw_named_checkpoint(const gw_client* client, const char* name, char** path);
 gw_status gw_save(const gw_client* client, const char* path);
 gw_status gw_load(const gw_client* client, const char* path);
+/* `only` is a list of names that ends with NULL, or NULL for all. The options are reset_optimizer
+ * and again. `loaded` may be NULL. */
+gw_status gw_load_with(const gw_client* client, const char* path, const char* const* only,
+                       gw_options options, bool* loaded);
 
 /* Datasets. One and its batches are for one thread at a time. */
 
@@ -140,6 +154,12 @@ gw_status gw_next_in_pass(gw_dataset* dataset, uint32_t pass, gw_batch** batch);
 bool gw_dataset_ended(const gw_dataset* dataset);
 /* An optimizer's, in each pass: one for each batch, or with consistency=sync for each round. */
 uint64_t gw_dataset_steps(const gw_dataset* dataset);
+/* In each pass, among all trainers. */
+uint64_t gw_dataset_batches(const gw_dataset* dataset);
+/* Ends it for all trainers. */
+gw_status gw_dataset_stop(gw_dataset* dataset);
+/* Whether it has that pass, and was not stopped before it. */
+gw_status gw_dataset_has_pass(gw_dataset* dataset, uint32_t pass, bool* has_pass);
 
 /* What these give lasts as long as the batch. Texts have a size, and need not end with a zero. */
 size_t gw_batch_size(const gw_batch* batch);

@@ -31,13 +31,19 @@ class Schedule {
   explicit Schedule(std::vector<Point> points);
   Schedule(std::initializer_list<Point> points) : Schedule(std::vector<Point>(points)) {}
 
+  // The same, but step 0 is the first of each dataset, and of each extension of one. Every batch
+  // counts, or under kSync every round, whether or not it has a gradient for the parameter.
+  static Schedule PerDataset(std::vector<Point> points);
+
   double At(uint64_t step) const;
   const std::vector<Point>& points() const { return points_; }
+  bool per_dataset() const { return per_dataset_; }
 
   bool operator==(const Schedule&) const = default;
 
  private:
   std::vector<Point> points_;
+  bool per_dataset_ = false;
 };
 
 // Floating-point parameters can only be assigned. A push to an integer tensor adds.

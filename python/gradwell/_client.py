@@ -5,7 +5,7 @@ import math
 import numbers
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, Self, TypeAlias
 
 from gradwell import _arguments, _arrays, _core, _dataset
 from gradwell._arguments import Path
@@ -78,11 +78,29 @@ class Client:
         self._connection = connection
         self._handle = connection.handle
 
+    def close(self) -> None:
+        """Waits for this thread's pushes, hands back all batches, and leaves the cluster.
+
+        Later calls, on its parameters and datasets too, raise InvalidArgument. A `with` block
+        closes the client at its end.
+        """
+        try:
+            self._connection.settle(before_write=False)
+        finally:
+            self._handle.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
     def tensor(self, name: str, initial: ArrayLike, optimizer: Optimizer | None = None) -> Tensor:
         """Creates it, or opens it if it exists. All trainers may call this at once.
 
         With no optimizer, floats can only be assigned. A tensor that exists with another shape,
-        type or kind of optimizer is an error; other settings are kept, with a warning.
+        type or kind of optimizer is an error. Optimizer settings other than those that it was last
+        opened with come into force at this client's first write to it.
         """
         name = _arguments.text("name", name)
         values = _arrays.as_initial(initial, f'open "{name}": the initial values')
@@ -122,6 +140,19 @@ class Client:
         """Opens a table that must exist."""
         handle = _core.get_parameter(self._handle, _arguments.text("name", name), True)
         return Table(self._connection, handle)
+
+    def names(self) -> list[str]:
+        """Of all tensors and tables, in order."""
+        return self._handle.names()
+
+    def drop(self, name: str) -> None:
+        """Removes a tensor or a table, with its optimizer state, and frees its name.
+
+        All trainers may call it, and a restarted one may call it again: it acts once. It is an
+        error if an unfinished dataset trains the parameter, or if none has ever had that name.
+        """
+        self._connection.settle()
+        self._handle.drop(_arguments.text("name", name))
 
     def pull(self, parameters: Reads, out: Sequence[ArrayLike] | None = None) -> list[Array]:
         """Reads [tensor, (table, ids), ...] in one round trip. `out` has an entry for each."""
@@ -173,8 +204,11 @@ class Client:
     ) -> Dataset:
         """Creates it, or opens it if it exists. All trainers may call this at once.
 
-        `source` is one or more shell patterns, whose list of files is frozen now, or a number of
-        rows for your own reader. `prefetch` is how many batches this trainer may hold unpushed.
+        `source` is one or more shell patterns, or a number of rows for your own reader. The list of
+        files is frozen now. Once they are trained, a later run's first call adds those that are
+        new, and may give other options for them.
+
+        `prefetch` is how many batches this trainer may hold unpushed.
         With "ssp" no batch starts more than `staleness` (2) rounds of `round_size` (4) batches
         after the oldest unfinished one. With "sync" each round is averaged and applied as one step,
         and the result depends on neither the cluster's size nor its failures.
@@ -218,14 +252,15 @@ class Client:
         selected, group = _arguments.flag("selected", selected), _arguments.text("group", group)
         return self._hold(lambda: self._handle.initialize(selected, group))
 
-    def once(self, name: str) -> contextlib.AbstractContextManager[bool]:
+    def once(self, name: str, *, forever: bool = False) -> contextlib.AbstractContextManager[bool]:
         """Gives True to one trainer. The others wait until its block has ended, and get False.
 
         If it raises, dies or is silent for a lease, another gets True, so the block must be safe
-        to repeat.
+        to repeat. A name is done for the data that this client has last looped over, so the block
+        runs again after the next day's. With `forever`, or before any loop, it stays done.
         """
-        name = _arguments.text("name", name)
-        return self._hold(lambda: self._handle.once(name))
+        name, forever = _arguments.text("name", name), _arguments.flag("forever", forever)
+        return self._hold(lambda: self._handle.once(name, forever))
 
     @contextlib.contextmanager
     def _hold(
@@ -252,21 +287,48 @@ class Client:
         pairs = {**(values or {}), **more}.items()
         self._handle.log([(_arguments.text("log: a name", k), _logged(k, v)) for k, v in pairs])
 
-    def checkpoint(self) -> str:
-        """Has the cluster take a checkpoint, while training goes on, and returns its path."""
+    def checkpoint(self, name: str | None = None) -> str:
+        """Has the cluster take a checkpoint, while training goes on, and returns its path.
+
+        One that has a name is kept until it is deleted. A name that is taken is an error, unless
+        another trainer of this run, or this one before a restart, took it with the same call.
+        """
+        name = None if name is None else _arguments.text("name", name)
         self._connection.settle(before_write=False)
-        return os.fsdecode(self._handle.checkpoint())
+        return os.fsdecode(self._handle.checkpoint(name))
 
     def save(self, path: Path) -> None:
         """Writes every parameter's weights to one safetensors file, replaced atomically."""
         self._connection.settle(before_write=False)
         self._handle.save(_arguments.path("path", path))
 
-    def load(self, path: Path) -> None:
-        """Makes the parameters in such a file read as they do there, and creates those missing."""
+    def load(
+        self,
+        path: Path,
+        *,
+        only: Iterable[str] | None = None,
+        reset_optimizer: bool = False,
+        again: bool = False,
+    ) -> bool:
+        """Makes the parameters in such a file read as they do there, and creates those missing.
+
+        `only` names the ones to take, and `reset_optimizer` starts their optimizer state and step
+        counts afresh. One trainer loads while the others wait. A client that has pushed nothing
+        leaves a file that the cluster has loaded before, unless `again` asks for it once more in
+        this run. Returns whether this call loaded it.
+        """
+        if isinstance(only, str):
+            _arguments.refuse("only", "a list of names", only)
+        if only is not None:
+            only = [
+                _arguments.text("each of only", name) for name in _arguments.listed("only", only)
+            ]
+        reset_optimizer = _arguments.flag("reset_optimizer", reset_optimizer)
+        again = _arguments.flag("again", again)
         self._connection.settle()
-        self._handle.load(_arguments.path("path", path))
+        has_loaded = self._handle.load(_arguments.path("path", path), only, reset_optimizer, again)
         self._connection.note_wait()
+        return has_loaded
 
 
 def _writes(given: Writes) -> list[Operand]:

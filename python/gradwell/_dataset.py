@@ -1,6 +1,9 @@
 """Training data that the master hands out, so that each batch is applied exactly once."""
 
+import atexit
 import functools
+import itertools
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -10,8 +13,8 @@ from gradwell import _arguments, _core
 from gradwell._connection import Connection, Rounds
 from gradwell._errors import InvalidArgument, warn
 from gradwell._records import RecordFiles
-from gradwell._rows import Rows, Selection, Source
-from gradwell._sources import FileOptions, no_rows
+from gradwell._rows import Parts, Rows, Selection, Source
+from gradwell._sources import FileOptions
 
 
 class Batch(Rows):
@@ -25,7 +28,7 @@ class Batch(Rows):
     def __init__(self, connection: Connection, source: Source, handle: _core.Batch) -> None:
         where = handle.indices(), handle.pass_index, handle.range
         texts = handle.records(), handle.files(), handle.lines()
-        super().__init__(source, Selection(*where, *texts, handle.seed))
+        super().__init__(source, Selection(*where, *texts, handle.seed, handle.part))
         self._connection = connection
         self._handle = handle
 
@@ -54,6 +57,8 @@ class Dataset:
     It never waits for this trainer's own batches: with `prefetch` above 1 a loop may end early, so
     push what you hold and loop again until `ended`. Leaving a loop hands its tasks back, and
     leaving it by an exception counts them as failed.
+
+    Its sizes are those of its last extension: the files that the latest run has added.
     """
 
     def __init__(self, connection: Connection, handle: _core.Dataset, source: Source) -> None:
@@ -92,15 +97,35 @@ class Dataset:
         """Whether the last loop ran out because its pass, or every pass, is trained."""
         return self._ended
 
+    def __len__(self) -> int:
+        """The batches of all passes, among all trainers."""
+        return self._handle.batches * self._handle.passes
+
+    def __bool__(self) -> bool:
+        return True
+
     def __iter__(self) -> Iterator[Batch]:
         return Batches(self, None)
+
+    def stop(self) -> None:
+        """Ends it for all trainers, and waits for that end.
+
+        Batches that this trainer has not pushed count for nothing. The others get a moment to push
+        theirs, but under "sync" a round that is not whole is discarded.
+        """
+        self._connection.settle()
+        self._handle.stop()
+        self._ended = True
+        self._connection.note_wait()
 
     def passes(self) -> Iterator["Pass"]:
         """Each pass in turn. A loop over one ends once all trainers have finished it.
 
-        If you leave it early, the next loop is first given what is left of it.
+        If you leave it early, the next loop is first given what is left of it. No pass follows a
+        `stop`.
         """
-        return (Pass(self, index) for index in range(self._handle.passes))
+        indexes = itertools.takewhile(self._handle.has_pass, range(self._handle.passes))
+        return (Pass(self, index) for index in indexes)
 
     def _next(self, pass_index: int | None, read_ahead: int = 0) -> Batch | None:
         self._connection.batches_asked[threading.get_ident()] += 1
@@ -124,6 +149,10 @@ class Dataset:
 class Pass:
     dataset: Dataset
     index: int
+
+    def __len__(self) -> int:
+        """Its batches, among all trainers."""
+        return self.dataset.batches
 
     def __iter__(self) -> Iterator[Batch]:
         return Batches(self.dataset, self.index)
@@ -185,7 +214,7 @@ def open_counted(
         raise InvalidArgument(
             f'dataset "{name}" is a number of rows, so it has no columns or format'
         )
-    handle = _core.open_dataset(connection.handle, name, [], [], rows, batching)
+    handle = _core.open_dataset(connection.handle, name, [], lambda _paths: None, rows, batching)
     return Dataset(connection, handle, Source())
 
 
@@ -196,15 +225,21 @@ def open_files(
     batching: list[str],
     options: FileOptions,
 ) -> Dataset:
-    # What the patterns match by now does not matter once the dataset exists.
-    ranges = _core.find_ranges(connection.handle, name, patterns)
-    if ranges is None:
-        ranges = options.row_groups(patterns)
-        if ranges == []:
-            raise no_rows(patterns)
     settings = batching + options.settings()
-    handle = _core.open_dataset(connection.handle, name, patterns, ranges or [], 0, settings)
-    if stored := handle.ranges():
-        return Dataset(connection, handle, options.parquet_files(stored, max(handle.round_size, 1)))
-    used = [file for file, rows in enumerate(handle.rows_of_files()) if rows > 0]
-    return Dataset(connection, handle, RecordFiles(handle.files(), used, options.columns))
+    handle = _core.open_dataset(connection.handle, name, patterns, options.row_groups, 0, settings)
+    sources = [_source_of(handle, part, options) for part in range(handle.parts)]
+    return Dataset(connection, handle, Parts(sources))
+
+
+def _source_of(handle: _core.Dataset, part: int, options: FileOptions) -> Source:
+    if ranges := handle.ranges(part):
+        return options.parquet_files(ranges, max(handle.round_size, 1))
+    used = [file for file, rows in enumerate(handle.rows_of_files(part)) if rows > 0]
+    return RecordFiles(handle.files(part), used, options.columns)
+
+
+@atexit.register
+def _blame_hidden_failure() -> None:
+    """A generator between a loop and its dataset, such as tqdm's, hides an exception until now."""
+    if isinstance(getattr(sys, "last_value", None), Exception):
+        _core.blame_suspect()

@@ -12,12 +12,14 @@ from gradwell._errors import InvalidArgument
 class Schedule:
     """A learning rate that is linear between its (step, rate) points and constant outside them.
 
-    It runs on the servers. A parameter's first update is step 0.
+    It runs on the servers. A parameter's first update is step 0. With `per_dataset`, step 0 is
+    the first of each dataset, and of each extension of one.
     """
 
     points: tuple[tuple[int, float], ...]
+    per_dataset: bool
 
-    def __init__(self, points: Iterable[tuple[int, float]]) -> None:
+    def __init__(self, points: Iterable[tuple[int, float]], per_dataset: bool = False) -> None:
         try:
             pairs = [(step, rate) for step, rate in points]
         except (TypeError, ValueError):
@@ -29,12 +31,14 @@ class Schedule:
         if not checked:
             _arguments.refuse("a schedule", "a list of (step, rate)", points)
         object.__setattr__(self, "points", checked)
+        object.__setattr__(self, "per_dataset", _arguments.flag("per_dataset", per_dataset))
         _core.check_schedule(rate_text(self))
 
 
 def rate_text(lr: object) -> str:
     if isinstance(lr, Schedule):
-        return ",".join(f"{step}:{rate}" for step, rate in lr.points)
+        points = ",".join(f"{step}:{rate}" for step, rate in lr.points)
+        return f"{points},per_dataset" if lr.per_dataset else points
     return str(_arguments.number("lr", lr))
 
 

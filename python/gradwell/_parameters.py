@@ -39,8 +39,24 @@ class Parameter:
     def dtype(self) -> np.dtype[Any]:
         return self._dtype
 
+    @property
+    def steps(self) -> int:
+        """How many its optimizer has taken, in all runs. Asks the servers."""
+        self._connection.settle(before_write=False)
+        return self._handle.count_steps()
+
+    @property
+    def lr(self) -> float | Schedule:
+        """The rate or schedule that this client's pushes get. Asks the servers."""
+        self._connection.settle(before_write=False)
+        points, per_dataset = self._handle.get_rate()
+        return points[0][1] if len(points) == 1 else Schedule(points, per_dataset)
+
     def set_lr(self, lr: float | Schedule) -> None:
-        """Replaces the rate or schedule, for every trainer. The step count carries on."""
+        """Replaces the rate or schedule, for every trainer. The step count carries on.
+
+        It lasts through restarts, until code opens the parameter with another rate than before.
+        """
         self._connection.settle()
         _core.set_rates(self._connection.handle, [(self._handle, rate_text(lr))])
 

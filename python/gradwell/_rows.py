@@ -1,5 +1,6 @@
 """Some rows of data, and what every kind of source does to give them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -21,6 +22,7 @@ class Selection:
     files: list[int] = field(default_factory=list)
     lines: list[int] = field(default_factory=list)
     seed: int = 0
+    part: int = 0
 
 
 class Source:
@@ -34,6 +36,22 @@ class Source:
 
     def columns(self, selection: Selection) -> Columns:
         raise InvalidArgument("the dataset has no files, and so no columns: use batch.indices")
+
+
+class Parts(Source):
+    """A dataset's new files, and before them any earlier ones whose batches were given up."""
+
+    def __init__(self, sources: Sequence[Source]) -> None:
+        self._sources = sources
+
+    def indices(self, selection: Selection) -> Array:
+        return self._sources[selection.part].indices(selection)
+
+    def records(self, selection: Selection) -> list[bytes]:
+        return self._sources[selection.part].records(selection)
+
+    def columns(self, selection: Selection) -> Columns:
+        return self._sources[selection.part].columns(selection)
 
 
 class Rows:
@@ -54,7 +72,7 @@ class Rows:
 
     @property
     def indices(self) -> Array:
-        """The rows' numbers from 0, across all the files, as int64."""
+        """The rows' numbers from 0, across the files that were added together, as int64."""
         return self._source.indices(self._selection).copy()
 
     @property

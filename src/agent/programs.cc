@@ -63,6 +63,7 @@ Program Trainer(const Programs& programs, const Job& job, uint32_t index, uint32
   arguments.insert(arguments.end(), job.spec.command.begin(), job.spec.command.end());
   std::map<std::string, std::string> variables = job.spec.env;
   variables["GRADWELL_JOB"] = job.id;
+  variables.try_emplace(kRunVariable, fmt::format("{:016x}", job.run));
   if (neighbours > 1 && Variable("OMP_NUM_THREADS").empty())
     variables.try_emplace("OMP_NUM_THREADS", std::to_string(DefaultServerThreads(neighbours)));
   for (const auto& [name, value] : variables)

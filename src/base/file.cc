@@ -41,6 +41,11 @@ File File::Open(const std::string& path) {
   return file;
 }
 
+int64_t File::ModifiedAt() const {
+  const timespec time = Stat(*this).st_mtim;
+  return time.tv_sec * 1'000'000'000 + time.tv_nsec;
+}
+
 File File::Create(const std::string& path) {
   Descriptor fd(open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
   if (!fd) FailTo("create", path);

@@ -30,6 +30,8 @@ class File {
   void WriteAt(uint64_t offset, Bytes bytes);
   void Sync();
   uint64_t Size() const;
+  // Of its last change, in nanoseconds since 1970.
+  int64_t ModifiedAt() const;
 
   const std::string& path() const { return path_; }
   int fd() const { return fd_.get(); }

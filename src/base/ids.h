@@ -15,6 +15,10 @@ enum class StreamId : uint64_t {};
 enum class Term : uint64_t { kNone = 0 };
 // Tells one dataset's tasks from another's.
 enum class DatasetId : uint64_t {};
+// Stands for something that is not to be done again. See records/done_keys.h.
+enum class DoneKey : uint64_t {};
+// One launch of a training program, through all restarts of its trainers.
+enum class RunId : uint64_t {};
 // One version of a shard's chain.
 enum class Epoch : uint64_t {};
 // One life of a server process.
@@ -28,5 +32,9 @@ template <class Id>
 constexpr std::underlying_type_t<Id> Number(Id id) {
   return static_cast<std::underlying_type_t<Id>>(id);
 }
+
+// Revisions start again in a new store, and a restored shard remembers the terms of the old one. So
+// a term, or a version of a parameter's settings, has its generation above this many bits.
+constexpr int kGenerationShift = 40;
 
 }  // namespace gradwell

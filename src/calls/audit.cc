@@ -2,7 +2,8 @@
 
 #include "base/fail.h"
 #include "calls/find.h"
-#include "records/keys.h"
+#include "membership/extensions.h"
+#include "records/done_keys.h"
 
 namespace gradwell {
 namespace {
@@ -15,14 +16,18 @@ bool HasUpdates(Call& call, StreamId stream, const std::vector<uint64_t>& acknow
 
 // Finding a parameter also seals it wherever the checkpoint caught it unsealed.
 std::string FindUndone(ClusterConnection& connection, Call& call, const Ledger::Contents& ledger) {
-  IsInitialized(call, {});  // Waits for the restore, even if there is nothing else to ask.
+  IsDone(call, {});  // Waits for the restore, even if there is nothing else to ask.
   for (const auto& [name, creator] : ledger.parameters) {
     const std::shared_ptr<KnownParameter> found = FindParameter(call, name);
-    if (!found || found->creator != creator) return "the creation of " + Quoted(name);
+    if ((!found || found->creator != creator) && !IsDone(call, done_keys::Dropped(name, creator)))
+      return "the creation of " + Quoted(name);
     call.waiter().Renew();
   }
-  for (const std::string& group : ledger.initialized_groups) {
-    if (!IsInitialized(call, group)) return "the initialisation of " + Quoted(group);
+  std::vector<DoneKey> keys;
+  for (const auto& [key, what] : ledger.done) keys.push_back(key);
+  const std::vector<bool> are_done = AreDone(call, keys);
+  for (size_t i = 0; i < keys.size(); ++i) {
+    if (!are_done[i]) return ledger.done.at(keys[i]);
   }
   if (ledger.forgot_streams) return "what may have been this client's updates";
   for (const auto& [stream, acknowledged] : ledger.streams) {
@@ -30,10 +35,12 @@ std::string FindUndone(ClusterConnection& connection, Call& call, const Ledger::
       return "updates that this client made without a batch";
     call.waiter().Renew();
   }
-  for (const std::string& name : ledger.ended_datasets) {
-    const std::optional<Entry> queue =
-        connection.membership().store().Get(keys::kQueues + name, call.waiter());
-    if (!queue || !Decode<QueueRecord>(*queue).ended()) return "the end of dataset " + Quoted(name);
+  if (ledger.ended_datasets.empty()) return {};
+  // One that is no longer listed has ended for good, and one that is revived had ended too.
+  for (const Extension& each : ReadExtensions(connection.membership().store(), call.waiter())) {
+    if (!each.queue.ended() && each.queue.revivals == 0 &&
+        std::ranges::count(ledger.ended_datasets, std::pair(each.name, each.record.dataset)) != 0)
+      return "the end of dataset " + Quoted(each.name);
   }
   return {};
 }
@@ -66,7 +73,7 @@ void AuditAfterRewind(ClusterConnection& connection, Waiter& waiter) {
 Generation AwaitGeneration(ClusterConnection& connection) {
   for (Call call(connection);;) {
     const Generation generation = connection.cluster().routing()->generation;
-    IsInitialized(call, {});
+    IsDone(call, {});
     if (connection.cluster().routing()->generation == generation) return generation;
   }
 }

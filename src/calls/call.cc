@@ -6,9 +6,11 @@
 #include "base/broken_rule.h"
 #include "base/fail.h"
 #include "calls/audit.h"
+#include "calls/find.h"
 #include "param/dtype.h"
 #include "param/kernels.h"
 #include "param/sharding.h"
+#include "records/done_keys.h"
 
 namespace gradwell {
 namespace {
@@ -147,6 +149,8 @@ void Call::CheckOwner(const OpenParameter& parameter) const {
   if (&parameter.connection() != connection_) {
     Fail("{} was opened through another client", Quoted(parameter.spec().name));
   }
+  if (connection_->openings().WasDropped(parameter.target().key, parameter.creator()))
+    FailAsDropped(parameter.spec().name);
 }
 
 void Call::Write(const OpenParameter& parameter, wire::Action action, IdView ids,
@@ -165,6 +169,7 @@ void Call::AddWrite(const OpenParameter& parameter, wire::Action action, const R
   CheckArray(action, spec, CountOf(ids), values);
   written_.push_back(parameter.target());
   const bool is_push = action == wire::PUSH;
+  pushes_ |= is_push;
   if (is_push && IsFloat(spec.dtype) && spec.rule.kind == RuleKind::kNone) {
     Reject(action, spec, "it has no optimizer, so it can only be assigned");
   }
@@ -221,7 +226,8 @@ void Call::Erase(const OpenParameter& table, IdView ids) {
   plan_->WriteRows(table.target(), wire::ERASE, ids.span(), {});
 }
 
-void Call::SetRate(const OpenParameter& parameter, const Schedule& lr) {
+void Call::SetRate(const OpenParameter& parameter, const Schedule& lr,
+                   const std::optional<wire::SchedulerPosition>& position) {
   const Spec& spec = parameter.spec();
   CheckOwner(parameter);
   Rule rule = spec.rule;
@@ -230,9 +236,12 @@ void Call::SetRate(const OpenParameter& parameter, const Schedule& lr) {
   rule.lr = lr;
   rule.Validate();
   written_.push_back(parameter.target());
-  for (const ShardId shard : HoldersOf(spec, plan_->shard_count())) {
-    plan_->Add(shard, {.action = wire::SET_RATE, .target = parameter.target(), .rate = &lr});
-  }
+  wire::Details& details = NewDetails();
+  wire::Encode(lr, *details.mutable_rate());
+  if (position) *details.mutable_position() = *position;
+  for (const ShardId shard : HoldersOf(spec, plan_->shard_count()))
+    plan_->Add(shard,
+               {.action = wire::SET_RATE, .target = parameter.target(), .details = &details});
 }
 
 void Call::Run() { RunAndClear(false); }
@@ -240,7 +249,7 @@ void Call::Run() { RunAndClear(false); }
 void Call::RunChore() { RunAndClear(true); }
 
 bool Call::RunFollowUp() {
-  options_.only_in = session_->generation();
+  StayIn(generation());
   try {
     RunChore();
   } catch (const VoidGrant&) {
@@ -257,6 +266,13 @@ std::vector<uint64_t> Call::AskEveryShard(wire::Action action, ParameterKey key)
   }
   Run();
   return numbers;
+}
+
+uint64_t Call::AskShard(ShardId shard, wire::Action action, const Target& target) {
+  uint64_t number = 0;
+  plan_->Add(shard, {.action = action, .target = target, .answer = BytesOf(number)});
+  Run();
+  return number;
 }
 
 void Call::RunAndClear(bool is_chore) {
@@ -291,6 +307,7 @@ void Call::RunPlan() {
   options_.rounds = connection_->rounds().named();
   try {
     session_->Run(options_, waiter_);
+    if (has_written()) connection_->progress().CountWrite(pushes_);
     if (!read_.empty())
       connection_->rounds().NotePull(session_->generation(), options_.rounds, read_);
   } catch (const wire::Refused& refused) {
@@ -303,10 +320,17 @@ void Call::RunPlan() {
 }
 
 std::string_view Call::Consequence() const {
-  if (!session_->exchange().sent_write()) return "";
+  if (!has_written()) return "";
   return options_.task.stream != nullptr
              ? "; the batch was possibly applied in part, and pushing it again applies the rest"
              : "; the update was possibly applied in part";
+}
+
+void Call::CheckWasNotDropped(const Spec& spec) const {
+  Call call(*connection_, Audit::kSkip);
+  if (!IsDone(call, done_keys::Dropped(spec.name, Term::kNone))) return;
+  if (!has_written()) FailAsDropped(spec.name);
+  Fail<Error>("{} has been dropped{}", Quoted(spec.name), Consequence());
 }
 
 // No refusal becomes an InvalidArgument, which promises that nothing changed. Shards whose replies
@@ -319,6 +343,7 @@ void Call::Explain(const wire::Refused& refused) const {
   switch (refused.reason()) {
     case wire::Refusal::OUT_OF_MEMORY: Fail<ResourceExhausted>("{}{}", message, Consequence());
     case wire::Refusal::UNKNOWN_PARAMETER:
+      if (spec != nullptr) CheckWasNotDropped(*spec);
       connection_->cluster().NoteLoss(refused.shard());
       Fail<DataLoss>("{}, so it has {}", message,
                      connection_->fixed_cluster() != nullptr
@@ -326,6 +351,7 @@ void Call::Explain(const wire::Refused& refused) const {
                          : "been rewound to before its creation (connect again)");
     case wire::Refusal::SUPERSEDED: Fail<Superseded>("{}{}", message, Consequence());
     case wire::Refusal::GAP: Fail<VoidGrant>("{}{}", message, Consequence());
+    case wire::Refusal::STOPPED: throw DatasetStopped(message);
     default: Fail<Error>("{}{}", message, Consequence());
   }
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <list>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -53,8 +54,9 @@ class Call {
   }
   void Add(const Operands& operands);
   void Erase(const OpenParameter& table, IdView ids);
-  // The rate must outlive the call.
-  void SetRate(const OpenParameter& parameter, const Schedule& lr);
+  // With a position, shards that have had a rate from a later one ignore it.
+  void SetRate(const OpenParameter& parameter, const Schedule& lr,
+               const std::optional<wire::SchedulerPosition>& position = {});
   // For parts that need no checking.
   Plan& plan() { return *plan_; }
 
@@ -70,17 +72,22 @@ class Call {
   // The same, for a chore that rests on the answer of the last run. Returns false, with the chore
   // not done, if a rewind has come between the two.
   bool RunFollowUp();
-  // Runs a read that gives one number, and returns each shard's.
+  // Both run a read that gives one number. The first returns each shard's.
   std::vector<uint64_t> AskEveryShard(wire::Action action, ParameterKey key);
+  uint64_t AskShard(ShardId shard, wire::Action action, const Target& target);
+  // Makes the next run throw VoidGrant in a later generation.
+  void StayIn(Generation generation) { options_.only_in = generation; }
+  // Details that last as long as the call.
+  wire::Details& NewDetails() { return details_.emplace_back(); }
 
   // Whether any of the last run's writes was new to its shard.
   bool applied() const { return session_->exchange().applied(); }
 
   Cluster& cluster() { return connection_->cluster(); }
   Waiter& waiter() { return waiter_; }
-  const std::optional<wire::Description>& description() const {
-    return session_->exchange().description();
-  }
+  // Both of the last run.
+  const Descriptions& descriptions() const { return session_->exchange().descriptions(); }
+  Generation generation() const { return session_->generation(); }
 
  private:
   void AddWrite(const OpenParameter& parameter, wire::Action action, const RowIds& ids,
@@ -89,6 +96,8 @@ class Call {
   void RunAndClear(bool is_chore);
   void RunPlan();
   void CheckOwner(const OpenParameter& parameter) const;
+  bool has_written() const { return !options_.is_chore && session_->exchange().sent_write(); }
+  void CheckWasNotDropped(const Spec& spec) const;
   [[noreturn]] void Explain(const wire::Refused& refused) const;
   std::string_view Consequence() const;
 
@@ -99,6 +108,8 @@ class Call {
   CallOptions options_;
   std::vector<Target> written_;
   std::vector<ParameterKey> read_;
+  std::list<wire::Details> details_;
+  bool pushes_ = false;
   bool pushes_to_table_ = false;
 };
 

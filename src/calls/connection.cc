@@ -19,7 +19,7 @@ ClientSetup ClientSetup::For(std::string_view address) {
 ClusterConnection::ClusterConnection(const ClientSetup& setup, ClientOptions options,
                                      Waiter& waiter)
     : process_(ProcessId()),
-      options_(std::move(options)),
+      options_(EndingAtClose(std::move(options))),
       sizes_(setup.sizes),
       credentials_(Credentials::Inherited(options_.token)),
       membership_(setup.store.empty()
@@ -30,7 +30,8 @@ ClusterConnection::ClusterConnection(const ClientSetup& setup, ClientOptions opt
       cluster_(setup.fixed_servers.empty()
                    ? std::unique_ptr<Cluster>(std::make_unique<PlacedCluster>(*membership_, waiter))
                    : std::make_unique<FixedCluster>(setup.fixed_servers, credentials_, waiter)),
-      ledger_(cluster_->routing()->generation) {}
+      ledger_(cluster_->routing()->generation),
+      progress_(setup.run) {}
 
 Membership& ClusterConnection::membership(std::string_view needed_by) {
   CheckProcess();
@@ -49,6 +50,25 @@ void ClusterConnection::CheckProcess() const {
   if (forked()) {
     Fail("this client belongs to process {}: connect again after a fork", process_);
   }
+  CheckIsOpen();
+}
+
+void ClusterConnection::CheckIsOpen() const {
+  if (is_closed_) Fail("the client is closed");
+}
+
+ClientOptions ClusterConnection::EndingAtClose(ClientOptions options) const {
+  options.check_interrupt = [this, check = std::move(options.check_interrupt)] {
+    CheckIsOpen();
+    if (check) check();
+  };
+  return options;
+}
+
+void ClusterConnection::Close() {
+  if (membership_) membership_->Leave();
+  const std::lock_guard lock(mutex_);
+  idle_sessions_.clear();
 }
 
 std::unique_ptr<Session> ClusterConnection::TakeSession() {
@@ -63,7 +83,7 @@ std::unique_ptr<Session> ClusterConnection::TakeSession() {
 
 void ClusterConnection::ReturnSession(std::unique_ptr<Session> session) {
   const std::lock_guard lock(mutex_);
-  idle_sessions_.push_back(std::move(session));
+  if (!is_closed_) idle_sessions_.push_back(std::move(session));
 }
 
 }  // namespace gradwell

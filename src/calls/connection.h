@@ -2,12 +2,16 @@
 
 #include <sys/types.h>
 
+#include <atomic>
 #include <memory>
 #include <mutex>
 #include <string>
 #include <vector>
 
+#include "base/environment.h"
 #include "calls/fixed_cluster.h"
+#include "calls/openings.h"
+#include "calls/script_progress.h"
 #include "calls/session.h"
 #include "gradwell/client.h"
 #include "membership/membership.h"
@@ -20,6 +24,7 @@ struct ClientSetup {
   std::string store;                   // May be empty, with fixed servers.
   const char* role = roles::kTrainer;
   PlanSizes sizes;
+  std::string run = Variable(kRunVariable);
 
   // Takes any cluster address. Throws InvalidArgument.
   static ClientSetup For(std::string_view address);
@@ -40,10 +45,17 @@ class ClusterConnection {
   bool has_store() const { return membership_ != nullptr; }
   Ledger& ledger() { return ledger_; }
   RoundBook& rounds() { return rounds_; }
+  Openings& openings() { return openings_; }
+  ScriptProgress& progress() { return progress_; }
 
-  // Whether this is a forked child's copy, which CheckProcess() refuses.
+  // Whether this is a forked child's copy.
   bool forked() const;
+  // Throws InvalidArgument if it is, or if the client is closed.
   void CheckProcess() const;
+  // The first ends all waits, refuses new calls, and returns false if that was done before. The
+  // second then leaves the cluster.
+  bool BeginClosing() { return !is_closed_.exchange(true); }
+  void Close();
 
   // Starts a call's clock.
   Waiter NewWaiter() const { return {options_.timeout, options_.check_interrupt}; }
@@ -53,7 +65,11 @@ class ClusterConnection {
   void ReturnSession(std::unique_ptr<Session> session);
 
  private:
+  ClientOptions EndingAtClose(ClientOptions options) const;
+  void CheckIsOpen() const;
+
   const pid_t process_;
+  std::atomic<bool> is_closed_ = false;
   const ClientOptions options_;
   const PlanSizes sizes_;
   const Credentials credentials_;
@@ -61,6 +77,8 @@ class ClusterConnection {
   const std::unique_ptr<Cluster> cluster_;
   Ledger ledger_;
   RoundBook rounds_;
+  Openings openings_;
+  ScriptProgress progress_;
 
   std::mutex mutex_;
   std::vector<std::unique_ptr<Session>> idle_sessions_;

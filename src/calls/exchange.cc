@@ -18,10 +18,11 @@ size_t WeightOf(const PlannedPart& part) {
   constexpr size_t kRowCostFactor = 6;  // Rows are fetched from all over memory.
   constexpr size_t kPlainFloor = kKiB;
   constexpr size_t kSettingsFloor = 64 * kKiB;
+  constexpr size_t kDetailsFactor = 16;
   const size_t bytes = part.bytes();
-  const bool has_settings = part.action == wire::DECLARE || part.action == wire::SET_RATE;
-  return std::max(part.rows > 0 ? kRowCostFactor * bytes : bytes,
-                  has_settings ? kSettingsFloor : kPlainFloor);
+  if (part.action == wire::DECLARE || part.action == wire::DESCRIBE) return kSettingsFloor;
+  if (part.details != nullptr) return kPlainFloor + kDetailsFactor * part.details->ByteSizeLong();
+  return std::max(part.rows > 0 ? kRowCostFactor * bytes : bytes, kPlainFloor);
 }
 
 void Encode(const PlannedPart& planned, wire::Part& part, wire::Pieces& payload) {
@@ -37,7 +38,7 @@ void Encode(const PlannedPart& planned, wire::Part& part, wire::Pieces& payload)
   part.set_from_lookup(planned.from_lookup);
   part.set_tables(planned.tables);
   if (planned.action == wire::DECLARE) wire::Encode(*planned.target.spec, *part.mutable_spec());
-  if (planned.action == wire::SET_RATE) wire::Encode(*planned.rate, *part.mutable_rate());
+  if (planned.details != nullptr) *part.mutable_details() = *planned.details;
   payload.Add(planned.ids);
   payload.AddSource(planned.values);
   if (planned.action != wire::PULL) payload.AddSource(planned.slices);
@@ -72,7 +73,7 @@ void Exchange::Begin(const TaskUpdate& task, uint64_t now) {
   applied_ = false;
   unfinished_shards_ = 0;
   sent_write_ = false;
-  description_.reset();
+  descriptions_.clear();
   for (uint32_t shard = 0; shard < shards_.size(); ++shard) {
     shards_[shard] = {.number = shards_[shard].number,
                       .unprepared = plan_->Involves(ShardId{shard})};
@@ -89,7 +90,7 @@ void Exchange::Abandon(StreamId new_stream) {
 void Exchange::Restart() {
   unfinished_shards_ = 0;
   applied_ = false;
-  description_.reset();
+  descriptions_.clear();
   for (ShardProgress& shard : shards_) {
     shard.acknowledged = 0;
     if (shard.unprepared || shard.total > 0) ++unfinished_shards_;
@@ -186,7 +187,8 @@ void Exchange::OnReply(uint32_t route, const wire::Reply& reply, size_t payload_
                         ParameterKey{refusal.parameter()});
   }
   applied_ |= reply.applied();
-  if (reply.has_description()) description_ = reply.description();
+  for (const wire::Description& each : reply.descriptions())
+    descriptions_[KeyOf(each.spec().name())] = each;
   destinations.Clear();
   const RouteProgress& progress = routes_[route];
   for (const SentSection& section : std::span(progress.sent).subspan(progress.first_unanswered)) {

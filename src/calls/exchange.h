@@ -1,7 +1,7 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
+#include <map>
 #include <span>
 #include <vector>
 
@@ -19,6 +19,9 @@ struct TaskUpdate {
   uint64_t batch = 0;
   Generation generation{};  // Of its grant.
 };
+
+// The answers to a plan's DESCRIBE parts. A parameter that does not exist has none.
+using Descriptions = std::map<ParameterKey, wire::Description>;
 
 // Carries plans out over one stream of updates: what to send on each route, what each reply means,
 // and what to send again when a connection breaks. It does no I/O.
@@ -68,8 +71,7 @@ class Exchange {
   // new connections.
   void Reroute(const Routing& routing);
 
-  // The answer to the plan's DESCRIBE.
-  const std::optional<wire::Description>& description() const { return description_; }
+  const Descriptions& descriptions() const { return descriptions_; }
 
  private:
   struct ShardProgress {
@@ -115,7 +117,7 @@ class Exchange {
   size_t unfinished_shards_ = 0;
   bool sent_write_ = false;
   bool applied_ = false;
-  std::optional<wire::Description> description_;
+  Descriptions descriptions_;
 };
 
 }  // namespace gradwell

@@ -17,8 +17,22 @@ std::shared_ptr<KnownParameter> FindParameter(Call& call, std::string_view name)
 // All that exist, by name.
 std::map<std::string, std::shared_ptr<KnownParameter>> ListParameters(Call& call);
 
-// Whether a turn has finished the group.
-bool IsInitialized(Call& call, std::string_view group);
+// Of all that exist. It seals none of them.
+std::vector<ParameterKey> ListKeys(Call& call);
+Descriptions Describe(Call& call, std::span<const ParameterKey> keys);
+
+// See records/done_keys.h. Each of the first two is one round trip.
+std::vector<bool> AreDone(Call& call, std::span<const DoneKey> keys);
+inline bool IsDone(Call& call, DoneKey key) { return AreDone(call, {&key, 1})[0]; }
+// Adds a part for that to the plan.
+void NoteDone(Call& call, std::span<const DoneKey> keys);
+// Details that have the catalogue add these keys.
+wire::Details& DetailsWith(Call& call, std::span<const DoneKey> keys);
+
+// How many steps the parameter has taken.
+uint64_t CountSteps(Call& call, const OpenParameter& parameter);
+// A shard whose count of that stands for all.
+ShardId ShardWithSteps(const Spec& spec, uint32_t shard_count);
 
 // Adds the part at every holder of the parameter but the catalogue shard.
 void AddAtOtherHolders(Plan& plan, const PlannedPart& part);

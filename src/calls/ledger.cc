@@ -24,17 +24,26 @@ bool Ledger::NoteUpdate(Generation generation, const Exchange& exchange, uint32_
 
 void Ledger::NoteParameter(const std::string& name, Term creator) {
   const std::lock_guard lock(mutex_);
-  contents_.parameters.try_emplace(name, creator);
+  contents_.parameters.insert_or_assign(name, creator);
 }
 
-void Ledger::NoteInitialized(const std::string& group) {
+void Ledger::NoteDone(DoneKey key, const std::string& what) {
   const std::lock_guard lock(mutex_);
-  contents_.initialized_groups.insert(group);
+  contents_.done.try_emplace(key, what);
 }
 
-void Ledger::NoteEnded(const std::string& dataset) {
+void Ledger::NoteEnded(const std::string& name, const DatasetRecord& dataset) {
+  constexpr size_t kMostKept = 8;
   const std::lock_guard lock(mutex_);
-  contents_.ended_datasets.insert(dataset);
+  auto& ended = contents_.ended_datasets;
+  std::erase(ended, std::pair(name, dataset));
+  if (ended.size() == kMostKept) ended.pop_front();
+  ended.emplace_back(name, dataset);
+}
+
+bool Ledger::HasOpened(const std::string& name) {
+  const std::lock_guard lock(mutex_);
+  return contents_.parameters.contains(name);
 }
 
 Ledger::Contents Ledger::BeginAudit(Generation generation) {

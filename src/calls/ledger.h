@@ -1,13 +1,14 @@
 #pragma once
 
 #include <atomic>
+#include <deque>
 #include <map>
 #include <mutex>
-#include <set>
 #include <string>
 #include <vector>
 
 #include "calls/exchange.h"
+#include "records/records.h"
 
 namespace gradwell {
 
@@ -20,8 +21,9 @@ class Ledger {
     std::map<StreamId, std::vector<uint64_t>> streams;
     bool forgot_streams = false;
     std::map<std::string, Term> parameters;  // With the terms that created them.
-    std::set<std::string> initialized_groups;
-    std::set<std::string> ended_datasets;
+    std::map<DoneKey, std::string> done;     // With words for each.
+    // Only the last few whose end it has seen. A rewind that undoes an earlier one undoes these.
+    std::deque<std::pair<std::string, DatasetRecord>> ended_datasets;
   };
 
   explicit Ledger(Generation generation) : audited_(generation), closed_below_(generation) {}
@@ -30,8 +32,11 @@ class Ledger {
   // may have undone it.
   bool NoteUpdate(Generation generation, const Exchange& exchange, uint32_t shard_count);
   void NoteParameter(const std::string& name, Term creator);
-  void NoteInitialized(const std::string& group);
-  void NoteEnded(const std::string& dataset);
+  // `what` is such as "the load of model.safetensors".
+  void NoteDone(DoneKey key, const std::string& what);
+  void NoteEnded(const std::string& name, const DatasetRecord& dataset);
+  // Whether the client has opened a parameter of that name.
+  bool HasOpened(const std::string& name);
 
   Generation audited() const { return audited_; }
   // Throws DataLoss if an earlier audit has found one.

@@ -36,6 +36,7 @@ class OpenParameter {
   ClusterConnection& connection() const { return *connection_; }
   const Spec& spec() const { return known_->spec; }
   Target target() const { return known_->target(); }
+  Term creator() const { return known_->creator; }
 
   // For a reader that will save or write back what it pulls, whatever the client's WireType.
   void PullExactly() const { pulls_exactly_ = true; }

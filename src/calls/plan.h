@@ -32,10 +32,10 @@ struct PlannedPart {
   Bytes ids;  // With their padding, and a group's entries before them.
   Bytes values;
   MutableBytes answer;
-  const Schedule* rate = nullptr;  // For SET_RATE.
-  bool whole = false;              // See wire::Part.
-  bool from_lookup = false;        // The same.
-  uint32_t tables = 0;             // The same.
+  const wire::Details* details = nullptr;  // See wire::Part. They outlive the call.
+  bool whole = false;                      // The same.
+  bool from_lookup = false;                // The same.
+  uint32_t tables = 0;                     // The same.
   // Prepare() then points `values` and `answer` to halves, and keeps the caller's room here.
   bool bfloat16 = false;
   MutableBytes wide_answer;

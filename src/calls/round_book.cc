@@ -17,7 +17,8 @@ void RoundBook::Name(Generation generation, const wire::Round& round) {
     for (const wire::Round& known : named_->rounds) {
       if (known.dataset() != round.dataset()) {
         next.rounds.push_back(known);
-      } else if (known.number() >= round.number()) {
+      } else if (std::pair(known.number(), known.ends()) >=
+                 std::pair(round.number(), round.ends())) {
         return;
       }
     }

@@ -111,10 +111,10 @@ bool Session::EnterGeneration(const CallOptions& options) {
     FollowPlacement();
   }
   const TaskUpdate& task = options.task;
-  if (task.stream != nullptr && task.generation > routing_->generation) return false;
-  if ((task.stream != nullptr && task.generation < routing_->generation) ||
-      options.only_in.value_or(routing_->generation) < routing_->generation)
-    throw VoidGrant("the cluster was rewound");
+  const Generation needed =
+      task.stream != nullptr ? task.generation : options.only_in.value_or(routing_->generation);
+  if (needed > routing_->generation) return false;
+  if (needed < routing_->generation) throw VoidGrant("the cluster was rewound");
   const NamedRounds* named = options.rounds.get();
   if (named != nullptr && named->generation > routing_->generation) return false;
   const bool names = named != nullptr && named->generation == routing_->generation;

@@ -20,6 +20,12 @@ class VoidGrant : public Error {
   using Error::Error;
 };
 
+// A batch's dataset was stopped, or ended long ago.
+class DatasetStopped : public VoidGrant {
+ public:
+  using VoidGrant::VoidGrant;
+};
+
 // How finely calls are cut up. Tests make these small.
 struct PlanSizes {
   size_t piece_bytes = kBlockBytes;

@@ -62,6 +62,19 @@ uint64_t gw_dataset_steps(const gw_dataset* dataset) {
   return dataset != nullptr ? dataset->dataset.steps() : 0;
 }
 
+uint64_t gw_dataset_batches(const gw_dataset* dataset) {
+  return dataset != nullptr ? dataset->dataset.batches() : 0;
+}
+
+gw_status gw_dataset_stop(gw_dataset* dataset) {
+  return Guarded([&] { Required(dataset, "dataset").dataset.Stop(); });
+}
+
+gw_status gw_dataset_has_pass(gw_dataset* dataset, uint32_t pass, bool* has_pass) {
+  return Guarded(
+      [&] { Required(has_pass, "has_pass") = Required(dataset, "dataset").dataset.HasPass(pass); });
+}
+
 size_t gw_batch_size(const gw_batch* batch) { return batch != nullptr ? batch->batch.size() : 0; }
 
 uint32_t gw_batch_pass(const gw_batch* batch) {

@@ -114,6 +114,10 @@ gw_status gw_count_rows(const gw_parameter* table, uint64_t* rows) {
   });
 }
 
+gw_status gw_count_steps(const gw_parameter* parameter, uint64_t* steps) {
+  return Guarded([&] { Required(steps, "steps") = BaseOf(parameter).CountSteps(); });
+}
+
 gw_status gw_erase(const gw_parameter* table, const uint64_t* ids, size_t id_count) {
   return Guarded([&] {
     const Spec& spec = SpecOf(table);

@@ -146,7 +146,7 @@ void Replica::Execute(const wire::Request& request, const wire::Section& section
     return Run(request, section, payload, answers, nullptr);
   CheckIsHead(section, moment);
   const bool only_pulls = AllAre(wire::PULL, section);
-  const auto is_ahead = [&](const wire::Round& round) { return shard_->rounds().IsBefore(round); };
+  const auto is_ahead = [&](const wire::Round& round) { return shard_->IsBefore(round); };
   const bool opens = std::any_of(request.rounds().begin(), request.rounds().end(), is_ahead) &&
                      !(only_pulls && IsBroken(BrokenRule::kNamedPulls));
   if (!only_pulls || opens) CheckCanLog(section);
@@ -203,7 +203,7 @@ void Replica::Run(const wire::Request& request, const wire::Section& section, By
 void Replica::Open(const google::protobuf::RepeatedPtrField<wire::Round>& rounds,
                    Clock::time_point now) {
   for (const wire::Round& round : rounds) {
-    if (!shard_->rounds().IsBefore(round)) continue;
+    if (!shard_->IsBefore(round)) continue;
     shard_->Open(round);
     LogEntry entry = {.logged = now};
     *entry.update.add_rounds() = round;
@@ -294,7 +294,8 @@ void Replica::TakeUpdate(const wire::Step& step, const SharedPayload& owner, Byt
       Run(update, section, payload, unused, &entry);
   } catch (const Refused& refused) {
     // These follow from the marks alone, so the head has refused it too.
-    if (refused.reason() != Refusal::GAP && refused.reason() != Refusal::EXPIRED) {
+    if (refused.reason() != Refusal::GAP && refused.reason() != Refusal::EXPIRED &&
+        refused.reason() != Refusal::STOPPED) {
       half_applied_ = std::move(entry);
       throw;
     }

@@ -29,7 +29,9 @@ void ShardSet::Follow(const std::vector<Chain>& chains) {
 }
 
 bool ShardSet::HasRoomFor(const wire::Request& request) const {
-  const auto commits = [](const wire::Part& part) { return part.action() == wire::COMMIT; };
+  const auto commits = [](const wire::Part& part) {
+    return part.action() == wire::COMMIT || part.action() == wire::DROP;
+  };
   for (const wire::Section& section : request.sections()) {
     if (section.shard() >= replicas_.size()) continue;
     if (!replicas_[section.shard()].HasRoomFor(section)) return false;

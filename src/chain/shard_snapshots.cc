@@ -60,12 +60,13 @@ std::vector<wire::SnapshotCommand> ShardSnapshots::Start(Clock::time_point now) 
 void ShardSnapshots::Freeze(Snapshot& snapshot, Shard& shard) const {
   const wire::ShardHead head =
       shard.Freeze(FileId{snapshot.command.file()}, FileId{snapshot.command.base()});
+  snapshot.report.set_sealed_term(head.last_drop().term());
   for (const wire::ShardHead::Parameter& parameter : head.parameters()) {
     if (parameter.continued()) snapshot.report.set_continues(true);
     if (parameter.sealed())
       snapshot.report.set_sealed_term(std::max(snapshot.report.sealed_term(), parameter.term()));
   }
-  snapshot.report.set_rounds_hash(shard.rounds().Hash());
+  snapshot.report.set_rounds_hash(shard.HashRounds(snapshot.command.horizon()));
   for (const wire::Round& ordered : snapshot.command.rounds()) {
     wire::Round& reached = *snapshot.report.add_rounds() = ordered;
     reached.set_number(shard.rounds().applied(DatasetId{ordered.dataset()}));

@@ -71,9 +71,7 @@ class Counter {
 
  private:
   static Dataset OpenAsItIs(const Client& client) {
-    ClusterConnection& connection = *ClientCore::ConnectionOf(client);
-    Waiter waiter = connection.NewWaiter();
-    const auto stored = FindDataset(connection.membership().store(), kDataset, waiter);
+    const auto stored = FindDataset(*ClientCore::ConnectionOf(client), kDataset);
     if (!stored) Fail("the cluster has no dataset from `gradwell chaos`");
     return ReadDataset(client, stored, /*prefetch=*/1);
   }
@@ -96,7 +94,7 @@ class Counter {
       passing.push_back(batch.pass_index() * kDatasetRows + row / 4);
     const std::vector<uint64_t> drawn = DrawNegatives();
     const std::vector<float> wide_rows(drawn.size() * kWideDim, -static_cast<float>(slots));
-    if (!DatasetReader::Of(data_)->dataset().record.pacing.is_sync()) {
+    if (!DatasetReader::DataOf(batch).dataset->record.pacing.is_sync()) {
       return client_->Push(
           {{table_, batch.indices(), rows}, {churn_, passing, rows}, {wide_, drawn, wide_rows}},
           batch);

@@ -13,6 +13,7 @@ namespace {
 using Json = nlohmann::ordered_json;
 
 constexpr const char* kFormat = "gradwell checkpoint";
+constexpr const char* kZeroInHex = "0000000000000000";
 constexpr std::string_view kBeforeChecksum = R"("manifest_checksum": ")";
 
 // JSON's own numbers lose bits in many readers.
@@ -46,7 +47,7 @@ StoredFile DecodeFile(const Json& json, const std::string& own) {
 
 Json EncodeDataset(const Checkpoint::Dataset& dataset, const std::string& own) {
   const QueueRecord& queue = dataset.queue;
-  Json json = {{"name", dataset.name},      {"id", ChecksumText(Number(dataset.id))},
+  Json json = {{"name", dataset.name},      {"id", ChecksumText(Number(queue.id))},
                {"tasks", queue.tasks},      {"passes", queue.passes},
                {"floor", queue.floor},      {"settled", Json::array()},
                {"given_up", Json::array()}, {"manifest", EncodeFile(dataset.manifest, own)}};
@@ -59,8 +60,23 @@ Json EncodeDataset(const Checkpoint::Dataset& dataset, const std::string& own) {
   for (uint64_t i = 0; i < queue.settled.size(); ++i) {
     if (queue.settled[i]) json["settled"].push_back(queue.floor + i);
   }
-  for (const auto& [ordinal, account] : queue.given_up)
-    json["given_up"].push_back({{"ordinal", ordinal}, {"account", account}});
+  for (const QueueRecord::GivenUp& each : queue.given_up) {
+    json["given_up"].push_back({{"ordinal", each.ordinal},
+                                {"account", each.account},
+                                {"batch", each.first},
+                                {"and_the_rest", each.is_all_the_rest},
+                                {"state", each.state},
+                                {"run", ChecksumText(Number(each.run))}});
+  }
+  const ExtensionRecord& record = dataset.record;
+  json.update({{"serial", queue.serial},
+               {"extension", record.number},
+               {"once_scope", ChecksumText(record.once_scope)},
+               {"revivals_asked", record.revivals},
+               {"revivals", queue.revivals},
+               {"stopped", queue.stopped},
+               {"runs", Json::array()}});
+  for (const RunId run : record.runs) json["runs"].push_back(ChecksumText(Number(run)));
   return json;
 }
 
@@ -81,9 +97,31 @@ Checkpoint::Dataset DecodeDataset(const Json& json, const std::string& own) {
     queue.settled.resize(place);
     queue.settled.push_back(true);
   }
-  for (const Json& task : json.at("given_up"))
-    queue.given_up.push_back({task.at("ordinal"), task.at("account")});
-  return {json.at("name"), queue.id, queue, DecodeFile(json.at("manifest"), own)};
+  for (const Json& each : json.at("given_up")) {
+    using State = QueueRecord::GivenUp::State;
+    queue.given_up.push_back({each.at("ordinal"), each.at("account"),
+                              each.value("batch", uint64_t{0}), each.value("and_the_rest", false),
+                              each.value("state", State::kWaiting),
+                              RunId{FromHex(each.value("run", kZeroInHex))}});
+  }
+  queue.serial = json.value("serial", uint64_t{0});
+  queue.revivals = json.value("revivals", 0U);
+  queue.stopped = json.value("stopped", false);
+  ExtensionRecord record = {queue.Dataset(), json.value("extension", 0U),
+                            FromHex(json.value("once_scope", kZeroInHex)),
+                            json.value("revivals_asked", 0U)};
+  for (const Json& run : json.value("runs", Json::array()))
+    record.runs.push_back(RunId{FromHex(run)});
+  return {json.at("name"), record, queue, DecodeFile(json.at("manifest"), own)};
+}
+
+// Format 1 has no serials, and does not say which checkpoints end a dataset.
+void InferWhatFormat1Lacks(Checkpoint& checkpoint) {
+  const auto& datasets = checkpoint.datasets;
+  if (datasets.empty()) return;
+  checkpoint.last_serial = 1;
+  if (std::ranges::all_of(datasets, [](const auto& each) { return each.queue.finished(); }))
+    checkpoint.ends = DatasetId{datasets.size()};
 }
 
 Checkpoint Decode(const Json& json, const std::string& path) {
@@ -91,7 +129,9 @@ Checkpoint Decode(const Json& json, const std::string& path) {
       .path = path,
       .generation = json.at("generation"),
       .time = json.at("time"),
-      .once = json.at("once"),
+      .last_serial = json.value("last_serial", uint64_t{0}),
+      .finished_run = json.value("finished_run", ""),
+      .once = json.value("once", std::vector<std::string>()),
       .model = {json.at("model").at("metadata"), json.at("model").at("omitted")},
       .version = json.at("version")};
   for (const Json& shard : json.at("shards")) {
@@ -103,6 +143,9 @@ Checkpoint Decode(const Json& json, const std::string& path) {
     Fail("it has {} shards", checkpoint.shards.size());
   for (const Json& dataset : json.at("datasets"))
     checkpoint.datasets.push_back(DecodeDataset(dataset, path));
+  if (json.contains("history")) checkpoint.history = DecodeFile(json.at("history"), path);
+  if (json.contains("ends")) checkpoint.ends = DatasetId{FromHex(json.at("ends"))};
+  if (checkpoint.version == 1) InferWhatFormat1Lacks(checkpoint);
   return checkpoint;
 }
 
@@ -157,8 +200,11 @@ std::string Checkpoint::Encode() const {
                {"generation", generation},
                {"time", time},
                {"datasets", Json::array()},
-               {"once", once},
+               {"last_serial", last_serial},
+               {"finished_run", finished_run},
                {"model", {{"metadata", model.metadata}, {"omitted", model.omitted}}}};
+  if (history) json["history"] = EncodeFile(*history, path);
+  if (ends) json["ends"] = ChecksumText(Number(*ends));
   for (const Dataset& dataset : datasets) json["datasets"].push_back(EncodeDataset(dataset, path));
   for (const std::vector<StoredFile>& shard : shards) {
     Json& listed = json["shards"].emplace_back();
@@ -174,6 +220,7 @@ std::vector<StoredFile> Checkpoint::Files() const {
   for (const std::vector<StoredFile>& shard : shards)
     files.insert(files.end(), shard.begin(), shard.end());
   for (const Dataset& dataset : datasets) files.push_back(dataset.manifest);
+  if (history) files.push_back(*history);
   return files;
 }
 
@@ -187,6 +234,10 @@ uint64_t Checkpoint::own_bytes() const {
   uint64_t sum = 0;
   for (const StoredFile& file : Files()) sum += DirectoryOf(file.path) == path ? file.bytes : 0;
   return sum;
+}
+
+bool Checkpoint::HasWholeShards() const {
+  return std::ranges::all_of(shards, [](const auto& files) { return files.size() == 1; });
 }
 
 bool Checkpoint::HasLongHistory() const {

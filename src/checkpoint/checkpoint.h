@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -16,6 +17,7 @@ constexpr const char* kManifestName = "manifest.json";
 // The rest of each name is the file's id, and for a shard its number before that.
 constexpr std::string_view kShardFilePrefix = "shard-";
 constexpr std::string_view kDatasetFilePrefix = "dataset-";
+constexpr std::string_view kHistoryFilePrefix = "history-";
 
 // One of a checkpoint's files is missing, cut short or altered. The message names it.
 class Damaged : public InvalidArgument {
@@ -38,7 +40,7 @@ struct StoredFile {
 struct Checkpoint {
   struct Dataset {
     std::string name;
-    DatasetId id{};
+    ExtensionRecord record;
     QueueRecord queue;
     StoredFile manifest;
   };
@@ -48,8 +50,14 @@ struct Checkpoint {
   int64_t time = 0;  // In seconds since 1970.
   // For each shard, a whole snapshot and then the changes since.
   std::vector<std::vector<StoredFile>> shards;
-  std::vector<Dataset> datasets;
-  std::vector<std::string> once;  // The actions that were finished.
+  std::vector<Dataset> datasets;      // The extensions that are not folded into the history.
+  std::optional<StoredFile> history;  // Unless none is.
+  uint64_t last_serial = 0;
+  std::string finished_run;
+  // The extension that had just ended, if no later one had begun.
+  std::optional<DatasetId> ends;
+  std::vector<std::string>
+      once;  // The finished blocks, in format 1. Shard 0 has them in later ones.
   ModelNotes model;
   int version = kCheckpointFormatVersion;  // Of the format that it was read in.
 
@@ -62,6 +70,8 @@ struct Checkpoint {
   uint64_t bytes() const;
   // Of the files in its own directory.
   uint64_t own_bytes() const;
+  // Whether all files of its shards are in its own directory. It is then to depend on no other.
+  bool HasWholeShards() const;
   // Whether one more layer of changes would make restoring too slow.
   bool HasLongHistory() const;
   // Throws Damaged unless all files are there, at their sizes. It reads none.

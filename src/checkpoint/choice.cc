@@ -31,6 +31,10 @@ std::string AbsolutePath(const std::string& path) {
   std::error_code missing;
   if (fs::is_symlink(absolute, missing) && fs::exists(absolute / kManifestName, missing))
     absolute = fs::canonical(absolute);
+  if (!fs::exists(absolute, missing)) {
+    const auto named = CheckpointDirectory(FileSystem::Local(), absolute.parent_path()).Named();
+    if (named.contains(absolute.filename())) absolute = named.at(absolute.filename());
+  }
   if (!IsUtf8Text(absolute.native())) Fail("{} is not UTF-8 text", Quoted(absolute.native()));
   return absolute;
 }

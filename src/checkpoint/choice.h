@@ -10,8 +10,8 @@
 
 namespace gradwell {
 
-// A path from the command line, in a form that means the same to every process. Throws
-// InvalidArgument unless it is UTF-8 text.
+// A path from the command line, in a form that means the same to every process.
+// DIRECTORY/NAME stands for the checkpoint of that name. Throws InvalidArgument unless it is UTF-8.
 std::string AbsolutePath(const std::string& path);
 
 // The checkpoints that were finished in the directory, the newest first. They may be damaged.

@@ -16,10 +16,12 @@ constexpr std::string_view kClaimPrefix = ".owner-";
 constexpr const char* kHexDigits = "0123456789abcdef";
 constexpr const char* kUnfinishedName = "unfinished";
 constexpr const char* kRetiredName = "retired";
+constexpr const char* kNameFile = "name";
 
 bool IsDataFile(const std::string& name) {
   const size_t id = name.rfind('-') + 1;
-  return (name.starts_with(kShardFilePrefix) || name.starts_with(kDatasetFilePrefix)) &&
+  return (name.starts_with(kShardFilePrefix) || name.starts_with(kDatasetFilePrefix) ||
+          name.starts_with(kHistoryFilePrefix)) &&
          name.size() - id == 16 && name.find_first_not_of(kHexDigits, id) == std::string::npos;
 }
 
@@ -40,15 +42,25 @@ std::set<std::string> PathsOf(const Checkpoint& checkpoint) {
   return paths;
 }
 
-// None if it is damaged.
-std::set<std::string> PathsOf(FileSystem& files, const std::string& path) {
+// Nothing if it is damaged.
+std::optional<Checkpoint> ReadIfSound(FileSystem& files, const std::string& path) {
   try {
-    const Checkpoint checkpoint = Checkpoint::Read(files, path);
+    Checkpoint checkpoint = Checkpoint::Read(files, path);
     checkpoint.CheckSizes(files);
-    return PathsOf(checkpoint);
+    return checkpoint;
   } catch (const Damaged&) {
-    return {};
+    return std::nullopt;
   }
+}
+
+std::set<std::string> PathsOf(FileSystem& files, const std::string& path) {
+  return PathsOf(ReadIfSound(files, path).value_or(Checkpoint()));
+}
+
+void WriteSynced(FileSystem& files, const std::string& path, const std::string& contents) {
+  const std::unique_ptr<FileSystem::Writer> file = files.Create(path);
+  file->Append(AsBytes(contents));
+  file->Sync();
 }
 
 }  // namespace
@@ -57,6 +69,11 @@ bool IsOneCheckpoint(FileSystem& files, const std::string& path) {
   const std::vector<std::string> names = files.List(path);
   return std::any_of(names.begin(), names.end(), IsDataFile) ||
          (CheckpointNumber(path) != 0 && StateOf(names) == State::kComplete);
+}
+
+std::string GivenNameOf(FileSystem& files, const std::string& path) {
+  const std::string file = path + "/" + kNameFile;
+  return files.SizeOf(file) ? files.ReadAll(file) : "";
 }
 
 uint64_t CheckpointNumber(const std::string& path) {
@@ -77,14 +94,16 @@ CheckpointDirectory::Draft::Draft(FileSystem& files, std::string path)
   files.SyncDirectory(path_);
 }
 
-StoredFile CheckpointDirectory::Draft::AddDataset(DatasetId id, const std::string& manifest) const {
-  StoredFile stored = {fmt::format("{}/{}{:016x}", path_, kDatasetFilePrefix, Number(id)),
-                       FileId{Number(id)}, manifest.size(),
-                       Checksum().Add(AsBytes(manifest)).value()};
-  const std::unique_ptr<FileSystem::Writer> file = files_->Create(stored.path);
-  file->Append(AsBytes(manifest));
-  file->Sync();
+StoredFile CheckpointDirectory::Draft::AddFile(std::string_view prefix, FileId id,
+                                               const std::string& contents) const {
+  StoredFile stored = {fmt::format("{}/{}{:016x}", path_, prefix, Number(id)), id, contents.size(),
+                       Checksum().Add(AsBytes(contents)).value()};
+  WriteSynced(*files_, stored.path, contents);
   return stored;
+}
+
+void CheckpointDirectory::Draft::SetName(const std::string& name) const {
+  WriteSynced(*files_, path_ + "/" + kNameFile, name);
 }
 
 void CheckpointDirectory::Draft::Commit(const Checkpoint& checkpoint) {
@@ -115,6 +134,30 @@ std::vector<CheckpointDirectory::Entry> CheckpointDirectory::List() const {
     return std::tie(a.number, a.path) > std::tie(b.number, b.path);
   });
   return entries;
+}
+
+std::map<std::string, std::string> CheckpointDirectory::Named() const {
+  std::map<std::string, std::string> named;
+  for (const Entry& entry : List()) {
+    const std::string name = GivenNameOf(*files_, entry.path);
+    if (entry.state == State::kComplete && !name.empty()) named.emplace(name, entry.path);
+  }
+  return named;
+}
+
+void CheckpointDirectory::Delete(const std::string& name) const {
+  const std::map<std::string, std::string> named = Named();
+  if (!named.contains(name)) Fail("no checkpoint in {} is named {}", path_, Quoted(name));
+  const std::string& path = named.at(name);
+  files_->Remove(path + "/" + kNameFile);
+  files_->SyncDirectory(path);
+  const std::vector<Entry> entries = List();
+  const auto newest = std::ranges::find(entries, State::kComplete, &Entry::state);
+  if (newest == entries.end() || newest->path == path || files_->IsLink(path)) return;
+  Retire({path, CheckpointNumber(path), State::kComplete});
+  std::set<std::string> needed = FilesThatUsersKeep({});
+  for (const Entry& entry : entries) needed.merge(PathsOf(*files_, entry.path));
+  RemoveUnneeded(path, needed);
 }
 
 std::string CheckpointDirectory::ClaimPath(uint64_t owner) const {
@@ -168,7 +211,7 @@ void CheckpointDirectory::RemoveUnneeded(const std::string& directory,
   bool stays = false;
   for (const std::string& name : files_->List(directory)) {
     const std::string path = fmt::format("{}/{}", directory, name);
-    const bool goes = IsDataFile(name) && !needed.contains(path);
+    const bool goes = name == kNameFile || (IsDataFile(name) && !needed.contains(path));
     if (goes) files_->Remove(path);
     stays |= !goes && path != retired;
   }
@@ -207,18 +250,26 @@ void CheckpointDirectory::Prune(const Checkpoint& recorded, const Retention& ret
   std::vector<Entry> going;
   uint32_t kept = 1;
   bool wants_spare = retention.keep > 1;
+  constexpr size_t kEndsKept = 2;
+  std::set<DatasetId> ends;
   for (const Entry& entry : List()) {
     if (entry.path == retention.pinned || files_->IsLink(entry.path)) continue;
-    std::set<std::string> paths = PathsOf(*files_, entry.path);
+    const Checkpoint checkpoint = ReadIfSound(*files_, entry.path).value_or(Checkpoint());
+    std::set<std::string> paths = PathsOf(checkpoint);
+    const bool is_sound = !paths.empty() && !retention.distrusted.contains(entry.path);
+    const bool is_an_end = is_sound && checkpoint.ends && ends.size() < kEndsKept &&
+                           ends.insert(*checkpoint.ends).second;
     if (entry.number < CheckpointNumber(recorded.path)) {
       const bool is_spare = std::none_of(paths.begin(), paths.end(), is_newest);
-      const bool is_wanted = kept < retention.keep || (wants_spare && is_spare);
-      if (paths.empty() || retention.distrusted.contains(entry.path) || !is_wanted) {
+      const bool is_wanted = kept < retention.keep || (wants_spare && is_spare) || is_an_end;
+      const bool is_named =
+          entry.state == State::kComplete && !GivenNameOf(*files_, entry.path).empty();
+      if (!is_named && !(is_sound && is_wanted)) {
         going.push_back(entry);
         continue;
       }
-      ++kept;
-      wants_spare &= !is_spare;
+      kept += is_sound ? 1 : 0;
+      wants_spare &= !(is_sound && is_spare);
     }
     needed.merge(paths);
   }

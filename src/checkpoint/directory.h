@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <set>
 #include <string>
@@ -30,7 +31,9 @@ class CheckpointDirectory {
   class Draft {
    public:
     const std::string& path() const { return path_; }
-    StoredFile AddDataset(DatasetId id, const std::string& manifest) const;
+    // The prefix is that of a dataset's file, or a history's.
+    StoredFile AddFile(std::string_view prefix, FileId id, const std::string& contents) const;
+    void SetName(const std::string& name) const;
     // Makes it complete. Its files must be synced.
     void Commit(const Checkpoint& checkpoint);
 
@@ -49,6 +52,11 @@ class CheckpointDirectory {
   const std::string& path() const { return path_; }
   // The newest first. It leaves out a directory that only has such a name.
   std::vector<Entry> List() const;
+  // The paths of the complete ones that have a name, by that name.
+  std::map<std::string, std::string> Named() const;
+  // Takes its name away, and deletes it unless it is the newest. Throws InvalidArgument if none has
+  // that name.
+  void Delete(const std::string& name) const;
 
   // Makes the directory if need be, and leaves a file there. Servers look for that to learn that
   // they see the same directory.
@@ -67,8 +75,9 @@ class CheckpointDirectory {
     std::string pinned;
   };
   // Deletes what is older than `recorded` and not needed. Needed are the newest `keep` that are
-  // sound and not `distrusted`, the `pinned` one, those that a user has renamed or linked there,
-  // and the files that all these build on. With `keep` above 1, so is one that shares no file with
+  // sound and not `distrusted`, the `pinned` one, those that have a name, the ends of the last two
+  // datasets, those that a user has renamed or linked there, and the files that all these build on.
+  // With `keep` above 1, so is one that shares no file with
   // the newest, or a single damaged file could ruin them all.
   void Prune(const Checkpoint& recorded, const Retention& retention) const;
 
@@ -84,6 +93,8 @@ class CheckpointDirectory {
 
 // Whether the path is one checkpoint, and not a directory of them.
 bool IsOneCheckpoint(FileSystem& files, const std::string& path);
+// Empty unless the checkpoint was given one.
+std::string GivenNameOf(FileSystem& files, const std::string& path);
 // Zero unless the path ends in a checkpoint's name.
 uint64_t CheckpointNumber(const std::string& path);
 

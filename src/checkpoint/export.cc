@@ -48,7 +48,7 @@ class Exporter {
   }
 
   void Gather(const std::vector<StoredFile>& shard) {
-    // Files before a parameter's last fresh start hold an earlier attempt to create it.
+    // Files before a parameter's last fresh start hold an earlier one of its name.
     std::map<ParameterKey, const StoredFile*> starts;
     for (const StoredFile& file : shard) {
       const wire::ShardHead head = ShardFileReader(*files_, file).ReadHead();
@@ -58,18 +58,26 @@ class Exporter {
     }
     for (const StoredFile& file : shard) {
       ShardFileReader reader(*files_, file);
-      for (reader.ReadHead(); reader.NextValues(); (*check_in_)()) {
+      // Shards may have been frozen on either side of a change of settings.
+      std::map<ParameterKey, size_t> record_sizes;
+      const wire::ShardHead head = reader.ReadHead();
+      for (const wire::ShardHead::Parameter& parameter : head.parameters()) {
+        const Spec spec = wire::Decode(parameter.spec());
+        record_sizes[KeyOf(spec.name)] = spec.record_size();
+      }
+      for (; reader.NextValues(); (*check_in_)()) {
         const auto found = gathered_.find(ParameterKey{reader.chunk().parameter()});
         if (found == gathered_.end() || &file < starts[found->first]) continue;
-        found->second.entry.spec.is_table ? TakeRows(reader, found->second)
-                                          : TakeBlock(reader, found->second);
+        found->second.entry.spec.is_table
+            ? TakeRows(reader, record_sizes[found->first], found->second)
+            : TakeBlock(reader, found->second);
       }
     }
   }
 
-  void TakeRows(const ShardFileReader& reader, Gathered& table) {
+  void TakeRows(const ShardFileReader& reader, size_t record_size, Gathered& table) {
     if (reader.chunk().candidates()) return;
-    const size_t record_size = table.entry.spec.record_size();
+    if (record_size < table.entry.spec.elements()) FailAt(table, 0);
     const RowChunk rows(reader.chunk(), reader.bytes(), record_size);
     held_bytes_ -= table.rows.held_bytes();
     for (size_t i = 0; i < rows.ids.size(); ++i)

@@ -2,6 +2,7 @@
 
 #include "base/check.h"
 #include "base/fail.h"
+#include "records/done_keys.h"
 
 namespace gradwell {
 namespace {
@@ -117,6 +118,10 @@ std::unique_ptr<Shard> LoadShard(FileSystem& files, const Checkpoint& checkpoint
     loaded->LoadHead(reader.ReadHead());
     for (check_in(); reader.NextValues(); check_in())
       loaded->LoadValues(reader.chunk(), reader.bytes());
+  }
+  if (shard == kCatalogueShard) {
+    for (const std::string& name : checkpoint.once)
+      loaded->NoteDone(done_keys::Once(name, done_keys::kModelScope));
   }
   // So the next checkpoint need hold only what changes from here on.
   loaded->Freeze(stored.back().id, FileId::kNone);

@@ -26,7 +26,9 @@ std::string DescribeLabel(const Schema& schema) {
 }  // namespace
 
 std::string DescribeQueue(const std::string& name, const QueueRecord& queue) {
-  const char* end = queue.ended() ? ", ended" : ", waiting for a checkpoint";
+  const char* end = !queue.ended()  ? ", waiting for a checkpoint"
+                    : queue.stopped ? ", stopped"
+                                    : ", ended";
   const Pacing& pacing = queue.pacing;
   std::string text = fmt::format(
       "{}: pass {} of {}, {} of {} done{}", Quoted(name), queue.pass() + 1, queue.passes,

@@ -13,10 +13,16 @@
 namespace gradwell {
 namespace {
 
+std::string TimeOf(const Checkpoint& checkpoint) {
+  return fmt::format("{:%Y-%m-%d %H:%M:%S} UTC",
+                     fmt::gmtime(static_cast<std::time_t>(checkpoint.time)));
+}
+
 // Checkpoints share files, and each is read once.
 void Verify(FileSystem& files, const Checkpoint& checkpoint, std::set<std::string>& verified) {
   checkpoint.CheckSizes(files);
   for (const Checkpoint::Dataset& dataset : checkpoint.datasets) dataset.manifest.Read(files);
+  if (checkpoint.history) checkpoint.history->Read(files);
   for (const std::vector<StoredFile>& shard : checkpoint.shards) {
     for (const StoredFile& file : shard) {
       if (!verified.contains(file.path)) VerifyShardFile(files, file, ThrowIfInterrupted);
@@ -37,8 +43,22 @@ void PrintContents(FileSystem& files, const Checkpoint& checkpoint) {
 
 bool HoldsCheckpoints(const std::string& path) {
   FileSystem& files = FileSystem::Local();
-  return !files.List(path).empty() &&
-         (IsOneCheckpoint(files, AbsolutePath(path)) || !CheckpointsIn(files, path).empty());
+  if (path.empty() || files.SizeOf(path)) return false;
+  return IsOneCheckpoint(files, AbsolutePath(path)) || !CheckpointsIn(files, path).empty();
+}
+
+void ListCheckpoints(const std::string& directory) {
+  FileSystem& files = FileSystem::Local();
+  const std::vector<std::string> paths = CheckpointsIn(files, directory);
+  for (auto path = paths.rbegin(); path != paths.rend(); ++path) {
+    std::string time;
+    try {
+      time = TimeOf(Checkpoint::Read(files, *path));
+    } catch (const InvalidArgument&) {
+      time = "unreadable";
+    }
+    Print("{}\t{}\t{}\n", *path, time, GivenNameOf(files, *path));
+  }
 }
 
 void PrintCheckpoints(const std::string& path) {
@@ -52,9 +72,9 @@ void PrintCheckpoints(const std::string& path) {
       Verify(files, checkpoint, verified);
       const bool is_full = checkpoint.own_bytes() == checkpoint.bytes();
       Print("{}: a Gradwell checkpoint, format version {}, verified\n", each, checkpoint.version);
-      WriteResult(
-          Line("taken", fmt::format("{:%Y-%m-%d %H:%M:%S} UTC",
-                                    fmt::gmtime(static_cast<std::time_t>(checkpoint.time)))));
+      if (const std::string name = GivenNameOf(files, each); !name.empty())
+        WriteResult(Line("name", Quoted(name)));
+      WriteResult(Line("taken", TimeOf(checkpoint)));
       WriteResult(
           Line(is_full ? "full" : "incremental",
                Counted(checkpoint.own_bytes(), "byte") +

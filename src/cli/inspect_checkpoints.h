@@ -10,5 +10,7 @@ bool HoldsCheckpoints(const std::string& path);
 // Verifies and lists each, and the contents of the newest that is sound. Then throws
 // InvalidArgument if any is not.
 void PrintCheckpoints(const std::string& path);
+// A line for each, the oldest first: its path, its time and any name, between tabs.
+void ListCheckpoints(const std::string& directory);
 
 }  // namespace gradwell

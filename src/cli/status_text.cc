@@ -89,8 +89,10 @@ class Page {
       Add("dataset",
           DescribeQueue(name, queue) +
               (has_estimate ? "; " + TimeText(dataset->at("seconds_left")) + " left" : ""));
-      for (const QueueRecord::GivenUp& task : queue.given_up) Add("", "given up: " + task.account);
+      for (const QueueRecord::GivenUp& each : queue.Missing()) Add("", "given up: " + each.account);
     }
+    if (status_->folded_datasets != 0)
+      Add("", fmt::format("{} ended earlier", WithCommas(status_->folded_datasets)));
     if (activity_->is_null()) return;
     if (activity_->at("rows") != 0)
       Add("speed", RateText(activity_->at("rows_per_second")) + " rows/s");

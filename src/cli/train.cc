@@ -88,17 +88,19 @@ void CheckOptions(const TrainOptions& options) {
   const AtomicFile trial(options.out);
 }
 
-TrainingJob PlanJob(const TrainOptions& options, const Survey& survey) {
+// `model` names the one whose schema the survey has, if any.
+TrainingJob PlanJob(const TrainOptions& options, const Survey& survey,
+                    const std::optional<std::string>& model) {
   TrainingJob job = {survey.schema, ChooseRecipe(survey, options.recipe, options.pacing),
                      options.survey.holdout, options.seed};
   Schema& schema = job.schema;
-  if (!options.init) {
+  if (!model) {
     schema.model = options.model.value_or(ModelKind::kLinear);
     if (schema.model == ModelKind::kFm) schema.rank = options.rank.value_or(kDefaultRank);
   } else if (options.model.value_or(schema.model) != schema.model ||
              options.rank.value_or(schema.rank) != schema.rank) {
-    Fail("{} is {} of rank {}: leave --model and --rank out", *options.init,
-         ModelName(schema.model), schema.rank);
+    Fail("{} is {} of rank {}: leave --model and --rank out", *model, ModelName(schema.model),
+         schema.rank);
   }
   if (job.schema.rank * job.schema.outputs() > kMaxDim) {
     Fail("{} classes at --rank {} need more than {} factors a feature", job.schema.outputs(),
@@ -109,6 +111,17 @@ TrainingJob PlanJob(const TrainOptions& options, const Survey& survey) {
          Counted(survey.training_rows, "row"));
   }
   return job;
+}
+
+std::optional<TestRows> ChooseTestRows(const TrainOptions& options, const TrainingPlan& plan) {
+  const TrainingJob& job = plan.job;
+  if (job.holdout.fraction > 0) return TestRows{plan.survey.files, job.holdout};
+  if (!options.test) return std::nullopt;
+  const Layout layout = Sniff(*options.test, HintsFor(job.schema, options.survey.hints));
+  Say(fmt::format("{}: {}\n", layout.path, layout.Describe()));
+  TestRows rows = {{layout}};
+  CheckTestRows(job.schema, rows);
+  return rows;
 }
 
 void PrintText(const TrainOptions& options, const Outcome& outcome,
@@ -153,26 +166,25 @@ void TrainCommand(Flags& flags) {
   CheckOptions(options);
   std::optional<ModelFile> init;
   if (options.init) init.emplace(*options.init);
-  const Survey survey = init ? SurveyForModel(SchemaOf(*init), options.files, options.survey)
-                             : SurveyFiles(options.files, options.survey);
-  Say(DescribeSurvey(survey));
-  const TrainingJob job = PlanJob(options, survey);
-
+  TrainingPlan plan;
   std::optional<TestRows> test_rows;
-  if (options.test) {
-    const Layout layout = Sniff(*options.test, HintsFor(job.schema, options.survey.hints));
-    Say(fmt::format("{}: {}\n", layout.path, layout.Describe()));
-    test_rows = {{layout}};
-    CheckTestRows(job.schema, *test_rows);
-  } else if (job.holdout.fraction > 0) {
-    test_rows = {survey.files, job.holdout};
-  }
-
-  const Outcome outcome = Train(options.cluster, options.trainers, survey, job, options.pacing,
-                                init ? &*init : nullptr, options.out);
+  const auto make_plan = [&](const std::vector<std::string>& files, std::optional<Schema> schema) {
+    const std::optional<std::string> model = schema ? "the cluster's model" : options.init;
+    if (!schema && init) schema = SchemaOf(*init);
+    plan.survey = schema ? SurveyForModel(*schema, files, options.survey)
+                         : SurveyFiles(files, options.survey);
+    Say(DescribeSurvey(plan.survey));
+    plan.job = PlanJob(options, plan.survey, model);
+    test_rows = ChooseTestRows(options, plan);
+    return plan;
+  };
+  const Outcome outcome =
+      Train(options.cluster, options.trainers,
+            {options.files, options.pacing, init ? &*init : nullptr, options.out}, make_plan);
   std::optional<Evaluation> test;
   if (test_rows) test = Evaluate(options.out, *test_rows);
-  options.json ? PrintJson(options, survey, job, outcome, test) : PrintText(options, outcome, test);
+  options.json ? PrintJson(options, plan.survey, plan.job, outcome, test)
+               : PrintText(options, outcome, test);
 }
 
 }  // namespace gradwell

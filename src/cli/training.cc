@@ -5,6 +5,7 @@
 
 #include "base/log.h"
 #include "calls/audit.h"
+#include "checkpoint/choice.h"
 #include "cli/cluster_flags.h"
 #include "cli/output.h"
 #include "cli/progress.h"
@@ -18,10 +19,13 @@ namespace gradwell {
 namespace {
 
 // From 0, to 1 once the dataset has ended.
-double ShareDone(const LocalCluster& cluster) {
-  const std::vector<DatasetStatus> datasets = cluster.PeekAtQueues();
-  if (datasets.empty()) return 0;
-  const QueueRecord& queue = datasets[0].queue;
+double ShareDone(const LocalCluster& cluster, const OpenedDataset& dataset) {
+  if (dataset.parts.empty()) return 1;
+  const std::vector<DatasetStatus> queues = cluster.PeekAtQueues();
+  const auto last = std::ranges::find(queues, dataset.parts.back()->record.id,
+                                      [](const DatasetStatus& each) { return each.queue.id; });
+  if (last == queues.end()) return 0;
+  const QueueRecord& queue = last->queue;
   const uint64_t total = queue.tasks * queue.passes;
   return queue.ended()
              ? 1
@@ -29,9 +33,9 @@ double ShareDone(const LocalCluster& cluster) {
 }
 
 // A rewind goes back to a checkpoint that has the end of training, unless the audit says otherwise.
-void SaveTrained(const Client& client, const std::string& path) {
+void SaveTrained(const Client& client, const OpenedDataset& dataset, const std::string& path) {
   ClusterConnection& connection = *ClientCore::ConnectionOf(client);
-  connection.ledger().NoteEnded(kDatasetName);
+  for (const auto& part : dataset.parts) connection.ledger().NoteEnded(part->name, part->record);
   for (;;) {
     const Generation generation = AwaitGeneration(connection);
     try {
@@ -42,19 +46,22 @@ void SaveTrained(const Client& client, const std::string& path) {
   }
 }
 
-Outcome RunTrainers(LocalCluster& cluster, Program trainer, uint32_t count, const Survey& survey,
-                    const TrainingJob& job) {
-  Progress progress(survey.training_rows, job.recipe.passes, job.loss_scale(), ShareDone(cluster));
+Outcome RunTrainers(LocalCluster& cluster, Program trainer, uint32_t count,
+                    const TrainingPlan& plan, const OpenedDataset& dataset) {
+  const auto& [survey, job] = plan;
+  Progress progress(survey.training_rows, job.recipe.passes, job.loss_scale(),
+                    ShareDone(cluster, dataset));
   trainer.on_line = [&](std::string_view line) {
     uint64_t rows = 0;
     double loss = 0;
     std::istringstream(std::string(line)) >> rows >> loss;
     progress.Add(rows, loss);
   };
+  trainer.input = EncodeJob(job);
   cluster.StartTrainers(trainer, count, LocalCluster::Restart::kOnlyIfKilled);
   // Trainers leave at the end, but one that is paused would not.
   for (double share = 0; cluster.has_trainers() && share < 1;) {
-    share = ShareDone(cluster);
+    share = ShareDone(cluster, dataset);
     if (share < 1) progress.Reach(share);
     cluster.PollWhileTraining(Seconds(1));
   }
@@ -63,12 +70,17 @@ Outcome RunTrainers(LocalCluster& cluster, Program trainer, uint32_t count, cons
   return {progress.rows(), progress.elapsed(), progress.loss()};
 }
 
+bool MayHoldModel(const LocalClusterOptions& options) {
+  const CheckpointOptions& checkpoints = options.master.checkpoints;
+  return !options.address.empty() || !checkpoints.restore.empty() ||
+         !CheckpointsIn(FileSystem::Local(), checkpoints.directory).empty();
+}
+
 }  // namespace
 
-Outcome Train(LocalClusterOptions options, uint32_t trainers, const Survey& survey,
-              const TrainingJob& job, const Pacing& pacing, const ModelFile* init,
-              const std::string& out) {
-  Program trainer = {.arguments = CommandLine(OwnExecutable(), "trainer"), .input = EncodeJob(job)};
+Outcome Train(LocalClusterOptions options, uint32_t trainers, const TrainingRequest& request,
+              const PlanTraining& make_plan) {
+  Program trainer = {.arguments = CommandLine(OwnExecutable(), "trainer")};
   ClientSetup setup = {.role = roles::kLauncher};
   if (!options.address.empty()) setup.fixed_servers = FixedServersOf(options.address);
   if (!setup.fixed_servers.empty()) {
@@ -77,6 +89,9 @@ Outcome Train(LocalClusterOptions options, uint32_t trainers, const Survey& surv
     options.masters = 1;
   }
   options.dataset = kDatasetName;
+  // Where it can, a fault in the data shows before any process is started.
+  std::optional<TrainingPlan> plan;
+  if (!MayHoldModel(options)) plan = make_plan(request.files, std::nullopt);
   AllowManyConnections();
   LocalCluster cluster(OwnExecutable(), options);
   setup.store = cluster.address();
@@ -84,6 +99,17 @@ Outcome Train(LocalClusterOptions options, uint32_t trainers, const Survey& surv
   cluster.Run([&] {
     const Client client = ClientCore::Connect(
         setup, {.timeout = std::nullopt, .check_interrupt = cluster.supervise()});
+    ClusterConnection& connection = *ClientCore::ConnectionOf(client);
+    const Outlook outlook = LookAhead(connection, kDatasetName, request.files);
+    const bool has_files = !outlook.paths.empty();
+    if (!plan) {
+      plan = make_plan(
+          has_files ? outlook.paths : request.files,
+          outlook.is_later || !has_files ? std::optional(StoredSchema(client)) : std::nullopt);
+    }
+    const TrainingJob& job = plan->job;
+    const Pacing& pacing = request.pacing;
+    const ModelFile* const init = request.init;
     Say(fmt::format("training {} for {} (batch size {}, rate {:.3g}{}) with {} in {}\n",
                     ModelName(job.schema.model), Counted(job.recipe.passes, "pass", "passes"),
                     job.recipe.batch_size, job.recipe.lr,
@@ -93,9 +119,13 @@ Outcome Train(LocalClusterOptions options, uint32_t trainers, const Survey& surv
     cluster.AnnounceDashboard();
     cluster.WarnIfUnprotected();
 
-    const uint64_t steps =
-        OpenJobDataset(client, job, survey.files, pacing)->steps_per_pass() * job.recipe.passes;
-    const auto create = [&] { LiveModel::Create(client, job, survey.prior_scores, steps, init); };
+    const std::shared_ptr<const OpenedDataset> dataset =
+        has_files ? OpenJobDataset(client, job, request.files, plan->survey.files, pacing)
+                  : FindDataset(connection, kDatasetName);
+    const uint64_t steps = dataset->steps_per_pass() * job.recipe.passes;
+    const auto create = [&] {
+      LiveModel::Create(client, job, plan->survey.prior_scores, steps, init);
+    };
     if (!client.Initialize(create, kModelGroup)) {
       if (!setup.fixed_servers.empty())
         Fail("the fixed servers already hold a model from `gradwell train` (restart them first)");
@@ -104,8 +134,8 @@ Outcome Train(LocalClusterOptions options, uint32_t trainers, const Survey& surv
             "the cluster has its model already, so the weights of {} are not used", init->path());
       }
     }
-    outcome = RunTrainers(cluster, trainer, trainers, survey, job);
-    cluster.Finish([&] { SaveTrained(client, out); });
+    outcome = RunTrainers(cluster, trainer, trainers, *plan, *dataset);
+    cluster.Finish([&] { SaveTrained(client, *dataset, request.out); });
   });
   return outcome;
 }

@@ -2,10 +2,12 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
+#include <optional>
 #include <string>
+#include <vector>
 
 #include "base/pacing.h"
-
 #include "launch/local_cluster.h"
 #include "modelfile/model_file.h"
 #include "models/survey.h"
@@ -18,10 +20,26 @@ struct Outcome {
   double loss;  // NaN if this machine's trainers found nothing left to do.
 };
 
-// Starts the job or joins it, and writes the model when it has ended. The processes that it started
-// are gone when it returns. `init` may be null.
-Outcome Train(LocalClusterOptions options, uint32_t trainers, const Survey& survey,
-              const TrainingJob& job, const Pacing& pacing, const ModelFile* init,
-              const std::string& out);
+struct TrainingPlan {
+  Survey survey;
+  TrainingJob job;
+};
+
+// Surveys the files that are to be trained on. The schema is that of the cluster's model, if they
+// are to go on from that.
+using PlanTraining = std::function<TrainingPlan(const std::vector<std::string>& files,
+                                                const std::optional<Schema>& stored)>;
+
+struct TrainingRequest {
+  std::vector<std::string> files;
+  Pacing pacing;
+  const ModelFile* init;  // May be null.
+  std::string out;
+};
+
+// Starts the job, extends it or joins it, and writes the model when it has ended. The processes
+// that it started are gone when it returns.
+Outcome Train(LocalClusterOptions options, uint32_t trainers, const TrainingRequest& request,
+              const PlanTraining& make_plan);
 
 }  // namespace gradwell

@@ -2,18 +2,23 @@
 
 namespace gradwell {
 
-AsyncQueue::~AsyncQueue() {
-  {
-    const std::lock_guard lock(mutex_);
-    stopping_ = true;
-  }
+void AsyncQueue::Close() {
+  std::unique_lock lock(mutex_);
+  stopping_ = true;
+  std::thread thread = std::move(thread_);
+  lock.unlock();
   changed_.notify_all();
-  if (thread_.joinable()) thread_.join();
+  if (thread.joinable()) thread.join();
 }
 
 std::future<void> AsyncQueue::Submit(std::packaged_task<void()> call) {
   std::unique_lock lock(mutex_);
   changed_.wait(lock, [this] { return calls_.size() < kMaxUnfinished; });
+  if (stopping_) {
+    lock.unlock();
+    call();
+    return call.get_future();
+  }
   if (!thread_.joinable()) thread_ = std::thread([this] { Work(); });
   std::future<void> result = calls_.emplace_back(std::move(call)).get_future();
   changed_.notify_all();

@@ -14,7 +14,9 @@ class AsyncQueue {
   static constexpr size_t kMaxUnfinished = 64;
 
   // Every call must have finished.
-  ~AsyncQueue();
+  ~AsyncQueue() { Close(); }
+  // Waits for the calls. Later ones run on their caller's thread.
+  void Close();
 
   // Waits while the queue is full.
   std::future<void> Submit(std::packaged_task<void()> call);

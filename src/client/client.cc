@@ -1,13 +1,13 @@
 #include "gradwell/client.h"
 
+#include <algorithm>
+
 #include "base/fail.h"
 #include "base/log.h"
-#include "calls/audit.h"
-#include "calls/call.h"
+#include "calls/find.h"
+#include "calls/prepare.h"
 #include "client/core.h"
-#include "client/load.h"
 #include "creation/initialization.h"
-#include "membership/checkpoint_request.h"
 
 namespace gradwell {
 
@@ -20,13 +20,6 @@ struct AsyncCall {
 };
 
 namespace {
-
-void RunUpdate(ClusterConnection& connection, const Gradients& gradients,
-               const Assignments& assignments, const Outputs& outputs) {
-  Call call(connection);
-  call.Add(Operands::Of(gradients, assignments, outputs));
-  call.Run();
-}
 
 std::shared_ptr<OpenParameter> Opened(const Client& client, std::shared_ptr<KnownParameter> known) {
   return std::make_shared<OpenParameter>(ClientCore::ConnectionOf(client), std::move(known));
@@ -45,7 +38,7 @@ Tensor Client::OpenTensor(std::string_view name, const ArrayView& initial,
                      .dtype = initial.dtype(),
                      .shape = initial.shape().value_or(Shape{count}),
                      .rule = Rule::From(optimizer)};
-  return Tensor(Opened(*this, ClientCore::CatalogueOf(*this)->OpenOrCreate(spec, initial.bytes())));
+  return Tensor(Opened(*this, ClientCore::CatalogueOf(*this)->Open(spec, initial.bytes())));
 }
 
 Table Client::OpenTable(std::string_view name, size_t dim, const Optimizer& optimizer,
@@ -56,7 +49,7 @@ Table Client::OpenTable(std::string_view name, size_t dim, const Optimizer& opti
                      .rule = Rule::From(optimizer),
                      .init = RowInit::From(init),
                      .retention = retention};
-  return Table(Opened(*this, ClientCore::CatalogueOf(*this)->OpenOrCreate(spec, {})));
+  return Table(Opened(*this, ClientCore::CatalogueOf(*this)->Open(spec, {})));
 }
 
 Tensor Client::GetTensor(std::string_view name) const {
@@ -83,20 +76,20 @@ bool Client::Initialize(bool selected, const std::function<void()>& create,
   }
 }
 
-std::string Client::Checkpoint() const {
-  ClusterConnection& connection = *ClientCore::ConnectionOf(*this);
-  const Membership& membership = connection.membership("a checkpoint");
-  Waiter waiter = connection.NewWaiter();
-  std::string path = RequestCheckpoint(membership, waiter);
-  AwaitGeneration(connection);  // A rewind may have come first.
-  return path;
+std::vector<std::string> Client::Names() const {
+  Call call(*ClientCore::ConnectionOf(*this));
+  std::vector<std::string> names;
+  for (const auto& [key, description] : Describe(call, ListKeys(call)))
+    names.push_back(description.spec().name());
+  std::ranges::sort(names);
+  return names;
 }
 
-void Client::Load(const std::string& path) const { LoadModel(*this, ModelFile(path)); }
+void Client::Close() const { ClientCore::Close(*this); }
 
-bool Client::Once(std::string_view name, const std::function<void()>& action) const {
+bool Client::Once(std::string_view name, const std::function<void()>& action, OnceFor scope) const {
   if (!action) Fail("there is no action for {}", Quoted(name));
-  OnceElection election(ClientCore::OnceBlocksOf(*this), name);
+  OnceElection election(ClientCore::OnceBlocksOf(*this), name, scope == OnceFor::kEver);
   if (!election.won()) return false;
   action();
   election.Finish();
@@ -115,14 +108,10 @@ void Client::PushPull(const Gradients& gradients, const Outputs& outputs) const 
 
 void Client::Update(const Gradients& gradients, const Assignments& assignments,
                     const Outputs& outputs) const {
-  RunUpdate(*ClientCore::ConnectionOf(*this), gradients, assignments, outputs);
+  RunUpdate(*ClientCore::ConnectionOf(*this), Operands::Of(gradients, assignments, outputs));
 }
 
-void Client::SetLr(const Rates& rates) const {
-  Call call(*ClientCore::ConnectionOf(*this));
-  for (const auto& [parameter, lr] : rates) call.SetRate(OpenParameter::Of(parameter), lr);
-  call.Run();
-}
+void Client::SetLr(const Rates& rates) const { SetRates(*ClientCore::ConnectionOf(*this), rates); }
 
 Pending Client::PushAsync(Gradients gradients) const {
   return PushPullAsync(std::move(gradients), {});
@@ -136,7 +125,7 @@ Pending Client::PushPullAsync(Gradients gradients, Outputs outputs) const {
       AsyncCall{ClientCore::ConnectionOf(*this), std::move(gradients), std::move(outputs)});
   call->result =
       ClientCore::AsyncQueueOf(*this)->Submit(std::packaged_task<void()>([queued = call.get()] {
-        RunUpdate(*queued->connection, queued->gradients, {}, queued->outputs);
+        RunUpdate(*queued->connection, Operands::Of(queued->gradients, {}, queued->outputs));
       }));
   return Pending(std::move(call));
 }
@@ -167,7 +156,7 @@ bool Pending::done() const {
 
 void Pending::Wait() {
   if (!call_) return;
-  call_->connection->CheckProcess();
+  if (call_->connection->forked()) call_->connection->CheckProcess();
   call_->awaited = true;
   call_->result.get();
 }

@@ -2,6 +2,7 @@
 
 #include "base/fail.h"
 #include "client/settings.h"
+#include "datasets/dataset_reader.h"
 
 namespace gradwell {
 
@@ -20,6 +21,26 @@ Client ClientCore::Connect(const ClientSetup& setup, ClientOptions options) {
 
 ClientCore::ClientCore(const ClientSetup& setup, ClientOptions options, Waiter& waiter)
     : connection_(setup, WithEnvironment(std::move(options)), waiter) {}
+
+void ClientCore::Close(const Client& client) {
+  ClientCore& core = *client.core_;
+  if (core.connection_.forked()) return;
+  core.async_queue_.Close();
+  if (!core.connection_.BeginClosing()) return;
+  const std::lock_guard lock(core.mutex_);
+  for (const std::weak_ptr<DatasetReader>& each : core.readers_) {
+    if (const std::shared_ptr<DatasetReader> reader = each.lock()) reader->Close();
+  }
+  core.reporter_.Close();
+  core.connection_.Close();
+}
+
+void ClientCore::Adopt(const Client& client, const std::shared_ptr<DatasetReader>& reader) {
+  ClientCore& core = *client.core_;
+  const std::lock_guard lock(core.mutex_);
+  std::erase_if(core.readers_, [](const auto& each) { return each.expired(); });
+  core.readers_.push_back(reader);
+}
 
 template <class Part>
 std::shared_ptr<Part> ClientCore::PartOf(const Client& client, Part ClientCore::*part) {

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <memory>
+#include <mutex>
+#include <vector>
 
 #include "calls/connection.h"
 #include "client/async_queue.h"
@@ -16,7 +18,12 @@ class ClientCore {
  public:
   static Client Connect(const ClientSetup& setup, ClientOptions options);
 
-  // Each throws InvalidArgument in a forked child.
+  // It may be called again.
+  static void Close(const Client& client);
+  // Has that close the reader too.
+  static void Adopt(const Client& client, const std::shared_ptr<DatasetReader>& reader);
+
+  // Each throws InvalidArgument in a forked child, or once the client is closed.
   static std::shared_ptr<ClusterConnection> ConnectionOf(const Client& client);
   static std::shared_ptr<Catalogue> CatalogueOf(const Client& client);
   static std::shared_ptr<OnceBlocks> OnceBlocksOf(const Client& client);
@@ -34,6 +41,8 @@ class ClientCore {
   OnceBlocks once_blocks_{connection_};
   Reporter reporter_{connection_.has_store() ? &connection_.membership() : nullptr};
   AsyncQueue async_queue_;
+  std::mutex mutex_;
+  std::vector<std::weak_ptr<DatasetReader>> readers_;
 };
 
 }  // namespace gradwell

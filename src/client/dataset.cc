@@ -44,13 +44,13 @@ void Client::Update(const Gradients& gradients, const Assignments& assignments,
                       Operands::Of(gradients, assignments, outputs));
 }
 
-uint64_t Dataset::rows() const { return reader_->dataset().manifest.rows; }
+uint64_t Dataset::rows() const { return reader_->dataset().outline.rows; }
 
-uint32_t Dataset::passes() const { return reader_->dataset().record.passes; }
+uint32_t Dataset::passes() const { return reader_->dataset().outline.batching.passes; }
 
-uint64_t Dataset::tasks() const { return reader_->dataset().record.tasks; }
+uint64_t Dataset::tasks() const { return reader_->dataset().newest.tasks(); }
 
-uint64_t Dataset::batches() const { return reader_->dataset().plan.batches_per_pass(); }
+uint64_t Dataset::batches() const { return reader_->dataset().newest.batches(); }
 
 uint64_t Dataset::steps() const { return reader_->dataset().steps_per_pass(); }
 
@@ -59,6 +59,10 @@ std::optional<Batch> Dataset::Next() { return reader_->Next(std::nullopt); }
 std::optional<Batch> Dataset::NextInPass(uint32_t pass) { return reader_->Next(pass); }
 
 bool Dataset::ended() const { return reader_->ended(); }
+
+void Dataset::Stop() { reader_->Stop(); }
+
+bool Dataset::HasPass(uint32_t pass) { return reader_->HasPass(pass); }
 
 void Dataset::HandBack() {
   reader_->connection().CheckProcess();

@@ -5,7 +5,9 @@
 
 namespace gradwell {
 
-// Client::Load().
-void LoadModel(const Client& client, const ModelFile& model);
+// What Client::Load() does once it has decided to. `check` runs before each write.
+void LoadModel(
+    const Client& client, const ModelFile& model, const LoadOptions& options = {},
+    const std::function<void()>& check = [] {});
 
 }  // namespace gradwell

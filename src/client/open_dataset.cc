@@ -42,17 +42,19 @@ LayoutHints HintsOf(const DatasetOptions& options) {
   return hints;
 }
 
-Dataset ReadDataset(const Client& client, std::shared_ptr<const StoredDataset> dataset,
+Dataset ReadDataset(const Client& client, std::shared_ptr<const OpenedDataset> dataset,
                     size_t prefetch) {
   const std::shared_ptr<ClusterConnection> connection = ClientCore::ConnectionOf(client);
   Waiter waiter = connection->NewWaiter();
   connection->cluster().RelyOnState(waiter);
-  return DatasetReader::HandleOf(std::make_shared<DatasetReader>(
-      connection, ClientCore::ReporterOf(client), std::move(dataset), prefetch));
+  const auto reader = std::make_shared<DatasetReader>(connection, ClientCore::ReporterOf(client),
+                                                      std::move(dataset), prefetch);
+  ClientCore::Adopt(client, reader);
+  return DatasetReader::HandleOf(reader);
 }
 
 Dataset OpenDatasetOf(const Client& client, std::string_view name, Manifest wanted,
-                      const DatasetOptions& options) {
+                      const DatasetOptions& options, const FindRanges& find_ranges) {
   ClusterConnection& connection = *ClientCore::ConnectionOf(client);
   if (options.batch_size == 0 || options.batch_size > kMaxBatchRows || options.passes == 0 ||
       options.prefetch == 0) {
@@ -68,14 +70,18 @@ Dataset OpenDatasetOf(const Client& client, std::string_view name, Manifest want
   wanted.batching = {options.batch_size, options.passes,           options.shuffle,    options.seed,
                      options.drop_last,  options.batches_per_task, Pacing::Of(options)};
   const LayoutHints hints = HintsOf(options);
-  const auto index = [&] {
-    return IndexFiles(ExpandPatterns(wanted.patterns), hints, connection.options().check_interrupt);
+  const auto read = [&](const std::vector<std::string>& paths, Manifest& manifest) {
+    if (auto ranges = find_ranges ? find_ranges(paths) : std::nullopt) {
+      manifest.ranges = std::move(*ranges);
+    } else {
+      manifest.files = IndexFiles(paths, hints, connection.options().check_interrupt);
+    }
   };
-  Waiter waiter = connection.NewWaiter();
-  const std::shared_ptr<const StoredDataset> stored = OpenStoredDataset(
-      connection.membership("a dataset"), std::string(name), {wanted, index}, waiter);
-  CheckHints(*stored, hints);
-  return ReadDataset(client, stored, options.prefetch);
+  const std::shared_ptr<const OpenedDataset> opened =
+      OpenStoredDataset(connection, std::string(name), {wanted, read});
+  if (!opened->parts.empty() && opened->parts.back()->record.serial == opened->newest.serial())
+    CheckHints(*opened->parts.back(), hints);
+  return ReadDataset(client, opened, options.prefetch);
 }
 
 }  // namespace gradwell

@@ -1,8 +1,9 @@
 #include <algorithm>
 #include <numeric>
 
-#include "calls/call.h"
+#include "calls/find.h"
 #include "calls/id_pages.h"
+#include "calls/prepare.h"
 #include "gradwell/client.h"
 
 namespace gradwell {
@@ -10,6 +11,7 @@ namespace {
 
 void Write(const OpenParameter& parameter, wire::Action action, IdView ids,
            const ArrayView& values) {
+  PrepareToWrite(parameter.connection(), std::array{&parameter});
   Call call(parameter.connection());
   call.Write(parameter, action, ids, values);
   call.Run();
@@ -25,10 +27,13 @@ void Read(const OpenParameter& parameter, IdView ids, const MutableArrayView& ou
 
 const std::string& Parameter::name() const { return open_->spec().name; }
 
-void Parameter::SetLr(const Schedule& lr) const {
+void Parameter::SetLr(const Schedule& lr) const { SetRates(open_->connection(), {{*this, lr}}); }
+
+Schedule Parameter::GetLr() const { return RateInForce(*open_); }
+
+uint64_t Parameter::CountSteps() const {
   Call call(open_->connection());
-  call.SetRate(*open_, lr);
-  call.Run();
+  return gradwell::CountSteps(call, *open_);
 }
 
 DType Tensor::dtype() const { return open().spec().dtype; }
@@ -42,6 +47,7 @@ void Tensor::Push(const ArrayView& gradient) const { Write(open(), wire::PUSH, {
 void Tensor::Pull(const MutableArrayView& out) const { Read(open(), {}, out); }
 
 void Tensor::PushPull(const ArrayView& gradient, const MutableArrayView& out) const {
+  PrepareToWrite(open().connection(), std::array{&open()});
   Call call(open().connection());
   call.Write(open(), wire::PUSH, {}, gradient);
   call.Read(open(), {}, out);
@@ -54,7 +60,11 @@ size_t Table::dim() const { return open().spec().elements(); }
 
 Initializer Table::initializer() const { return open().spec().init.ToInitializer(); }
 
-Retention Table::retention() const { return open().spec().retention; }
+Retention Table::retention() const {
+  const std::vector<Spec> specs =
+      open().connection().openings().Get({open().target().key, open().creator()}).specs;
+  return (specs.empty() ? open().spec() : specs.back()).retention;
+}
 
 void Table::Push(IdView ids, const ArrayView& gradients) const {
   Write(open(), wire::PUSH, ids, gradients);

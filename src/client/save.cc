@@ -19,8 +19,7 @@ constexpr size_t kPullBytes = 8 * kMiB;
 
 // A call that never waits would not look.
 void CheckInterrupt(const OpenParameter& parameter) {
-  if (const std::function<void()>& check = parameter.connection().options().check_interrupt)
-    check();
+  parameter.connection().options().check_interrupt();
 }
 
 void StreamBlocks(const OpenParameter& tensor, const ModelPart::Sink& sink) {
@@ -114,7 +113,10 @@ void Client::Save(const std::string& path) const {
   for (const auto& [name, known] : ListParameters(call)) {
     if (!notes.omitted.contains(name)) saver.Add(connection, known);
   }
-  WriteModel(saver.parts(), notes.metadata, file.draft());
+  const DoneKey saved = done_keys::Saved(WriteModel(saver.parts(), notes.metadata, file.draft()));
+  call.waiter().Renew();
+  NoteDone(call, {&saved, 1});
+  call.RunChore();
   if (AwaitGeneration(*connection) != generation) {
     Fail<DataLoss>("the cluster was rewound while {} was being saved, so that is left as it was",
                    path);

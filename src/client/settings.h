@@ -19,9 +19,11 @@ DatasetOptions ReadDatasetOptions(const SettingList& settings);
 Optimizer ReadOptimizer(const SettingList& settings);
 Initializer ReadInitializer(const SettingList& settings);
 Retention ReadRetention(const SettingList& settings);
+// All but `only`.
+LoadOptions ReadLoadOptions(const SettingList& settings);
 // Lets variables change the options that are at their defaults.
 ClientOptions WithEnvironment(ClientOptions options);
-// "0.1", or steps and rates as in "0:0,1000:0.1".
+// "0.1", or steps and rates as in "0:0,1000:0.1", which ",per_dataset" may follow.
 Schedule ReadSchedule(std::string_view text);
 
 }  // namespace gradwell

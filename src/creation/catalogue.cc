@@ -59,16 +59,18 @@ std::shared_ptr<KnownParameter> Catalogue::OpenOrCreate(const Spec& spec, Bytes 
   std::shared_ptr<KnownParameter> known = Find(call, spec.name);
   if (!known) known = Create(call, spec, initial);
   if (!known->spec.SameIdentity(spec)) {
-    Fail("open {}: it exists as {}, but was asked for as {} (use another name)", Quoted(spec.name),
-         known->spec.Describe(), spec.Describe());
+    Fail("open {}: it exists as {}, but was asked for as {} (use another name, or drop it first)",
+         Quoted(spec.name), known->spec.Describe(), spec.Describe());
   }
-  if (known->spec != spec) {
-    WarnCaller("{} exists with another {}; keeping the stored one", Quoted(spec.name),
-               known->spec.rule.lr != spec.rule.lr       ? "learning rate"
-               : known->spec.init != spec.init           ? "initializer"
-               : known->spec.retention != spec.retention ? "min_count, expire_after or max_rows"
-                                                         : "optimizer setting");
-  }
+  return known;
+}
+
+// Rows that were never written read as the stored initializer says, so that belongs to the model.
+std::shared_ptr<KnownParameter> Catalogue::Open(Spec spec, Bytes initial) {
+  std::shared_ptr<KnownParameter> known = OpenOrCreate(spec, initial);
+  if (std::exchange(spec.init, known->spec.init) != known->spec.init)
+    WarnCaller("{} exists with another initializer; keeping the stored one", Quoted(spec.name));
+  connection_->openings().NoteOpened(known->creator, spec);
   return known;
 }
 

@@ -21,7 +21,9 @@ class Catalogue {
   // Throws InvalidArgument if the settings are wrong, or do not fit this cluster's shards.
   void CheckCanCreate(const Spec& spec) const;
 
-  // Both throw InvalidArgument if it exists as something else. `initial` holds a tensor's values.
+  // All throw InvalidArgument if it exists as something else. `initial` holds a tensor's values.
+  // Only the first has this client's writes bring the spec's settings into force.
+  std::shared_ptr<KnownParameter> Open(Spec spec, Bytes initial);
   std::shared_ptr<KnownParameter> OpenOrCreate(const Spec& spec, Bytes initial);
   std::shared_ptr<KnownParameter> OpenExisting(std::string_view name, bool is_table);
 

@@ -17,10 +17,10 @@ Initialization::Initialization(std::shared_ptr<Catalogue> catalogue, bool select
   }
   Call call(catalogue_->connection());
   if (!selected) WaitUntilInitialized(catalogue_->connection(), call, group);
-  while (selected && !turn_ && !IsInitialized(call, group)) {
+  while (selected && !turn_ && !IsDone(call, done_keys::Group(group))) {
     try {
       auto turn = std::make_shared<Turn>(catalogue_->connection(), call);
-      if (!IsInitialized(call, group)) turn_ = std::move(turn);
+      if (!IsDone(call, done_keys::Group(group))) turn_ = std::move(turn);
     } catch (const Superseded& error) {
       Log(LogLevel::kDebug, "standing again: {}", error.what());
     }
@@ -28,8 +28,13 @@ Initialization::Initialization(std::shared_ptr<Catalogue> catalogue, bool select
   if (turn_) {
     catalogue_->set_turn(thread_, turn_);
   } else {
-    catalogue_->connection().ledger().NoteInitialized(group_);
+    NoteInLedger();
   }
+}
+
+void Initialization::NoteInLedger() const {
+  catalogue_->connection().ledger().NoteDone(done_keys::Group(group_),
+                                             "the initialisation of " + Quoted(group_));
 }
 
 Initialization::~Initialization() {
@@ -41,8 +46,9 @@ void Initialization::Finish() {
     Fail("the initialisation of {} must end on the thread that began it", Quoted(group_));
   }
   Call call(catalogue_->connection());
-  turn_->Finish(call, group_);
-  catalogue_->connection().ledger().NoteInitialized(group_);
+  turn_->AddDoneKeys(std::array{done_keys::Group(group_)});
+  turn_->Finish(call);
+  NoteInLedger();
 }
 
 }  // namespace gradwell

@@ -25,6 +25,8 @@ class Initialization {
   void Finish();
 
  private:
+  void NoteInLedger() const;
+
   const std::shared_ptr<Catalogue> catalogue_;
   const std::string group_;
   const std::thread::id thread_ = std::this_thread::get_id();

@@ -19,9 +19,11 @@ class OnceBlocks {
   explicit OnceBlocks(ClusterConnection& connection) : connection_(&connection) {}
 
   // Waits until this thread is elected, or returns nothing once another has finished.
-  std::optional<Claim> Enter(const std::string& name);
+  std::optional<Claim> Enter(const std::string& name, DoneKey key);
   // For the one that was elected.
   void Leave(const std::string& name);
+
+  bool IsInsideAny();
 
   ClusterConnection& connection() const { return *connection_; }
 
@@ -36,8 +38,8 @@ class OnceBlocks {
 class OnceElection {
  public:
   // Waits until this trainer is elected, or another has finished.
-  OnceElection(std::shared_ptr<OnceBlocks> blocks, std::string_view name)
-      : blocks_(std::move(blocks)), name_(name), claim_(blocks_->Enter(name_)) {}
+  // Unless it is `forever`, the name counts for the data that the client has last looped over.
+  OnceElection(std::shared_ptr<OnceBlocks> blocks, std::string_view name, bool forever);
   OnceElection(const OnceElection&) = delete;
   OnceElection& operator=(const OnceElection&) = delete;
   ~OnceElection();
@@ -49,7 +51,9 @@ class OnceElection {
  private:
   const std::shared_ptr<OnceBlocks> blocks_;
   const std::string name_;
+  const DoneKey key_;
   const std::optional<Claim> claim_;
+  const uint64_t writes_before_;
 };
 
 }  // namespace gradwell

@@ -22,10 +22,8 @@ FrameStream AskForTurn(FixedCluster& cluster, const wire::TurnRequest& request,
   }
 }
 
-// Revisions start again in a new store, and a restored shard remembers the terms of the old one.
 Term TermOf(Generation generation, Revision tenure) {
-  constexpr int kRevisionBits = 40;
-  return Term{(Number(generation) << kRevisionBits) + static_cast<uint64_t>(tenure)};
+  return Term{(Number(generation) << kGenerationShift) + static_cast<uint64_t>(tenure)};
 }
 
 }  // namespace
@@ -38,7 +36,7 @@ void WaitUntilInitialized(ClusterConnection& connection, Call& call, std::string
   if (connection.fixed_cluster() == nullptr) {
     for (const Membership& membership = connection.membership();;) {
       const std::shared_ptr<const Roster> seen = membership.roster();
-      if (IsInitialized(call, group)) return;
+      if (IsDone(call, done_keys::Group(group))) return;
       membership.AwaitChange(*seen, call.waiter(), subject);
     }
   }
@@ -48,7 +46,7 @@ void WaitUntilInitialized(ClusterConnection& connection, Call& call, std::string
     wire::TurnGrant grant;
     AskForTurn(*connection.fixed_cluster(), request, grant, call.waiter(), subject);
     request.set_wait_for_ended(grant.ended() + 1);
-  } while (!IsInitialized(call, group));
+  } while (!IsDone(call, done_keys::Group(group)));
 }
 
 Turn::Turn(ClusterConnection& connection, Call& call) : connection_(&connection) {
@@ -65,8 +63,43 @@ Turn::Turn(ClusterConnection& connection, Call& call) : connection_(&connection)
     term_ = TermOf(connection.cluster().routing()->generation, claim_->tenure());
   }
   connection.cluster().RelyOnState(call.waiter());
-  call.plan().Add(kCatalogueShard, {wire::FENCE, {.term = term_}});
-  call.RunChore();
+  wire::PendingDrop drop{};
+  do {
+    call.plan().Add(kCatalogueShard, {wire::FENCE, {.term = term_}});
+    call.plan().Add(kCatalogueShard, {.action = wire::GET_DROP, .answer = BytesOf(drop)});
+    call.RunChore();
+  } while (drop.creator != Term::kNone && !FinishDrop(call, drop));
+}
+
+// Returns false if a rewind has come since the catalogue was asked.
+bool Turn::FinishDrop(Call& call, const wire::PendingDrop& drop) {
+  wire::Details& details = call.NewDetails();
+  details.set_creator(Number(drop.creator));
+  for (uint32_t shard = 0; shard < call.plan().shard_count(); ++shard) {
+    if (ShardId{shard} == kCatalogueShard) continue;
+    call.plan().Add(ShardId{shard}, {.action = wire::DROP,
+                                     .target = {.key = drop.parameter, .term = drop.term},
+                                     .details = &details});
+  }
+  return call.RunFollowUp();
+}
+
+// The audit shows whether a rewind has undone the first write, and then the rest is not sent.
+void Turn::Drop(Call& call, const Spec& spec, Term creator, std::vector<DoneKey> keys) {
+  keys.push_back(done_keys::Dropped(spec.name, creator));
+  keys.push_back(done_keys::Dropped(spec.name, Term::kNone));
+  wire::Details& details = DetailsWith(call, keys);
+  details.set_creator(Number(creator));
+  const ParameterKey key = KeyOf(spec.name);
+  call.plan().Add(kCatalogueShard,
+                  {.action = wire::DROP, .target = {&spec, key, term_}, .details = &details});
+  call.Run();
+  connection_->openings().NoteDropped(key, creator);
+  while (!FinishDrop(call, {key, creator, term_})) IsDone(call, {});
+}
+
+void Turn::AddDoneKeys(std::span<const DoneKey> keys) {
+  done_keys_.insert(done_keys_.end(), keys.begin(), keys.end());
 }
 
 Turn::~Turn() {
@@ -125,6 +158,8 @@ std::shared_ptr<KnownParameter> Turn::Create(Call& call, const Spec& spec, Bytes
     call.plan().WriteBlocks(created->target(), wire::ASSIGN, initial);
     call.Run();
   }
+  const uint64_t drops = connection_->progress().CountCalls(done_keys::DropAction(spec.name));
+  done_keys_.push_back(done_keys::CreatedAfterDrops(spec.name, term_, drops));
   state_ = Open();
   return created;
 }
@@ -136,11 +171,14 @@ void Turn::CheckWhole() const {
               Quoted(failed->name));
 }
 
-void Turn::Finish(Call& call, std::string_view group) {
+void Turn::Finish(Call& call) {
   CheckWhole();
   state_ = Committing();
-  const ParameterKey key = group.empty() ? ParameterKey{} : KeyOf(group);
-  call.plan().Add(kCatalogueShard, {wire::COMMIT, {.key = key, .term = term_}});
+  if (const ScriptProgress& progress = connection_->progress(); progress.shares_run())
+    done_keys_.push_back(done_keys::CreatedIn(progress.run(), term_));
+  call.plan().Add(kCatalogueShard, {.action = wire::COMMIT,
+                                    .target = {.term = term_},
+                                    .details = &DetailsWith(call, done_keys_)});
   call.Run();
   for (const auto& [name, created] : created_) {
     AddAtOtherHolders(call.plan(), {wire::SEAL, created->target()});

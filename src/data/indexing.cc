@@ -19,7 +19,7 @@ namespace {
 
 using LayoutOf = std::function<Layout(size_t file)>;
 
-std::vector<std::string> Expand(const std::string& pattern) {
+std::vector<std::string> Expand(const std::string& pattern, Unmatched unmatched) {
   CheckLocalPath(pattern);
   std::error_code ignored;
   if (pattern.find_first_of("*?[{") == std::string::npos ||
@@ -29,6 +29,7 @@ std::vector<std::string> Expand(const std::string& pattern) {
   const std::unique_ptr<glob_t, decltype(&globfree)> freeing(&found, globfree);
   // NOLINTNEXTLINE(concurrency-mt-unsafe): only expanding a tilde is, and that is off.
   if (glob(pattern.c_str(), GLOB_BRACE | GLOB_NOSORT, nullptr, &found) != 0) {
+    if (unmatched == Unmatched::kAllow) return {};
     Fail("no file matches {}", pattern);
   }
   std::vector<std::string> paths(found.gl_pathv, found.gl_pathv + found.gl_pathc);
@@ -112,11 +113,12 @@ Layout SniffForDataset(const std::string& path, LayoutHints hints) {
 
 }  // namespace
 
-std::vector<std::string> ExpandPatterns(const std::vector<std::string>& patterns) {
+std::vector<std::string> ExpandPatterns(const std::vector<std::string>& patterns,
+                                        Unmatched unmatched) {
   std::vector<std::string> paths;
   std::unordered_set<std::string> seen;
   for (const std::string& pattern : patterns) {
-    for (std::string& path : Expand(pattern)) {
+    for (std::string& path : Expand(pattern, unmatched)) {
       if (seen.insert(path).second) paths.push_back(std::move(path));
     }
   }

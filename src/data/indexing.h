@@ -11,8 +11,10 @@
 namespace gradwell {
 
 // Each pattern's matches in byte order, and each path once. A pattern that is a file's very name is
-// that file. Throws InvalidArgument, naming a pattern that matches nothing.
-std::vector<std::string> ExpandPatterns(const std::vector<std::string>& patterns);
+// that file. Throws InvalidArgument, naming a pattern that matches nothing, unless those may.
+enum class Unmatched { kRefuse, kAllow };
+std::vector<std::string> ExpandPatterns(const std::vector<std::string>& patterns,
+                                        Unmatched unmatched = Unmatched::kRefuse);
 
 // The layouts that IndexFiles() would find, from the files' starts alone. Empty files have none.
 std::vector<Layout> SniffFiles(const std::vector<std::string>& paths, const LayoutHints& hints,

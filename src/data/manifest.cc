@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/mix.h"
+#include "base/parse.h"
 #include "gradwell/hash.h"
 #include "wire/manifest.pb.h"
 
@@ -109,6 +110,27 @@ std::string Batching::Describe() const {
       batch_size, passes, shuffle, seed, drop_last, batches_per_task);
 }
 
+// A range of a file is named "row group 3 of PATH (SIZE bytes)".
+std::vector<std::pair<std::string, FileStamp>> Manifest::Sources() const {
+  std::vector<std::pair<std::string, FileStamp>> sources;
+  for (const IndexedFile& file : files) {
+    if (file.rows() > 0) sources.push_back({file.layout.path, {file.size}});
+  }
+  for (const auto& [name, count] : patterns.empty() ? std::span<const RowRange>() : ranges) {
+    constexpr std::string_view kBeforePath = " of ";
+    const size_t start = name.find(kBeforePath);
+    const size_t end = name.rfind(" (");
+    if (end == std::string::npos || start > end || !name.ends_with(" bytes)")) FailAsDamaged();
+    const std::string path = name.substr(0, end).substr(std::min(start + kBeforePath.size(), end));
+    const std::string size = name.substr(end + 2, name.rfind(' ') - end - 2);
+    if (sources.empty() || sources.back().first != path)
+      sources.push_back({path, {ParseWhole<uint64_t>(size).value_or(0)}});
+  }
+  for (size_t i = 0; i < std::min(stamps.size(), sources.size()); ++i)
+    sources[i].second = {sources[i].second.size, stamps[i].time, stamps[i].sample};
+  return sources;
+}
+
 std::string Manifest::Encode() const {
   wire::Manifest out;
   out.mutable_patterns()->Add(patterns.begin(), patterns.end());
@@ -133,13 +155,18 @@ std::string Manifest::Encode() const {
   out.set_task_rows(task_rows);
   out.set_strips(strips);
   out.set_purpose(purpose);
+  for (const FileStamp& stamp : stamps) {
+    out.add_file_times(stamp.time);
+    out.add_file_samples(stamp.sample);
+  }
   return out.SerializeAsString();
 }
 
 Manifest Manifest::Decode(const std::string& bytes) {
   wire::Manifest in;
   if (!in.ParseFromString(bytes) || in.range_names_size() != in.range_rows_size() ||
-      in.batch_size() == 0 || in.task_rows() == 0 || in.strips() == 0 ||
+      in.file_times_size() != in.file_samples_size() || in.batch_size() == 0 ||
+      in.task_rows() == 0 || in.strips() == 0 ||
       in.consistency() > static_cast<uint32_t>(Consistency::kSync)) {
     FailAsDamaged();
   }
@@ -159,6 +186,8 @@ Manifest Manifest::Decode(const std::string& bytes) {
   for (int i = 0; i < in.range_rows_size(); ++i) {
     manifest.ranges.push_back({in.range_names(i), in.range_rows(i)});
   }
+  for (int i = 0; i < in.file_times_size(); ++i)
+    manifest.stamps.push_back({.time = in.file_times(i), .sample = in.file_samples(i)});
   CheckRows(manifest);
   return manifest;
 }

@@ -1,4 +1,4 @@
-// A dataset, frozen: all that two trainers must agree on to read the same batches.
+// One extension of a dataset, frozen: all that two trainers must agree on to read the same batches.
 #pragma once
 
 #include <cstdint>
@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/pacing.h"
+#include "data/file_stamp.h"
 #include "data/layout.h"
 #include "gradwell/dataset.h"
 
@@ -66,7 +67,11 @@ struct Manifest {
   uint32_t strips = 1;
   // Whatever else the dataset's users must agree on, as a hash.
   uint64_t purpose = 0;
+  // For each of the sources, unless it is from checkpoint format 1.
+  std::vector<FileStamp> stamps;
 
+  // The files that its rows are in, whether it reads them itself or has ranges of them.
+  std::vector<std::pair<std::string, FileStamp>> Sources() const;
   std::string Encode() const;
   // Throws Error.
   static Manifest Decode(const std::string& bytes);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -25,20 +26,23 @@ struct Grant {
   bool is_void() const { return state == State::kVoid; }
   void End() { state = is_void() ? state : State::kEnded; }
 
+  uint64_t ordinal = 0;  // As the master has it. That of a retry is not its stream's.
   wire::TaskStream stream;
   Generation generation{};
   State state = State::kHeld;
 
   // For a task.
-  uint64_t batches = 0;
-  uint64_t applied = 0;  // Those that every shard is known to have.
+  uint64_t batches = 0;  // The number of its last.
+  uint64_t applied = 0;  // Those that every shard is known to have, or to have passed over.
+  std::map<uint64_t, uint64_t> given_up;  // The first and the last of each run of batches.
 };
 
 struct BatchData {
-  enum class State { kUnpushed, kPushed, kSkipped, kHandedBack };
+  enum class State { kUnpushed, kPushed, kSkipped, kHandedBack, kStopped };
 
   std::shared_ptr<const StoredDataset> dataset;
   std::weak_ptr<DatasetReader> reader;
+  size_t part = 0;  // Of the reader's dataset.
   std::shared_ptr<Grant> grant;
   uint64_t number = 0;  // In the grant's stream, from 1.
   std::optional<uint64_t> round;
@@ -46,6 +50,7 @@ struct BatchData {
   State state = State::kUnpushed;
   bool was_new = false;        // Some shard took this trainer's push of it.
   bool was_delivered = false;  // Every shard has acknowledged that push.
+  std::string refusal;         // Why its last push was found invalid, if it was.
 
   uint32_t pass = 0;
   uint32_t seed = 0;

@@ -11,7 +11,7 @@
 
 namespace gradwell {
 
-// One trainer's dealings with the master and the shards over one dataset: which batch comes next,
+// One trainer's dealings with the master and the shards over one extension: which batch comes next,
 // and what it takes to push one.
 class BatchSource {
  public:
@@ -26,6 +26,15 @@ class BatchSource {
   virtual std::shared_ptr<BatchData> Next(std::optional<uint32_t> pass) = 0;
   // Whether the last of those found the end.
   bool ended() const { return ended_; }
+  // What was given up, if that was the end of the whole extension.
+  const std::string& failure() const { return failure_; }
+  // False if it was stopped before that pass. It asks the master.
+  bool HasPass(uint32_t pass);
+
+  // Both are for DatasetReader::Stop(), which voids the batches in between. They throw DataLoss if
+  // a rewind has come since the last batch.
+  void AskToStop();
+  void AwaitStop();
 
   virtual bool IsOpen(const BatchData& /*batch*/) { return true; }
   virtual bool MustPrecede(const BatchData& earlier, const BatchData& later) const = 0;
@@ -33,7 +42,10 @@ class BatchSource {
   virtual void Push(BatchData& batch, const Operands& operands) = 0;
 
   // With a failure, the grant counts as failed.
-  void Release(Grant& grant, const std::string& failure = {});
+  void Release(Grant& grant, const std::string& failure = {}, bool is_unreadable = false);
+  // For one that was released with no failure.
+  void Blame(const Grant& grant, const std::string& failure);
+  void Void(Grant& grant);
   // Releases whatever it holds besides the unpushed batches.
   virtual void HandBack(const std::string& failure) = 0;
 
@@ -48,35 +60,43 @@ class BatchSource {
   MasterLink& master() { return master_; }
 
   static wire::TaskAsk AskFor(std::optional<uint32_t> pass, bool cannot_wait);
-  // Throws Error if tasks were given up.
+  // It closes a stopped dataset, if the master asks for that.
   wire::TaskAnswer Ask(const wire::TaskAsk& ask);
+  // Once no shard takes another batch. It throws VoidGrant.
+  virtual void AfterClosing() {}
   // For the answer that Next() goes by.
   void NoteEnd(bool ended, std::optional<uint32_t> pass);
   // Of the last answer's generation.
   std::shared_ptr<Grant> NewGrant(uint64_t ordinal, uint64_t floor) const;
   bool IsHeld(const Grant& grant) const;
-  void Void(Grant& grant);
   void Void(Grant& grant, const VoidGrant& reason);
 
   // Both release the grant if they throw. An Error counts as its failure.
-  void WorkOn(Grant& grant, const std::function<void()>& work);
+  void WorkOn(Grant& grant, const std::function<void()>& work, bool reads = false);
   std::shared_ptr<BatchData> Read(BatchCutter& cutter, uint64_t task, uint64_t number,
                                   const std::shared_ptr<Grant>& grant);
-  // These two throw VoidGrant.
+  // These three throw VoidGrant.
+  void SendNothing(const wire::TaskStream& stream, Generation generation, uint64_t number);
   void Send(BatchData& batch, const Operands& operands);
   // Each shard's answer to a read that gives one number.
   std::vector<uint64_t> AskShards(const Grant& grant, wire::Action action);
 
  private:
-  void Prepare(Call& call, const Grant& grant, uint64_t number) const;
+  void Prepare(Call& call, const TaskUpdate& update) const;
+  void TellShards(wire::Action action);
+  void CheckNotRewound(Generation before) const;
 
   ClusterConnection* connection_;
   std::shared_ptr<const StoredDataset> dataset_;
   const Unpushed* unpushed_;
+  const uint64_t steps_ = dataset_->steps();
   MasterLink master_;
   // Waiting for a server, or reading, is not being stuck.
   const std::function<void()> still_working_ = [this] { master_.StillWorking(); };
   bool ended_ = false;
+  bool has_seen_last_end_ = false;  // And not only that of an earlier pass.
+  std::string failure_;
+  std::optional<Generation> begun_in_;
 };
 
 }  // namespace gradwell

@@ -4,6 +4,7 @@
 
 #include "base/fail.h"
 #include "base/log.h"
+#include "calls/prepare.h"
 #include "datasets/round_source.h"
 #include "datasets/task_source.h"
 
@@ -27,15 +28,17 @@ void DatasetReader::Push(const ClusterConnection& connection, const Batch& batch
 
 DatasetReader::DatasetReader(std::shared_ptr<ClusterConnection> connection,
                              std::shared_ptr<Reporter> reporter,
-                             std::shared_ptr<const StoredDataset> dataset, size_t prefetch)
+                             std::shared_ptr<const OpenedDataset> dataset, size_t prefetch)
     : connection_(std::move(connection)),
       reporter_(std::move(reporter)),
       dataset_(std::move(dataset)),
       prefetch_(prefetch) {
-  if (dataset_->record.pacing.has_rounds()) {
-    source_ = std::make_unique<RoundSource>(*connection_, dataset_, unpushed_);
-  } else {
-    source_ = std::make_unique<TaskSource>(*connection_, dataset_, unpushed_);
+  for (const std::shared_ptr<const StoredDataset>& part : dataset_->parts) {
+    if (part->record.pacing.has_rounds()) {
+      sources_.push_back(std::make_unique<RoundSource>(*connection_, part, unpushed_));
+    } else {
+      sources_.push_back(std::make_unique<TaskSource>(*connection_, part, unpushed_));
+    }
   }
 }
 
@@ -44,38 +47,123 @@ DatasetReader::~DatasetReader() {
   HandBack(std::uncaught_exceptions() > exceptions_at_start_ ? kLoopFailed : "");
 }
 
+std::unique_lock<std::recursive_mutex> DatasetReader::Enter() const {
+  connection_->CheckProcess();
+  std::unique_lock lock(mutex_);
+  connection_->CheckProcess();
+  return lock;
+}
+
+void DatasetReader::Close() {
+  const std::lock_guard lock(mutex_);
+  HandBack();
+  sources_.clear();
+}
+
 void DatasetReader::HandBack(const std::string& failure, size_t read_ahead) {
+  const std::lock_guard lock(mutex_);
   for (; !unpushed_.empty(); unpushed_.pop_front()) {
-    unpushed_.front()->state = State::kHandedBack;
-    source_->Release(*unpushed_.front()->grant, unpushed_.size() > read_ahead ? failure : "");
+    BatchData& batch = *unpushed_.front();
+    batch.state = State::kHandedBack;
+    const std::string blame = unpushed_.size() > read_ahead ? failure : "";
+    sources_[batch.part]->Release(*batch.grant, batch.refusal.empty() ? blame : batch.refusal);
   }
-  source_->HandBack(failure);
+  if (part_ < sources_.size()) sources_[part_]->HandBack(failure);
+}
+
+std::shared_ptr<const BatchData> DatasetReader::OldestSeen(size_t read_ahead) const {
+  const auto lock = Enter();
+  return unpushed_.size() > read_ahead ? unpushed_.front() : nullptr;
+}
+
+void DatasetReader::Blame(const BatchData& batch, const std::string& failure) {
+  const auto lock = Enter();
+  sources_[batch.part]->Blame(*batch.grant, failure);
 }
 
 std::optional<Batch> DatasetReader::Next(std::optional<uint32_t> pass, size_t read_ahead) {
-  connection_->CheckProcess();
-  if (pass && *pass >= dataset_->record.passes) {
-    Fail("dataset {} has passes 0 to {}, and no pass {}", Quoted(dataset_->name),
-         dataset_->record.passes - 1, *pass);
-  }
+  const auto lock = Enter();
+  const uint32_t passes = dataset_->outline.batching.passes;
+  if (pass && *pass >= passes)
+    Fail("dataset {} has passes 0 to {}, and no pass {}", Quoted(dataset_->name), passes - 1,
+         *pass);
+  connection_->progress().NoteLoop(dataset_->newest.serial(), dataset_->newest.once_scope());
   MakeRoom(read_ahead);
   while (pass && !unpushed_.empty() && unpushed_.front()->asked_pass < pass) {
     SkipOldest("the next pass was asked for");
   }
-  std::shared_ptr<BatchData> batch = source_->Next(pass);
-  if (!batch) return std::nullopt;
-  batch->reader = weak_from_this();
-  batch->asked_pass = pass;
-  unpushed_.push_back(batch);
-  return Batch(std::move(batch));
+  ended_ = false;
+  if (std::shared_ptr<BatchData> batch = NextOfAnyPart(pass)) {
+    batch->reader = weak_from_this();
+    batch->part = part_;
+    batch->asked_pass = pass;
+    unpushed_.push_back(batch);
+    return Batch(std::move(batch));
+  }
+  const bool is_last = !pass || *pass + 1 == passes;
+  for (size_t part = 0; ended_ && part < sources_.size(); ++part) {
+    const std::string& failure = sources_[part]->failure();
+    if (failure.empty() || !(is_last || IsNewest(part))) continue;
+    ended_ = false;
+    Fail<Error>("dataset {}: {}", Quoted(dataset_->name), failure);
+  }
+  return std::nullopt;
+}
+
+bool DatasetReader::IsNewest(size_t part) const {
+  const StoredDataset& stored = *dataset_->parts[part];
+  return part + 1 == sources_.size() && stored.record.serial == dataset_->newest.serial();
+}
+
+// What is left of earlier extensions comes first, whichever pass is asked for.
+std::shared_ptr<BatchData> DatasetReader::NextOfAnyPart(std::optional<uint32_t> pass) {
+  for (; part_ < sources_.size(); ++part_) {
+    BatchSource& source = *sources_[part_];
+    std::shared_ptr<BatchData> batch = source.Next(IsNewest(part_) ? pass : std::nullopt);
+    ended_ = source.ended() && part_ + 1 == sources_.size();
+    if (batch || !source.ended() || ended_ || !unpushed_.empty()) return batch;
+  }
+  ended_ = true;
+  return nullptr;
+}
+
+bool DatasetReader::HasPass(uint32_t pass) {
+  const auto lock = Enter();
+  if (pass >= dataset_->newest.passes_begun()) return false;
+  return pass == 0 || sources_.empty() || !IsNewest(sources_.size() - 1) ||
+         sources_.back()->HasPass(pass);
+}
+
+// The master hears of the stop before it gets the batches back, or it would grant them again.
+void DatasetReader::Stop() {
+  const auto lock = Enter();
+  connection_->progress().NoteLoop(dataset_->newest.serial(), dataset_->newest.once_scope());
+  for (const std::unique_ptr<BatchSource>& source : sources_) source->AskToStop();
+  for (; !unpushed_.empty(); unpushed_.pop_front()) {
+    BatchData& batch = *unpushed_.front();
+    batch.state = State::kStopped;
+    sources_[batch.part]->Void(*batch.grant);
+  }
+  for (const std::unique_ptr<BatchSource>& source : sources_) {
+    source->HandBack({});
+    source->AwaitStop();
+  }
+  ended_ = true;
+}
+
+bool DatasetReader::IsOpen(const BatchData& batch) const {
+  const auto lock = Enter();
+  return sources_[batch.part]->IsOpen(batch);
 }
 
 void DatasetReader::MakeRoom(size_t read_ahead) {
+  const auto lock = Enter();
   if (unpushed_.size() > read_ahead && unpushed_.size() - read_ahead >= prefetch_)
     SkipOldest("another was asked for");
 }
 
 bool DatasetReader::IsOldest(const BatchData& batch) const {
+  const auto lock = Enter();
   return !unpushed_.empty() && unpushed_.front().get() == &batch;
 }
 
@@ -97,20 +185,24 @@ void DatasetReader::CheckPushable(const BatchData& batch) const {
       Fail("the batch was skipped when a later one was asked for (raise prefetch)");
     case State::kHandedBack:
       Fail("the batch was handed back when its loop ended (push it while its iterator lives)");
+    case State::kStopped: return;
     case State::kUnpushed: break;
   }
   for (auto earlier = unpushed_.begin(); earlier->get() != &batch; ++earlier) {
-    if (source_->MustPrecede(**earlier, batch))
+    if (sources_[batch.part]->MustPrecede(**earlier, batch))
       Fail("an earlier batch is not pushed yet (push or skip batches in the order that they came)");
   }
 }
 
 void DatasetReader::Push(BatchData& batch, const Operands& operands) {
-  connection_->CheckProcess();
+  const auto lock = Enter();
   CheckPushable(batch);
+  if (batch.state == State::kStopped) return RunUpdate(*connection_, {.outputs = operands.outputs});
   try {
-    source_->Push(batch, operands);
-  } catch (const Error&) {
+    batch.refusal.clear();
+    sources_[batch.part]->Push(batch, operands);
+  } catch (const Error& error) {
+    if (dynamic_cast<const InvalidArgument*>(&error) != nullptr) batch.refusal = error.what();
     // A push goes on to consult the master, and may read the next batch.
     if (!batch.was_delivered) throw;
     RethrowAfterChange("; the batch was applied, and pushing it again only finishes the call");

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <string>
 
@@ -11,7 +12,8 @@ namespace gradwell {
 
 constexpr const char* kLoopFailed = "an exception ended its trainer's loop";
 
-// What is behind a Dataset: keeps track of the batches that its BatchSource has handed out.
+// What is behind a Dataset: goes through its parts in turn, and keeps track of the batches that
+// their BatchSources have handed out.
 class DatasetReader : public std::enable_shared_from_this<DatasetReader> {
  public:
   static Dataset HandleOf(std::shared_ptr<DatasetReader> reader) {
@@ -28,15 +30,15 @@ class DatasetReader : public std::enable_shared_from_this<DatasetReader> {
                    const Operands& operands);
 
   DatasetReader(std::shared_ptr<ClusterConnection> connection, std::shared_ptr<Reporter> reporter,
-                std::shared_ptr<const StoredDataset> dataset, size_t prefetch);
+                std::shared_ptr<const OpenedDataset> dataset, size_t prefetch);
   DatasetReader(const DatasetReader&) = delete;
   DatasetReader& operator=(const DatasetReader&) = delete;
   ~DatasetReader();
 
-  const StoredDataset& dataset() const { return *dataset_; }
+  const OpenedDataset& dataset() const { return *dataset_; }
   const ClusterConnection& connection() const { return *connection_; }
   size_t prefetch() const { return prefetch_; }
-  bool ended() const { return source_->ended(); }
+  bool ended() const { return ended_; }
 
   // The newest `read_ahead` unpushed batches are a loader's, and do not count against `prefetch`.
   std::optional<Batch> Next(std::optional<uint32_t> pass, size_t read_ahead = 0);
@@ -45,23 +47,39 @@ class DatasetReader : public std::enable_shared_from_this<DatasetReader> {
   bool IsOldest(const BatchData& batch) const;
   // Whether it may be trained on weights that are pulled now. Under ssp and sync, a batch that was
   // read ahead may have to wait for its round.
-  bool IsOpen(const BatchData& batch) const { return source_->IsOpen(batch); }
+  bool IsOpen(const BatchData& batch) const;
   // After an error the batch is still unpushed. Pushing it again applies only what is missing.
   void Push(BatchData& batch, const Operands& operands);
-  // With a failure, the tasks count as failed, but for those that only the loader has seen.
+  // With a failure, the tasks count as failed, but for those that only the loader has seen. So does
+  // one whose batch was found invalid.
   void HandBack(const std::string& failure = {}, size_t read_ahead = 0);
+  // The oldest batch that the caller has seen and not pushed, or null.
+  std::shared_ptr<const BatchData> OldestSeen(size_t read_ahead) const;
+  // Counts a failure against a batch that was handed back with none.
+  void Blame(const BatchData& batch, const std::string& failure);
+
+  bool HasPass(uint32_t pass);
+  void Stop();
+  // For a client that is being closed. It is the one call that any thread may make.
+  void Close();
 
  private:
+  std::unique_lock<std::recursive_mutex> Enter() const;
+  bool IsNewest(size_t part) const;
+  std::shared_ptr<BatchData> NextOfAnyPart(std::optional<uint32_t> pass);
   void SkipOldest(std::string_view why);
   void CheckPushable(const BatchData& batch) const;
 
   const std::shared_ptr<ClusterConnection> connection_;
   const std::shared_ptr<Reporter> reporter_;
-  const std::shared_ptr<const StoredDataset> dataset_;
+  const std::shared_ptr<const OpenedDataset> dataset_;
   const size_t prefetch_;
   const int exceptions_at_start_ = std::uncaught_exceptions();
+  mutable std::recursive_mutex mutex_;
   BatchSource::Unpushed unpushed_;
-  std::unique_ptr<BatchSource> source_;
+  std::vector<std::unique_ptr<BatchSource>> sources_;  // One for each part.
+  size_t part_ = 0;                                    // Those before it have ended.
+  bool ended_ = false;
 };
 
 }  // namespace gradwell

@@ -39,8 +39,8 @@ FrameStream GreetMaster(const Membership& membership, const Member& master,
 }
 
 MasterLink::MasterLink(const Membership& membership, const std::string& dataset,
-                       const DatasetRecord& record)
-    : membership_(&membership) {
+                       const DatasetRecord& record, RunId run, uint32_t revivals)
+    : membership_(&membership), run_(run), revivals_(revivals) {
   hello_.set_dataset(dataset);
   hello_.set_record(Encode(record));
 }
@@ -80,7 +80,7 @@ wire::TaskAnswer MasterLink::Ask(const wire::TaskAsk& ask, Waiter& waiter) {
       trouble = "it does not answer";
       FrameStream& stream = connection_->stream;
       stream.Send(Stamped(note), waiter, subject);
-      for (pollfd input = {stream.socket().fd(), POLLIN, 0}; !stream.ReceiveMessage(answer);) {
+      for (pollfd input = {stream.socket().fd(), POLLIN, 0}; !Receive(answer);) {
         if (!waiter.PollBriefly({&input, 1}, subject) && !IsCurrent()) {
           throw Disconnected("it was replaced");
         }
@@ -101,7 +101,11 @@ wire::TaskAnswer MasterLink::Ask(const wire::TaskAsk& ask, Waiter& waiter) {
         Generation{answer.generation()}) {
       held_.clear();
       floor_ = 0;
+      stops_ = false;
     }
+    has_answered_ = true;
+    is_stopped_ = answer.is_stopped();
+    if (answer.has_horizon()) horizon_ = answer.horizon();
     LearnFloor(answer.floor());
     if (answer.kind() != wire::TaskAnswer::NOT_YET || ask.cannot_wait()) return answer;
     waiter.Renew();
@@ -110,9 +114,20 @@ wire::TaskAnswer MasterLink::Ask(const wire::TaskAsk& ask, Waiter& waiter) {
   }
 }
 
+bool MasterLink::Receive(wire::TaskAnswer& answer) {
+  while (connection_.value().stream.ReceiveMessage(answer)) {
+    if (answer.kind() != wire::TaskAnswer::STOPPING) return true;
+    is_stopped_ = true;
+  }
+  return false;
+}
+
 wire::TrainerNote MasterLink::Stamped(wire::TrainerNote note) const {
   note.set_generation(Number(generation_));
   note.set_floor(floor_);
+  note.set_stops(stops_);
+  note.set_run(Number(run_));
+  note.set_revivals(revivals_);
   return note;
 }
 
@@ -153,6 +168,23 @@ void MasterLink::StillWorking() {
   if (Since(last_report_) < kReportInterval) return;
   last_report_ = Clock::now();
   for (const auto& [ordinal, held] : held_) Tell(NoteOf(held.progress, false));
+  try {
+    wire::TaskAnswer refusal;
+    if (connection_ && Receive(refusal)) connection_.reset();
+  } catch (const Error&) {
+    connection_.reset();
+  }
+}
+
+void MasterLink::Stop() {
+  stops_ = is_stopped_ = true;
+  Tell({});
+}
+
+void MasterLink::NoteClosed() {
+  wire::TrainerNote note;
+  note.set_closed(true);
+  Tell(note);
 }
 
 void MasterLink::Done(uint64_t ordinal) {
@@ -161,12 +193,23 @@ void MasterLink::Done(uint64_t ordinal) {
   Tell(DoneNote(ordinal));
 }
 
-void MasterLink::Release(uint64_t ordinal, const std::string& failure) {
+void MasterLink::Release(uint64_t ordinal, const std::string& failure, bool is_unreadable) {
   constexpr size_t kMaxFailureBytes = 4 * kKiB;
-  held_.erase(ordinal);
+  // Its progress says which batch has failed.
+  if (const auto held = held_.extract(ordinal); held && held.mapped().advanced)
+    Tell(NoteOf(held.mapped().progress, false));
   wire::TrainerNote note;
   note.mutable_release()->set_ordinal(ordinal);
   note.mutable_release()->set_failure(failure.substr(0, kMaxFailureBytes));
+  note.mutable_release()->set_is_unreadable(is_unreadable);
+  Tell(note);
+}
+
+void MasterLink::Blame(uint64_t ordinal, uint64_t batches, const std::string& failure) {
+  wire::TrainerNote note;
+  note.mutable_release()->set_ordinal(ordinal);
+  note.mutable_release()->set_failure(failure);
+  note.mutable_release()->set_failed_after(batches);
   Tell(note);
 }
 

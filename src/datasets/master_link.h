@@ -24,12 +24,20 @@ FrameStream GreetMaster(const Membership& membership, const Member& master,
 // task again.
 class MasterLink {
  public:
-  MasterLink(const Membership& membership, const std::string& dataset, const DatasetRecord& record);
+  MasterLink(const Membership& membership, const std::string& dataset, const DatasetRecord& record,
+             RunId run = {}, uint32_t revivals = 0);
 
   // Waits for a grant or the end, unless the ask cannot wait. Each answer renews the deadline.
   wire::TaskAnswer Ask(const wire::TaskAsk& ask, Waiter& waiter);
   // Of the last answer. When it changes, all tasks that were held are forgotten.
   Generation generation() const { return generation_; }
+  bool has_answered() const { return has_answered_; }
+  // Of that generation.
+  const wire::Horizon& horizon() const { return horizon_; }
+  bool is_stopped() const { return is_stopped_; }
+  // Until the generation changes, every note asks for the dataset to end.
+  void Stop();
+  void NoteClosed();
   // The highest of that generation, by the master's word or the shards'. Every note repeats it.
   uint64_t floor() const { return floor_; }
   void LearnFloor(uint64_t floor) { floor_ = std::max(floor_, floor); }
@@ -43,7 +51,9 @@ class MasterLink {
   // Reports on all tasks that are held, a few times a second at most.
   void StillWorking();
   void Done(uint64_t ordinal);
-  void Release(uint64_t ordinal, const std::string& failure);
+  void Release(uint64_t ordinal, const std::string& failure, bool is_unreadable = false);
+  // For a task that was released with no failure, when it had that many batches applied.
+  void Blame(uint64_t ordinal, uint64_t batches, const std::string& failure);
   // Until the next ask, the master is to count on nothing from this trainer.
   void Leave();
 
@@ -65,12 +75,20 @@ class MasterLink {
   void Connect(Waiter& waiter, const Waiter::Subject& subject);
   wire::TrainerNote Stamped(wire::TrainerNote note) const;
   void Tell(const wire::TrainerNote& note);
+  // Returns false if no answer has come yet.
+  bool Receive(wire::TaskAnswer& answer);
 
   const Membership* membership_;
   wire::TrainerHello hello_;
+  const RunId run_;
+  const uint32_t revivals_;
   std::optional<Connection> connection_;
   Seat master_;  // Its holder is kept while the store, and so that record, is down.
   Generation generation_{};
+  bool has_answered_ = false;
+  wire::Horizon horizon_;
+  bool is_stopped_ = false;
+  bool stops_ = false;
   uint64_t floor_ = 0;
   std::map<uint64_t, Held> held_;
   std::vector<uint64_t> unconfirmed_;  // Done since the master last answered.

@@ -10,11 +10,14 @@
 
 namespace gradwell {
 
-Reporter::~Reporter() {
+void Reporter::Close() {
   constexpr Seconds kLastChance{0.2};
-  if (!worker_) return;
+  std::unique_lock lock(mutex_);
+  if (std::exchange(is_closed_, true) || !worker_) return;
+  lock.unlock();
   worker_.reset();
   Report(Waiter(kLastChance));
+  stream_.reset();
 }
 
 void Reporter::Log(const LoggedValues& values) {
@@ -43,7 +46,7 @@ void Reporter::CountRows(uint64_t rows) {
 }
 
 void Reporter::Start() {
-  if (worker_ || membership_ == nullptr) return;
+  if (is_closed_ || worker_ || membership_ == nullptr) return;
   reported_at_ = Clock::now();
   worker_.emplace([this](const StopSignal& stop) {
     for (;; Waiter(std::nullopt, stop).Pause(wire::kUsageInterval, {}))

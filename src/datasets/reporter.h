@@ -21,8 +21,9 @@ class Reporter {
  public:
   // With no membership it only checks what it is given.
   explicit Reporter(const Membership* membership) : membership_(membership) {}
-  // Sends what is left, if the master takes it at once.
-  ~Reporter();
+  ~Reporter() { Close(); }
+  // Sends what is left, if the master takes it at once, and then no more. It is for one thread.
+  void Close();
 
   // Throws InvalidArgument, and takes none of them, for a bad name or one too many.
   void Log(const LoggedValues& values);
@@ -35,6 +36,7 @@ class Reporter {
 
   const Membership* membership_;
   std::mutex mutex_;
+  bool is_closed_ = false;
   std::map<std::string, RunningMean> values_;
   uint64_t total_rows_ = 0;
   uint64_t reported_rows_ = 0;

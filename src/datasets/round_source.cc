@@ -55,8 +55,13 @@ wire::TaskAnswer RoundSource::Consult(const wire::TaskAsk& ask) {
   for (;;) {
     wire::TaskAnswer answer = Ask(ask);
     if (!is_sync()) return answer;
-    NameRound();
+    if (answer.is_folded()) {
+      connection().rounds().Forget(dataset()->record.id);
+      return answer;
+    }
     const bool ends = answer.kind() == wire::TaskAnswer::ENDED;
+    if (ends && answer.is_stopped()) closed_in_ = master().generation();
+    NameRound();
     if (answer.kind() == wire::TaskAnswer::APPLY) {
       if (CompareRounds()) master().Done(plan_.grid().FirstOf(total()));
     } else if (!ends || CompareRounds()) {
@@ -66,11 +71,22 @@ wire::TaskAnswer RoundSource::Consult(const wire::TaskAsk& ask) {
   }
 }
 
+// No round can grow any more. One that every shard holds whole may have been opened somewhere, so
+// it is applied. Any other is discarded.
+void RoundSource::AfterClosing() {
+  if (!is_sync()) return;
+  master().LearnFloor(std::ranges::min(AskShards(*NewGrant(0, 0), wire::COUNT_WHOLE_ROUNDS)));
+  closed_in_ = master().generation();
+  NameRound();
+  if (!CompareRounds()) throw VoidGrant("the cluster was rewound");
+}
+
 void RoundSource::NameRound() {
   wire::Round round;
   round.set_dataset(Number(dataset()->record.id));
   round.set_number(master().floor());
-  round.set_ends(master().floor() == total());
+  round.set_ends(is_at_end());
+  round.set_serial(dataset()->record.serial);
   connection().rounds().Name(master().generation(), round);
 }
 
@@ -79,7 +95,7 @@ void RoundSource::NameRound() {
 bool RoundSource::CompareRounds() {
   try {
     const uint64_t applied = std::ranges::max(AskShards(*NewGrant(0, 0), wire::COUNT_ROUNDS));
-    if (master().floor() == total()) connection().rounds().Forget(dataset()->record.id);
+    if (is_at_end()) connection().rounds().Forget(dataset()->record.id);
     if (applied <= master().floor()) return true;
     master().LearnFloor(applied);
     NameRound();
@@ -170,7 +186,7 @@ bool RoundSource::Deliver(BatchData& batch, const Operands& operands) {
   }
   if (is_sync() && !batch.was_new) CompareRounds();
   grant.End();
-  master().Done(grant.stream.ordinal());
+  master().Done(grant.ordinal);
   return true;
 }
 

@@ -27,11 +27,13 @@ class RoundSource final : public BatchSource {
  private:
   bool is_sync() const { return dataset()->record.pacing.is_sync(); }
   uint64_t total() const { return dataset()->record.tasks * dataset()->record.passes; }
+  bool is_at_end() { return master().floor() == total() || closed_in_ == master().generation(); }
   // The oldest that is still to be trained by this trainer, or null.
   BatchData* FirstHeld(const BatchData* but = nullptr) const;
   void NoteHolding(bool holds);
 
   wire::TaskAnswer Consult(const wire::TaskAsk& ask);
+  void AfterClosing() override;
   void NameRound();
   bool CompareRounds();
   std::shared_ptr<BatchData> Take(const wire::TaskAnswer& answer);
@@ -44,6 +46,7 @@ class RoundSource final : public BatchSource {
   std::map<uint32_t, BatchCutter> cutters_;  // By stripe.
   std::shared_ptr<BatchData> early_;  // Taken before Next(), so that a push could pull for it.
   bool has_warned_ = false;
+  std::optional<Generation> closed_in_;  // It was stopped, and ends at the floor.
 };
 
 }  // namespace gradwell

@@ -6,13 +6,27 @@ namespace gradwell {
 
 std::shared_ptr<BatchData> TaskSource::Next(std::optional<uint32_t> pass) {
   NoteEnd(false, pass);
-  while (!reading_ || !IsHeld(*reading_) || read_ == reading_->batches) {
+  while (!HasMoreToRead()) {
     if (!TakeTask(pass)) return nullptr;
   }
-  read_ = std::max(read_, reading_->applied) + 1;
+  ++read_;
   std::shared_ptr<BatchData> batch = Read(cutter_, reading_->stream.ordinal(), read_, reading_);
   batch->number = read_;
   return batch;
+}
+
+// Passes over what is applied or given up.
+bool TaskSource::HasMoreToRead() {
+  if (!reading_ || !IsHeld(*reading_)) return false;
+  if (master().is_stopped()) {
+    if (unpushed().empty()) Release(*reading_);
+    return false;
+  }
+  read_ = std::max(read_, reading_->applied);
+  for (const auto& [first, last] : reading_->given_up) {
+    if (first <= read_ + 1) read_ = std::max(read_, last);
+  }
+  return read_ < reading_->batches;
 }
 
 bool TaskSource::TakeTask(std::optional<uint32_t> pass) {
@@ -20,16 +34,25 @@ bool TaskSource::TakeTask(std::optional<uint32_t> pass) {
   NoteEnd(answer.kind() == wire::TaskAnswer::ENDED, pass);
   if (answer.kind() != wire::TaskAnswer::GRANT) return false;
 
-  const TaskRows rows = dataset()->plan.At(answer.ordinal());
+  const uint64_t ordinal = answer.has_retry() ? answer.retry().task() : answer.ordinal();
+  const TaskRows rows = dataset()->plan.At(ordinal);
+  const auto last_of = [&](const wire::TaskAnswer::Batches& batches) {
+    return batches.last() == 0 ? rows.batches : std::min(batches.last(), rows.batches);
+  };
   reading_ = NewGrant(answer.ordinal(), answer.floor());
   read_ = 0;
   Grant& task = *reading_;
-  task.batches = rows.batches;
+  task.batches = last_of(answer.retry().batches());
+  task.stream.set_ordinal(ordinal);
+  task.stream.set_retries_from(answer.retry().batches().first());
+  for (const wire::TaskAnswer::Batches& batches : answer.given_up())
+    task.given_up[batches.first()] = last_of(batches);
   WorkOn(task, [&] {
     try {
       task.applied = CountApplied(task);
+      PassGivenUp(task);
       if (task.applied == task.batches) return NoteApplied(task, task.applied);
-      master().Start(answer.ordinal(), task.applied, dataset()->plan.Describe(rows));
+      master().Start(task.ordinal, task.applied, dataset()->plan.Describe(rows));
     } catch (const VoidGrant& reason) {
       Void(task, reason);
     }
@@ -66,11 +89,23 @@ uint64_t TaskSource::CountApplied(const Grant& task) {
   return std::min(std::ranges::min(AskShards(task, wire::COUNT_BATCHES)), task.batches);
 }
 
+// Has every shard note how much it holds of those that come next, and move on.
+void TaskSource::PassGivenUp(Grant& task) {
+  for (const auto& [first, last] : task.given_up) {
+    if (task.applied + 1 < first || task.applied >= last) continue;
+    wire::TaskStream stream = task.stream;
+    stream.set_gives_up_to(last);
+    SendNothing(stream, task.generation, first);
+    task.applied = last;
+  }
+}
+
 void TaskSource::NoteApplied(Grant& task, uint64_t batches) {
   task.applied = std::max(task.applied, batches);
-  if (task.applied < task.batches) return master().Advance(task.stream.ordinal(), task.applied);
+  PassGivenUp(task);
+  if (task.applied < task.batches) return master().Advance(task.ordinal, task.applied);
   task.End();
-  master().Done(task.stream.ordinal());
+  master().Done(task.ordinal);
 }
 
 }  // namespace gradwell

@@ -20,7 +20,9 @@ class TaskSource final : public BatchSource {
 
  private:
   bool TakeTask(std::optional<uint32_t> pass);
+  bool HasMoreToRead();
   uint64_t CountApplied(const Grant& task);
+  void PassGivenUp(Grant& task);
   void NoteApplied(Grant& task, uint64_t batches);
 
   BatchCutter cutter_;

@@ -8,15 +8,19 @@ namespace gradwell {
 
 uint64_t CountDone(const std::vector<DatasetStatus>& datasets) {
   uint64_t count = 0;
-  for (const auto& [name, queue] : datasets)
-    count += queue.DoneAmong(0, queue.tasks * queue.passes);
-  return count;
+  uint64_t newest = 0;
+  for (const auto& [name, queue] : datasets) {
+    count += queue.DoneAmong(0, queue.tasks * queue.passes) + queue.recoveries;
+    newest = std::max(newest, queue.serial);
+  }
+  // Older datasets leave the list.
+  return (newest << 32) + count;
 }
 
 std::string DescribeFailures(const std::vector<DatasetStatus>& datasets) {
   std::string text;
   for (const auto& [name, queue] : datasets) {
-    if (!queue.given_up.empty())
+    if (!queue.Missing().empty())
       text += fmt::format("\ndataset {}: {}", Quoted(name), queue.DescribeFailure());
   }
   return text;

@@ -7,6 +7,7 @@
 #include "base/fail.h"
 #include "base/interrupt.h"
 #include "base/log.h"
+#include "base/random.h"
 #include "launch/dataset_progress.h"
 #include "launch/local_programs.h"
 #include "launch/local_servers.h"
@@ -43,6 +44,12 @@ bool AwaitsFailover(const Roster& roster) {
   return false;
 }
 
+// Launchers that are given one, as those of a job are, share their run.
+std::string NameOfRun(const LocalClusterOptions& options) {
+  if (std::string given = Variable(kRunVariable); !given.empty()) return given;
+  return options.team ? options.team->id : fmt::format("{:016x}", UniqueNumber());
+}
+
 void Announce(const Member& master) {
   Log(LogLevel::kInfo, "the dashboard is at {}", DashboardLink(master, STDERR_FILENO));
 }
@@ -50,7 +57,7 @@ void Announce(const Member& master) {
 }  // namespace
 
 LocalCluster::LocalCluster(std::string executable, LocalClusterOptions options)
-    : executable_(std::move(executable)), options_(std::move(options)) {
+    : executable_(std::move(executable)), options_(std::move(options)), run_(NameOfRun(options_)) {
   if (options_.servers > 0 && !options_.team) options_.master.servers = options_.servers;
   options_.master.ToSettings();
   const Credentials credentials = SettleCredentials();
@@ -70,9 +77,6 @@ LocalCluster::LocalCluster(std::string executable, LocalClusterOptions options)
                       MembershipOptions{options_.master.lease, options_.store_timeout, credentials},
                       joining);
   if (options_.team) team_.emplace(*membership_, *options_.team, waiter);
-  for (const auto& [name, queue] : ReadQueues(membership_->store(), waiter)) {
-    if (queue.ended() && !is_in_job()) ended_before_.insert(name);
-  }
   if (options_.masters > 0) {
     if (!membership_->roster()->settings) options_.master.CheckCanStart();
     StartMasters();
@@ -82,9 +86,13 @@ LocalCluster::LocalCluster(std::string executable, LocalClusterOptions options)
                       Restarter(roles::kServer, Restart::kAfterAnyFailure));
   }
   if (options_.masters > 0) AwaitDaemons();
-  if (!team_) return;
-  team_->is_leader() ? team_->Announce(Team::Stage::kReady, waiter)
-                     : team_->AwaitLeader(Team::Stage::kReady, waiter);
+  if (team_) {
+    team_->is_leader() ? team_->Announce(Team::Stage::kReady, waiter)
+                       : team_->AwaitLeader(Team::Stage::kReady, waiter);
+  }
+  for (const auto& [name, queue] : ReadQueues(membership_->store(), waiter)) {
+    if (queue.ended()) ended_before_.emplace(queue.id, queue.revivals);
+  }
 }
 
 Credentials LocalCluster::SettleCredentials() const {
@@ -276,7 +284,7 @@ void LocalCluster::MatchDesiredServers(const Roster& roster) {
 void LocalCluster::StartTrainers(const Program& program, uint32_t count, Restart restart,
                                  TrainerPlaces places) {
   for (uint32_t i = places.first; i < places.first + count; ++i) {
-    supervisor_.Start(TrainerProgram(program, address(), i, count, places),
+    supervisor_.Start(TrainerProgram(program, address(), run_, i, count, places),
                       Restarter(roles::kTrainer, restart));
   }
 }
@@ -360,10 +368,12 @@ void LocalCluster::Poll(Seconds longest) {
 
 std::vector<DatasetStatus> LocalCluster::OwnQueues(Waiter& waiter) const {
   if (!membership_) return {};
-  std::vector<DatasetStatus> datasets = ReadQueues(membership_->store(), waiter);
+  std::vector<DatasetStatus> datasets = ReadDatasets(membership_->store(), waiter);
   std::erase_if(datasets, [this](const DatasetStatus& each) {
-    return options_.dataset.empty() ? ended_before_.contains(each.name)
-                                    : each.name != options_.dataset;
+    const bool is_an_earlier_runs =
+        ended_before_.contains({each.queue.id, each.queue.revivals}) &&
+        std::ranges::count(each.queue.Missing(), RunNamed(run_), &QueueRecord::GivenUp::run) == 0;
+    return is_an_earlier_runs || (!options_.dataset.empty() && each.name != options_.dataset);
   });
   return datasets;
 }
@@ -392,8 +402,10 @@ void LocalCluster::PollWhileTraining(Seconds longest) {
 }
 
 void LocalCluster::AwaitTrainers() {
-  while (has_trainers() && !HaveEndedInFailure(PeekAtQueues())) PollWhileTraining(Seconds(2));
-  PollWhileTraining(options_.master.queue.task_timeout);
+  do {
+    while (has_trainers() && !HaveEndedInFailure(PeekAtQueues())) PollWhileTraining(Seconds(2));
+    PollWhileTraining(options_.master.queue.task_timeout);
+  } while (has_trainers() && !HaveEndedInFailure(PeekAtQueues()));
   StopTrainers();
 }
 
@@ -401,6 +413,7 @@ void LocalCluster::Finish(const std::function<void()>& on_success) {
   Waiter waiter(std::nullopt, supervise_);
   if (team_ && team_->is_leader()) team_->AwaitOthers(Team::Stage::kFinished, waiter);
   const std::string failures = DescribeFailures(OwnQueues(waiter));
+  if (failures.empty() && membership_) NoteRunFinished(*membership_, run_, waiter);
   if (failures.empty() && on_success) on_success();
   if (is_in_job()) NoteEndOfTraining(membership(), waiter);
   AwaitGuests();

@@ -90,11 +90,12 @@ class LocalCluster {
 
   const std::string executable_;
   LocalClusterOptions options_;
+  const std::string run_;
   const std::function<void()> supervise_ = [this] { Poll(Seconds(0)); };
   std::optional<EmbeddedStore> embedded_;
   std::optional<Membership> membership_;  // None with fixed servers.
   std::optional<Team> team_;
-  std::set<std::string> ended_before_;
+  std::set<std::pair<DatasetId, uint32_t>> ended_before_;  // With their revivals.
   std::optional<uint32_t> others_servers_;  // Of the desired ones, once the cluster is ready.
   std::set<pid_t> retiring_;
   DatasetEndDeadline dataset_end_deadline_{

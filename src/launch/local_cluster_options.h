@@ -35,7 +35,7 @@ struct LocalClusterOptions {
   Seconds store_timeout = kDefaultStoreTimeout;
   uint32_t max_restarts = 5;
   Seconds longest_restart_delay = RestartPolicy::kLongestDelay;
-  // The dataset that the trainers use, if that is known. Otherwise any that had not ended before.
+  // The dataset that the trainers use, if that is known.
   std::string dataset;
   // How long trainers have to exit when the launcher is stopped.
   Seconds grace = kDefaultGrace;

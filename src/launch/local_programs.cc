@@ -65,11 +65,12 @@ Program ServerProgram(const std::string& executable, const LocalClusterOptions& 
   return server;
 }
 
-Program TrainerProgram(const Program& program, const std::string& address, uint32_t index,
-                       uint32_t count, TrainerPlaces places) {
+Program TrainerProgram(const Program& program, const std::string& address, const std::string& run,
+                       uint32_t index, uint32_t count, TrainerPlaces places) {
   Program trainer = program;
   trainer.name = fmt::format("trainer {}", index);
   trainer.environment = {fmt::format("{}={}", kClusterVariable, address),
+                         fmt::format("{}={}", kRunVariable, run),
                          fmt::format("GRADWELL_TRAINER_INDEX={}", index),
                          fmt::format("GRADWELL_TRAINER_COUNT={}", std::max(places.total, count))};
   // Python would hold its output back, since that goes to a pipe.

@@ -13,7 +13,7 @@ Program MasterProgram(const std::string& executable, const LocalClusterOptions& 
                       const Member& launcher, bool is_first);
 Program ServerProgram(const std::string& executable, const LocalClusterOptions& options);
 // One of `count` on this machine. Its index is among all of the run's.
-Program TrainerProgram(const Program& program, const std::string& address, uint32_t index,
-                       uint32_t count, TrainerPlaces places);
+Program TrainerProgram(const Program& program, const std::string& address, const std::string& run,
+                       uint32_t index, uint32_t count, TrainerPlaces places);
 
 }  // namespace gradwell

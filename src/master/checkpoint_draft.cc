@@ -1,5 +1,6 @@
 #include "master/checkpoint_draft.h"
 
+#include "base/checksum.h"
 #include "base/log.h"
 #include "base/random.h"
 #include "base/system.h"
@@ -37,12 +38,21 @@ CheckpointDraft::CheckpointDraft(CheckpointDirectory directory, uint64_t owner, 
       base_(std::move(base)),
       draft_(directory_.Begin(static_cast<uint32_t>(UniqueNumber()))) {}
 
-Checkpoint CheckpointDraft::Commit(Checkpoint checkpoint,
-                                   const std::map<DatasetId, std::string>& manifests) {
+Checkpoint CheckpointDraft::Commit(Checkpoint checkpoint, const Contents& contents) {
+  const bool is_whole = checkpoint.HasWholeShards();
   for (Checkpoint::Dataset& dataset : checkpoint.datasets) {
-    if (manifests.contains(dataset.id))
-      dataset.manifest = draft_.AddDataset(dataset.id, manifests.at(dataset.id));
+    const DatasetId id = dataset.queue.id;
+    if (contents.manifests.contains(id))
+      dataset.manifest =
+          draft_.AddFile(kDatasetFilePrefix, FileId{Number(id)}, contents.manifests.at(id));
   }
+  if (!contents.history.empty()) {
+    const FileId id{Checksum().Add(AsBytes(contents.history)).value()};
+    checkpoint.history = !is_whole && base_.history && base_.history->id == id
+                             ? *base_.history
+                             : draft_.AddFile(kHistoryFilePrefix, id, contents.history);
+  }
+  if (!contents.name.empty()) draft_.SetName(contents.name);
   directory_.Hold(owner_);
   draft_.Commit(checkpoint);
   return checkpoint;

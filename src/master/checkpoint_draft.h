@@ -20,8 +20,14 @@ class CheckpointDraft {
   // Empty for a full checkpoint.
   const Checkpoint& base() const { return base_; }
 
-  // Adds the manifests to their datasets, and makes the checkpoint complete. Returns it so.
-  Checkpoint Commit(Checkpoint checkpoint, const std::map<DatasetId, std::string>& manifests);
+  // What the master writes besides the manifest. Any of it may be empty.
+  struct Contents {
+    std::map<DatasetId, std::string> manifests;  // Of the datasets that have no file yet.
+    std::string history;
+    std::string name;
+  };
+  // Adds those to the checkpoint, and makes it complete. Returns it so.
+  Checkpoint Commit(Checkpoint checkpoint, const Contents& contents);
 
  private:
   CheckpointDraft(CheckpointDirectory directory, uint64_t owner, Checkpoint base);

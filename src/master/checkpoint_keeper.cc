@@ -1,7 +1,6 @@
 #include "master/checkpoint_keeper.h"
 
 #include <algorithm>
-#include <cstring>
 
 #include "base/broken_rule.h"
 #include "base/fail.h"
@@ -22,18 +21,35 @@ constexpr Seconds kLongestHold{2};
 // After this many in a row, the checkpoint counts as failed, so that someone sees it.
 constexpr int kMostVoidAttempts = 10;
 
-QueueRecord PositionOf(const std::vector<DatasetStatus>& positions, const std::string& name,
-                       const DatasetRecord& dataset) {
-  const auto found = std::find_if(positions.begin(), positions.end(),
-                                  [&](const DatasetStatus& each) { return each.name == name; });
+QueueRecord PositionOf(const std::vector<DatasetStatus>& positions, const DatasetRecord& dataset) {
+  const auto found = std::ranges::find(positions, dataset.id,
+                                       [](const DatasetStatus& each) { return each.queue.id; });
   return found != positions.end() ? found->queue : QueueRecord::Unstarted(dataset);
+}
+
+// A shard may have passed over any batch that is given up by now. But only what was trained before
+// the shards were frozen is sure to be in them.
+void AddGivenUpSince(const QueueRecord& present, QueueRecord& position) {
+  using State = QueueRecord::GivenUp::State;
+  const auto before = std::exchange(position.given_up, present.given_up);
+  for (size_t i = 0; i < position.given_up.size(); ++i) {
+    State& state = position.given_up[i].state;
+    if (state == State::kTrained && (i >= before.size() || before[i].state != State::kTrained))
+      state = State::kRevived;
+  }
+  position.revivals = present.revivals;
 }
 
 }  // namespace
 
 CheckpointKeeper::CheckpointKeeper(LeaderContext& context, ServerWatch& servers,
-                                   QueueKeeper& queues, CheckpointRecord record)
-    : context_(&context), servers_(&servers), queues_(&queues), record_(std::move(record)) {
+                                   QueueKeeper& queues, HistoryKeeper& history,
+                                   CheckpointRecord record)
+    : context_(&context),
+      servers_(&servers),
+      queues_(&queues),
+      history_(&history),
+      record_(std::move(record)) {
   const Seconds age(
       record_.latest.empty() ? 0 : SecondsSince1970() - static_cast<double>(record_.latest_time));
   due_at_ = After(Clock::now(), every() - std::clamp(age, Seconds(0), every()));
@@ -51,10 +67,16 @@ Task<> CheckpointKeeper::Run() {
     if (!is_in_service) {
       Abandon();
       reached_.clear();
+      last_ended_.reset();
       was_restoring_ = roster->used;
       co_await RenewClaim();
-    } else if (!settings().directory.empty()) {
+      continue;
+    }
+    if (!settings().directory.empty()) {
       co_await Step(*roster);
+    }
+    if (!attempt_) {
+      co_await history_->FoldIfDue();
     }
   }
 }
@@ -64,6 +86,9 @@ Task<> CheckpointKeeper::Step(const Roster& roster) {
   try {
     if (std::exchange(was_restoring_, false)) {
       co_await ResumeAfterRestore();
+    }
+    if (!attempt_ && IsNameAsked(roster)) {
+      co_await LookUpName(roster);
     }
     if (!attempt_ && IsDue(roster)) {
       co_await Begin(roster);
@@ -101,13 +126,27 @@ bool CheckpointKeeper::IsDue(const Roster& roster) const {
          (queues.awaits_checkpoint() || (record_.latest.empty() && !queues.all().empty()));
 }
 
+// Leaves the request open if a checkpoint is to be taken for it.
+Task<> CheckpointKeeper::LookUpName(const Roster& roster) {
+  request_ = roster.name_requested;
+  const auto list = [directory = settings().directory](FileSystem& files) {
+    return CheckpointDirectory(files, directory).Named();
+  };
+  std::map<std::string, std::string> named = co_await context_->FromDisk(Access::kRead, list);
+  const std::string& path = named[roster.name_request.name];
+  if (path.empty() && roster.name_request.takes_one) co_return;
+  record_.named = roster.name_requested;
+  record_.named_path = path;
+  co_await Save();
+}
+
 // What is done is noted before any shard is frozen, so every shard has all of it.
 Task<> CheckpointKeeper::Begin(const Roster& roster) {
   request_ = roster.checkpoint_request;
   Checkpoint checkpoint = {.time = static_cast<int64_t>(SecondsSince1970())};
   co_await context_->OnStore([&](Waiter& waiter) {
-    for (const Entry& done : context_->store().reads().List(keys::kOnce, waiter).entries)
-      checkpoint.once.push_back(done.key.substr(std::strlen(keys::kOnce)));
+    checkpoint.finished_run =
+        context_->store().reads().Get(keys::kFinishedRun, waiter).value_or(Entry()).value;
   });
   record_.writing = true;
   record_.shards_written = 0;
@@ -129,8 +168,28 @@ Task<> CheckpointKeeper::Begin(const Roster& roster) {
   base.resize(roster.placement->chains.size());
   CheckpointRound round(draft->path(), checkpoint.generation, std::move(base), UniqueNumber(),
                         CheckpointRound::RoundsOf(positions, std::exchange(reached_, {})),
-                        std::exchange(commits_, CheckpointRound::Commits::kFree));
-  attempt_ = Attempt{std::move(checkpoint), std::move(positions), draft, std::move(round)};
+                        std::exchange(commits_, CheckpointRound::Commits::kFree),
+                        queues_->queues().horizon());
+  checkpoint.ends = EndAmong(positions);
+  attempt_ = Attempt{std::move(checkpoint),
+                     std::move(positions),
+                     draft,
+                     std::move(round),
+                     queues_->queues().CountClosed(),
+                     IsNameAsked(roster) ? roster.name_request.name : "",
+                     roster.name_requested};
+}
+
+// Checkpoints that follow the end stand for it too, since they have what the run did afterwards.
+std::optional<DatasetId> CheckpointKeeper::EndAmong(const std::vector<DatasetStatus>& positions) {
+  for (const auto& [name, queue] : positions) {
+    if (queue.awaits_checkpoint) return last_ended_.emplace(queue.Dataset()).id;
+  }
+  for (const auto& [name, queue] : positions) {
+    if (last_ended_ && !queue.finished() && queue.serial >= last_ended_->serial)
+      last_ended_.reset();
+  }
+  return last_ended_ ? std::optional(last_ended_->id) : std::nullopt;
 }
 
 Task<> CheckpointKeeper::Advance(Attempt& attempt, const Placement& placement) {
@@ -140,7 +199,10 @@ Task<> CheckpointKeeper::Advance(Attempt& attempt, const Placement& placement) {
   UpdateHold(attempt);
   if (round.state() == CheckpointRound::State::kFailed) throw Error(round.failure());
   if (round.state() == CheckpointRound::State::kVoid) {
-    StartOver(round);
+    StartOver(round, round.failure());
+  } else if (queues_->queues().CountClosed() != attempt.closed_queues) {
+    // A shard that has stopped it would refuse the batches that one frozen earlier lacks.
+    StartOver(round, "a dataset was stopped meanwhile");
   } else if (round.state() == CheckpointRound::State::kWritten) {
     co_await Finish(attempt);
   } else if (round.shards_written() != record_.shards_written &&
@@ -159,40 +221,40 @@ void CheckpointKeeper::UpdateHold(Attempt& attempt) const {
   queues_->HoldRounds(attempt.held_at ? kLongestHold : Seconds(0));
 }
 
-void CheckpointKeeper::StartOver(const CheckpointRound& void_round) {
-  Log(LogLevel::kInfo, "starting the checkpoint again, since {}", void_round.failure());
+void CheckpointKeeper::StartOver(const CheckpointRound& void_round, const std::string& why) {
+  Log(LogLevel::kInfo, "starting the checkpoint again, since {}", why);
   reached_ = void_round.latest_rounds();
   commits_ = void_round.next_commits();
   if (++void_attempts_ % kMostVoidAttempts == 0) {
-    Fail<Error>("it has been started {} times, the last because {}", void_attempts_,
-                void_round.failure());
+    Fail<Error>("it has been started {} times, the last because {}", void_attempts_, why);
   }
   due_at_ = Clock::now();
   Abandon();
   context_->NoteChange();
 }
 
-// These are read last, since the shards may know of a dataset that was created meanwhile, or have a
-// floor that has passed a task that was given up meanwhile.
+// These are read last, since the shards may know of a dataset that was created meanwhile, or have
+// passed over a batch that was given up meanwhile.
 std::map<DatasetId, std::string> CheckpointKeeper::AddDatasets(
     Attempt& attempt, const std::vector<DatasetStatus>& present, Waiter& waiter) const {
   Store& store = context_->store().reads();
-  // One that turns out whole is to depend on no other.
-  const bool is_whole = attempt.checkpoint.own_bytes() == attempt.checkpoint.bytes();
+  const bool is_whole = attempt.checkpoint.HasWholeShards();
   const auto& positions = IsBroken(BrokenRule::kTasksFirst) ? present : attempt.positions;
   std::map<DatasetId, std::string> manifests;
   for (const Entry& entry : store.List(keys::kDatasets, waiter).entries) {
-    const std::string name = entry.key.substr(std::strlen(keys::kDatasets));
-    const auto record = Decode<DatasetRecord>(entry);
-    Checkpoint::Dataset dataset = {name, record.id, PositionOf(positions, name, record)};
-    dataset.queue.given_up = PositionOf(present, name, record).given_up;
+    const std::string name = keys::DatasetNameIn(keys::kDatasets, entry.key);
+    const auto record = Decode<ExtensionRecord>(entry);
+    const DatasetId id = record.dataset.id;
+    Checkpoint::Dataset dataset = {name, record, PositionOf(positions, record.dataset)};
+    AddGivenUpSince(PositionOf(present, record.dataset), dataset.queue);
     for (const Checkpoint::Dataset& old : attempt.draft->base().datasets) {
-      if (old.id == record.id && !is_whole) dataset.manifest = old.manifest;
+      if (old.queue.id == id && !is_whole) dataset.manifest = old.manifest;
     }
     if (dataset.manifest.path.empty())
-      manifests[record.id] = JoinPages(store, ManifestPages(name, record.id), waiter);
+      manifests[id] = JoinPages(store, ManifestPages(name, id), waiter);
     attempt.checkpoint.datasets.push_back(std::move(dataset));
   }
+  attempt.checkpoint.last_serial = NumberIn(store.Get(keys::kLastSerial, waiter));
   attempt.checkpoint.model = ReadModelNotes(store, waiter);
   return manifests;
 }
@@ -200,11 +262,15 @@ std::map<DatasetId, std::string> CheckpointKeeper::AddDatasets(
 Task<> CheckpointKeeper::Finish(Attempt& attempt) {
   attempt.checkpoint.shards = attempt.round.files();
   const std::vector<DatasetStatus> present = queues_->queues().Positions();
-  std::map<DatasetId, std::string> manifests;
-  co_await context_->OnStore(
-      [&](Waiter& waiter) { manifests = AddDatasets(attempt, present, waiter); });
-  const auto commit = [draft = attempt.draft, unfinished = attempt.checkpoint, manifests](
-                          FileSystem& /*files*/) { return draft->Commit(unfinished, manifests); };
+  CheckpointDraft::Contents contents = {.name = attempt.name};
+  co_await context_->OnStore([&](Waiter& waiter) {
+    contents.manifests = AddDatasets(attempt, present, waiter);
+    if (history_->history().extensions() != 0) contents.history = history_->history().Encode();
+  });
+  const auto commit = [draft = attempt.draft, unfinished = attempt.checkpoint,
+                       contents =
+                           std::make_shared<const CheckpointDraft::Contents>(std::move(contents))](
+                          FileSystem& /*files*/) { return draft->Commit(unfinished, *contents); };
   const Checkpoint checkpoint = co_await context_->FromDisk(Access::kWrite, commit);
 
   record_.latest = checkpoint.path;
@@ -226,11 +292,15 @@ Task<> CheckpointKeeper::Finish(Attempt& attempt) {
   record_.writing = false;
   record_.error.clear();
   record_.succeeded = request_;
+  if (!attempt.name.empty()) {
+    record_.named = attempt.name_requested;
+    record_.named_path = checkpoint.path;
+  }
   co_await Save();
 
   for (const Checkpoint::Dataset& dataset : checkpoint.datasets) {
-    if (queues_->queues().all().contains(dataset.name))
-      queues_->queues().at(dataset.name).Checkpointed(dataset.queue);
+    if (Queue* const queue = queues_->queues().Find(dataset.queue.id))
+      queue->Checkpointed(dataset.queue);
   }
   attempt_.reset();
   void_attempts_ = 0;

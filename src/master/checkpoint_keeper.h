@@ -14,9 +14,9 @@ namespace gradwell {
 // Takes checkpoints when they are due, and has one restored when that is needed.
 class CheckpointKeeper {
  public:
-  // The first three must outlive this. `record` is as the store has it.
+  // The first four must outlive this. `record` is as the store has it.
   CheckpointKeeper(LeaderContext& context, ServerWatch& servers, QueueKeeper& queues,
-                   CheckpointRecord record);
+                   HistoryKeeper& history, CheckpointRecord record);
 
   Task<> Run();
 
@@ -27,6 +27,9 @@ class CheckpointKeeper {
     std::vector<DatasetStatus> positions;
     std::shared_ptr<CheckpointDraft> draft;
     CheckpointRound round;
+    size_t closed_queues;  // At its start.
+    std::string name;
+    Revision name_requested;
     Clock::time_point start = Clock::now();
     Clock::time_point reported = start;
     std::optional<size_t> held_at = 0;  // The shards that were frozen then, until the hold is over.
@@ -38,10 +41,15 @@ class CheckpointKeeper {
   Task<> Step(const Roster& roster);
   Task<> ResumeAfterRestore();
   bool IsDue(const Roster& roster) const;
+  bool IsNameAsked(const Roster& roster) const {
+    return roster.name_requested > std::max(record_.named, record_.failed);
+  }
+  Task<> LookUpName(const Roster& roster);
   Task<> Begin(const Roster& roster);
   Task<> Advance(Attempt& attempt, const Placement& placement);
   void UpdateHold(Attempt& attempt) const;
-  void StartOver(const CheckpointRound& void_round);
+  void StartOver(const CheckpointRound& void_round, const std::string& why);
+  std::optional<DatasetId> EndAmong(const std::vector<DatasetStatus>& positions);
   // Returns the manifests that the checkpoint's base lacks.
   std::map<DatasetId, std::string> AddDatasets(Attempt& attempt,
                                                const std::vector<DatasetStatus>& present,
@@ -57,8 +65,9 @@ class CheckpointKeeper {
   LeaderContext* context_;
   ServerWatch* servers_;
   QueueKeeper* queues_;
+  HistoryKeeper* history_;
   CheckpointRecord record_;
-  Restorer restorer_{*context_, *servers_, *queues_, record_};
+  Restorer restorer_{*context_, *servers_, *history_, record_};
   std::optional<Attempt> attempt_;
   CheckpointRound::OpenRounds reached_;  // By the shards of a void attempt, in this generation.
   CheckpointRound::Commits commits_ = CheckpointRound::Commits::kFree;
@@ -68,6 +77,7 @@ class CheckpointKeeper {
   Clock::time_point claimed_at_;
   Seconds retry_delay_{0};  // Unless the last attempt succeeded.
   bool was_restoring_ = false;
+  std::optional<DatasetRecord> last_ended_;  // Since the last restore.
 };
 
 }  // namespace gradwell

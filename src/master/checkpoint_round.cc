@@ -13,20 +13,25 @@ CheckpointRound::OpenRounds CheckpointRound::RoundsOf(const std::vector<DatasetS
   OpenRounds rounds;
   for (const auto& [name, queue] : queues) {
     if (!queue.pacing.is_sync() || queue.finished() || IsBroken(BrokenRule::kOneRound)) continue;
-    rounds[queue.id] = std::max(queue.floor, reached.contains(queue.id) ? reached.at(queue.id) : 0);
+    wire::Round& round = rounds[queue.id];
+    round.set_dataset(Number(queue.id));
+    round.set_serial(queue.serial);
+    round.set_number(
+        std::max(queue.floor, reached.contains(queue.id) ? reached.at(queue.id).number() : 0));
   }
   return rounds;
 }
 
 CheckpointRound::CheckpointRound(std::string path, Generation generation, Files base, uint64_t seed,
-                                 OpenRounds rounds, Commits commits)
+                                 OpenRounds rounds, Commits commits, wire::Horizon horizon)
     : path_(std::move(path)),
       generation_(generation),
       files_(std::move(base)),
       random_(seed),
       rounds_(std::move(rounds)),
       latest_rounds_(rounds_),
-      commits_(commits) {}
+      commits_(commits),
+      horizon_(std::move(horizon)) {}
 
 void CheckpointRound::Void(const char* why) {
   if (state_ != State::kWriting) return;
@@ -75,13 +80,13 @@ void CheckpointRound::NoteFrozen(uint32_t shard, const wire::SnapshotReport& rep
   // Terms are committed in order.
   if (report.sealed_term() > catalogue_term_) {
     saw_creation_ = true;
-    Void("a parameter was created meanwhile");
+    Void("a parameter was created or dropped meanwhile");
   }
   if (report.rounds_hash() != rounds_hash_ && !IsBroken(BrokenRule::kOneRound))
     Void("a round was applied meanwhile");
   for (const wire::Round& reached : report.rounds()) {
-    uint64_t& latest = latest_rounds_[DatasetId{reached.dataset()}];
-    latest = std::max(latest, reached.number());
+    wire::Round& latest = latest_rounds_[DatasetId{reached.dataset()}];
+    if (reached.number() > latest.number()) latest = reached;
   }
 }
 
@@ -106,16 +111,13 @@ void CheckpointRound::Assign(const Placement& placement) {
     wire::SnapshotCommand& command = (assigned_[shard] = {head}).command;
     command.set_file(random_.Next() | 1);
     command.set_shard(shard);
+    *command.mutable_horizon() = horizon_;
     command.set_reports_freeze(freezes_at_once());
     command.set_founded(Number(chain.founded));
     command.set_path(
         fmt::format("{}/{}{:04}-{:016x}", path_, kShardFilePrefix, shard, command.file()));
     if (!files_[shard].empty()) command.set_base(Number(files_[shard].back().id));
-    for (const auto& [dataset, number] : rounds_) {
-      wire::Round& round = *command.add_rounds();
-      round.set_dataset(Number(dataset));
-      round.set_number(number);
-    }
+    for (const auto& [dataset, round] : rounds_) *command.add_rounds() = round;
   }
 }
 

@@ -8,7 +8,7 @@
 
 #include "base/random.h"
 #include "checkpoint/checkpoint.h"
-#include "membership/status.h"
+#include "membership/extensions.h"
 #include "records/placement.h"
 #include "wire/chain.pb.h"
 
@@ -18,9 +18,10 @@ namespace gradwell {
 // clock.
 //
 // Shards are frozen at different moments, and their marks make up for that, but not for a parameter
-// that is created meanwhile. So the catalogue shard goes first: whatever it has committed, the
-// later ones hold whole. If a later one holds a parameter that it does not, the round is void.
-// The next one then freezes all shards at once, and has commits wait until they are frozen.
+// that is created or dropped meanwhile. So the catalogue shard goes first: whatever it has
+// committed, the later ones hold whole. If a later one holds a parameter that it does not, the
+// round is void. The next one then freezes all shards at once, and has commits wait until they are
+// frozen.
 //
 // Nor do marks make up for shards that are in different rounds of a sync dataset: a batch that one
 // lacks would need weights that another has left behind. So while there is such a dataset, all
@@ -30,7 +31,7 @@ class CheckpointRound {
   enum class State { kWriting, kWritten, kVoid, kFailed };
   using Files = std::vector<std::vector<StoredFile>>;
   // The open round of each sync dataset that has not ended.
-  using OpenRounds = std::map<DatasetId, uint64_t>;
+  using OpenRounds = std::map<DatasetId, wire::Round>;
 
   // Those of the queues, but none before what an earlier attempt's shards had `reached`.
   static OpenRounds RoundsOf(const std::vector<DatasetStatus>& queues, const OpenRounds& reached);
@@ -39,7 +40,8 @@ class CheckpointRound {
 
   // `base` has each shard's files in the checkpoint to build on, or an empty list for each.
   CheckpointRound(std::string path, Generation generation, Files base, uint64_t seed,
-                  OpenRounds rounds = {}, Commits commits = Commits::kFree);
+                  OpenRounds rounds = {}, Commits commits = Commits::kFree,
+                  wire::Horizon horizon = {});
 
   void Advance(const Placement& placement, const std::vector<wire::SnapshotReport>& reports);
   // A reactor that is not listed is to do nothing.
@@ -78,6 +80,7 @@ class CheckpointRound {
   OpenRounds rounds_;
   OpenRounds latest_rounds_;
   Commits commits_;
+  wire::Horizon horizon_;
   bool saw_creation_ = false;
   std::optional<Copy> catalogue_reactor_;
   State state_ = State::kWriting;

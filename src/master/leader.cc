@@ -19,12 +19,15 @@ struct Inheritance {
   CheckpointRecord checkpoints;
   std::vector<DatasetStatus> queues;
   Timeline timeline;
+  DatasetHistory history;
+  wire::Horizon horizon;
 
   static Inheritance Read(Store& store, Waiter& waiter) {
     const std::optional<Entry> checkpoints = store.Get(keys::kCheckpoints, waiter);
     const std::optional<Entry> timeline = store.Get(keys::kTimeline, waiter);
     return {checkpoints ? Decode<CheckpointRecord>(*checkpoints) : CheckpointRecord(),
-            ReadQueues(store, waiter), timeline ? Timeline::Parse(timeline->value) : Timeline()};
+            ReadQueues(store, waiter), timeline ? Timeline::Parse(timeline->value) : Timeline(),
+            DatasetHistory::Read(store, waiter), ReadHorizon(store, waiter)};
   }
 };
 
@@ -33,9 +36,11 @@ class Leader {
  public:
   Leader(LeaderContext& context, Listener& listener, Monitor& monitor, const Inheritance& stored)
       : context_(&context),
-        queues_(context.options().queue, stored.checkpoints.generation, stored.queues),
+        queues_(context.options().queue, stored.checkpoints.generation, stored.queues,
+                stored.horizon),
         queue_server_(context, listener, queues_, [this] { return WhyUnfit(); }),
-        checkpoints_(context, servers_, queue_keeper_, stored.checkpoints),
+        history_(context, queue_keeper_, stored.history),
+        checkpoints_(context, servers_, queue_keeper_, history_, stored.checkpoints),
         term_(monitor,
               Chronicle(stored.timeline, context.membership().self().address, SecondsSince1970())) {
   }
@@ -54,9 +59,10 @@ class Leader {
     start(KeepPlacement());
     start(StoreNews());
     start(Observe());
-    if (context_->options().queue.ends_with_checkpoint || !record.latest.empty() ||
-        !record.prepared)
-      start(checkpoints_.Run());
+    const bool has_checkpoints = context_->options().queue.ends_with_checkpoint ||
+                                 !record.latest.empty() || !record.prepared;
+    // Folding must not overlap a checkpoint or a restore, so their keeper does it if there is one.
+    start(has_checkpoints ? checkpoints_.Run() : KeepFolding());
     const std::shared_ptr<void> listening = context_->membership().Listen(
         [&](const Roster& /*roster*/) { loop.Post([this] { context_->NoteChange(); }); });
     loop.Run();
@@ -77,6 +83,13 @@ class Leader {
       context_->NoteChange();
       co_await Sleep(context_->loop(),
                      std::min(kTickInterval, Seconds(context_->settings().failover_seconds) / 5));
+    }
+  }
+
+  Task<> KeepFolding() {
+    for (uint64_t seen = 0;;) {
+      co_await context_->AwaitChange(seen);
+      co_await history_.FoldIfDue();
     }
   }
 
@@ -171,6 +184,7 @@ class Leader {
   QueueSet queues_;
   QueueServer queue_server_;
   QueueKeeper queue_keeper_{*context_, queues_, queue_server_};
+  HistoryKeeper history_;
   CheckpointKeeper checkpoints_;
   Monitor::Term term_;
   bool is_cut_off_ = false;

@@ -25,6 +25,23 @@ void LeaderStore::Commit(Transaction transaction, Waiter& waiter) const {
   throw Deposed();
 }
 
+void LeaderStore::PutAll(std::vector<Transaction::Put> puts, Waiter& waiter) const {
+  Transaction batch;
+  size_t bytes = 0;
+  for (Transaction::Put& put : puts) {
+    const size_t own_bytes = put.key.size() + put.value.size();
+    const bool is_full = batch.puts.size() >= Transaction::kMaxOperations * 3 / 4 ||
+                         bytes + own_bytes > Transaction::kMaxBytes / 2;
+    if (is_full && !batch.puts.empty()) {
+      Commit(std::exchange(batch, {}), waiter);
+      bytes = 0;
+    }
+    bytes += own_bytes;
+    batch.puts.push_back(std::move(put));
+  }
+  if (!batch.puts.empty()) Commit(std::move(batch), waiter);
+}
+
 Settings LeaderStore::ChangeSettings(const std::function<void(Settings&)>& change,
                                      Waiter& waiter) const {
   const auto while_leading = [&](Settings& settings) {

@@ -28,6 +28,8 @@ class LeaderStore {
   void Put(const std::string& key, const std::string& value, Waiter& waiter) const {
     Commit({.puts = {{key, value}}}, waiter);
   }
+  // In order, and in as few transactions as they fit. It must do no harm to repeat any of them.
+  void PutAll(std::vector<Transaction::Put> puts, Waiter& waiter) const;
 
   // As gradwell::ChangeSettings().
   Settings ChangeSettings(const std::function<void(Settings&)>& change, Waiter& waiter) const;

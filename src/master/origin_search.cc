@@ -7,12 +7,15 @@
 namespace gradwell {
 namespace {
 
+bool IsNewlyAsked(const OriginSearch& search) {
+  return !search.options.checkpoints.restore.empty() && search.is_new_start &&
+         search.record.restore_asked != search.options.DescribeRestore();
+}
+
 std::vector<std::string> Candidates(const OriginSearch& search, FileSystem& files) {
   const std::string& asked = search.options.checkpoints.restore;
-  const bool is_newly_asked =
-      search.is_new_start && search.record.restore_asked != search.options.DescribeRestore();
   // No other stands in for one that was named, until there is a later one.
-  if (!asked.empty() && (is_newly_asked || search.record.latest == asked))
+  if (IsNewlyAsked(search) || (!asked.empty() && search.record.latest == asked))
     return CheckpointsAt(files, asked);
   std::vector<std::string> present = CheckpointsIn(files, search.directory);
   // A new start goes by the directory alone, as it would with a new store.
@@ -30,7 +33,9 @@ Origin FirstWhole(const OriginSearch& search, FileSystem& files) {
            first->shards.size(), shards);
     }
     try {
-      Origin origin = {.checkpoint = *first, .choice = choice};
+      Origin origin = {
+          .checkpoint = *first, .was_asked_for = IsNewlyAsked(search), .choice = choice};
+      if (first->history) origin.history = DatasetHistory::Decode(first->history->Read(files));
       for (const Checkpoint::Dataset& dataset : first->datasets)
         origin.manifests.push_back(dataset.manifest.Read(files));
       return origin;

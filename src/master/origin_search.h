@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "checkpoint/choice.h"
+#include "history/history.h"
 #include "master/options.h"
 #include "membership/roster.h"
 
@@ -15,6 +16,8 @@ namespace gradwell {
 struct Origin {
   Checkpoint checkpoint;               // It has no path if there is none yet.
   std::vector<std::string> manifests;  // Of its datasets.
+  DatasetHistory history;
+  bool was_asked_for = false;  // By --restore, so what came after it is not wanted.
   Generation generation{};
   CheckpointChoice choice;  // With those that were found damaged on the way.
 };

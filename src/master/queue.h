@@ -29,7 +29,7 @@ struct QueueOptions {
   bool ends_with_checkpoint = false;
 };
 
-// Hands one dataset's work out to trainers, pass after pass. It has no I/O or clock.
+// Hands one extension's work out to trainers, pass after pass. It has no I/O or clock.
 class Queue {
  public:
   // From what is in the store: a TaskQueue, or a RoundQueue for a dataset that has rounds.
@@ -70,12 +70,21 @@ class Queue {
   virtual bool has_urgent_news() const;
 
   bool awaits_checkpoint() const {
-    return options_.ends_with_checkpoint && is_finished() && !end_is_saved_;
+    return options_.ends_with_checkpoint && finished() && !end_is_saved_;
   }
   // A checkpoint of this generation has been recorded with this in it.
-  void Checkpointed(const QueueRecord& record) { end_is_saved_ |= record.finished(); }
+  void Checkpointed(const QueueRecord& record) {
+    end_is_saved_ |= record.finished() && IsUpToDate(record);
+  }
 
+  // A trainer's stop() ends it in steps. Nothing more is granted, trainers get a moment to push
+  // what they hold, and then one of them closes the dataset at every shard.
+  enum class Stop { kNone, kDraining, kClosing, kClosed };
+  Stop stop() const { return stop_; }
+
+  const std::string& name() const { return name_; }
   DatasetRecord dataset() const { return stored_.Dataset(); }
+  const QueueRecord& stored() const { return stored_; }
 
  protected:
   Queue(std::string name, const QueueRecord& stored, const QueueOptions& options,
@@ -83,13 +92,19 @@ class Queue {
 
   virtual bool is_finished() const = 0;
 
-  const std::string& name() const { return name_; }
   const QueueOptions& options() const { return options_; }
-  const QueueRecord& stored() const { return stored_; }
   uint64_t total() const { return stored_.tasks * stored_.passes; }
   bool IsCurrent(const wire::TrainerNote& note) const {
     return Generation{note.generation()} == generation_ || IsBroken(BrokenRule::kGenerations);
   }
+
+  // Returns whether the note asks for what was given up, and none has before.
+  bool TakeRevival(const wire::TrainerNote& note);
+  // For a note of this generation.
+  void TakeStop(const wire::TrainerNote& note, Clock::time_point now);
+  // The answer to an ask that can get no grant, since it only peeks or the dataset is stopped.
+  std::optional<wire::TaskAnswer> AnswerWithoutGrant(uint64_t floor, const wire::TaskAsk& ask,
+                                                     Clock::time_point now);
 
   // A record, and an answer, with all that follows from the floor. The answer is ENDED or NOT_YET.
   QueueRecord RecordAt(uint64_t floor) const;
@@ -100,11 +115,19 @@ class Queue {
   bool HasStoodStill(Clock::time_point now);
 
  private:
+  bool finished() const { return stop_ == Stop::kNone ? is_finished() : stop_ == Stop::kClosed; }
+  bool IsUpToDate(const QueueRecord& record) const {
+    return record.revivals == revivals_ && record.stopped == (stop_ != Stop::kNone);
+  }
+
   std::string name_;
   QueueOptions options_;
   Generation generation_;
   QueueRecord stored_;
   bool end_is_saved_;
+  uint32_t revivals_;
+  Stop stop_;
+  Clock::time_point stopped_at_;
   std::optional<Clock::time_point> last_tick_;
 };
 

@@ -1,17 +1,19 @@
 #include "master/queue_keeper.h"
 
+#include <set>
+
 #include "records/keys.h"
 
 namespace gradwell {
 
 void QueueKeeper::Tick() const {
-  for (const auto& [name, queue] : queues_->all()) queue->Tick(Clock::now());
+  for (const auto& [id, queue] : queues_->all()) queue->Tick(Clock::now());
   server_->WakeAskers();
 }
 
 void QueueKeeper::HoldRounds(Seconds longest) const {
   const Clock::time_point now = Clock::now();
-  for (const auto& [name, queue] : queues_->all()) queue->HoldRounds(After(now, longest), now);
+  for (const auto& [id, queue] : queues_->all()) queue->HoldRounds(After(now, longest), now);
   server_->WakeAskers();
 }
 
@@ -20,10 +22,24 @@ Task<> QueueKeeper::StoreNews() {
   co_await StoreAndEndTurn(queues_->News());
 }
 
-Task<> QueueKeeper::Rewind(Generation generation, std::vector<DatasetStatus> restored) {
+// Only what the store has otherwise is written.
+Task<> QueueKeeper::Rewind(Generation generation, std::vector<DatasetStatus> restored,
+                           wire::Horizon horizon) {
   co_await TakeTurn();
-  queues_->Rewind(generation, std::move(restored));
-  co_await StoreAndEndTurn(queues_->Positions());
+  std::map<DatasetId, std::string> stored;
+  std::set<DatasetId> listed;
+  for (const DatasetStatus& each : restored) listed.insert(each.queue.id);
+  for (const auto& [id, queue] : queues_->all()) {
+    stored[id] = Encode(queue->stored());
+    if (!listed.contains(id))
+      restored.push_back({queue->name(), QueueRecord::Unstarted(queue->dataset())});
+  }
+  queues_->Rewind(generation, restored, std::move(horizon));
+  std::vector<DatasetStatus> changed = queues_->Positions();
+  std::erase_if(changed, [&](const DatasetStatus& each) {
+    return stored[each.queue.id] == Encode(each.queue);
+  });
+  co_await StoreAndEndTurn(std::move(changed));
 }
 
 Task<> QueueKeeper::TakeTurn() {
@@ -34,11 +50,17 @@ Task<> QueueKeeper::TakeTurn() {
 
 // A write fails only in ways that end this master's leadership.
 Task<> QueueKeeper::StoreAndEndTurn(std::vector<DatasetStatus> positions) {
-  for (const DatasetStatus& dataset : positions) {
-    co_await context_->Put(keys::kQueues + dataset.name, Encode(dataset.queue));
-    queues_->at(dataset.name).Stored(dataset.queue);
-    server_->WakeAskers();
+  std::vector<Transaction::Put> puts;
+  puts.reserve(positions.size());
+  for (const auto& [name, queue] : positions)
+    puts.push_back({keys::OfExtension(keys::kQueues, name, queue.id), Encode(queue)});
+  if (!puts.empty()) {
+    co_await context_->OnStore([&](Waiter& waiter) { context_->store().PutAll(puts, waiter); });
   }
+  for (const auto& [name, record] : positions) {
+    if (Queue* const queue = queues_->Find(record.id)) queue->Stored(record);
+  }
+  server_->WakeAskers();
   is_storing_ = false;
   stored_.NotifyAll();
 }

@@ -18,8 +18,8 @@ class QueueKeeper {
   void HoldRounds(Seconds longest) const;
 
   Task<> StoreNews();
-  // See QueueSet::Rewind().
-  Task<> Rewind(Generation generation, std::vector<DatasetStatus> restored);
+  // See QueueSet::Rewind(). Any other queue that is not behind the horizon goes back to its start.
+  Task<> Rewind(Generation generation, std::vector<DatasetStatus> restored, wire::Horizon horizon);
 
  private:
   // A position from before a rewind must not be stored after it, so the two take turns.

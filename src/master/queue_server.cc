@@ -50,16 +50,16 @@ Task<> QueueServer::Serve(FrameStream stream) {
     co_return;
   }
 
-  const Trainer trainer = {TrainerId{++connections_},
-                           {hello.host().substr(0, HOST_NAME_MAX), hello.pid()},
-                           hello.reports() ? "" : hello.dataset()};
+  Trainer trainer = {TrainerId{++connections_},
+                     {hello.host().substr(0, HOST_NAME_MAX), hello.pid()},
+                     hello.reports() ? "" : hello.dataset()};
   if (!hello.reports()) {
     keys::CheckName("a dataset", trainer.dataset);
-    queues_->Open(trainer.dataset,
-                  Decode<DatasetRecord>({keys::kDatasets + trainer.dataset, hello.record()}));
+    trainer.record = Decode<DatasetRecord>({keys::kDatasets + trainer.dataset, hello.record()});
+    queues_->Open(trainer.dataset, trainer.record);
     context_->NoteChange();
   }
-  trainers_.Arrive(trainer.id, trainer.name, trainer.dataset);
+  trainers_.Arrive(trainer.id, trainer.name, trainer.record.id);
   try {
     Task<> conversation =
         hello.reports() ? TakeReports(trainer.id, channel) : ServeQueue(trainer, stream, channel);
@@ -80,12 +80,23 @@ Task<> QueueServer::TakeReports(TrainerId trainer, Channel& channel) {
 Task<> QueueServer::ServeQueue(const Trainer& trainer, FrameStream& stream, Channel& channel) {
   try {
     Buffer no_payload;
+    std::optional<Generation> has_horizon_of;
+    bool knows_of_stop = false;
     for (wire::TrainerNote note;;) {
       co_await channel.Receive(note, no_payload);
       Change(trainer,
              [&](Queue& queue) { queue.Take(trainer.id, trainer.name, note, Clock::now()); });
       if (note.has_ask()) {
-        co_await Answer(trainer, note.ask(), stream, channel);
+        wire::TaskAnswer answer = co_await Answer(trainer, note, stream, channel);
+        if (std::exchange(has_horizon_of, queues_->generation()) != queues_->generation())
+          *answer.mutable_horizon() = queues_->horizon();
+        knows_of_stop = answer.is_stopped();
+        co_await channel.Send(answer);
+      } else if (note.has_progress() && !knows_of_stop && IsStopping(trainer)) {
+        wire::TaskAnswer notice;
+        notice.set_kind(wire::TaskAnswer::STOPPING);
+        knows_of_stop = true;
+        co_await channel.Send(notice);
       }
     }
   } catch (const Garbled&) {
@@ -101,28 +112,48 @@ Task<> QueueServer::ServeQueue(const Trainer& trainer, FrameStream& stream, Chan
   }
 }
 
-Task<> QueueServer::Answer(const Trainer& trainer, const wire::TaskAsk& ask, FrameStream& stream,
-                           Channel& channel) {
+bool QueueServer::IsStopping(const Trainer& trainer) const {
+  const Queue* const queue = queues_->Find(trainer.record.id);
+  return queue != nullptr && queue->stop() != Queue::Stop::kNone;
+}
+
+// A rewind may have replaced the queue since the note came, with one that knows of no revival.
+wire::TaskAnswer QueueServer::AnswerNow(const Trainer& trainer, const wire::TrainerNote& note) {
+  wire::TaskAnswer answer;
+  if (Queue* const queue = queues_->Open(trainer.dataset, trainer.record)) {
+    if (Generation{note.generation()} != queues_->generation())
+      queue->Take(trainer.id, trainer.name, note, Clock::now());
+    return queue->Ask(trainer.id, note.ask(), Clock::now());
+  }
+  answer.set_kind(note.ask().has_await() ? wire::TaskAnswer::REVOKED : wire::TaskAnswer::ENDED);
+  answer.set_generation(Number(queues_->generation()));
+  answer.set_is_folded(true);
+  return answer;
+}
+
+Task<wire::TaskAnswer> QueueServer::Answer(const Trainer& trainer, const wire::TrainerNote& note,
+                                           FrameStream& stream, Channel& channel) {
   const Clock::time_point start = Clock::now();
-  wire::TaskAnswer answer = queues_->at(trainer.dataset).Ask(trainer.id, ask, start);
-  if (answer.kind() == wire::TaskAnswer::NOT_YET && !ask.cannot_wait()) {
+  wire::TaskAnswer answer = AnswerNow(trainer, note);
+  if (answer.kind() == wire::TaskAnswer::NOT_YET && !note.ask().cannot_wait()) {
     const auto asleep = std::make_shared<Readiness*>(&channel.readiness());
     askers_.Add(std::shared_ptr<Readiness>(asleep, *asleep));
     while (answer.kind() == wire::TaskAnswer::NOT_YET && Since(start) < kLongestAsk &&
            !stream.HasInput()) {
       co_await channel.readiness().Readable();
-      answer = queues_->at(trainer.dataset).Ask(trainer.id, ask, Clock::now());
+      answer = AnswerNow(trainer, note);
     }
   }
-  co_await channel.Send(answer);
+  co_return answer;
 }
 
 void QueueServer::Change(const Trainer& trainer, const std::function<void(Queue&)>& action) {
-  Queue& queue = queues_->at(trainer.dataset);
-  const auto before = queue.openings();
-  action(queue);
-  if (queue.has_urgent_news()) context_->NoteChange();
-  if (queue.openings() != before) askers_.WakeAll();
+  Queue* const queue = queues_->Open(trainer.dataset, trainer.record);
+  if (queue == nullptr) return;
+  const auto before = std::pair(queue->openings(), queue->stop());
+  action(*queue);
+  if (queue->has_urgent_news()) context_->NoteChange();
+  if (std::pair(queue->openings(), queue->stop()) != before) askers_.WakeAll();
 }
 
 }  // namespace gradwell

@@ -26,15 +26,18 @@ class QueueServer {
     TrainerId id;
     ProcessName name;
     std::string dataset;  // Empty for one that has come to report.
+    DatasetRecord record;
   };
 
   Task<> Serve(FrameStream stream);
   Task<wire::TrainerHello> Admit(Socket& socket, Channel& channel);
   Task<> TakeReports(TrainerId trainer, Channel& channel);
   Task<> ServeQueue(const Trainer& trainer, FrameStream& stream, Channel& channel);
-  Task<> Answer(const Trainer& trainer, const wire::TaskAsk& ask, FrameStream& stream,
-                Channel& channel);
-  // Runs the action, and then wakes whoever it may concern.
+  Task<wire::TaskAnswer> Answer(const Trainer& trainer, const wire::TrainerNote& note,
+                                FrameStream& stream, Channel& channel);
+  wire::TaskAnswer AnswerNow(const Trainer& trainer, const wire::TrainerNote& note);
+  bool IsStopping(const Trainer& trainer) const;
+  // Runs the action, unless the queue has been folded, and then wakes whoever it may concern.
   void Change(const Trainer& trainer, const std::function<void(Queue&)>& action);
 
   LeaderContext* context_;

@@ -1,13 +1,11 @@
 #include "master/restorer.h"
 
 #include <algorithm>
-#include <cstring>
 
 #include "base/fail.h"
 #include "base/log.h"
 #include "checkpoint/shard_file.h"
 #include "membership/model_notes.h"
-#include "membership/pages.h"
 #include "records/keys.h"
 
 namespace gradwell {
@@ -136,11 +134,12 @@ Task<> Restorer::Prepare(std::shared_ptr<const Roster> roster) {
   record_->generation = origin.generation;
   record_->prepared = record_->writing = record_->hopeless = false;
   co_await Save();
-  co_await context_->OnStore([&](Waiter& waiter) { RestoreKeys(origin, waiter); });
-  std::vector<DatasetStatus> positions;
-  for (const Checkpoint::Dataset& dataset : origin.checkpoint.datasets)
-    positions.push_back({dataset.name, dataset.queue});
-  co_await queues_->Rewind(origin.generation, positions);
+  co_await history_->Restore(origin);
+  if (const ModelNotes& notes = origin.checkpoint.model;
+      !notes.metadata.empty() || !notes.omitted.empty()) {
+    co_await context_->OnStore(
+        [&](Waiter& waiter) { context_->store().PutAll(PagesOf(notes), waiter); });
+  }
 
   record_->prepared = true;
   record_->origin = record_->latest = origin.checkpoint.path;
@@ -150,32 +149,6 @@ Task<> Restorer::Prepare(std::shared_ptr<const Roster> roster) {
   if (roster->IsDown()) record_->start = options.DescribeStart();
   if (!options.checkpoints.restore.empty()) record_->restore_asked = options.DescribeRestore();
   co_await Save();
-}
-
-// Datasets that were created since stay, for the trainers that have them open. What was done once
-// since may have been undone, and is to be done again.
-void Restorer::RestoreKeys(const Origin& found, Waiter& waiter) const {
-  const Checkpoint& origin = found.checkpoint;
-  const LeaderStore& store = context_->store();
-  for (size_t i = 0; i < found.manifests.size(); ++i) {
-    const auto& [name, id, queue, file] = origin.datasets[i];
-    for (const Transaction::Put& page : CutIntoPages(ManifestPages(name, id), found.manifests[i]))
-      store.Commit({.puts = {page}}, waiter);
-    store.Commit({.puts = {{keys::kDatasets + name, Encode(queue.Dataset())}},
-                  .deletes = OtherPages(name, id)},
-                 waiter);
-  }
-  std::set<std::string> missing(origin.once.begin(), origin.once.end());
-  for (const Entry& done : store.reads().List(keys::kOnce, waiter).entries) {
-    if (missing.erase(done.key.substr(std::strlen(keys::kOnce))) != 0) continue;
-    store.Commit(
-        {.puts = {{keys::kCheckpoints, Encode(*record_)}}, .deletes = {KeyRange::Only(done.key)}},
-        waiter);
-  }
-  for (const std::string& name : missing)
-    store.Put(keys::kOnce + name, Encode(store.membership().self()), waiter);
-  if (origin.model.metadata.empty() && origin.model.omitted.empty()) return;
-  for (const Transaction::Put& put : PagesOf(origin.model)) store.Commit({.puts = {put}}, waiter);
 }
 
 }  // namespace gradwell

@@ -4,8 +4,7 @@
 #include <set>
 #include <string>
 
-#include "master/origin_search.h"
-#include "master/queue_keeper.h"
+#include "master/history_keeper.h"
 #include "master/server_watch.h"
 
 namespace gradwell {
@@ -16,9 +15,9 @@ namespace gradwell {
 class Restorer {
  public:
   // All must outlive this. It writes the record to the store whenever it changes it.
-  Restorer(LeaderContext& context, const ServerWatch& servers, QueueKeeper& queues,
+  Restorer(LeaderContext& context, const ServerWatch& servers, HistoryKeeper& history,
            CheckpointRecord& record)
-      : context_(&context), servers_(&servers), queues_(&queues), record_(&record) {}
+      : context_(&context), servers_(&servers), history_(&history), record_(&record) {}
 
   // Does what is due, and returns whether the shards are in service.
   Task<bool> Step(std::shared_ptr<const Roster> roster);
@@ -38,13 +37,12 @@ class Restorer {
   Task<> NoteInService(const Roster& roster);
   Task<bool> LoadHasFailed(const Placement& placement);
   Task<> Prepare(std::shared_ptr<const Roster> roster);
-  void RestoreKeys(const Origin& found, Waiter& waiter) const;
   Task<> ReportTrouble(std::string trouble, bool hopeless);
   Task<> Save() const;
 
   LeaderContext* context_;
   const ServerWatch* servers_;
-  QueueKeeper* queues_;
+  HistoryKeeper* history_;
   CheckpointRecord* record_;
   CheckpointChoice choice_;
   Generation diagnosed_{};  // The last whose failure to load was looked into.

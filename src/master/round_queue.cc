@@ -96,6 +96,7 @@ wire::TaskAnswer RoundQueue::Ask(TrainerId trainer, const wire::TaskAsk& ask,
                                  Clock::time_point now) {
   trainers_[trainer].acted = now;
   Trainer& asker = Hear(trainer, now);
+  if (std::optional<wire::TaskAnswer> answer = AnswerWithoutGrant(floor_, ask, now)) return *answer;
   wire::TaskAnswer answer = AnswerAt(floor_, ask);
   if (floor_ == total() && !is_applied_) {
     answer.set_kind(wire::TaskAnswer::APPLY);
@@ -122,6 +123,8 @@ void RoundQueue::Take(TrainerId trainer, const ProcessName& name, const wire::Tr
   Hear(trainer, now);
   teller.name = name;
   if (!IsCurrent(note)) return;
+  TakeStop(note, now);
+  is_applied_ |= stop() == Stop::kClosed;
   RaiseFloor(std::min(note.floor(), total()), now);
   if (note.has_progress() && IsPending(ordinal)) Grant(teller, ordinal);
   if (note.has_done()) Done(teller, note.done(), now);

@@ -28,21 +28,62 @@ TaskQueue::TaskQueue(std::string dataset, const QueueRecord& stored, const Queue
     : Queue(std::move(dataset), stored, options, generation),
       floor_(stored.floor),
       fresh_(stored.floor),
-      given_up_(stored.given_up) {
+      given_up_(stored.given_up),
+      recoveries_(stored.recoveries) {
   for (uint64_t i = 0; i < stored.settled.size(); ++i) {
     if (stored.settled[i]) Settle(stored.floor + i);
   }
-  Stored(stored);
+  for (const GivenUp& each : given_up_) {
+    if (each.first == 0) Settle(each.ordinal);
+  }
+}
+
+size_t TaskQueue::Count(GivenUp::State state) const {
+  return std::ranges::count(given_up_, state, &GivenUp::state);
+}
+
+bool TaskQueue::is_finished() const {
+  return HasGivenUpTooMuch() || (floor_ == total() && Count(GivenUp::State::kRevived) == 0);
 }
 
 bool TaskQueue::IsClosed(uint64_t ordinal) const {
-  return ordinal < floor_ || ordinal >= total() || settled_.contains(ordinal) ||
-         std::any_of(given_up_.begin(), given_up_.end(),
-                     [&](const QueueRecord::GivenUp& each) { return each.ordinal == ordinal; });
+  if (ordinal < total()) return ordinal < floor_ || settled_.contains(ordinal);
+  return ordinal - total() >= given_up_.size() ||
+         given_up_[ordinal - total()].state != GivenUp::State::kRevived;
+}
+
+// Were the shards to pass over a batch that the next master does not know of, it would be lost.
+bool TaskQueue::AwaitsStore(uint64_t ordinal) const {
+  return std::ranges::count(std::span(given_up_).subspan(stored().given_up.size()), ordinal,
+                            &GivenUp::ordinal) != 0;
+}
+
+void TaskQueue::Revive() {
+  for (GivenUp& each : given_up_) {
+    if (each.state == GivenUp::State::kWaiting && each.first != 0)
+      each.state = GivenUp::State::kRevived;
+  }
+  fresh_ = std::min(fresh_, total());
+}
+
+void TaskQueue::AddGivenUp(wire::TaskAnswer& grant) const {
+  const auto describe = [](const GivenUp& batches, wire::TaskAnswer::Batches& out) {
+    out.set_first(batches.first);
+    out.set_last(batches.is_all_the_rest ? 0 : batches.first);
+  };
+  if (grant.ordinal() >= total()) {
+    const GivenUp& revived = given_up_[grant.ordinal() - total()];
+    grant.mutable_retry()->set_task(revived.ordinal);
+    return describe(revived, *grant.mutable_retry()->mutable_batches());
+  }
+  for (const GivenUp& each : given_up_) {
+    if (each.ordinal == grant.ordinal()) describe(each, *grant.add_given_up());
+  }
 }
 
 wire::TaskAnswer TaskQueue::Ask(TrainerId trainer, const wire::TaskAsk& ask,
                                 Clock::time_point now) {
+  if (std::optional<wire::TaskAnswer> answer = AnswerWithoutGrant(floor_, ask, now)) return *answer;
   wire::TaskAnswer answer = AnswerAt(floor_, ask);
   if (answer.kind() == wire::TaskAnswer::ENDED) return answer;
   if (const std::optional<uint64_t> ordinal = Choose(trainer, ask, now)) {
@@ -52,18 +93,20 @@ wire::TaskAnswer TaskQueue::Ask(TrainerId trainer, const wire::TaskAsk& ask,
     returned_.erase(*ordinal);
     answer.set_kind(wire::TaskAnswer::GRANT);
     answer.set_ordinal(*ordinal);
+    AddGivenUp(answer);
   }
   return answer;
 }
 
 std::optional<uint64_t> TaskQueue::Choose(TrainerId trainer, const wire::TaskAsk& ask,
                                           Clock::time_point now) {
-  if (given_up_.size() >= QueueRecord::kMaxGivenUp) return std::nullopt;
-  const uint64_t limit = LimitAt(floor_, ask);
+  if (HasGivenUpTooMuch()) return std::nullopt;
+  // Only when its task is done has every shard noted how much of a batch it lacks.
+  const uint64_t limit = floor_ == total() ? total() + given_up_.size() : LimitAt(floor_, ask);
   fresh_ = std::max(fresh_, floor_);
   while (fresh_ < limit && (IsClosed(fresh_) || open_.contains(fresh_))) ++fresh_;
   const bool has_fresh = fresh_ < limit;
-  const bool in_window = has_fresh && fresh_ - floor_ < options().window;
+  const bool in_window = has_fresh && (fresh_ - floor_ < options().window || floor_ == total());
 
   // If a task kills its trainers, another that they hold with it should not be the same each time.
   const bool spare_the_failed = ask.cannot_wait() && in_window;
@@ -95,6 +138,7 @@ std::optional<uint64_t> TaskQueue::FindStraggler(TrainerId trainer, uint64_t lim
                                                  Clock::time_point now) {
   for (auto& [ordinal, task] : open_) {
     if (ordinal >= limit) break;
+    if (AwaitsStore(ordinal)) continue;
     // Trainers that cannot reach a server keep saying that they are at work.
     const bool is_blocked =
         std::all_of(task.holders.begin(), task.holders.end(), [&](const Holder& each) {
@@ -118,10 +162,20 @@ std::optional<uint64_t> TaskQueue::FindStraggler(TrainerId trainer, uint64_t lim
 void TaskQueue::Take(TrainerId trainer, const ProcessName& /*name*/, const wire::TrainerNote& note,
                      Clock::time_point now) {
   if (note.has_leaving()) return Leave(trainer, {});
+  if (TakeRevival(note)) Revive();
   if (!IsCurrent(note)) return;
-  if (note.has_progress()) Progress(trainer, note.progress(), now);
+  TakeStop(note, now);
+  if (note.has_progress()) {
+    Progress(trainer, note.progress(), now);
+    if (const auto task = open_.find(note.progress().ordinal()); task != open_.end())
+      task->second.run = RunId{note.run()};
+  }
   if (note.has_done()) Done(note.done(), now);
-  if (note.has_release()) Release(trainer, note.release().ordinal(), note.release().failure());
+  if (!note.has_release()) return;
+  const wire::TaskRelease& release = note.release();
+  release.has_failed_after()
+      ? CountLateFailure(release)
+      : Release(trainer, release.ordinal(), release.failure(), release.is_unreadable());
 }
 
 void TaskQueue::Progress(TrainerId trainer, const wire::TaskProgress& progress,
@@ -139,8 +193,9 @@ void TaskQueue::Progress(TrainerId trainer, const wire::TaskProgress& progress,
   if (!progress.description().empty())
     task.description = progress.description().substr(0, kMaxTextBytes);
   if (progress.batches() > task.furthest) {
+    recoveries_ += task.failures + task.given_up_in_a_row > 0 ? 1 : 0;
     task.furthest = progress.batches();
-    task.failures = 0;
+    task.failures = task.given_up_in_a_row = 0;
     task.had_stuck_holder = false;
   }
 }
@@ -153,20 +208,23 @@ void TaskQueue::Done(uint64_t ordinal, Clock::time_point now) {
     open_.erase(task);
     returned_.erase(ordinal);
   }
-  Settle(ordinal);
+  if (ordinal < total()) return Settle(ordinal);
+  given_up_[ordinal - total()].state = GivenUp::State::kTrained;
 }
 
-void TaskQueue::Release(TrainerId trainer, uint64_t ordinal, const std::string& failure) {
+void TaskQueue::Release(TrainerId trainer, uint64_t ordinal, const std::string& failure,
+                        bool is_unreadable) {
   const auto task = open_.find(ordinal);
   const Holder* holder = task == open_.end() ? nullptr : task->second.Find(trainer);
   if (holder == nullptr) return;
   const bool counts = holder->started && !holder->stuck && !failure.empty();
   std::erase_if(task->second.holders, [&](const Holder& each) { return each.trainer == trainer; });
   if (counts) CountFailure(task, failure);
+  task->second.is_unreadable = counts && is_unreadable;
   ReturnIfUnattended(task);
 }
 
-// One death gives up one task at most: the latest, which is the likelier cause.
+// One death gives up one batch at most: the latest task's, which is the likelier cause.
 void TaskQueue::Leave(TrainerId trainer, const std::string& failure) {
   std::vector<uint64_t> held;
   for (auto& [ordinal, task] : open_) {
@@ -201,20 +259,49 @@ void TaskQueue::CountFailure(Open::iterator task, const std::string& failure) {
   Log(LogLevel::kWarning, "dataset {}: {} failed: {}", Quoted(name()), Name(*task), failure);
 }
 
+void TaskQueue::CountLateFailure(const wire::TaskRelease& release) {
+  const auto task = open_.find(release.ordinal());
+  if (task == open_.end() || task->second.furthest != release.failed_after()) return;
+  CountFailure(task, release.failure());
+  ReturnIfUnattended(task);
+}
+
+// The batch after one that was given up gets a single try, since the cause may be the whole task's.
 void TaskQueue::ReturnIfUnattended(Open::iterator task) {
-  if (task->second.CountWorking() > 0) return;
-  if (task->second.failures < kMaxFailures || given_up_.size() >= QueueRecord::kMaxGivenUp) {
-    returned_.insert(task->first);
+  if (task->second.CountWorking() > 0 || AwaitsStore(task->first)) return;
+  if (task->second.failures >= (task->second.given_up_in_a_row > 0 ? 1 : kMaxFailures) &&
+      !HasGivenUpTooMuch())
+    return GiveUp(task);
+  returned_.insert(task->first);
+}
+
+void TaskQueue::GiveUp(Open::iterator task) {
+  constexpr uint32_t kMostInARow = 2;
+  auto& [ordinal, open] = *task;
+  const bool is_retry = ordinal >= total();
+  GivenUp& batches =
+      is_retry
+          ? given_up_[ordinal - total()]
+          : given_up_.emplace_back(GivenUp{
+                .ordinal = ordinal,
+                .first = open.furthest + 1,
+                .is_all_the_rest = open.is_unreadable || open.given_up_in_a_row >= kMostInARow});
+  batches.state = GivenUp::State::kWaiting;
+  batches.run = open.run;
+  batches.account = fmt::format(
+      "batch {}{} of {} failed {}; the last time, {}", open.furthest + 1,
+      batches.is_all_the_rest ? " and the rest" : "", Name(*task),
+      open.failures == 1 ? "like the one before" : fmt::format("{} times", open.failures),
+      open.last_failure);
+  Log(LogLevel::kError, "dataset {}: giving up: {}", Quoted(name()), batches.account);
+  returned_.erase(ordinal);
+  if (is_retry) {
+    open_.erase(task);
     return;
   }
-  // It is settled only once this is stored. Were the floor to pass it sooner, the next master
-  // would grant it again, and the shards would say that it is done.
-  given_up_.push_back(
-      {task->first, fmt::format("{} failed {} times without getting further; the last time, {}",
-                                Name(*task), kMaxFailures, task->second.last_failure)});
-  Log(LogLevel::kError, "dataset {}: giving up: {}", Quoted(name()), given_up_.back().account);
-  returned_.erase(task->first);
-  open_.erase(task);
+  ++open.furthest;
+  ++open.given_up_in_a_row;
+  open.failures = 0;
 }
 
 void TaskQueue::Settle(uint64_t ordinal) {
@@ -224,8 +311,10 @@ void TaskQueue::Settle(uint64_t ordinal) {
 
 std::string TaskQueue::Name(const Open::value_type& task) const {
   const std::string& rows = task.second.description;
-  return fmt::format("task {} of pass {}{}", task.first % stored().tasks,
-                     task.first / stored().tasks, rows.empty() ? "" : " (" + rows + ")");
+  const uint64_t ordinal =
+      task.first < total() ? task.first : given_up_[task.first - total()].ordinal;
+  return fmt::format("task {} of pass {}{}", ordinal % stored().tasks, ordinal / stored().tasks,
+                     rows.empty() ? "" : " (" + rows + ")");
 }
 
 std::map<TrainerId, std::vector<uint64_t>> TaskQueue::Holdings() const {
@@ -240,6 +329,7 @@ std::map<TrainerId, std::vector<uint64_t>> TaskQueue::Holdings() const {
 QueueRecord TaskQueue::Record() const {
   QueueRecord record = RecordAt(floor_);
   record.given_up = given_up_;
+  record.recoveries = recoveries_;
   for (const uint64_t ordinal : settled_) {
     if (ordinal - floor_ >= options().window) break;
     record.settled.resize(ordinal - floor_);
@@ -250,11 +340,13 @@ QueueRecord TaskQueue::Record() const {
 
 void TaskQueue::Stored(const QueueRecord& record) {
   Queue::Stored(record);
-  for (const QueueRecord::GivenUp& task : record.given_up) Settle(task.ordinal);
+  for (const GivenUp& each : record.given_up) {
+    if (const auto task = open_.find(each.ordinal); task != open_.end()) ReturnIfUnattended(task);
+  }
 }
 
 bool TaskQueue::has_urgent_news() const {
-  return given_up_.size() != stored().given_up.size() || Queue::has_urgent_news();
+  return given_up_ != stored().given_up || Queue::has_urgent_news();
 }
 
 }  // namespace gradwell

@@ -14,8 +14,11 @@ namespace gradwell {
 // One dataset's tasks, from waiting to granted to done.
 //
 // The shards' marks make a second grant harmless, so nothing here needs to be exact but one thing:
-// a task is settled only when a trainer saw every shard acknowledge all of it, or when the store
-// says that it was given up. Its memory follows the tasks in flight, not those in the dataset.
+// a task is settled only when a trainer saw every shard acknowledge all of it. A batch that keeps
+// failing is given up: once the store says so, the task's next trainer has the shards pass over it.
+// When a later run revives it, it is granted as a task of its own, after all others.
+//
+// Its memory follows the tasks in flight, not those in the dataset.
 class TaskQueue final : public Queue {
  public:
   static constexpr uint32_t kMaxFailures = 3;
@@ -29,7 +32,8 @@ class TaskQueue final : public Queue {
   void Progress(TrainerId trainer, const wire::TaskProgress& progress, Clock::time_point now);
   void Done(uint64_t ordinal, Clock::time_point now);
   // With a `failure`, both count against the tasks that the trainer had started.
-  void Release(TrainerId trainer, uint64_t ordinal, const std::string& failure);
+  void Release(TrainerId trainer, uint64_t ordinal, const std::string& failure,
+               bool is_unreadable = false);
   void Leave(TrainerId trainer, const std::string& failure) override;
   void Tick(Clock::time_point now) override;
 
@@ -60,6 +64,9 @@ class TaskQueue final : public Queue {
     // tend to share the cause.
     uint32_t failures = 0;
     bool had_stuck_holder = false;
+    uint32_t given_up_in_a_row = 0;  // Of its batches, just before the next one.
+    bool is_unreadable = false;
+    RunId run{};
     std::string description;
     std::string last_failure;
 
@@ -68,9 +75,16 @@ class TaskQueue final : public Queue {
   };
   using Open = std::map<uint64_t, OpenTask>;
 
-  bool is_finished() const override {
-    return floor_ == total() || given_up_.size() >= QueueRecord::kMaxGivenUp;
+  using GivenUp = QueueRecord::GivenUp;
+
+  bool is_finished() const override;
+  size_t Count(GivenUp::State state) const;
+  bool HasGivenUpTooMuch() const {
+    return Count(GivenUp::State::kWaiting) >= QueueRecord::kMaxGivenUp;
   }
+  bool AwaitsStore(uint64_t ordinal) const;
+  void Revive();
+  void AddGivenUp(wire::TaskAnswer& grant) const;
   bool IsClosed(uint64_t ordinal) const;
   std::optional<uint64_t> Choose(TrainerId trainer, const wire::TaskAsk& ask,
                                  Clock::time_point now);
@@ -78,8 +92,10 @@ class TaskQueue final : public Queue {
   std::optional<uint64_t> FindStraggler(TrainerId trainer, uint64_t limit, Clock::time_point now);
   // For a holder that has just stopped working on it.
   void CountFailure(Open::iterator task, const std::string& failure);
+  void CountLateFailure(const wire::TaskRelease& release);
   // May erase the task.
   void ReturnIfUnattended(Open::iterator task);
+  void GiveUp(Open::iterator task);
   void Settle(uint64_t ordinal);
   std::string Name(const Open::value_type& task) const;
 
@@ -88,7 +104,9 @@ class TaskQueue final : public Queue {
   uint64_t fresh_;              // No task from this on has been granted by this master.
   Open open_;
   std::set<uint64_t> returned_;  // Open tasks that nobody is working on.
-  std::vector<QueueRecord::GivenUp> given_up_;
+  std::vector<GivenUp>
+      given_up_;  // It only grows. The retry of each has the ordinal after the last.
+  uint64_t recoveries_;
   std::optional<Seconds> typical_task_;
 };
 

@@ -17,8 +17,8 @@ class TrainerRegistry {
   // The queues must outlive this.
   explicit TrainerRegistry(const QueueSet& queues) : queues_(&queues) {}
 
-  // With no dataset, it has come to report.
-  void Arrive(TrainerId trainer, ProcessName name, std::string dataset);
+  // With a dataset of 0, it has come to report.
+  void Arrive(TrainerId trainer, ProcessName name, DatasetId dataset);
   void Hear(TrainerId trainer, const wire::TrainerReport& report);
   // Before its queue takes its work back.
   void NoteDeath(TrainerId trainer, double time);
@@ -32,10 +32,11 @@ class TrainerRegistry {
  private:
   struct Visit {
     ProcessName name;
-    std::string dataset;
+    DatasetId dataset;
   };
   struct Orphans {
     AbandonedWork work;
+    DatasetId dataset;
     std::vector<uint64_t> ordinals;
   };
 

@@ -1,3 +1,4 @@
+// Asking the master for checkpoints.
 #pragma once
 
 #include <string>
@@ -6,9 +7,29 @@
 
 namespace gradwell {
 
-// Has the master take a checkpoint that begins after this call does, and returns its path. The
-// deadline starts afresh whenever more shards have been written. Throws InvalidArgument if the
-// cluster has no directory for checkpoints, and an Error with the master's reason if it fails.
+// Waits for a checkpoint that begins after this call, and returns its path. The deadline starts
+// again whenever a shard is written. A full one builds on no other.
 std::string RequestCheckpoint(const Membership& membership, Waiter& waiter, bool full = false);
+
+// The right to give a checkpoint a name, which one process has at a time.
+class CheckpointNamer {
+ public:
+  // Waits for it. Throws InvalidArgument for a name that no checkpoint can have.
+  CheckpointNamer(Membership& membership, std::string name, Waiter& waiter);
+
+  // The path of the checkpoint that has the name. Empty if none has.
+  std::string Find() { return Ask(/*takes_one=*/false); }
+  // As RequestCheckpoint(), if none has.
+  std::string Take(bool full = false) { return Ask(/*takes_one=*/true, full); }
+  [[noreturn]] void FailAsTaken(const std::string& path) const;
+
+ private:
+  std::string Ask(bool takes_one, bool full = false);
+
+  const Membership* membership_;
+  const std::string name_;
+  Waiter* waiter_;
+  std::optional<Claim> claim_;
+};
 
 }  // namespace gradwell

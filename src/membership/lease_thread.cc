@@ -22,7 +22,8 @@ LeaseThread::LeaseThread(const ClusterStore& store, const RosterWatch& roster, M
   worker_.emplace([this](const StopSignal& stop) { Keep(stop); });
 }
 
-LeaseThread::~LeaseThread() {
+void LeaseThread::End() {
+  if (!worker_) return;
   worker_.reset();
   if (store_->wiped() || !in_contact()) return;
   try {

@@ -17,8 +17,9 @@ class LeaseThread {
   // Returns once the process is registered.
   LeaseThread(const ClusterStore& store, const RosterWatch& roster, Member self,
               std::optional<std::chrono::seconds> lease, Waiter& waiter);
-  // Removes the records at once, if the store answers.
-  ~LeaseThread();
+  ~LeaseThread() { End(); }
+  // Removes the records at once, if the store answers. It is for one thread.
+  void End();
 
   const Member& self() const { return keeper_.self(); }
   bool in_contact() const;

@@ -130,9 +130,9 @@ Claim Membership::AwaitClaim(const std::string& seat, Waiter& waiter,
   }
 }
 
-std::optional<Claim> Membership::ClaimJob(const std::string& job, Waiter& waiter,
+std::optional<Claim> Membership::ClaimJob(const std::string& job,
+                                          const std::function<bool()>& is_done, Waiter& waiter,
                                           const Waiter::Subject& subject) {
-  const auto is_done = [&] { return store().Get(job, waiter).has_value(); };
   for (bool first = true;; first = false) {
     const std::shared_ptr<const Roster> seen = roster();
     const bool taken = seen->seat(job).holder.has_value();
@@ -144,6 +144,11 @@ std::optional<Claim> Membership::ClaimJob(const std::string& job, Waiter& waiter
     }
     AwaitChange(*seen, waiter, subject);
   }
+}
+
+void Membership::Leave() {
+  lease_.End();
+  roster_.Stop();
 }
 
 void Membership::KeepTrying(const std::function<void()>& check_interrupt,

@@ -95,10 +95,13 @@ class Membership {
   // See LeaseThread::TryClaim().
   std::optional<Claim> TryClaim(const std::string& seat, const Roster& seen, Waiter& waiter);
   Claim AwaitClaim(const std::string& seat, Waiter& waiter, const Waiter::Subject& subject);
-  // Elects one process to do a job, which it ends by writing the key `job`. Returns nothing once
-  // that key exists. The deadline does not run while a live process is at the job.
-  std::optional<Claim> ClaimJob(const std::string& job, Waiter& waiter,
-                                const Waiter::Subject& subject);
+  // Elects one process to do a job, whose seat that is. Returns nothing once it is done. The
+  // deadline does not run while a live process is at the job.
+  std::optional<Claim> ClaimJob(const std::string& job, const std::function<bool()>& is_done,
+                                Waiter& waiter, const Waiter::Subject& subject);
+
+  // For a client that is closed: ends the lease and the threads. No other call may follow.
+  void Leave();
 
   // A daemon's life: runs `step` again and again, and logs its errors, until the store is wiped,
   // the token is wrong, or `check_interrupt` throws.

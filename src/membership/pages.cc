@@ -1,5 +1,7 @@
 #include "membership/pages.h"
 
+#include <utility>
+
 #include "gradwell/hash.h"
 #include "records/keys.h"
 
@@ -25,10 +27,13 @@ std::string ManifestPages(const std::string& dataset, DatasetId id) {
   return keys::Manifest(Hash(dataset), Number(id));
 }
 
-std::vector<KeyRange> OtherPages(const std::string& dataset, DatasetId id) {
-  const KeyRange all = KeyRange::Under(keys::Manifests(Hash(dataset)));
-  const KeyRange own = KeyRange::Under(ManifestPages(dataset, id));
-  return {{all.first, own.first}, {own.end, all.end}};
+std::vector<KeyRange> OtherPages(const std::string& dataset, const std::set<DatasetId>& kept) {
+  std::vector<KeyRange> gaps = {KeyRange::Under(keys::Manifests(Hash(dataset)))};
+  for (const DatasetId id : kept) {
+    const KeyRange own = KeyRange::Under(ManifestPages(dataset, id));
+    gaps.push_back({own.end, std::exchange(gaps.back().end, own.first)});
+  }
+  return gaps;
 }
 
 }  // namespace gradwell

@@ -42,6 +42,8 @@ struct Roster {
   CheckpointRecord checkpoints;
   Revision checkpoint_request{};
   Revision full_checkpoint_request{};
+  NameRequest name_request;
+  Revision name_requested{};
   std::map<std::string, Seat> seats;
   Revision settings_written{};
   Revision checkpoints_written{};

@@ -1,7 +1,6 @@
 #include "membership/status.h"
 
 #include <algorithm>
-#include <cstring>
 
 #include "base/fail.h"
 #include "records/keys.h"
@@ -40,25 +39,13 @@ std::vector<ClusterStatus::Election> ElectionsOf(const Roster& roster) {
       elections.push_back({"initialises parameters", *seat.holder});
     } else if (name.starts_with(keys::kDatasets)) {
       elections.push_back({"indexes dataset " + subject, *seat.holder});
-    } else if (name.starts_with(keys::kOnce)) {
+    } else if (name == keys::kLoaderSeat) {
+      elections.push_back({"loads a model", *seat.holder});
+    } else if (name.starts_with(keys::kOnceSeats)) {
       elections.push_back({fmt::format("runs once({})", subject), *seat.holder});
     }
   }
   return elections;
-}
-
-std::vector<DatasetStatus> ReadDatasets(Store& store, Waiter& waiter) {
-  const std::vector<DatasetStatus> started = ReadQueues(store, waiter);
-  std::vector<DatasetStatus> datasets;
-  for (const Entry& entry : store.List(keys::kDatasets, waiter).entries) {
-    const std::string name = entry.key.substr(std::strlen(keys::kDatasets));
-    const auto record = Decode<DatasetRecord>(entry);
-    const auto found = std::find_if(started.begin(), started.end(),
-                                    [&](const DatasetStatus& each) { return each.name == name; });
-    datasets.push_back(
-        found != started.end() ? *found : DatasetStatus{name, QueueRecord::Unstarted(record)});
-  }
-  return datasets;
 }
 
 }  // namespace
@@ -77,6 +64,7 @@ ClusterStatus ReadStatus(Store& store, Waiter& waiter) {
                           .master = roster.master(),
                           .servers = ServersOf(roster),
                           .datasets = ReadDatasets(store, waiter),
+                          .folded_datasets = NumberIn(store.Get(keys::kFoldedCount, waiter)),
                           .placement = roster.placement,
                           .shards = roster.CountShards(),
                           .is_restoring = roster.IsRestoring(),
@@ -109,14 +97,6 @@ ClusterStatus ReadStatus(Store& store, Waiter& waiter) {
     }
   }
   return status;
-}
-
-std::vector<DatasetStatus> ReadQueues(Store& store, Waiter& waiter) {
-  std::vector<DatasetStatus> queues;
-  for (const Entry& entry : store.List(keys::kQueues, waiter).entries) {
-    queues.push_back({entry.key.substr(std::strlen(keys::kQueues)), Decode<QueueRecord>(entry)});
-  }
-  return queues;
 }
 
 }  // namespace gradwell

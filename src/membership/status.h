@@ -5,14 +5,10 @@
 #include <string>
 #include <vector>
 
+#include "membership/extensions.h"
 #include "membership/roster.h"
 
 namespace gradwell {
-
-struct DatasetStatus {
-  std::string name;
-  QueueRecord queue;
-};
 
 // What the store knows of a cluster. It needs no master.
 struct ClusterStatus {
@@ -37,6 +33,7 @@ struct ClusterStatus {
   std::vector<Member> trainers;
   std::vector<Member> agents;
   std::vector<DatasetStatus> datasets;
+  uint64_t folded_datasets = 0;  // Extensions that ended before those, and are no longer listed.
   std::shared_ptr<const Placement> placement;  // May be null.
   ShardCounts shards;
   bool is_restoring = false;
@@ -57,7 +54,5 @@ struct ClusterStatus {
 };
 
 ClusterStatus ReadStatus(Store& store, Waiter& waiter);
-// Only those that a master has written of.
-std::vector<DatasetStatus> ReadQueues(Store& store, Waiter& waiter);
 
 }  // namespace gradwell

@@ -21,11 +21,16 @@ void NoteEndOfTraining(const Membership& membership, Waiter& waiter) {
   CommitUntilAnswered(membership.store(), note, waiter);
 }
 
+void NoteRunFinished(const Membership& membership, const std::string& run, Waiter& waiter) {
+  const std::string name = std::to_string(Number(RunNamed(run)));
+  CommitUntilAnswered(membership.store(), {.puts = {{keys::kFinishedRun, name}}}, waiter);
+}
+
 void CheckNotRewound(const Membership& membership, Waiter& waiter) {
   const std::optional<Entry> noted = membership.store().Get(keys::kTrainedIn, waiter);
   const std::shared_ptr<const Roster> roster = membership.roster();
   if (!noted || noted->value == std::to_string(Number(roster->checkpoints.generation))) return;
-  const std::vector<DatasetStatus> datasets = ReadQueues(membership.store(), waiter);
+  const std::vector<DatasetStatus> datasets = ReadDatasets(membership.store(), waiter);
   const auto has_ended = [](const DatasetStatus& dataset) { return dataset.queue.ended(); };
   if (!datasets.empty() && std::all_of(datasets.begin(), datasets.end(), has_ended)) return;
   Fail<DataLoss>(

@@ -13,4 +13,8 @@ void NoteEndOfTraining(const Membership& membership, Waiter& waiter);
 // that has the end of its datasets.
 void CheckNotRewound(const Membership& membership, Waiter& waiter);
 
+// For a launcher whose trainers have succeeded. The next run then means its loads and drops afresh,
+// and is not taken for a replay of this one.
+void NoteRunFinished(const Membership& membership, const std::string& run, Waiter& waiter);
+
 }  // namespace gradwell

@@ -43,13 +43,16 @@ SortedJson EncodeRule(const Rule& rule) {
     if (rule.*setting != 0) json[name] = rule.*setting;
   }
   if (rule.nesterov) json["nesterov"] = true;
+  if (rule.lr.per_dataset()) json["per_dataset"] = true;
   return json;
 }
 
 Rule DecodeRule(const SortedJson& json) {
   std::vector<Schedule::Point> points;
   for (const SortedJson& point : json.at("lr")) points.push_back({point.at(0), point.at(1)});
-  Rule rule = {.lr = Schedule(points), .nesterov = json.value("nesterov", false)};
+  Rule rule = {
+      .lr = json.value("per_dataset", false) ? Schedule::PerDataset(points) : Schedule(points),
+      .nesterov = json.value("nesterov", false)};
   for (const auto& [name, setting] : kSettings) rule.*setting = json.value(name, 0.0);
   const auto name = json.at("kind").get<std::string>();
   for (int kind = 0; kind < kRuleKindCount; ++kind) {
@@ -140,6 +143,11 @@ ModelFile::ModelFile(const std::string& path, MappedFile::Access access)
 const std::string& ModelFile::version() const { return file_.metadata().at(kVersionKey); }
 
 bool ModelFile::has_checksum() const { return file_.metadata().contains(kChecksumKey); }
+
+std::string ModelFile::checksum() const {
+  return has_checksum() ? file_.metadata().at(kChecksumKey)
+                        : ChecksumText(Checksum().Add(file_.bytes()).value());
+}
 
 void ModelFile::ReadSpecs() {
   const Metadata& metadata = file_.metadata();

@@ -60,6 +60,8 @@ class ModelFile {
   const std::map<std::string, Spec>& specs() const { return specs_; }
   // Another program may have saved it without one.
   bool has_checksum() const;
+  // That one, or else one that it computes.
+  std::string checksum() const;
 
   // Each throws InvalidArgument if the model has no float32 parameter of that name and size.
   const SavedTable& table(const std::string& name, size_t dim) const;

@@ -10,7 +10,7 @@
 
 namespace gradwell {
 
-void WriteModel(std::vector<ModelPart> parts, Metadata metadata, FileSystem::Writer& file) {
+std::string WriteModel(std::vector<ModelPart> parts, Metadata metadata, FileSystem::Writer& file) {
   std::sort(parts.begin(), parts.end(),
             [](const ModelPart& a, const ModelPart& b) { return a.spec.name < b.spec.name; });
   std::vector<Spec> specs;
@@ -52,7 +52,9 @@ void WriteModel(std::vector<ModelPart> parts, Metadata metadata, FileSystem::Wri
                   ShapeText(info.shape));
     }
   }
-  file.WriteAt(FindModelChecksum(header), AsBytes(ChecksumText(checksum.value())));
+  std::string digits = ChecksumText(checksum.value());
+  file.WriteAt(FindModelChecksum(header), AsBytes(digits));
+  return digits;
 }
 
 }  // namespace gradwell

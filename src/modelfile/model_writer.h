@@ -21,8 +21,8 @@ struct ModelPart {
   Stream ids;
 };
 
-// Fills an empty file. The same parts give the same bytes, in whatever order they are listed.
-// Throws InvalidArgument for a name that the format cannot hold.
-void WriteModel(std::vector<ModelPart> parts, Metadata metadata, FileSystem::Writer& file);
+// Fills an empty file, and returns its checksum. The same parts give the same bytes, in whatever
+// order they are listed. Throws InvalidArgument for a name that the format cannot hold.
+std::string WriteModel(std::vector<ModelPart> parts, Metadata metadata, FileSystem::Writer& file);
 
 }  // namespace gradwell

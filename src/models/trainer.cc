@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "client/core.h"
 #include "client/load.h"
@@ -20,11 +21,12 @@ namespace {
 // one round trip.
 class Learner {
  public:
-  Learner(const Client& client, const TrainingJob& job, const ReportBatch& report)
+  Learner(const Client& client, const TrainingJob& job, const OpenedDataset& dataset,
+          const ReportBatch& report)
       : client_(&client),
         job_(&job),
         report_(&report),
-        model_(LiveModel::Open(client, job.schema)),
+        model_(LiveModel::Open(client, job, dataset)),
         scorer_(job.schema) {}
 
   // Takes the features of `source`, and leaves none in their place.
@@ -117,12 +119,20 @@ class Learner {
   bool counting_ = false;
 };
 
+// The accumulator's start keeps a first, tiny gradient from taking a whole step.
+Adagrad AdagradAt(Schedule lr) { return {.lr = std::move(lr), .initial_accumulator_value = 1}; }
+
+Encoder EncoderFor(const Schema& schema, const Manifest& manifest) {
+  std::vector<Layout> files;
+  for (const IndexedFile& file : manifest.files) files.push_back(file.layout);
+  return {schema, std::move(files), Labels::kRequired};
+}
+
 }  // namespace
 
 void LiveModel::Create(const Client& client, const TrainingJob& job, std::span<const float> bias,
                        uint64_t steps, const ModelFile* init) {
-  // The accumulator's start keeps a first, tiny gradient from taking a whole step.
-  const Adagrad adagrad = {.lr = {{0, job.recipe.lr}, {steps, 0}}, .initial_accumulator_value = 1};
+  const Adagrad adagrad = AdagradAt({{0, job.recipe.lr}, {steps, 0}});
   const Schema& schema = job.schema;
   client.OpenTensor(kBiasName, bias, adagrad);
   client.OpenTable(kWeightsName, schema.outputs(), adagrad);
@@ -137,57 +147,79 @@ void LiveModel::Create(const Client& client, const TrainingJob& job, std::span<c
   if (init != nullptr) LoadModel(client, *init);
 }
 
-LiveModel LiveModel::Open(const Client& client, const Schema& schema) {
+LiveModel LiveModel::Open(const Client& client, const TrainingJob& job,
+                          const OpenedDataset& dataset) {
   LiveModel model = {client.GetTensor(kBiasName), client.GetTable(kWeightsName),
                      client.GetTable(kCountsName)};
-  if (schema.rank > 0) model.factors = client.GetTable(kFactorsName);
+  if (job.schema.rank > 0) model.factors = client.GetTable(kFactorsName);
+  if (dataset.newest.number() == 0) return model;
+  const uint64_t steps = dataset.steps_per_pass() * job.recipe.passes;
+  const Adagrad adagrad = AdagradAt(Schedule::PerDataset({{0, job.recipe.lr}, {steps, 0}}));
+  client.OpenTensor(kBiasName, std::vector<float>(model.bias.size()), adagrad);
+  for (const std::optional<Table>& table : {std::optional(model.weights), model.factors}) {
+    if (table) client.OpenTable(table->name(), table->dim(), adagrad, table->initializer());
+  }
   return model;
 }
 
-std::shared_ptr<const StoredDataset> OpenJobDataset(const Client& client, const TrainingJob& job,
+Schema StoredSchema(const Client& client) {
+  ClusterConnection& connection = *ClientCore::ConnectionOf(client);
+  Waiter waiter = connection.NewWaiter();
+  const ModelNotes notes = ReadModelNotes(connection.membership().store(), waiter);
+  if (!notes.metadata.contains(kSchemaKey))
+    Fail("the cluster's dataset {} is not from `gradwell train` (use another cluster)",
+         Quoted(kDatasetName));
+  return SchemaFromJson(notes.metadata.at(kSchemaKey));
+}
+
+std::shared_ptr<const OpenedDataset> OpenJobDataset(const Client& client, const TrainingJob& job,
+                                                    const std::vector<std::string>& paths,
                                                     const std::vector<Layout>& files,
                                                     const Pacing& pacing) {
   ClusterConnection& connection = *ClientCore::ConnectionOf(client);
   // Trainers drop the held-out rows from each batch, which leaves about the size that was chosen.
   const double rows = static_cast<double>(job.recipe.batch_size) / (1 - job.holdout.fraction);
-  DatasetRequest request = {
-      .manifest = {.batching = {.batch_size = static_cast<uint64_t>(std::llround(rows)),
+  const auto read = [&](const std::vector<std::string>& wanted, Manifest& manifest) {
+    const std::set<std::string> is_wanted(wanted.begin(), wanted.end());
+    std::vector<Layout> layouts = files;
+    std::erase_if(layouts, [&](const Layout& file) { return !is_wanted.contains(file.path); });
+    manifest.files = IndexFiles(layouts, connection.options().check_interrupt);
+  };
+  const DatasetRequest request = {
+      .manifest = {.patterns = paths,
+                   .batching = {.batch_size = static_cast<uint64_t>(std::llround(rows)),
                                 .passes = job.recipe.passes,
                                 .shuffle = true,
                                 .seed = job.seed,
                                 .pacing = pacing},
                    .purpose = Hash(EncodeJob(job))},
-      .index = [&] { return IndexFiles(files, connection.options().check_interrupt); },
+      .read = read,
       .advice =
-          "a cluster trains one model: give the same files and flags, or use another cluster and "
-          "another --checkpoint-dir"};
-  for (const Layout& file : files) request.manifest.patterns.push_back(file.path);
+          "a cluster trains one model: give the same files and flags, add files once it has "
+          "ended, or use another cluster and another --checkpoint-dir"};
+  std::shared_ptr<const OpenedDataset> dataset =
+      OpenStoredDataset(connection, kDatasetName, request);
   Waiter waiter = connection.NewWaiter();
-  std::shared_ptr<const StoredDataset> dataset =
-      OpenStoredDataset(connection.membership(), kDatasetName, request, waiter);
   const ModelNotes notes = {{{kSchemaKey, SchemaToJson(job.schema)}}, {kCountsName}};
   WriteModelNotes(connection.membership().store(), notes, waiter);
   return dataset;
 }
 
 void RunTrainer(const Client& client, const TrainingJob& job, const ReportBatch& report) {
-  ClusterConnection& connection = *ClientCore::ConnectionOf(client);
-  Waiter waiter = connection.NewWaiter();
-  const std::shared_ptr<const StoredDataset> stored =
-      FindDataset(connection.membership().store(), kDatasetName, waiter);
+  const std::shared_ptr<const OpenedDataset> stored =
+      FindDataset(*ClientCore::ConnectionOf(client), kDatasetName);
   if (!stored) Fail("the cluster has no dataset from `gradwell train`");
-  std::vector<Layout> files;
-  for (const IndexedFile& file : stored->manifest.files) files.push_back(file.layout);
-  Encoder encoder(job.schema, std::move(files), Labels::kRequired);
-  Learner learner(client, job, report);
+  std::vector<Encoder> encoders;
+  for (const auto& part : stored->parts) encoders.push_back(EncoderFor(job.schema, part->manifest));
+  Learner learner(client, job, *stored, report);
   FeatureBatch features;
   for (Dataset data = ReadDataset(client, stored, /*prefetch=*/2); !data.ended(); learner.Flush()) {
     while (const std::optional<Batch> batch = data.Next()) {
       const BatchData& rows = DatasetReader::DataOf(*batch);
       for (size_t i = 0; i < batch->size(); ++i) {
-        if (job.holdout.Contains(rows.indices[i] - stored->plan.FirstRowOf(rows.files[i])))
+        if (job.holdout.Contains(rows.indices[i] - rows.dataset->plan.FirstRowOf(rows.files[i])))
           continue;
-        encoder.Encode(rows.files[i], {rows.records[i], rows.lines[i]}, features);
+        encoders[rows.part].Encode(rows.files[i], {rows.records[i], rows.lines[i]}, features);
       }
       learner.Step(features, *batch);
     }

@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "datasets/stored_dataset.h"
+#include "datasets/dataset_opening.h"
 #include "gradwell/client.h"
 #include "modelfile/model_file.h"
 #include "models/job.h"
@@ -18,7 +18,8 @@ struct LiveModel {
   // Within Client::Initialize(). The rate falls to zero over the steps. `init` may be null.
   static void Create(const Client& client, const TrainingJob& job, std::span<const float> bias,
                      uint64_t steps, const ModelFile* init);
-  static LiveModel Open(const Client& client, const Schema& schema);
+  // After the dataset's first extension, the rate starts again for each.
+  static LiveModel Open(const Client& client, const TrainingJob& job, const OpenedDataset& dataset);
 
   Tensor bias;
   Table weights;
@@ -26,9 +27,14 @@ struct LiveModel {
   std::optional<Table> factors;
 };
 
-// Creates the job's dataset, or joins it, and has what is saved or exported be a model for
-// `predict`. Throws InvalidArgument if the cluster has another job's.
-std::shared_ptr<const StoredDataset> OpenJobDataset(const Client& client, const TrainingJob& job,
+// The schema of the model that the cluster holds.
+Schema StoredSchema(const Client& client);
+
+// Creates the job's dataset, extends it or joins it, and has what is saved or exported be a model
+// for `predict`. `files` are those among the paths that are to be trained on. Throws
+// InvalidArgument if the cluster is in the middle of another job.
+std::shared_ptr<const OpenedDataset> OpenJobDataset(const Client& client, const TrainingJob& job,
+                                                    const std::vector<std::string>& paths,
                                                     const std::vector<Layout>& files,
                                                     const Pacing& pacing);
 

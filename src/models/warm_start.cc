@@ -9,8 +9,10 @@ namespace gradwell {
 namespace {
 
 [[noreturn]] void FailAsOtherwise(std::string_view flag, std::string_view value) {
-  Fail("{} {}: the model of --init was not trained so (leave the flag out to follow the model)",
-       flag, value);
+  Fail(
+      "{} {}: the model that training goes on from was not trained so (leave the flag out to "
+      "follow the model)",
+      flag, value);
 }
 
 void CheckRoles(const Schema& schema, const Layout& layout, std::string_view flag,

@@ -192,8 +192,8 @@ void Chronicle::See(const std::vector<QueueReading>& datasets, double time) {
     const Milestones& before = (*datasets_)[name];
     for (size_t i = before.given_up; i < record.given_up.size(); ++i) {
       timeline_.Add({Severity::kCritical, "task",
-                     fmt::format("{} gave a task up: {}", Quoted(name), record.given_up[i].account),
-                     time, time});
+                     fmt::format("{} gave up: {}", Quoted(name), record.given_up[i].account), time,
+                     time});
     }
     if (record.ended() && !before.has_ended)
       timeline_.Add({Severity::kInfo, "end", Quoted(name) + " has ended", time, time});

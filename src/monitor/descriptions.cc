@@ -29,13 +29,14 @@ Json DatasetJson(const DatasetStatus& dataset) {
                {"tasks", queue.tasks},
                {"tasks_done", queue.DoneIn(queue.pass())},
                {"ended", queue.ended()},
+               {"stopped", queue.stopped},
                {"given_up", Json::array()},
                {"consistency", ConsistencyName(queue.pacing.consistency)},
                {"round", queue.pacing.has_rounds() ? Json(queue.floor) : Json()},
                {"waiting_for", Json::array()}};
   for (const auto& [host, pid] : queue.waiting_for)
     json["waiting_for"].push_back({{"host", host}, {"pid", pid}});
-  for (const QueueRecord::GivenUp& task : queue.given_up) json["given_up"].push_back(task.account);
+  for (const QueueRecord::GivenUp& each : queue.Missing()) json["given_up"].push_back(each.account);
   return json;
 }
 
@@ -114,6 +115,7 @@ Json DescribeStatus(const ClusterStatus& status, const MastersWord& word) {
   for (const Member& agent : status.agents) json["agents"].push_back(DescribeAgent(agent));
   for (const Member& trainer : status.trainers)
     json["trainers"].push_back({{"host", trainer.host}, {"pid", trainer.pid}});
+  json["earlier_datasets"] = status.folded_datasets;
   for (const DatasetStatus& dataset : status.datasets)
     json["datasets"].push_back(DatasetJson(dataset));
   json["checkpoints"] = HasCheckpoints(status) ? CheckpointsJson(status) : Json();

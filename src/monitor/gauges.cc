@@ -173,10 +173,13 @@ void Gauges::ReadDatasets(const Reading& reading) {
                                        return trainer.state != Activity::Trainer::State::kStalled &&
                                               trainer.state != Activity::Trainer::State::kSilent;
                                      });
+  std::erase_if(datasets_, [&](const auto& each) {
+    return std::ranges::count(reading.datasets, each.first, &QueueReading::name) == 0;
+  });
   for (const auto& [name, record, in_progress] : reading.datasets) {
     const uint64_t total = record.tasks * record.passes;
     Activity::Dataset dataset = {name, record.DoneAmong(0, total), in_progress, 0,
-                                 record.given_up.size()};
+                                 record.Missing().size()};
     const uint64_t left = total - std::min(total, dataset.done + dataset.given_up);
     dataset.in_progress = std::min(left, in_progress);
     dataset.waiting = left - dataset.in_progress;

@@ -97,9 +97,9 @@ Verdict Judge(const ClusterStatus& status, const MastersWord& word) {
     return trainer.at("state") == "silent";
   });
   for (const auto& [name, queue] : status.datasets) {
-    if (!queue.given_up.empty()) {
+    if (const size_t missing = queue.Missing().size(); missing != 0) {
       Find(verdict, Level::kCritical, "Data was left out",
-           fmt::format("{} gave up {}", Quoted(name), Counted(queue.given_up.size(), "task")));
+           fmt::format("{} gave up {}", Quoted(name), Counted(missing, "batch", "batches")));
     }
     if (!queue.finished() && !has_trainers) {
       Find(verdict, Level::kWarning, "No trainer is running",

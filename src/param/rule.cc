@@ -117,7 +117,7 @@ size_t Rule::StateSize(size_t weights, size_t row_width) const {
 }
 
 template <class T>
-Step<T>::Step(const Rule& rule, uint64_t completed)
+Step<T>::Step(const Rule& rule, uint64_t completed, DatasetSteps dataset_steps)
     : kind(rule.kind),
       nesterov(rule.nesterov),
       weight_decay(static_cast<T>(rule.weight_decay)),
@@ -127,7 +127,8 @@ Step<T>::Step(const Rule& rule, uint64_t completed)
       gain1(static_cast<T>(1 - rule.decay1)),
       decay2(static_cast<T>(rule.decay2)),
       gain2(static_cast<T>(1 - rule.decay2)) {
-  double lr = rule.lr.At(completed) / (1 + static_cast<double>(completed) * rule.lr_decay);
+  const uint64_t position = rule.lr.per_dataset() ? dataset_steps.value_or(completed) : completed;
+  double lr = rule.lr.At(position) / (1 + static_cast<double>(completed) * rule.lr_decay);
   l1 = static_cast<T>(rule.l1 * lr);
   l2 = static_cast<T>(rule.l2 * lr);
   // Momentum starts as the first gradient itself, undamped.

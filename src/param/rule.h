@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string_view>
 
 #include "gradwell/optimizer.h"
@@ -42,11 +43,23 @@ struct Rule {
   bool operator==(const Rule&) const = default;
 };
 
+// How many steps the current dataset has taken, if there has been one.
+using DatasetSteps = std::optional<uint64_t>;
+
+// A rule at one point of training. The rule must outlive it.
+struct RuleAt {
+  RuleAt(const Rule& settings, DatasetSteps steps = {}) : rule(&settings), dataset_steps(steps) {}
+
+  const Rule* rule;
+  DatasetSteps dataset_steps;
+};
+
 // The coefficients of one update: everything that does not vary from element to element.
 template <class T>
 struct Step {
   // For the update that follows `completed` others.
-  Step(const Rule& rule, uint64_t completed);
+  Step(const Rule& rule, uint64_t completed, DatasetSteps dataset_steps = {});
+  Step(const RuleAt& at, uint64_t completed) : Step(*at.rule, completed, at.dataset_steps) {}
 
   RuleKind kind;
   bool nesterov;

@@ -24,6 +24,12 @@ Schedule::Schedule(std::vector<Point> points) : points_(std::move(points)) {
   }
 }
 
+Schedule Schedule::PerDataset(std::vector<Point> points) {
+  Schedule schedule(std::move(points));
+  schedule.per_dataset_ = true;
+  return schedule;
+}
+
 double Schedule::At(uint64_t step) const {
   const auto after = std::partition_point(points_.begin(), points_.end(),
                                           [&](const Point& point) { return point.step <= step; });

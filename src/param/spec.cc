@@ -51,6 +51,13 @@ void ValidateTensor(const Spec& spec) {
   }
 }
 
+std::string RateText(const Schedule& lr) {
+  const std::vector<Schedule::Point>& points = lr.points();
+  if (points.size() == 1) return fmt::format("{:g}", points[0].rate);
+  return fmt::format("[{:g}, then {:g} at step {}{}]", points.front().rate, points.back().rate,
+                     points.back().step, lr.per_dataset() ? " of each dataset" : "");
+}
+
 }  // namespace
 
 RowInit RowInit::From(const Initializer& initializer) {
@@ -115,6 +122,31 @@ std::string Spec::Describe() const {
   if (is_table) return fmt::format("a table of dim {} with {}", elements(), RuleName(rule.kind));
   return fmt::format("a tensor of {}, shape {}, with {}", DTypeName(dtype), ShapeText(shape),
                      RuleName(rule.kind));
+}
+
+std::string Spec::DescribeChangeTo(const Spec& next) const {
+  std::vector<std::string> changes;
+  const auto add = [&](std::string_view setting, const auto& from, const auto& to) {
+    if (from != to) changes.push_back(fmt::format("{} from {} to {}", setting, from, to));
+  };
+  if (rule.lr != next.rule.lr)
+    changes.push_back(fmt::format("lr from {} to {}", RateText(rule.lr), RateText(next.rule.lr)));
+  const bool is_sgd = rule.kind == RuleKind::kSgd;
+  add("lr_decay", rule.lr_decay, next.rule.lr_decay);
+  add("weight_decay", rule.weight_decay, next.rule.weight_decay);
+  add("clip_value", rule.clip_value, next.rule.clip_value);
+  add(rule.kind == RuleKind::kFtrl ? "beta" : "eps", rule.eps, next.rule.eps);
+  add(is_sgd ? "momentum" : "betas[0]", rule.decay1, next.rule.decay1);
+  add(rule.kind == RuleKind::kAdadelta ? "rho" : "betas[1]", rule.decay2, next.rule.decay2);
+  add("dampening", rule.dampening, next.rule.dampening);
+  add("nesterov", rule.nesterov, next.rule.nesterov);
+  add("initial_accumulator_value", rule.initial_accumulator, next.rule.initial_accumulator);
+  add("l1", rule.l1, next.rule.l1);
+  add("l2", rule.l2, next.rule.l2);
+  add("min_count", retention.min_count, next.retention.min_count);
+  add("expire_after", retention.expire_after, next.retention.expire_after);
+  add("max_rows", retention.max_rows, next.retention.max_rows);
+  return ListSome(changes);
 }
 
 ParameterKey KeyOf(std::string_view name) { return ParameterKey{Hash(name)}; }

@@ -45,7 +45,7 @@ class InitialRows {
   uint64_t seed_;
 };
 
-// Everything that is decided when a parameter is created.
+// What a parameter is, and the settings that it is trained with.
 struct Spec {
   std::string name;
   bool is_table = false;
@@ -73,6 +73,8 @@ struct Spec {
   bool SameIdentity(const Spec& other) const;
   // The identity in words: "a tensor of float32, shape (3, 4), with SGD".
   std::string Describe() const;
+  // How the settings of the same parameter differ from these: "lr from 0.1 to 0.05".
+  std::string DescribeChangeTo(const Spec& next) const;
 
   bool operator==(const Spec&) const = default;
 };

@@ -63,7 +63,7 @@ void TableRows::Read(std::span<const uint64_t> ids, const Located& located,
 }
 
 void TableRows::Assign(std::span<const uint64_t> ids, std::span<const float> values,
-                       const Rule& rule) {
+                       const RuleAt& at) {
   GRADWELL_CHECK(values.size() == ids.size() * dim_);
   const Located located = stores_[kRows].Locate(ids);
   const std::span<float*> records = PrepareWrite(ids, located, /*is_push=*/false);
@@ -72,20 +72,22 @@ void TableRows::Assign(std::span<const uint64_t> ids, std::span<const float> val
     CopyRow(&values[i * dim_], dim_, records[i]);
   }
   if (has_ages_) Touch(ids, records);
-  if (rule.kind != RuleKind::kFtrl) return;
-  const Step<float> step(rule, steps_);
+  holds_evictions_ = false;
+  if (at.rule->kind != RuleKind::kFtrl) return;
+  const Step<float> step(at, steps_);
   for (float* record : records) AnchorFtrl(step, record, dim_);
 }
 
-void TableRows::Push(std::span<const uint64_t> ids, const Located& located, const Rule& rule,
+void TableRows::Push(std::span<const uint64_t> ids, const Located& located, const RuleAt& at,
                      std::span<const float> gradients, bool starts_update) {
   GRADWELL_CHECK(gradients.size() == ids.size() * dim_);
-  if (rule.kind == RuleKind::kNone) Fail("the table has no optimizer");
+  if (at.rule->kind == RuleKind::kNone) Fail("the table has no optimizer");
   const std::span<float*> records = PrepareWrite(ids, located, /*is_push=*/true);
   if (starts_update || steps_ == 0) ++steps_;
+  holds_evictions_ = false;
   if (ids.empty()) return;
   if (has_ages_) Touch(ids, records);
-  ApplyStep(Step<float>(rule, steps_ - 1),
+  ApplyStep(Step<float>(at, steps_ - 1),
             retention_.min_count > 1
                 ? WithoutCandidates(records, gradients.data(), dim_)
                 : Records<float>{records, gradients.data(), dim_, dim_, stores_[kRows].stride()});
@@ -104,7 +106,7 @@ void TableRows::Erase(std::span<const uint64_t> ids) {
 // Candidates have the same limits as rows, and a budget of their own.
 void TableRows::Evict(std::vector<uint64_t>& evicted) {
   const auto [min_count, expire_after, max_rows] = retention_;
-  if (expire_after == 0 && max_rows == 0) return;
+  if ((expire_after == 0 && max_rows == 0) || holds_evictions_) return;
   for (const Kind kind : {kCandidates, kRows}) {
     while (const std::optional<Recency::Entry> oldest = recency_[kind].Oldest(stores_[kind])) {
       const uint32_t unused_steps = static_cast<uint32_t>(steps_) - oldest->age.step;
@@ -112,6 +114,56 @@ void TableRows::Evict(std::vector<uint64_t>& evicted) {
       if (!has_expired && (max_rows == 0 || stores_[kind].size() <= max_rows)) break;
       evicted.push_back(oldest->id);
       Drop(kind, oldest->id, Removal::kNews);
+    }
+  }
+}
+
+void TableRows::Adopt(const Spec& spec, ShardId shard, uint32_t shard_count) {
+  const Retention share = ShareOf(spec.retention, shard, shard_count);
+  holds_evictions_ |= std::exchange(retention_, share) != share;
+  initial_state_ = static_cast<float>(spec.rule.initial_accumulator);
+}
+
+// Each record depends only on the old one, so a copy that has some of the rows gets the same.
+void TableRows::CopyFrom(const TableRows& old, bool keeps_state) {
+  const bool gains_ages = has_ages_ && !old.has_ages_;
+  steps_ = keeps_state ? old.steps_ : 0;
+  ticks_ = old.ticks_ + (gains_ages ? 1 : 0);
+  holds_evictions_ = old.holds_evictions_ || retention_ != old.retention_;
+  const size_t kept = dim_ + (keeps_state && state_size_ == old.state_size_ ? state_size_ : 0);
+  for (const Kind kind : {kCandidates, kRows}) {
+    const RowStore& from = old.stores_[kind];
+    RowStore& to = stores_[kind];
+    if (kind == kCandidates && !has_ages_) continue;
+    const auto copy = [&](uint64_t id, uint32_t row) {
+      float* const record = to.Create(id);
+      if (kind == kRows) {
+        CopyRow(from.At(row), kept, record);
+        std::fill(record + kept, record + dim_ + state_size_, initial_state_);
+      }
+      if (!has_ages_) return;
+      RowAge age = gains_ages ? RowAge{ticks_, static_cast<uint32_t>(old.steps_)}
+                              : Recency::AgeOf(from, from.At(row));
+      if (age.tick != 0) age.step -= static_cast<uint32_t>(old.steps_ - steps_);
+      age.StoreAt(record + to.record_size() - RowAge::kFloats);
+    };
+    to.Reserve(from.size());
+    for (size_t segment = 0; segment < from.index().segment_count(); ++segment)
+      from.index().VisitSegment(segment, copy);
+    recency_[kind].Forget();
+  }
+}
+
+void TableRows::EraseUnwritten(std::span<const uint64_t> ids) {
+  const RowStore& rows = stores_[kRows];
+  std::vector<float> initial(rows.record_size());
+  for (const uint64_t id : ids) {
+    const uint32_t row = rows.index().Find(id);
+    if (row == RowIndex::kAbsent) continue;
+    FillInitial(id, initial.data());
+    if (std::ranges::equal(std::as_bytes(std::span(initial)),
+                           std::as_bytes(std::span(rows.At(row), initial.size())))) {
+      Drop(kRows, id, Removal::kNews);
     }
   }
 }
@@ -183,10 +235,14 @@ float* TableRows::CreateMissing(uint64_t id, bool is_push,
   }
   float* const record = stores_[kRows].Create(id);
   created.emplace_back(kRows, id);
+  FillInitial(id, record);
+  return record;
+}
+
+void TableRows::FillInitial(uint64_t id, float* record) const {
   initial_rows_.Fill(id, {record, dim_});
   std::fill_n(record + dim_, state_size_, initial_state_);
   if (has_ages_) RowAge().StoreAt(record + dim_ + state_size_);
-  return record;
 }
 
 void TableRows::Touch(std::span<const uint64_t> ids, std::span<float* const> rows) {

@@ -32,14 +32,15 @@ class TableRows {
 
   // These create the records that are missing. If that throws ResourceExhausted, nothing has
   // changed.
-  void Assign(std::span<const uint64_t> ids, std::span<const float> values, const Rule& rule = {});
+  void Assign(std::span<const uint64_t> ids, std::span<const float> values,
+              const RuleAt& at = Rule());
   // An update may come in several pieces; only its first advances the step count. The ids of an
   // update must be distinct.
-  void Push(std::span<const uint64_t> ids, const Rule& rule, std::span<const float> gradients,
+  void Push(std::span<const uint64_t> ids, const RuleAt& at, std::span<const float> gradients,
             bool starts_update) {
-    Push(ids, stores_[kRows].Locate(ids), rule, gradients, starts_update);
+    Push(ids, stores_[kRows].Locate(ids), at, gradients, starts_update);
   }
-  void Push(std::span<const uint64_t> ids, const Located& located, const Rule& rule,
+  void Push(std::span<const uint64_t> ids, const Located& located, const RuleAt& at,
             std::span<const float> gradients, bool starts_update);
   // Does only that, so that a later push or assign to the same ids cannot fail.
   void MakeRoom(std::span<const uint64_t> ids, bool is_push);
@@ -47,6 +48,15 @@ class TableRows {
   void Erase(std::span<const uint64_t> ids);
   // Erases what the Retention does not keep, and adds those ids to `evicted`.
   void Evict(std::vector<uint64_t>& evicted);
+
+  // Takes the settings that leave the records as they are. A new Retention evicts nothing until the
+  // next write, so all who pull for one round see the same rows.
+  void Adopt(const Spec& spec, ShardId shard, uint32_t shard_count);
+  // Fills an empty table with the other's rows. Rows that had no age get one that they all share.
+  // Without `keeps_state` the optimizer starts afresh, as it does if its state has another size.
+  void CopyFrom(const TableRows& old, bool keeps_state);
+  // Erases those of the rows that MakeRoom() has made, and nothing has written since.
+  void EraseUnwritten(std::span<const uint64_t> ids);
 
   // Starts to load what a pull or a push reads of the table itself.
   void PrefetchFields() const {
@@ -61,6 +71,8 @@ class TableRows {
   uint64_t steps() const { return steps_; }
   uint64_t ticks() const { return ticks_; }
   void set_counts(uint64_t steps, uint64_t ticks) { steps_ = steps, ticks_ = ticks; }
+  bool holds_evictions() const { return holds_evictions_; }
+  void set_holds_evictions(bool holds) { holds_evictions_ = holds; }
 
   // For checkpoints; see RowStore.
   bool tracks_changes() const;
@@ -82,6 +94,7 @@ class TableRows {
   std::span<float*> PrepareWrite(std::span<const uint64_t> ids, const Located& located,
                                  bool is_push);
   float* CreateMissing(uint64_t id, bool is_push, std::vector<std::pair<Kind, uint64_t>>& created);
+  void FillInitial(uint64_t id, float* record) const;
   // The rows are those of a Located.
   void Touch(std::span<const uint64_t> ids, std::span<float* const> rows);
   void Drop(Kind kind, uint64_t id, RowStore::Removal removal);
@@ -91,6 +104,7 @@ class TableRows {
   size_t dim_;
   uint64_t steps_ = 0;
   bool has_ages_;
+  bool holds_evictions_ = false;
   Retention retention_;  // With this shard's share of max_rows.
   std::array<RowStore, kKindCount> stores_;
   std::array<Recency, kKindCount> recency_;

@@ -57,34 +57,45 @@ Bytes TensorBlocks::Read(uint32_t block) const {
   return {blocks_[IndexOf(block)].record.get(), layout_.SizeBytes(block)};
 }
 
-void TensorBlocks::Assign(uint32_t block, Bytes values, const Rule& rule) {
+void TensorBlocks::Assign(uint32_t block, Bytes values, const RuleAt& at) {
   const Block& target = BlockForWrite(block, values);
   std::byte* record = target.record.get();
   CopyBytes(values, record);
-  if (rule.kind != RuleKind::kFtrl) return;
+  if (at.rule->kind != RuleKind::kFtrl) return;
   if (dtype_ == DType::kFloat32) {
-    AnchorFtrl(Step<float>(rule, target.steps), reinterpret_cast<float*>(record),
+    AnchorFtrl(Step<float>(at, target.steps), reinterpret_cast<float*>(record),
                values.size() / sizeof(float));
   } else {
-    AnchorFtrl(Step<double>(rule, target.steps), reinterpret_cast<double*>(record),
+    AnchorFtrl(Step<double>(at, target.steps), reinterpret_cast<double*>(record),
                values.size() / sizeof(double));
   }
 }
 
-void TensorBlocks::Push(uint32_t block, const Rule& rule, Bytes gradients) {
-  if (IsFloat(dtype_) && rule.kind == RuleKind::kNone) Fail("the tensor has no optimizer");
+void TensorBlocks::Push(uint32_t block, const RuleAt& at, Bytes gradients) {
+  if (IsFloat(dtype_) && at.rule->kind == RuleKind::kNone) Fail("the tensor has no optimizer");
   Block& target = BlockForWrite(block, gradients);
   std::byte* record = target.record.get();
   if (dtype_ == DType::kFloat32) {
-    TakeStep(Step<float>(rule, target.steps), record, gradients, layout_.row_width());
+    TakeStep(Step<float>(at, target.steps), record, gradients, layout_.row_width());
   } else if (dtype_ == DType::kFloat64) {
-    TakeStep(Step<double>(rule, target.steps), record, gradients, layout_.row_width());
+    TakeStep(Step<double>(at, target.steps), record, gradients, layout_.row_width());
   } else if (DTypeSize(dtype_) == sizeof(uint32_t)) {
     Add<uint32_t>(record, gradients);
   } else {
     Add<uint64_t>(record, gradients);
   }
   ++target.steps;
+}
+
+void TensorBlocks::CopyFrom(const TensorBlocks& old, bool keeps_state) {
+  for (size_t i = 0; i < blocks_.size(); ++i) {
+    const Block& from = old.blocks_[i];
+    const bool copies_state = keeps_state && from.record_bytes == blocks_[i].record_bytes;
+    CopyBytes(
+        {from.record.get(), copies_state ? from.record_bytes : layout_.SizeBytes(from.number)},
+        blocks_[i].record.get());
+    blocks_[i].steps = keeps_state ? from.steps : 0;
+  }
 }
 
 void TensorBlocks::Restore(uint32_t block, Bytes record, uint64_t steps) {

@@ -22,9 +22,12 @@ class TensorBlocks {
   // The block's own memory, valid for as long as this object.
   Bytes Read(uint32_t block) const;
   // Sets the weights, from which the rule then goes on.
-  void Assign(uint32_t block, Bytes values, const Rule& rule = {});
+  void Assign(uint32_t block, Bytes values, const RuleAt& at = Rule());
   // Takes one step of the rule. Integers are added instead, and wrap around.
-  void Push(uint32_t block, const Rule& rule, Bytes gradients);
+  void Push(uint32_t block, const RuleAt& at, Bytes gradients);
+  // Takes the weights of the same tensor under other settings. Without `keeps_state` the optimizer
+  // starts afresh, as it does if its state has another size.
+  void CopyFrom(const TensorBlocks& old, bool keeps_state);
 
   struct Block {
     MemoryPool::Slab record;  // The weights, then the state.

@@ -54,25 +54,44 @@ Election<Initialization> Initialize(const ClientHandle& client, bool selected,
       [&] { return Initialization(ClientCore::CatalogueOf(*client), selected, group); });
 }
 
-Election<OnceElection> Once(const ClientHandle& client, const std::string& name) {
+Election<OnceElection> Once(const ClientHandle& client, const std::string& name, bool forever) {
   return Election<OnceElection>(
-      [&] { return OnceElection(ClientCore::OnceBlocksOf(*client), name); });
+      [&] { return OnceElection(ClientCore::OnceBlocksOf(*client), name, forever); });
 }
 
 bool IsInitializing(const ClientHandle& client) {
   return ClientCore::CatalogueOf(*client)->current_turn() != nullptr;
 }
 
-nb::bytes TakeCheckpoint(const ClientHandle& client) {
-  return BytesFrom(WithoutGil([&] { return client->Checkpoint(); }));
+nb::bytes TakeCheckpoint(const ClientHandle& client, const std::optional<std::string>& name) {
+  return BytesFrom(
+      WithoutGil([&] { return name ? client->Checkpoint(*name) : client->Checkpoint(); }));
 }
 
 void Save(const ClientHandle& client, const nb::bytes& path) {
   WithoutGil([&, path = PathOf(path)] { client->Save(path); });
 }
 
-void Load(const ClientHandle& client, const nb::bytes& path) {
-  WithoutGil([&, path = PathOf(path)] { client->Load(path); });
+bool Load(const ClientHandle& client, const nb::bytes& path,
+          const std::optional<std::vector<std::string>>& only, bool reset_optimizer, bool again) {
+  return WithoutGil([&, path = PathOf(path)] {
+    return client->Load(path, {only, reset_optimizer, again});
+  });
+}
+
+std::vector<nb::str> Names(const ClientHandle& client) {
+  std::vector<nb::str> names;
+  for (const std::string& name : WithoutGil([&] { return client->Names(); }))
+    names.push_back(MessageOf(name));
+  return names;
+}
+
+void Drop(const ClientHandle& client, const std::string& name) {
+  WithoutGil([&] { client->Drop(name); });
+}
+
+void Close(const ClientHandle& client) {
+  WithoutGil([&] { client->Close(); });
 }
 
 }  // namespace
@@ -86,9 +105,13 @@ void BindClient(nb::module_& module) {
       .def("once", Once)
       .def("log",
            [](const ClientHandle& client, const LoggedValues& values) { client->Log(values); })
-      .def("checkpoint", TakeCheckpoint)
+      .def("names", Names)
+      .def("drop", Drop)
+      .def("close", Close)
+      .def("checkpoint", TakeCheckpoint, nb::arg("name").none())
       .def("save", Save)
-      .def("load", Load);
+      .def("load", Load, nb::arg("path"), nb::arg("only").none(), nb::arg("reset_optimizer"),
+           nb::arg("again"));
   module.def("connect", Connect);
 }
 

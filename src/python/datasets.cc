@@ -1,10 +1,9 @@
-// Datasets, the loops over them, and their batches.
+// Datasets and their batches.
 #include "base/fail.h"
 #include "client/open_dataset.h"
 #include "client/settings.h"
 #include "datasets/dataset_reader.h"
 #include "python/bindings.h"
-#include "records/keys.h"
 
 namespace gradwell::python {
 
@@ -27,100 +26,70 @@ namespace {
 
 using Ranges = std::vector<std::tuple<nb::bytes, uint64_t>>;
 
-const StoredDataset& StoredOf(const DatasetHandle& handle) {
+const OpenedDataset& OpenedOf(const DatasetHandle& handle) {
   return DatasetReader::Of((*handle)->dataset())->dataset();
 }
 
-// One `for` loop. Python tells an iterator that its loop was left only by dropping it, and only a
-// destructor in C can then see whether an exception is on its way.
-class Loop {
- public:
-  // A loop that is still going on is left, or its unpushed batch would be skipped.
-  explicit Loop(const DatasetHandle& handle) : owner_(nb::find(handle)), dataset_(handle->get()) {
-    if (dataset_->is_in_loop) WithoutGil([this] { HandBack("", 0); });
-    dataset_->is_in_loop = true;
-    number_ = ++dataset_->loops;
-  }
-  Loop(const Loop&) = delete;
-  Loop& operator=(const Loop&) = delete;
-  ~Loop() {
-    PyObject* const raised = PyErr_Occurred();
-    Leave(raised != nullptr && PyErr_GivenExceptionMatches(raised, PyExc_Exception) != 0 &&
-          PyErr_GivenExceptionMatches(raised, PyExc_StopIteration) == 0);
-  }
+const Manifest& ManifestOf(const DatasetHandle& handle, size_t part) {
+  return OpenedOf(handle).parts.at(part)->manifest;
+}
 
-  void CheckIsNewest() const {
-    if (number_ == dataset_->loops) return;
-    Fail("a later loop over the dataset has begun (each thread must open the dataset for itself)");
-  }
-
-  // Returns whether it was going on. Its batches may still be pushed.
-  bool Finish() { return number_ == dataset_->loops && std::exchange(dataset_->is_in_loop, false); }
-
-  void Leave(bool failed) {
-    if (!Finish()) return;
-    TidyWithoutGil([&, blameless = read_ahead] {
-      try {
-        HandBack(failed ? kLoopFailed : "", blameless);
-      } catch (const std::exception&) {
-        // A forked child has nothing to hand back.
-      }
-    });
-  }
-
-  // The newest batches, which the loop's body has not seen and so cannot have failed on.
-  size_t read_ahead = 0;
-
- private:
-  void HandBack(const std::string& failure, size_t blameless) {
-    dataset_->Use([&](Dataset& data) { DatasetReader::Of(data)->HandBack(failure, blameless); });
-  }
-
-  nb::object owner_;
-  SharedDataset* dataset_;
-  uint64_t number_ = 0;
-};
-
-Ranges RangesOf(const Manifest& manifest) {
+Ranges RangesOf(const DatasetHandle& handle, size_t part) {
   Ranges ranges;
-  for (const auto& [name, rows] : manifest.ranges) ranges.emplace_back(BytesFrom(name), rows);
+  for (const auto& [name, rows] : ManifestOf(handle, part).ranges)
+    ranges.emplace_back(BytesFrom(name), rows);
   return ranges;
 }
 
-// Those of the dataset, if it exists and was made from the same patterns.
-std::optional<Ranges> FindRanges(const ClientHandle& client, const std::string& name,
-                                 const std::vector<nb::bytes>& patterns) {
-  const std::shared_ptr<const StoredDataset> found = WithoutGil([&] {
-    keys::CheckName("a dataset", name);
-    ClusterConnection& connection = *ClientCore::ConnectionOf(*client);
-    Waiter waiter = connection.NewWaiter();
-    return FindDataset(connection.membership("a dataset").store(), name, waiter);
+using FindRangesInPython = nb::typed<nb::callable, std::optional<Ranges>(std::vector<nb::bytes>)>;
+
+std::optional<std::vector<RowRange>> CallFindRanges(const FindRangesInPython& find,
+                                                    const std::vector<std::string>& paths) {
+  std::optional<std::vector<RowRange>> found;
+  WithGil([&] {
+    nb::list given;
+    for (const std::string& path : paths) given.append(BytesFrom(path));
+    const nb::object ranges = find(given);
+    if (ranges.is_none()) return;
+    found.emplace();
+    for (const auto& [name, rows] : nb::cast<Ranges>(ranges))
+      found->push_back({PathOf(name), rows});
   });
-  if (!found || found->manifest.patterns != PathsOf(patterns)) return std::nullopt;
-  return RangesOf(found->manifest);
+  return found;
 }
 
 DatasetHandle OpenDataset(const ClientHandle& client, const std::string& name,
-                          const std::vector<nb::bytes>& patterns, const Ranges& ranges,
-                          uint64_t rows, const SettingList& settings) {
-  Manifest wanted = {.patterns = PathsOf(patterns), .rows = rows};
-  for (const auto& [range, count] : ranges) wanted.ranges.push_back({PathOf(range), count});
+                          const std::vector<nb::bytes>& patterns,
+                          const FindRangesInPython& find_ranges, uint64_t rows,
+                          const SettingList& settings) {
+  const Manifest wanted = {.patterns = PathsOf(patterns), .rows = rows};
+  const auto find = [&](const auto& paths) { return CallFindRanges(find_ranges, paths); };
   return DatasetHandle([&] {
     return std::make_shared<SharedDataset>(
-        *client, OpenDatasetOf(*client, name, wanted, ReadDatasetOptions(settings)));
+        *client, OpenDatasetOf(*client, name, wanted, ReadDatasetOptions(settings), find));
   });
 }
 
-Files FilesOf(const DatasetHandle& handle) {
+Files FilesOf(const DatasetHandle& handle, size_t part) {
   auto layouts = std::make_shared<std::vector<Layout>>();
-  for (const IndexedFile& file : StoredOf(handle).manifest.files) layouts->push_back(file.layout);
+  for (const IndexedFile& file : ManifestOf(handle, part).files) layouts->push_back(file.layout);
   return {std::move(layouts)};
 }
 
-std::vector<uint64_t> RowsOfFiles(const DatasetHandle& handle) {
+std::vector<uint64_t> RowsOfFiles(const DatasetHandle& handle, size_t part) {
   std::vector<uint64_t> rows;
-  for (const IndexedFile& file : StoredOf(handle).manifest.files) rows.push_back(file.rows());
+  for (const IndexedFile& file : ManifestOf(handle, part).files) rows.push_back(file.rows());
   return rows;
+}
+
+void Stop(const DatasetHandle& handle) {
+  WithoutGil([&] { (*handle)->Use([](Dataset& data) { data.Stop(); }); });
+}
+
+bool HasPass(const DatasetHandle& handle, uint32_t pass) {
+  bool result = false;
+  WithoutGil([&] { (*handle)->Use([&](Dataset& data) { result = data.HasPass(pass); }); });
+  return result;
 }
 
 // Returns whether the end has come too, since another thread may call next.
@@ -192,6 +161,7 @@ void BindDatasets(nb::module_& module) {
       .def("is_oldest", IsOldest)
       .def("is_open", IsOpen)
       .def_prop_ro("range", [](OfBatch self) { return self.batch.range(); })
+      .def_prop_ro("part", [](OfBatch self) { return DatasetReader::DataOf(self.batch).part; })
       .def("indices", IndicesOf)
       .def("records", RecordsOf)
       .def("files", [](OfBatch self) { return DatasetReader::DataOf(self.batch).files; })
@@ -205,26 +175,23 @@ void BindDatasets(nb::module_& module) {
       .def_prop_ro("tasks", [](Self self) { return (*self)->dataset().tasks(); })
       .def_prop_ro("batches", [](Self self) { return (*self)->dataset().batches(); })
       .def_prop_ro("steps", [](Self self) { return (*self)->dataset().steps(); })
-      .def_prop_ro("is_sync", [](Self self) { return StoredOf(self).record.pacing.is_sync(); })
-      .def_prop_ro("round_size", [](Self self) { return StoredOf(self).record.pacing.round_size; })
+      .def_prop_ro("is_sync",
+                   [](Self self) { return OpenedOf(self).outline.batching.pacing.is_sync(); })
+      .def_prop_ro("round_size",
+                   [](Self self) { return OpenedOf(self).outline.batching.pacing.round_size; })
       .def_prop_ro("prefetch",
                    [](Self self) { return DatasetReader::Of((*self)->dataset())->prefetch(); })
       .def_prop_ro("batch_size",
-                   [](Self self) { return StoredOf(self).manifest.batching.batch_size; })
-      .def("ranges", [](Self self) { return RangesOf(StoredOf(self).manifest); })
+                   [](Self self) { return OpenedOf(self).outline.batching.batch_size; })
+      .def_prop_ro("parts", [](Self self) { return OpenedOf(self).parts.size(); })
+      .def("ranges", RangesOf)
+      .def("stop", Stop)
+      .def("has_pass", HasPass)
       .def("files", FilesOf)
       .def("rows_of_files", RowsOfFiles)
       .def("make_room", MakeRoom)
       .def("next", Next, nb::arg("pass_index").none(), nb::arg("read_ahead"));
 
-  nb::class_<Loop>(module, "Loop")
-      .def(nb::init<const DatasetHandle&>())
-      .def_rw("read_ahead", &Loop::read_ahead)
-      .def("check_is_newest", &Loop::CheckIsNewest)
-      .def("finish", &Loop::Finish)
-      .def("leave", &Loop::Leave);
-
-  module.def("find_ranges", FindRanges);
   module.def("open_dataset", OpenDataset);
 }
 

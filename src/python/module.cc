@@ -95,6 +95,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param): the 
   BindFiles(module);
   BindClient(module);
   BindDatasets(module);
+  BindLoops(module);
   BindLookups(module);
   BindPooling(module);
   BindParameters(module);

@@ -1,5 +1,6 @@
 // Tensors and tables, and the one call that moves their values.
 #include "calls/lookup.h"
+#include "calls/prepare.h"
 #include "client/settings.h"
 #include "datasets/dataset_reader.h"
 #include "python/bindings.h"
@@ -68,13 +69,7 @@ void Update(const ClientHandle& client, const GivenOperands& to_push,
                              Borrow(to_assign, loans, &Loans::Read),
                              Borrow(to_pull, loans, &Loans::Write)};
   ClusterConnection& connection = *ClientCore::ConnectionOf(*client);
-  if (batch == nullptr) {
-    return WithoutGil([&] {
-      Call call(connection);
-      call.Add(operands);
-      call.Run();
-    });
-  }
+  if (batch == nullptr) return WithoutGil([&] { RunUpdate(connection, operands); });
   WithoutGil([&, &shared = batch->shared()] {
     shared.Use([&](Dataset&) { DatasetReader::Push(connection, batch->batch, operands); });
   });
@@ -94,10 +89,24 @@ bool IsNew(const ParameterHandle& handle) {
 }
 
 void SetRates(const ClientHandle& client,
-              const std::vector<std::tuple<ParameterHandle&, std::string>>& given) {
+              const std::vector<std::tuple<ParameterHandle&, std::string>>& given,
+              std::optional<uint64_t> scheduler_step) {
   Rates rates;
   for (const auto& [handle, lr] : given) rates.emplace_back(BaseOf(handle), ReadSchedule(lr));
-  WithoutGil([&] { client->SetLr(rates); });
+  WithoutGil(
+      [&] { gradwell::SetRates(*ClientCore::ConnectionOf(*client), rates, scheduler_step); });
+}
+
+// Its points, and whether they are for each dataset.
+std::tuple<std::vector<std::tuple<uint64_t, double>>, bool> GetRate(const ParameterHandle& handle) {
+  const Schedule lr = WithoutGil([&] { return BaseOf(handle).GetLr(); });
+  std::vector<std::tuple<uint64_t, double>> points;
+  for (const auto& [step, rate] : lr.points()) points.emplace_back(step, rate);
+  return {points, lr.per_dataset()};
+}
+
+uint64_t CountSteps(const ParameterHandle& handle) {
+  return WithoutGil([&] { return BaseOf(handle).CountSteps(); });
 }
 
 uint64_t CountRows(const ParameterHandle& table) {
@@ -127,6 +136,8 @@ void BindParameters(nb::module_& module) {
       .def_prop_ro("shape", [](Self self) { return SpecOf(self).shape; })
       .def("count_shards", CountShards)
       .def("is_new", IsNew)
+      .def("count_steps", CountSteps)
+      .def("get_rate", GetRate)
       .def("count_rows", CountRows)
       .def("erase", Erase)
       .def("pull_exactly", [](Self self) { OpenParameter::Of(BaseOf(self)).PullExactly(); })
@@ -136,7 +147,8 @@ void BindParameters(nb::module_& module) {
   module.def("get_parameter", GetParameter);
   module.def("update", Update, nb::arg("client"), nb::arg("gradients"), nb::arg("assignments"),
              nb::arg("outputs"), nb::arg("batch").none());
-  module.def("set_rates", SetRates);
+  module.def("set_rates", SetRates, nb::arg("client"), nb::arg("rates"),
+             nb::arg("scheduler_step").none() = nb::none());
 }
 
 }  // namespace gradwell::python

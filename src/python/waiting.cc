@@ -12,7 +12,7 @@ namespace {
 
 // The Python exception waits in the thread's state. This is no std::exception, so that the library
 // does not take it for a failure of its own.
-struct SignalRaised {};
+struct PythonRaised {};
 
 // Set while this thread is inside RunWithoutGil().
 thread_local PyThreadState* released = nullptr;
@@ -38,7 +38,22 @@ void CheckSignals() {
   TakeGil(state);
   const bool raised = PyErr_Occurred() != nullptr || PyErr_CheckSignals() != 0;
   released = PyEval_SaveThread();
-  if (raised) throw SignalRaised();
+  if (raised) throw PythonRaised();
+}
+
+void WithGil(const std::function<void()>& work) {
+  TakeGil(std::exchange(released, nullptr));
+  std::exception_ptr failure;
+  try {
+    work();
+  } catch (nb::python_error& error) {
+    error.restore();
+    failure = std::make_exception_ptr(PythonRaised());
+  } catch (...) {
+    failure = std::current_exception();
+  }
+  released = PyEval_SaveThread();
+  if (failure) std::rethrow_exception(failure);
 }
 
 void RunWithoutGil(const std::function<void()>& work) {

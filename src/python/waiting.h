@@ -33,7 +33,10 @@ auto WithoutGil(const Work& work) {
   }
 }
 
-// The same for work that cannot fail. It leaves an exception that is on its way as it is.
+// Inside WithoutGil(), for work that calls Python. What that raises ends the call.
+void WithGil(const std::function<void()>& work);
+
+// WithoutGil() for work that cannot fail. It leaves an exception that is on its way as it is.
 void TidyWithoutGil(const std::function<void()>& work);
 
 // What a Python object holds of the library, which may be the last handle of a client.

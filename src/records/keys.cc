@@ -5,6 +5,10 @@
 
 namespace gradwell::keys {
 
+std::string DatasetNameIn(std::string_view prefix, const std::string& key) {
+  return key.substr(prefix.size(), key.rfind('/') - prefix.size());
+}
+
 void CheckName(std::string_view what, std::string_view name) {
   constexpr size_t kMaxBytes = 512;
   if (name.empty() || name.size() > kMaxBytes || !IsUtf8Text(name)) {

@@ -7,6 +7,8 @@
 #include <string>
 #include <string_view>
 
+#include "base/ids.h"
+
 namespace gradwell::keys {
 
 // All other keys are under this one's value, so a process that outlives a wiped store cannot touch
@@ -27,13 +29,17 @@ constexpr const char* kCheckpoints = "roster/checkpoints";
 constexpr const char* kCheckpointRequest = "roster/checkpoint-request";
 constexpr const char* kFullCheckpointRequest =
     "roster/full-checkpoint-request";  // Written with it.
+constexpr const char* kCheckpointName = "roster/checkpoint-name";
 constexpr const char* kSeats = "roster/seats/";
 constexpr const char* kTenures = "roster/tenures/";
 
 constexpr const char* kMembers = "members/";
 constexpr const char* kDatasets = "datasets/";
 constexpr const char* kQueues = "queues/";
-constexpr const char* kOnce = "once/";
+constexpr const char* kLastSerial = "last-serial";
+constexpr const char* kHistoryPages = "history/";
+constexpr const char* kFoldedCount = "folded";
+constexpr const char* kFinishedRun = "finished-run";
 constexpr const char* kModelNotes = "model";
 constexpr const char* kTeams = "teams/";
 constexpr const char* kTimeline = "timeline";
@@ -48,7 +54,17 @@ constexpr const char* kJobs = "fleet/jobs/";
 inline std::string Member(uint64_t id) { return fmt::format("{}{:016x}", kMembers, id); }
 inline std::string Agent(uint64_t id) { return fmt::format("{}{:016x}", kAgents, id); }
 
-// Each attempt to create a dataset has pages of its own, under the hash of the dataset's name.
+// An extension's record, or its queue.
+inline std::string OfExtension(const char* prefix, const std::string& name, DatasetId id) {
+  return fmt::format("{}{}/{:016x}", prefix, name, Number(id));
+}
+// The name in such a key.
+std::string DatasetNameIn(std::string_view prefix, const std::string& key);
+inline std::string HistoryPage(uint64_t page) {
+  return fmt::format("{}{:03}", kHistoryPages, page);
+}
+
+// Each attempt to create an extension has pages of its own, under the hash of the dataset's name.
 inline std::string Manifests(uint64_t name_hash) {
   return fmt::format("manifests/{:016x}/", name_hash);
 }
@@ -61,6 +77,9 @@ inline std::string ModelNotesPages(uint64_t hash) { return fmt::format("model/{:
 // The names of seats.
 constexpr const char* kMasterSeat = "master";
 constexpr const char* kInitialiserSeat = "initialiser";
+constexpr const char* kLoaderSeat = "loader";
+constexpr const char* kNamerSeat = "namer";  // Of a checkpoint.
+constexpr const char* kOnceSeats = "once/";
 inline std::string ServerSeat(uint32_t index) { return fmt::format("server/{}", index); }
 
 inline std::string LeavingSeat(uint64_t member) { return fmt::format("leaving/{:016x}", member); }

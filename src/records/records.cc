@@ -8,6 +8,7 @@
 #include "base/json_library.h"
 #include "base/random.h"
 #include "base/system.h"
+#include "gradwell/hash.h"
 
 namespace gradwell {
 
@@ -24,12 +25,14 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(CheckpointRecord, latest, latest
                                                 latest_seconds, writing, shards_written, error,
                                                 succeeded, failed, generation, origin, prepared,
                                                 start, restore_asked, restore_error, hopeless,
-                                                tenure)
+                                                tenure, named, named_path)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(NameRequest, name, takes_one)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RestoreRecord, restores, suffix, written_at, complete_to, stale,
                                    writes_lost, needed)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ModelNotes, metadata, omitted)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ProcessName, host, pid)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(QueueRecord::GivenUp, ordinal, account)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(QueueRecord::GivenUp, ordinal, account, first, is_all_the_rest,
+                                   state, run)
 
 void to_json(Json& json, const Member& member) {
   json = {{"role", member.role},
@@ -62,7 +65,10 @@ void from_json(const Json& json, Member& member) {
 }
 
 void to_json(Json& json, const DatasetRecord& record) {
-  json = {{"id", record.id}, {"tasks", record.tasks}, {"passes", record.passes}};
+  json = {{"id", record.id},
+          {"tasks", record.tasks},
+          {"passes", record.passes},
+          {"serial", record.serial}};
   if (!record.pacing.has_rounds()) return;
   json.update({{"consistency", ConsistencyName(record.pacing.consistency)},
                {"round_size", record.pacing.round_size},
@@ -73,10 +79,16 @@ void to_json(Json& json, const DatasetRecord& record) {
 void from_json(const Json& json, DatasetRecord& record) {
   const Pacing pacing = Pacing::Of(ConsistencyNamed(json.value("consistency", "async")),
                                    json.value("round_size", 0U), json.value("staleness", 0U));
-  record = {json.value("id", DatasetId{}), json.at("tasks"), json.at("passes"), pacing,
-            json.value("batches", uint64_t{0})};
+  record = {json.value("id", DatasetId{}),
+            json.at("tasks"),
+            json.at("passes"),
+            pacing,
+            json.value("batches", uint64_t{0}),
+            json.value("serial", uint64_t{0})};
   if (!record.IsValid()) Fail("it has no tasks, or too many");
 }
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ExtensionRecord, dataset, number, once_scope, revivals, runs)
 
 void to_json(Json& json, const QueueRecord& record) {
   std::string settled;
@@ -86,7 +98,10 @@ void to_json(Json& json, const QueueRecord& record) {
                {"settled", settled},
                {"given_up", record.given_up},
                {"awaits_checkpoint", record.awaits_checkpoint},
-               {"waiting_for", record.waiting_for}});
+               {"waiting_for", record.waiting_for},
+               {"revivals", record.revivals},
+               {"stopped", record.stopped},
+               {"recoveries", record.recoveries}});
 }
 
 void from_json(const Json& json, QueueRecord& record) {
@@ -96,6 +111,9 @@ void from_json(const Json& json, QueueRecord& record) {
   json.at("given_up").get_to(record.given_up);
   record.awaits_checkpoint = json.value("awaits_checkpoint", false);
   json.value("waiting_for", Json::array()).get_to(record.waiting_for);
+  json.at("revivals").get_to(record.revivals);
+  json.at("stopped").get_to(record.stopped);
+  json.at("recoveries").get_to(record.recoveries);
 }
 
 template <class Record>
@@ -119,6 +137,8 @@ template std::string Encode(const CheckpointRecord&);
 template std::string Encode(const RestoreRecord&);
 template std::string Encode(const ModelNotes&);
 template std::string Encode(const DatasetRecord&);
+template std::string Encode(const ExtensionRecord&);
+template std::string Encode(const NameRequest&);
 template std::string Encode(const QueueRecord&);
 template Member Decode(const Entry&);
 template Settings Decode(const Entry&);
@@ -126,7 +146,11 @@ template CheckpointRecord Decode(const Entry&);
 template RestoreRecord Decode(const Entry&);
 template ModelNotes Decode(const Entry&);
 template DatasetRecord Decode(const Entry&);
+template ExtensionRecord Decode(const Entry&);
+template NameRequest Decode(const Entry&);
 template QueueRecord Decode(const Entry&);
+
+RunId RunNamed(std::string_view value) { return RunId{Hash(value)}; }
 
 Member Member::Self(std::string role, std::string address) {
   // In a container, the host name does not say which processes would fail together.
@@ -152,7 +176,16 @@ QueueRecord QueueRecord::Unstarted(const DatasetRecord& dataset) {
           .passes = dataset.passes,
           .id = dataset.id,
           .pacing = dataset.pacing,
-          .batches = dataset.batches};
+          .batches = dataset.batches,
+          .serial = dataset.serial};
+}
+
+bool QueueRecord::finished() const {
+  const auto count = [this](GivenUp::State state) {
+    return static_cast<size_t>(std::ranges::count(given_up, state, &GivenUp::state));
+  };
+  return stopped || count(GivenUp::State::kWaiting) >= kMaxGivenUp ||
+         (floor == tasks * passes && count(GivenUp::State::kRevived) == 0);
 }
 
 uint32_t QueueRecord::pass() const {
@@ -167,17 +200,43 @@ uint64_t QueueRecord::DoneAmong(uint64_t first, uint64_t end) const {
   };
   uint64_t done = std::clamp(floor, first, end) - first;
   for (uint64_t i = 0; i < settled.size(); ++i) done += counts(floor + i) ? 1 : 0;
-  for (const GivenUp& task : given_up) done -= counts(task.ordinal) ? 1 : 0;
-  return done;
+  std::set<uint64_t> lacking;
+  for (const GivenUp& each : given_up) {
+    if (each.state != GivenUp::State::kTrained && counts(each.ordinal))
+      lacking.insert(each.ordinal);
+  }
+  return done - lacking.size();
+}
+
+uint32_t QueueRecord::CountPassesBegun() const {
+  return stopped ? static_cast<uint32_t>(std::clamp<uint64_t>(DivideUp(floor, tasks), 1, passes))
+                 : passes;
+}
+
+std::vector<QueueRecord::GivenUp> QueueRecord::Missing() const {
+  std::vector<GivenUp> missing;
+  for (const GivenUp& each : given_up) {
+    if (each.state == GivenUp::State::kWaiting && !stopped) missing.push_back(each);
+  }
+  return missing;
+}
+
+bool QueueRecord::IsOver() const {
+  return ended() && std::ranges::all_of(Missing(), [](auto& each) { return each.first == 0; });
 }
 
 std::string QueueRecord::DescribeFailure() const {
-  if (given_up.empty()) return {};
-  std::string text = given_up.size() == 1 ? "1 task was given up"
-                                          : fmt::format("{} tasks were given up", given_up.size());
-  if (given_up.size() >= kMaxGivenUp) text += ", and so the rest were not tried";
+  const std::vector<GivenUp> missing = Missing();
+  if (missing.empty()) return {};
+  const bool has_runs = std::ranges::any_of(missing, &GivenUp::is_all_the_rest);
+  std::string text = has_runs ? "some batches were given up"
+                     : missing.size() == 1
+                         ? "1 batch was given up"
+                         : fmt::format("{} batches were given up", missing.size());
+  if (missing.size() >= kMaxGivenUp) text += ", and so the rest were not tried";
+  if (missing.back().first != 0) text += " (the next run tries again)";
   text += ':';
-  for (const GivenUp& task : given_up) text += "\n  " + task.account;
+  for (const GivenUp& each : missing) text += "\n  " + each.account;
   return text;
 }
 

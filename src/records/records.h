@@ -10,6 +10,7 @@
 #include <optional>
 #include <set>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "base/ids.h"
@@ -25,6 +26,10 @@ constexpr std::chrono::seconds kDefaultLease{5};
 // A launcher gives each process that it starts another value of this variable. When the process
 // exits, that is how the launcher finds its records.
 constexpr const char* kLaunchVariable = "GRADWELL_LAUNCH";
+
+// The same for all trainers of one run, however often they are restarted.
+constexpr const char* kRunVariable = "GRADWELL_RUN";
+RunId RunNamed(std::string_view value);
 
 // The same for all masters of one launcher, so that they can tell its start from their own.
 constexpr const char* kLauncherVariable = "GRADWELL_LAUNCHER";
@@ -123,6 +128,9 @@ struct CheckpointRecord {
   // The latest requests that an attempt has answered, as revisions of their key.
   Revision succeeded{};
   Revision failed{};
+  // The same for a request that had a name, with the checkpoint that has that name, if any.
+  Revision named{};
+  std::string named_path;
 
   // Once the store's datasets and queues are those of `origin`, it is `prepared`, and the shards
   // are to be placed anew in this generation.
@@ -136,6 +144,12 @@ struct CheckpointRecord {
   std::string restore_error;
   bool hopeless = false;
   Revision tenure{};
+};
+
+// Asks which checkpoint has a name.
+struct NameRequest {
+  std::string name;
+  bool takes_one = false;  // If none has.
 };
 
 // How a cluster stands with an etcd that was restored from a snapshot.
@@ -161,14 +175,17 @@ struct ModelNotes {
   std::set<std::string> omitted;  // Parameters that only training needs.
 };
 
-// Points to a manifest, which is whole by the time this is written. Where a dataset has rounds,
-// those are the tasks that this and its QueueRecord count.
+// The work of one extension of a dataset: the rows that it was made with, or the files that one run
+// added. Queues and shards treat each as a dataset of its own. Where it has rounds, those are the
+// tasks that this and its QueueRecord count.
 struct DatasetRecord {
   DatasetId id{};
   uint64_t tasks = 0;  // In each pass.
   uint32_t passes = 0;
   Pacing pacing;
   uint64_t batches = 0;  // In each pass, if it has rounds.
+  // Counts the extensions of all datasets from 1. Those from checkpoint format 1 all have 0.
+  uint64_t serial = 0;
 
   RoundGrid grid() const { return {batches, pacing.round_size}; }
   // Whether it has tasks, and few enough to be numbered.
@@ -177,14 +194,39 @@ struct DatasetRecord {
   bool operator==(const DatasetRecord&) const = default;
 };
 
-// How far a dataset has got. A task is settled when it is done or given up.
+// Points to a manifest, which is whole by the time this is written.
+struct ExtensionRecord {
+  static constexpr size_t kMostRuns = 16;
+
+  DatasetRecord dataset;
+  uint32_t number = 0;  // Of the extensions before it.
+  // Of the once blocks that follow it. It changes if it has ended and is then trained further.
+  uint64_t once_scope = 0;
+  uint32_t revivals = 0;    // How often a run has asked for what was given up.
+  std::vector<RunId> runs;  // The latest that have opened it.
+
+  bool WasOpenedBy(RunId run) const { return std::ranges::count(runs, run) != 0; }
+};
+
+// How far an extension has got. A task is settled when each of its batches is done or given up.
 struct QueueRecord {
-  // When this many are given up, something is wrong with more than a task, and the dataset ends.
+  // When this many are given up, something is wrong with more than a batch, and the dataset ends.
   static constexpr size_t kMaxGivenUp = 100;
 
+  // One batch of a task, or all from one on.
   struct GivenUp {
+    enum class State { kWaiting, kRevived, kTrained };  // The numbers are stored.
+
     uint64_t ordinal = 0;
-    std::string account;  // Which task it was, and how it failed.
+    std::string account;  // Which it was, and how it failed.
+    // From 1. Checkpoint format 1 has 0: the shards have forgotten how much of that task they had,
+    // so it cannot be revived.
+    uint64_t first = 0;
+    bool is_all_the_rest = false;
+    State state = State::kWaiting;
+    RunId run{};  // Of the trainer that failed last.
+
+    bool operator==(const GivenUp&) const = default;
   };
 
   uint64_t tasks = 0;
@@ -198,18 +240,28 @@ struct QueueRecord {
   uint64_t batches = 0;
   // Some of the trainers that hold a batch of the oldest unfinished round.
   std::vector<ProcessName> waiting_for;
+  uint64_t serial = 0;
+  uint32_t revivals = 0;
+  bool stopped = false;     // Early, and every shard knows.
+  uint64_t recoveries = 0;  // How often a task has got further after a failure.
 
   static QueueRecord Unstarted(const DatasetRecord& dataset);
-  DatasetRecord Dataset() const { return {id, tasks, passes, pacing, batches}; }
+  DatasetRecord Dataset() const { return {id, tasks, passes, pacing, batches, serial}; }
 
-  bool finished() const { return floor == tasks * passes || given_up.size() >= kMaxGivenUp; }
+  bool finished() const;
   bool ended() const { return finished() && !awaits_checkpoint; }
   // The first that is not over, or else the last.
   uint32_t pass() const;
   // Of the ordinals from `first` up to `end`.
   uint64_t DoneAmong(uint64_t first, uint64_t end) const;
   uint64_t DoneIn(uint32_t pass) const { return DoneAmong(pass * tasks, (pass + 1) * tasks); }
-  // Names the tasks that were given up. Empty if there are none.
+  // All of them, unless it was stopped.
+  uint32_t CountPassesBegun() const;
+  // What is given up and waits for another run. There is none once it is stopped.
+  std::vector<GivenUp> Missing() const;
+  // Whether it has ended, and no run can bring any of it back.
+  bool IsOver() const;
+  // Names the batches that are missing. Empty if there are none.
   std::string DescribeFailure() const;
 };
 

@@ -82,11 +82,11 @@ void HeldGroup::Pull(Answers& answers) {
     Narrow(rows, AsMutable<uint16_t>(answers.Append(rows.size() * sizeof(uint16_t))).data());
 }
 
-void HeldGroup::Push(size_t entry) {
+void HeldGroup::Push(size_t entry, DatasetSteps dataset_steps) {
   const Member& member = members_[entry];
-  member.rows->Push(IdsOf(entry),
-                    located_.Slice(member.first_id - first_located_, entries_[entry].rows),
-                    member.table->spec().rule, GradientsOf(entry), /*starts_update=*/true);
+  member.rows->Push(
+      IdsOf(entry), located_.Slice(member.first_id - first_located_, entries_[entry].rows),
+      {member.table->spec().rule, dataset_steps}, GradientsOf(entry), /*starts_update=*/true);
 }
 
 wire::Part HeldGroup::Extract(size_t entry, Bytes& input) {

@@ -26,7 +26,7 @@ class HeldGroup {
   void Locate();
   // These two must follow Locate(), with no other lookup on this thread in between.
   void Pull(Answers& answers);
-  void Push(size_t entry);
+  void Push(size_t entry, DatasetSteps dataset_steps);
 
   // One table's push as a part of its own, whose input is valid until the next call.
   wire::Part Extract(size_t entry, Bytes& input);

@@ -70,7 +70,7 @@ void ReadFrom(const TableRows& table, const wire::Part& part, Bytes input, Answe
   }
 }
 
-void WriteTo(TensorBlocks& tensor, const Rule& rule, const wire::Part& part, Bytes input) {
+void WriteTo(TensorBlocks& tensor, const RuleAt& rule, const wire::Part& part, Bytes input) {
   if (part.action() == wire::ERASE) RefuseAction(part);
   if (part.action() == wire::PUSH) {
     tensor.Push(part.block(), rule, input);
@@ -79,7 +79,7 @@ void WriteTo(TensorBlocks& tensor, const Rule& rule, const wire::Part& part, Byt
   }
 }
 
-void WriteTo(TableRows& table, const Rule& rule, const wire::Part& part, Bytes input) {
+void WriteTo(TableRows& table, const RuleAt& rule, const wire::Part& part, Bytes input) {
   const bool erases = part.action() == wire::ERASE;
   ExpectBytes(input.size(), IdBytes(part) + (erases ? 0 : ValueBytes(part, table)));
   const std::span<const uint64_t> ids = As<uint64_t>(input).first(part.rows());
@@ -170,7 +170,8 @@ bool Take(RowStore& table, HeldParameter::Cursor& cursor, size_t max_bytes, wire
 // Goes through a table's stores in turn, for as long as `take` gets a chunk from each.
 template <class Table, class TakeFrom>
 bool FromEachKind(Table& table, HeldParameter::Cursor& cursor, wire::Chunk& chunk, TakeFrom take) {
-  for (; cursor.kind < TableRows::kKindCount; cursor = {.kind = cursor.kind + 1}) {
+  for (; cursor.kind < TableRows::kKindCount;
+       cursor = {.layout = cursor.layout, .kind = cursor.kind + 1}) {
     chunk.set_candidates(cursor.kind == TableRows::kCandidates);
     if (take(table.store(static_cast<TableRows::Kind>(cursor.kind)))) return true;
   }
@@ -216,9 +217,42 @@ HeldParameter::HeldParameter(Spec spec, Term term, ShardId shard, uint32_t shard
     : spec_(std::move(spec)),
       term_(term),
       values_(spec_.is_table ? Values(TableRows(spec_, pool, shard, shard_count))
-                             : Values(TensorBlocks(spec_, shard, shard_count, pool))) {}
+                             : Values(TensorBlocks(spec_, shard, shard_count, pool))),
+      shard_(shard),
+      shard_count_(shard_count) {}
+
+bool HeldParameter::HasLayoutOf(const Spec& spec) const {
+  return spec.has_ages() == spec_.has_ages() &&
+         spec.rule.StateSize(1, 1) == spec_.rule.StateSize(1, 1);
+}
+
+HeldParameter HeldParameter::Rebuilt(Spec spec, bool keeps_state, MemoryPool& pool) const {
+  HeldParameter rebuilt(std::move(spec), term_, shard_, shard_count_, pool);
+  rebuilt.sealed_ = sealed_;
+  rebuilt.layout_ = layout_ + 1;
+  rebuilt.opened_ = opened_;
+  std::visit(
+      [&]<class Kind>(Kind& values) { values.CopyFrom(std::get<Kind>(values_), keeps_state); },
+      rebuilt.values_);
+  return rebuilt;
+}
+
+void HeldParameter::Adopt(Spec spec) {
+  spec_ = std::move(spec);
+  if (TableRows* const rows = table()) rows->Adopt(spec_, shard_, shard_count_);
+}
+
+uint64_t HeldParameter::steps() const {
+  if (const auto* table = std::get_if<TableRows>(&values_)) return table->steps();
+  const std::vector<TensorBlocks::Block>& blocks = std::get<TensorBlocks>(values_).blocks();
+  return blocks.empty() ? 0 : blocks.front().steps;
+}
 
 void HeldParameter::Read(const wire::Part& part, Bytes input, Answers& answers) const {
+  if (part.action() == wire::COUNT_STEPS) {
+    AsMutable<uint64_t>(Answer(part, sizeof(uint64_t), answers))[0] = steps();
+    return;
+  }
   if (part.bfloat16() && spec_.dtype != DType::kFloat32) Fail("only float32 travels as bfloat16");
   std::visit([&](const auto& values) { ReadFrom(values, part, input, answers); }, values_);
 }
@@ -257,12 +291,16 @@ wire::Part HeldParameter::WithoutPieces(const wire::Part& part, Bytes input, uin
   return rest;
 }
 
-void HeldParameter::Write(const wire::Part& part, Bytes input) {
+void HeldParameter::Write(const wire::Part& part, Bytes input, DatasetSteps dataset_steps) {
   if (part.action() == wire::SET_RATE) {
-    spec_.rule.lr = wire::Decode(part.rate());
+    opened_.SetRate(part.details(), spec_);
   } else if (part.action() == wire::PUSH || part.action() == wire::ASSIGN ||
              part.action() == wire::ERASE) {
-    std::visit([&](auto& values) { WriteTo(values, spec_.rule, part, input); }, values_);
+    std::visit(
+        [&](auto& values) {
+          WriteTo(values, {spec_.rule, dataset_steps}, part, input);
+        },
+        values_);
   } else {
     RefuseAction(part);
   }
@@ -285,6 +323,7 @@ void HeldParameter::MakeRoom(const wire::Part& part, Bytes input) {
 
 bool HeldParameter::SaveValues(Cursor& cursor, size_t max_bytes, wire::Chunk& chunk,
                                Buffer& out) const {
+  if (cursor.layout != layout_) cursor = {.layout = layout_};
   return std::visit([&](const auto& values) { return Save(values, cursor, max_bytes, chunk, out); },
                     values_);
 }
@@ -300,14 +339,21 @@ void HeldParameter::SaveHead(wire::ShardHead::Parameter& out) const {
   if (const auto* table = std::get_if<TableRows>(&values_)) {
     out.set_steps(table->steps());
     out.set_ticks(table->ticks());
+    out.set_holds_evictions(table->holds_evictions());
   }
+  if (opened_.state().ByteSizeLong() != 0) *out.mutable_opened() = opened_.state();
 }
 
 void HeldParameter::LoadHead(const wire::ShardHead::Parameter& in) {
   sealed_ = in.sealed();
-  spec_.rule.lr = wire::Decode(in.spec().rule().lr());
+  Spec spec = wire::Decode(in.spec());
+  if (!spec.SameIdentity(spec_) || !HasLayoutOf(spec))
+    Fail("a snapshot continues a parameter that had other records");
+  Adopt(std::move(spec));
+  opened_.Load(in.opened());
   if (auto* table = std::get_if<TableRows>(&values_)) {
     table->set_counts(in.steps(), in.ticks());
+    table->set_holds_evictions(in.holds_evictions());
     table->store(TableRows::kRows).Reserve(in.rows());
   }
 }

@@ -6,6 +6,7 @@
 #include "param/table_rows.h"
 #include "param/tensor_blocks.h"
 #include "shard/answers.h"
+#include "shard/opened_settings.h"
 #include "wire/chain.pb.h"
 
 namespace gradwell {
@@ -26,7 +27,7 @@ class HeldParameter {
   HeldParameter(Spec spec, Term term, ShardId shard, uint32_t shard_count, MemoryPool& pool);
 
   void Read(const wire::Part& part, Bytes input, Answers& answers) const;
-  void Write(const wire::Part& part, Bytes input);
+  void Write(const wire::Part& part, Bytes input, DatasetSteps dataset_steps = {});
   // A write's input as the others take it. It may be valid only until this thread's next call.
   Bytes Widened(const wire::Part& part, Bytes input) const;
   // What is left of a table's checked write after its first pieces. That part's input goes to
@@ -39,8 +40,18 @@ class HeldParameter {
   // Only for a table. See TableRows.
   void Evict(std::vector<uint64_t>& evicted) { std::get<TableRows>(values_).Evict(evicted); }
 
+  // Whether its records can stay as they are under that spec.
+  bool HasLayoutOf(const Spec& spec) const;
+  // The same parameter with new records; see TableRows::CopyFrom(). Throws ResourceExhausted.
+  HeldParameter Rebuilt(Spec spec, bool keeps_state, MemoryPool& pool) const;
+  // Its layout must be that of the spec.
+  void Adopt(Spec spec);
+  const OpenedSettings& opened() const { return opened_; }
+  OpenedSettings& opened() { return opened_; }
+
   // How far a snapshot has got through the values. It stays good while they change.
   struct Cursor {
+    uint64_t layout = 0;        // It starts again if the parameter has been rebuilt.
     size_t kind = 0;            // Of a table's records.
     size_t next = 0;            // Of the blocks here, or of the index's segments.
     std::vector<uint64_t> ids;  // What is left of the segments before.
@@ -82,10 +93,16 @@ class HeldParameter {
  private:
   using Values = std::variant<TensorBlocks, TableRows>;
 
+  uint64_t steps() const;
+
   Spec spec_;
   Term term_;
   bool sealed_ = false;
   Values values_;
+  ShardId shard_;
+  uint32_t shard_count_;
+  uint64_t layout_ = 0;  // How often it has been rebuilt here. It is no part of the state.
+  OpenedSettings opened_;
 };
 
 }  // namespace gradwell

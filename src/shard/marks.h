@@ -5,8 +5,10 @@
 #include <limits>
 #include <map>
 #include <unordered_map>
+#include <vector>
 
 #include "base/ids.h"
+#include "param/rule.h"
 #include "wire/chain.pb.h"
 
 namespace gradwell {
@@ -57,13 +59,25 @@ class Marks {
       : max_client_streams_(max_client_streams) {}
 
   // The mark against which the request's update `number` is to be checked. It is valid until the
-  // next call. Throws wire::Refused if the stream has expired.
+  // next call. Throws wire::Refused if the stream has expired, or its dataset is stopped.
   Mark& ForWrite(const wire::Request& request, uint64_t number);
+  // For a batch that has just become whole here.
+  void CountBatch(const wire::TaskStream& task);
   // How many of the task's batches are applied whole. Below the floor, more than any task has.
   uint64_t AppliedBatches(const wire::TaskStream& task) const;
 
   // The same for a client's stream. None if its mark was dropped.
   uint64_t AppliedUpdates(StreamId stream) const;
+
+  // For BEGIN_DATASET. Returns the datasets that it forgets, for being behind the horizon.
+  std::vector<DatasetId> Begin(DatasetId dataset, const wire::Details& details);
+  void Stop(DatasetId dataset, uint64_t serial);
+  const wire::Horizon& horizon() const { return horizon_; }
+  uint64_t SerialOf(DatasetId dataset) const;
+  // Of the task's dataset, or for an update that has none, of the one that began last.
+  DatasetSteps StepsFor(const wire::TaskStream& task) const;
+  // With those that are not whole yet.
+  uint64_t CountBegunSteps(DatasetId dataset) const;
 
   size_t size() const;
 
@@ -79,18 +93,26 @@ class Marks {
     uint64_t stamp = 0;  // The latest that it has come with.
   };
   struct DatasetMarks {
+    uint64_t serial = 0;
     uint64_t floor = 0;
+    uint64_t steps = 0;  // Its whole batches, or under sync the latest round that has had one.
+    bool stopped = false;
     std::map<uint64_t, Mark> tasks;
+    // By the task and the first batch. With none, this shard had all of them.
+    std::map<std::pair<uint64_t, uint64_t>, Mark> given_up;
   };
 
   Mark& ForClient(StreamId stream, uint64_t stamp, uint64_t number);
-  Mark& ForTask(const wire::TaskStream& task);
+  Mark& ForTask(const wire::TaskStream& task, uint64_t number);
+  DatasetMarks& MarksOf(DatasetId dataset, uint64_t serial);
   void ExpireOldestClients();
 
   size_t max_client_streams_;
   std::unordered_map<StreamId, ClientMark> clients_;
   uint64_t stamp_floor_ = 0;  // Above the stamp of every update whose mark was dropped.
   std::map<DatasetId, DatasetMarks> datasets_;
+  wire::Horizon horizon_;  // It has no marks of what is behind this.
+  DatasetId current_{};
   Mark finished_;
 };
 

@@ -35,20 +35,22 @@ void Divide(const double* sums, uint32_t slots, std::span<T> means) {
 }
 
 template <class T>
-void StepBlock(std::span<const StagedWrite> pushes, uint32_t slots, HeldParameter& tensor) {
+void StepBlock(std::span<const StagedWrite> pushes, uint64_t round, uint32_t slots,
+               HeldParameter& tensor) {
   Scratch& scratch = OwnScratch();
   const MutableBytes mean = scratch.input.Resize(pushes[0].input.size());
   scratch.sums.assign(mean.size() / sizeof(T), 0);
   for (const StagedWrite& push : pushes) AddTo(scratch.sums.data(), As<T>(push.input));
   Divide(scratch.sums.data(), slots, AsMutable<T>(mean));
-  tensor.Write(pushes[0].ToPart(), mean);
+  tensor.Write(pushes[0].ToPart(), mean, round);
 }
 
-void StepTensor(std::span<const StagedWrite> pushes, uint32_t slots, HeldParameter& tensor) {
+void StepTensor(std::span<const StagedWrite> pushes, uint64_t round, uint32_t slots,
+                HeldParameter& tensor) {
   const auto step = tensor.spec().dtype == DType::kFloat32 ? StepBlock<float> : StepBlock<double>;
   for (size_t end = 0; !pushes.empty(); pushes = pushes.subspan(std::exchange(end, 0))) {
     while (end < pushes.size() && pushes[end].block == pushes[0].block) ++end;
-    step(pushes.first(end), slots, tensor);
+    step(pushes.first(end), round, slots, tensor);
   }
 }
 
@@ -78,7 +80,8 @@ void SumRows(std::span<const StagedWrite> pushes, size_t dim, Scratch& scratch) 
   }
 }
 
-void StepTable(std::span<const StagedWrite> pushes, uint32_t slots, HeldParameter& table) {
+void StepTable(std::span<const StagedWrite> pushes, uint64_t round, uint32_t slots,
+               HeldParameter& table) {
   Scratch& scratch = OwnScratch();
   SumRows(pushes, table.spec().elements(), scratch);
   const size_t rows = scratch.ids.size();
@@ -89,7 +92,7 @@ void StepTable(std::span<const StagedWrite> pushes, uint32_t slots, HeldParamete
   wire::Part whole;
   whole.set_action(wire::PUSH);
   whole.set_rows(static_cast<uint32_t>(rows));
-  table.Write(whole, input);
+  table.Write(whole, input, round);
 }
 
 }  // namespace
@@ -103,7 +106,8 @@ wire::Part StagedWrite::ToPart() const {
   return part;
 }
 
-void ApplyRound(std::span<StagedWrite> writes, uint32_t slots, HeldParameter& parameter) {
+void ApplyRound(std::span<StagedWrite> writes, uint64_t round, uint32_t slots,
+                HeldParameter& parameter) {
   const Spec& spec = parameter.spec();
   const auto order = [&](const StagedWrite& write) {
     return std::tuple(write.action == wire::PUSH, spec.is_table ? 0 : write.block, write.slot,
@@ -113,9 +117,9 @@ void ApplyRound(std::span<StagedWrite> writes, uint32_t slots, HeldParameter& pa
             [&](const StagedWrite& a, const StagedWrite& b) { return order(a) < order(b); });
   for (; !writes.empty() && (writes[0].action != wire::PUSH || !IsFloat(spec.dtype));
        writes = writes.subspan(1)) {
-    parameter.Write(writes[0].ToPart(), writes[0].input);
+    parameter.Write(writes[0].ToPart(), writes[0].input, round);
   }
-  if (!writes.empty()) (spec.is_table ? StepTable : StepTensor)(writes, slots, parameter);
+  if (!writes.empty()) (spec.is_table ? StepTable : StepTensor)(writes, round, slots, parameter);
 }
 
 }  // namespace gradwell

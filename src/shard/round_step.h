@@ -25,6 +25,7 @@ struct StagedWrite {
 //
 // Each element is summed by itself, in double precision and in the order of the slots. So the bits
 // depend neither on the order of arrival nor on how the parameter is sharded.
-void ApplyRound(std::span<StagedWrite> writes, uint32_t slots, HeldParameter& parameter);
+void ApplyRound(std::span<StagedWrite> writes, uint64_t round, uint32_t slots,
+                HeldParameter& parameter);
 
 }  // namespace gradwell

@@ -41,10 +41,17 @@ uint64_t Rounds::applied(DatasetId dataset) const {
   return found == datasets_.end() ? 0 : found->second.applied;
 }
 
-uint64_t Rounds::Hash() const {
+uint64_t Rounds::CountWhole(DatasetId dataset) const {
+  const auto found = datasets_.find(dataset);
+  if (found == datasets_.end()) return 0;
+  const Progress& progress = found->second;
+  return progress.applied + (progress.slots != 0 && progress.whole_slots == progress.slots ? 1 : 0);
+}
+
+uint64_t Rounds::Hash(const std::function<bool(DatasetId)>& counts) const {
   uint64_t sum = 0;
   for (const auto& [dataset, progress] : datasets_)
-    sum += progress.applied == 0 ? 0 : Mix64(Number(dataset), progress.applied);
+    sum += progress.applied != 0 && counts(dataset) ? Mix64(Number(dataset), progress.applied) : 0;
   return sum;
 }
 
@@ -52,7 +59,9 @@ bool Rounds::IsBefore(const wire::Round& round) const {
   const auto found = datasets_.find(DatasetId{round.dataset()});
   if (found == datasets_.end()) return round.number() > 0;
   const Progress& progress = found->second;
-  return round.number() > progress.applied || (round.ends() && !progress.parameters.empty());
+  const bool is_going_on =
+      !progress.parameters.empty() || !progress.writes.empty() || progress.slots != 0;
+  return round.number() > progress.applied || (round.ends() && is_going_on);
 }
 
 void Rounds::Open(const wire::Round& round, HeldParameters& parameters) {
@@ -61,8 +70,7 @@ void Rounds::Open(const wire::Round& round, HeldParameters& parameters) {
   if (found == datasets_.end()) Fail("round {} has begun, but it holds none", round.number());
   Progress& progress = found->second;
   if (round.number() != progress.applied) {
-    if (round.number() != progress.applied + 1 || progress.whole_slots == 0 ||
-        progress.whole_slots != progress.slots) {
+    if (round.number() != CountWhole(found->first)) {
       Fail("round {} has begun, but it holds only {} batches of round {}", round.number(),
            progress.whole_slots, progress.applied);
     }
@@ -71,14 +79,26 @@ void Rounds::Open(const wire::Round& round, HeldParameters& parameters) {
               [](const StagedWrite& a, const StagedWrite& b) { return a.parameter < b.parameter; });
     for (auto first = writes.begin(), end = first; first != writes.end(); first = end) {
       while (end != writes.end() && end->parameter == first->parameter) ++end;
-      ApplyRound({first, end}, progress.slots, parameters.at(first->parameter));
+      ApplyRound({first, end}, progress.applied, progress.slots, parameters.at(first->parameter));
     }
     writes.clear();
     progress.inputs.clear();
     progress.slots = progress.whole_slots = 0;
     ++progress.applied;
   }
-  if (round.ends()) progress = {MemoryPool::Reservation(*pool_), progress.applied};
+  if (!round.ends()) return;
+  for (const StagedWrite& write : progress.writes) {
+    if (TableRows* const table = parameters.at(write.parameter).table())
+      table->EraseUnwritten(As<uint64_t>(write.input).first(write.rows));
+  }
+  progress = {MemoryPool::Reservation(*pool_), progress.applied};
+}
+
+void Rounds::Forget(ParameterKey parameter) {
+  for (auto& [dataset, progress] : datasets_) {
+    progress.parameters.erase(parameter);
+    std::erase_if(progress.writes, [&](const auto& write) { return write.parameter == parameter; });
+  }
 }
 
 Rounds::Progress& Rounds::ProgressFor(const wire::TaskStream& batch) {
@@ -151,7 +171,7 @@ void Rounds::CheckIsFree(ParameterKey parameter, std::optional<DatasetId> but) c
     throw wire::Refused(
         wire::Refusal::IN_ROUNDS,
         "a dataset with consistency sync is training it, so it takes no plain push, and no batch "
-        "of another dataset (push with that dataset's batches, or skip the rest of them first)");
+        "of another dataset (push with that dataset's batches, or stop it first)");
   }
 }
 

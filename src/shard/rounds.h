@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <optional>
 #include <set>
@@ -29,12 +30,16 @@ class Rounds {
   size_t memory_bytes() const;
 
   uint64_t applied(DatasetId dataset) const;
-  // Equal on two shards if they have applied the same rounds. It is 0 before the first.
-  uint64_t Hash() const;
+  // With the next one, if all of that is staged.
+  uint64_t CountWhole(DatasetId dataset) const;
+  // Equal on two shards if they have applied the same rounds of the datasets that `counts`. It is 0
+  // before the first.
+  uint64_t Hash(const std::function<bool(DatasetId)>& counts) const;
 
   // Whether Open() would change anything.
   bool IsBefore(const wire::Round& round) const;
   // Applies the round before it. Throws InvalidArgument, and changes nothing, unless that is whole.
+  // If it ends the dataset, what is staged of the round itself is discarded.
   void Open(const wire::Round& round, HeldParameters& parameters);
 
   // Both are for a batch that has its `staged` set: a part that is new, and then the batch's end.
@@ -43,6 +48,9 @@ class Rounds {
              HeldParameter& parameter);
   void NoteWhole(const wire::TaskStream& batch);
   bool HasStaged(ParameterKey parameter) const;
+  // Each removes every trace of it.
+  void Forget(DatasetId dataset) { datasets_.erase(dataset); }
+  void Forget(ParameterKey parameter);
 
   // Throws wire::Refused if a sync dataset other than `but` trains the parameter.
   void CheckIsFree(ParameterKey parameter, std::optional<DatasetId> but = std::nullopt) const;

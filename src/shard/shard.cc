@@ -16,10 +16,6 @@ namespace {
 using wire::Refusal;
 using wire::Refused;
 
-[[noreturn]] void RefuseAsSuperseded() {
-  throw Refused(Refusal::SUPERSEDED, "another trainer has taken over the initialisation");
-}
-
 Bytes TakeInput(const wire::Part& part, Bytes& payload) {
   const Bytes input = payload.first(part.sent_bytes());
   payload = payload.subspan(wire::Padded(input.size()));
@@ -29,11 +25,6 @@ Bytes TakeInput(const wire::Part& part, Bytes& payload) {
 void AnswerWith(uint64_t number, const wire::Part& part, Answers& answers) {
   if (part.reply_bytes() != sizeof number) Fail("the answer is one number");
   AsMutable<uint64_t>(answers.Append(sizeof number))[0] = number;
-}
-
-void CheckTerm(const HeldParameter& parameter, const wire::Part& part) {
-  if (Term{part.term()} != (parameter.sealed() ? Term::kNone : parameter.term()))
-    RefuseAsSuperseded();
 }
 
 // One for each thread and not for each shard, so that it stays in the cache.
@@ -74,6 +65,7 @@ void Shard::Execute(const wire::Request& request, const wire::Section& section, 
     if (mark == nullptr || !section.ends_update()) return;
     if (request.task().has_staged() && mark->whole_updates() == 0)
       rounds_.NoteWhole(request.task());
+    if (request.has_task() && mark->next() < from.NextUpdate()) marks_.CountBatch(request.task());
     mark->AdvanceTo(from.NextUpdate());
     Evict();
   } catch (const Refused& refused) {
@@ -89,7 +81,9 @@ void Shard::Execute(const wire::Request& request, const wire::Section& section, 
 
 Position Shard::WriteOnce(const wire::TaskStream& task, const wire::Part& part, Bytes input,
                           uint64_t number, Mark& mark, Answers& answers) {
-  const bool frees = part.action() == wire::DECLARE || part.action() == wire::DISCARD;
+  const bool frees = part.action() == wire::DECLARE || part.action() == wire::DISCARD ||
+                     part.action() == wire::DROP || part.action() == wire::CONFIGURE ||
+                     part.action() == wire::RESET_OPTIMIZER;
   if (frees && !answers.payload().empty()) Fail("it would free memory that the reply may use");
   const Position position = {number, ParameterKey{part.parameter()}, part.block()};
   const Position end = part.whole() ? position.AfterWholePart() : position.AfterPart();
@@ -148,6 +142,7 @@ Position Shard::PushGroup(const wire::TaskStream& task, const wire::Part& part, 
   const bool is_begun = first < entries.size() && mark.IsInside(start_of(first));
   const bool goes_one_by_one = task.has_staged() || is_begun;
   if (!goes_one_by_one) group.Locate();
+  const DatasetSteps dataset_steps = marks_.StepsFor(task);
   for (size_t i = first; i < entries.size(); ++i) {
     progress.tables = static_cast<uint32_t>(i);
     progress.parameter = entries[i].table;
@@ -158,13 +153,21 @@ Position Shard::PushGroup(const wire::TaskStream& task, const wire::Part& part, 
                 group.table(i));
     } else {
       rounds_.CheckIsFree(entries[i].table);
-      group.Push(i);
+      group.Push(i, dataset_steps);
     }
     mark.AdvanceTo(start_of(i).AfterWholePart());
     answers.reply().set_applied(true);
   }
   progress.tables = 0;
   return start_of(entries.size() - 1).AfterWholePart();
+}
+
+uint64_t Shard::HashRounds(const wire::Horizon& horizon) const {
+  return rounds_.Hash([&](DatasetId id) { return !wire::IsBehind(horizon, marks_.SerialOf(id)); });
+}
+
+bool Shard::IsBefore(const wire::Round& round) const {
+  return rounds_.IsBefore(round) && !wire::IsBehind(marks_.horizon(), round.serial());
 }
 
 // Its rows exist already, so only the scratch for the sums can be short of memory. A step that is
@@ -197,42 +200,26 @@ void Shard::Evict() noexcept {
 void Shard::Read(const wire::Request& request, const wire::Part& part, Bytes input,
                  Answers& answers, Progress& progress) {
   if (part.tables() != 0) return PullGroup(part, input, answers, progress);
-  if (part.action() == wire::HAS_COMMITTED) {
-    const bool committed = committed_groups_.contains(ParameterKey{part.parameter()});
-    return AnswerWith(committed ? 1 : 0, part, answers);
+  const uint64_t key = part.parameter();
+  const auto answer = [&](uint64_t number) { AnswerWith(number, part, answers); };
+  switch (part.action()) {
+    case wire::IS_DONE: return answer(done_keys_.count(DoneKey{key}));
+    case wire::GET_DIGEST: return answer(ParameterKey{key} == digest_key_ ? digest_ : 0);
+    case wire::COUNT_BATCHES: return answer(marks_.AppliedBatches(request.task()));
+    case wire::COUNT_UPDATES: return answer(marks_.AppliedUpdates(StreamId{key}));
+    case wire::COUNT_ROUNDS: return answer(rounds_.applied(DatasetId{key}));
+    case wire::COUNT_WHOLE_ROUNDS: return answer(rounds_.CountWhole(DatasetId{key}));
+    case wire::COUNT_DATASET_STEPS:
+      return answer(
+          std::max(marks_.CountBegunSteps(DatasetId{key}), rounds_.applied(DatasetId{key})));
+    case wire::GET_DROP:
+      if (part.reply_bytes() != sizeof last_drop_) Fail("the answer is one drop");
+      AsMutable<wire::PendingDrop>(answers.Append(sizeof last_drop_))[0] = last_drop_;
+      return;
+    case wire::LIST_PARAMETERS: return ListParameters(part, answers);
+    case wire::DESCRIBE: return Describe(part, answers);
+    default: return FindForTerm(part).Read(part, input, answers);
   }
-  if (part.action() == wire::GET_DIGEST) {
-    return AnswerWith(ParameterKey{part.parameter()} == digest_key_ ? digest_ : 0, part, answers);
-  }
-  if (part.action() == wire::COUNT_BATCHES) {
-    return AnswerWith(marks_.AppliedBatches(request.task()), part, answers);
-  }
-  if (part.action() == wire::COUNT_UPDATES) {
-    return AnswerWith(marks_.AppliedUpdates(StreamId{part.parameter()}), part, answers);
-  }
-  if (part.action() == wire::COUNT_ROUNDS) {
-    return AnswerWith(rounds_.applied(DatasetId{part.parameter()}), part, answers);
-  }
-  if (part.action() == wire::LIST_PARAMETERS) return ListParameters(part, answers);
-  if (part.action() != wire::DESCRIBE) return FindForTerm(part).Read(part, input, answers);
-  const auto found = parameters_.find(ParameterKey{part.parameter()});
-  if (found == parameters_.end() || !found->second.sealed()) return;
-  wire::Description& description = *answers.reply().mutable_description();
-  description.Clear();
-  wire::Encode(found->second.spec(), *description.mutable_spec());
-  description.set_term(Number(found->second.term()));
-}
-
-void Shard::ListParameters(const wire::Part& part, Answers& answers) const {
-  if (part.reply_bytes() != sizeof(wire::IdPage)) Fail("the answer is one page");
-  std::vector<uint64_t> keys;
-  for (const auto& [key, held] : parameters_) {
-    if (held.sealed() && Number(key) >= part.parameter()) keys.push_back(Number(key));
-  }
-  wire::IdPage& page = AsMutable<wire::IdPage>(answers.Append(sizeof(wire::IdPage)))[0];
-  page = {.page_count = DivideUp(keys.size(), page.ids.size()),
-          .size = std::min(keys.size(), page.ids.size())};
-  std::partial_sort_copy(keys.begin(), keys.end(), page.ids.begin(), page.ids.end());
 }
 
 void Shard::Write(const wire::TaskStream& task, const wire::Part& part, Bytes input,
@@ -248,6 +235,18 @@ void Shard::Write(const wire::TaskStream& task, const wire::Part& part, Bytes in
     case wire::COMMIT: return Commit(part);
     case wire::DISCARD: return Discard(part);
     case wire::SEAL: return Seal(part);
+    case wire::DROP: return Drop(part);
+    case wire::CONFIGURE: return Configure(part);
+    case wire::RESET_OPTIMIZER:
+      return Rebuild(ParameterKey{part.parameter()}, FindForTerm(part).spec(),
+                     /*keeps_state=*/false);
+    case wire::NOTE_DONE: return NoteDone(part);
+    case wire::BEGIN_DATASET:
+      for (const DatasetId old : marks_.Begin(DatasetId{part.parameter()}, part.details()))
+        rounds_.Forget(old);
+      return;
+    case wire::STOP_DATASET:
+      return marks_.Stop(DatasetId{part.parameter()}, part.details().serial());
     default: break;
   }
   HeldParameter& parameter = FindForTerm(part);
@@ -273,56 +272,12 @@ void Shard::WriteValues(const wire::TaskStream& task, const wire::Part& part, By
         Refusal::IN_ROUNDS,
         "a round of a dataset with consistency sync is under way (erase rows between passes)");
   }
-  parameter.Write(part, input);
+  parameter.Write(part, input, marks_.StepsFor(task));
 }
 
-void Shard::Declare(const wire::Part& part) {
-  const Term term{part.term()};
-  const ParameterKey key{part.parameter()};
-  Spec spec = wire::Decode(part.spec());
-  if (term == Term::kNone || key != KeyOf(spec.name)) Fail("the declaration is malformed");
-  if (id_ == kCatalogueShard && term < latest_term_) RefuseAsSuperseded();
-  const HeldParameter* old = parameter(key);
-  if (old != nullptr && (old->sealed() || old->term() > term)) RefuseAsSuperseded();
-  spec.CheckFits(shard_count_);
-  if (spec.has_ages()) aging_.insert(key);
-  unsealed_.insert(key);
-  parameters_.insert_or_assign(key,
-                               HeldParameter(std::move(spec), term, id_, shard_count_, *pool_));
-  tables_.Set(key, parameter(key));
-  latest_term_ = std::max(latest_term_, term);
-}
-
-void Shard::Discard(const wire::Part& part) {
-  const auto found = parameters_.find(ParameterKey{part.parameter()});
-  if (found == parameters_.end() || found->second.sealed()) return;
-  if (found->second.term() > Term{part.term()}) return;
-  tables_.Set(found->first, nullptr);
-  parameters_.erase(found);
-}
-
-void Shard::Fence(const wire::Part& part) {
-  if (Term{part.term()} < latest_term_) RefuseAsSuperseded();
-  latest_term_ = Term{part.term()};
-}
-
-void Shard::Commit(const wire::Part& part) {
-  Fence(part);
-  committed_groups_.insert(ParameterKey{part.parameter()});
-  std::erase_if(unsealed_, [this](ParameterKey key) {
-    HeldParameter* const held = parameter(key);
-    if (held != nullptr && held->term() == latest_term_) held->Seal();
-    return held == nullptr || held->sealed();
-  });
-}
-
-void Shard::Seal(const wire::Part& part) {
-  HeldParameter& parameter = Find(ParameterKey{part.parameter()});
-  if (parameter.term() != Term{part.term()}) {
-    throw Refused(Refusal::UNKNOWN_PARAMETER, "it holds another parameter of that name");
-  }
-  parameter.Seal();
-  unsealed_.erase(ParameterKey{part.parameter()});
+void Shard::CheckTerm(const HeldParameter& parameter, const wire::Part& part) {
+  if (Term{part.term()} != (parameter.sealed() ? Term::kNone : parameter.term()))
+    RefuseAsSuperseded();
 }
 
 HeldParameter& Shard::Find(ParameterKey key) {
@@ -345,7 +300,13 @@ wire::ShardHead Shard::SaveHead() const {
   for (const auto& [key, held] : parameters_) in_order[key] = &held;
   for (const auto& [key, held] : in_order) held->SaveHead(*head.add_parameters());
   head.set_latest_term(Number(latest_term_));
-  for (const ParameterKey group : committed_groups_) head.add_committed_groups(Number(group));
+  for (const DoneKey key : done_keys_) head.add_done_keys(Number(key));
+  if (last_drop_.term != Term::kNone) {
+    wire::ShardHead::Drop& drop = *head.mutable_last_drop();
+    drop.set_parameter(Number(last_drop_.parameter));
+    drop.set_creator(Number(last_drop_.creator));
+    drop.set_term(Number(last_drop_.term));
+  }
   marks_.Save(head);
   rounds_.Save(head);
   return head;
@@ -369,10 +330,11 @@ void Shard::LoadHead(const wire::ShardHead& head) {
     if (parameters_.at(key).spec().has_ages()) aging_.insert(key);
     if (!saved.sealed()) unsealed_.insert(key);
   }
-  committed_groups_.clear();
   latest_term_ = Term{head.latest_term()};
-  for (const uint64_t group : head.committed_groups())
-    committed_groups_.insert(ParameterKey{group});
+  done_keys_.clear();
+  for (const uint64_t key : head.done_keys()) done_keys_.insert(done_keys_.end(), DoneKey{key});
+  const wire::ShardHead::Drop& drop = head.last_drop();
+  last_drop_ = {ParameterKey{drop.parameter()}, Term{drop.creator()}, Term{drop.term()}};
   marks_.Load(head);
   rounds_.Load(head, parameters_);
 }
@@ -389,6 +351,8 @@ HeldParameter* Shard::parameter(ParameterKey key) {
 wire::ShardHead Shard::Freeze(FileId file, FileId base) {
   const bool only_changed = std::exchange(frozen_for_, file) == base && base != FileId::kNone &&
                             2 * Sum(&HeldParameter::changed_bytes) < bytes();
+  replaced_while_frozen_.clear();
+  is_frozen_ = true;
   wire::ShardHead head = SaveHead();
   for (wire::ShardHead::Parameter& saved : *head.mutable_parameters()) {
     parameters_.at(KeyOf(saved.spec().name())).Freeze(only_changed, saved);
@@ -398,6 +362,13 @@ wire::ShardHead Shard::Freeze(FileId file, FileId base) {
 
 void Shard::Thaw() {
   for (auto& [key, held] : parameters_) held.Thaw();
+  replaced_while_frozen_.clear();
+  is_frozen_ = false;
+}
+
+HeldParameter* Shard::frozen_parameter(ParameterKey key) {
+  const auto found = replaced_while_frozen_.find(key);
+  return found == replaced_while_frozen_.end() ? parameter(key) : &found->second;
 }
 
 size_t Shard::bytes() const { return Sum(&HeldParameter::bytes); }

@@ -2,9 +2,9 @@
 
 #include <cstdint>
 #include <set>
-
 #include <utility>
 #include <vector>
+
 #include "base/ids.h"
 #include "base/memory_pool.h"
 #include "shard/answers.h"
@@ -13,6 +13,7 @@
 #include "shard/marks.h"
 #include "shard/rounds.h"
 #include "wire/messages.pb.h"
+#include "wire/parts.h"
 
 namespace gradwell {
 
@@ -45,7 +46,10 @@ class Shard {
 
   const HeldParameters& parameters() const { return parameters_; }
   const Rounds& rounds() const { return rounds_; }
-  // See wire::Round. Throws wire::Refused.
+  // Of the datasets that are not behind the horizon.
+  uint64_t HashRounds(const wire::Horizon& horizon) const;
+  // See wire::Round. The second throws wire::Refused.
+  bool IsBefore(const wire::Round& round) const;
   void Open(const wire::Round& round);
 
   // For snapshots; see snapshot.h. Loading a head replaces all but the values that it continues.
@@ -64,12 +68,17 @@ class Shard {
   // file that it was last frozen for, and little has changed since, it freezes only that.
   wire::ShardHead Freeze(FileId file, FileId base);
   void Thaw();
+  // As it was then, although it may have been dropped or rebuilt since.
+  HeldParameter* frozen_parameter(ParameterKey key);
   // Of the values and their optimizer state.
   size_t bytes() const;
   // All that it takes of the server's memory limit.
   size_t memory_bytes() const;
   // Of old values that were copied because they were frozen.
   size_t kept_bytes() const;
+
+  // For a checkpoint of format 1, which has its once blocks elsewhere.
+  void NoteDone(DoneKey key) { done_keys_.insert(key); }
 
   // A hash of the whole state, which is never 0.
   uint64_t Digest() const;
@@ -85,7 +94,6 @@ class Shard {
                      const Position& from, Mark& mark, Answers& answers, Progress& progress);
   // Adds the tables from the entry `first` on.
   void FindTables(const wire::Part& part, size_t first, HeldGroup& group, Progress& progress);
-  void ListParameters(const wire::Part& part, Answers& answers) const;
   // Only a mark from a checkpoint can lie inside a whole part: the first release sent a batch's
   // rows in pieces.
   void WriteRest(const wire::TaskStream& task, const wire::Part& part, Bytes input,
@@ -94,12 +102,23 @@ class Shard {
              uint64_t applied_pieces);
   void WriteValues(const wire::TaskStream& task, const wire::Part& part, Bytes input,
                    HeldParameter& parameter);
+  // These are in shard_catalogue.cc.
+  void Describe(const wire::Part& part, Answers& answers) const;
+  void ListParameters(const wire::Part& part, Answers& answers) const;
   void Declare(const wire::Part& part);
   void Discard(const wire::Part& part);
   void Fence(const wire::Part& part);
   void Commit(const wire::Part& part);
   void Seal(const wire::Part& part);
+  void Drop(const wire::Part& part);
+  void Configure(const wire::Part& part);
+  void Rebuild(ParameterKey key, Spec spec, bool keeps_state);
+  void Remove(ParameterKey key);
+  void NoteDone(const wire::Part& part);
+  [[noreturn]] static void RefuseAsSuperseded();
+
   void Evict() noexcept;
+  static void CheckTerm(const HeldParameter& parameter, const wire::Part& part);
   size_t Sum(size_t (HeldParameter::*size)() const) const;
   HeldParameter& Find(ParameterKey key);
   HeldParameter& FindForTerm(const wire::Part& part);
@@ -110,7 +129,8 @@ class Shard {
   HeldParameters parameters_;
   TableDirectory tables_;  // Those among the parameters.
   Term latest_term_ = Term::kNone;
-  std::set<ParameterKey> committed_groups_;
+  wire::PendingDrop last_drop_{};
+  std::set<DoneKey> done_keys_;
   Marks marks_;
   Rounds rounds_;
   std::set<ParameterKey> aging_;     // Tables that may have a Retention.
@@ -120,6 +140,8 @@ class Shard {
 
   // The last that were asked for. They are no part of the state.
   FileId frozen_for_ = FileId::kNone;
+  bool is_frozen_ = false;
+  HeldParameters replaced_while_frozen_;
   ParameterKey digest_key_{};
   uint64_t digest_ = 0;
 };

@@ -13,12 +13,11 @@ SnapshotWriter SnapshotWriter::Live(const Shard& shard, size_t chunk_bytes) {
           }};
 }
 
-// A parameter that is freed meanwhile was never committed, so what is left of it does not matter.
 SnapshotWriter SnapshotWriter::Frozen(Shard& shard, const wire::ShardHead& head,
                                       size_t chunk_bytes) {
   return {head, chunk_bytes,
           [&shard, chunk_bytes](ParameterKey key, auto& cursor, auto& chunk, Buffer& out) {
-            HeldParameter* parameter = shard.parameter(key);
+            HeldParameter* parameter = shard.frozen_parameter(key);
             return parameter != nullptr && parameter->TakeFrozen(cursor, chunk_bytes, chunk, out);
           }};
 }

@@ -25,6 +25,9 @@ class Followed {
     worker_.emplace([this](const StopSignal& stop) { Follow(stop); });
   }
 
+  // The view then stays as it is.
+  void Stop() { worker_.reset(); }
+
   // While the store is down, the last that was seen.
   std::shared_ptr<const View> latest() const {
     const std::lock_guard lock(mutex_);

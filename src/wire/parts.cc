@@ -1,23 +1,31 @@
 #include "wire/parts.h"
 
+#include <algorithm>
+
 #include "base/fail.h"
 #include "param/dtype.h"
 #include "wire/frame.h"
 
 namespace gradwell::wire {
 
-void Encode(const Schedule& schedule, RatePoints& out) {
+bool IsBehind(const Horizon& horizon, uint64_t serial) {
+  return serial < horizon.below() && !std::ranges::binary_search(horizon.live(), serial);
+}
+
+void Encode(const Schedule& schedule, Rule& out) {
   for (const auto& [step, rate] : schedule.points()) {
-    RatePoint& point = *out.Add();
+    RatePoint& point = *out.add_lr();
     point.set_step(step);
     point.set_rate(rate);
   }
+  out.set_per_dataset(schedule.per_dataset());
 }
 
-Schedule Decode(const RatePoints& points) {
+Schedule DecodeSchedule(const Rule& rule) {
   std::vector<Schedule::Point> decoded;
-  for (const RatePoint& point : points) decoded.push_back({point.step(), point.rate()});
-  return Schedule(std::move(decoded));
+  for (const RatePoint& point : rule.lr()) decoded.push_back({point.step(), point.rate()});
+  return rule.per_dataset() ? Schedule::PerDataset(std::move(decoded))
+                            : Schedule(std::move(decoded));
 }
 
 void Encode(const gradwell::Spec& spec, Spec& out) {
@@ -34,7 +42,7 @@ void Encode(const gradwell::Spec& spec, Spec& out) {
   out.set_max_rows(spec.retention.max_rows);
   Rule& rule = *out.mutable_rule();
   rule.set_kind(static_cast<uint32_t>(spec.rule.kind));
-  Encode(spec.rule.lr, *rule.mutable_lr());
+  Encode(spec.rule.lr, rule);
   rule.set_lr_decay(spec.rule.lr_decay);
   rule.set_weight_decay(spec.rule.weight_decay);
   rule.set_clip_value(spec.rule.clip_value);
@@ -59,7 +67,7 @@ gradwell::Spec Decode(const Spec& spec) {
       .dtype = static_cast<DType>(spec.dtype()),
       .shape = {spec.shape().begin(), spec.shape().end()},
       .rule = {.kind = static_cast<RuleKind>(rule.kind()),
-               .lr = Decode(rule.lr()),
+               .lr = DecodeSchedule(rule),
                .lr_decay = rule.lr_decay(),
                .weight_decay = rule.weight_decay(),
                .clip_value = rule.clip_value(),
@@ -75,6 +83,11 @@ gradwell::Spec Decode(const Spec& spec) {
       .retention = {spec.dropped_pushes() + 1, spec.expire_after(), spec.max_rows()}};
   decoded.Validate();
   return decoded;
+}
+
+gradwell::Spec AsOpened(gradwell::Spec in_force, const Opened& opened) {
+  if (opened.has_rate()) in_force.rule.lr = DecodeSchedule(opened.rate());
+  return in_force;
 }
 
 size_t CheckSizes(const Request& request, size_t payload_bytes) {

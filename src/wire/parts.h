@@ -22,6 +22,16 @@ struct IdPage {
   std::array<uint64_t, RowIndex::kMaxSegmentIds> ids;
 };
 
+// The answer to GET_DROP: the parameter that other shards may still hold, or none.
+struct PendingDrop {
+  ParameterKey parameter;
+  Term creator;
+  Term term;
+};
+
+// Whether the dataset of that serial has ended for good.
+bool IsBehind(const Horizon& horizon, uint64_t serial);
+
 // A shard's refusal of a part, as an exception on either side of the connection.
 class Refused : public Error {
  public:
@@ -43,12 +53,14 @@ class Refused : public Error {
 // claim fit the request's payload and a frame.
 size_t CheckSizes(const Request& request, size_t payload_bytes);
 
-using RatePoints = google::protobuf::RepeatedPtrField<RatePoint>;
-
-// The decoders throw InvalidArgument for a value that no client would send.
-void Encode(const Schedule& schedule, RatePoints& out);
-Schedule Decode(const RatePoints& points);
+// The decoders throw InvalidArgument for a value that no client would send. The first two leave the
+// rest of the rule aside.
+void Encode(const Schedule& schedule, Rule& out);
+Schedule DecodeSchedule(const Rule& rule);
 void Encode(const gradwell::Spec& spec, Spec& out);
 gradwell::Spec Decode(const Spec& spec);
+
+// The spec as code last gave it, which is before any SET_RATE.
+gradwell::Spec AsOpened(gradwell::Spec in_force, const Opened& opened);
 
 }  // namespace gradwell::wire

@@ -2,8 +2,10 @@
 #include <gtest/gtest.h>
 
 #include <array>
+#include <cstdlib>
 
 #include "gradwell/gradwell.h"
+#include "support/scratch.h"
 #include "support/store_cluster.h"
 
 namespace gradwell {
@@ -179,6 +181,76 @@ TEST_F(CInterfaceTest, ABatchOutlivesItsDataset) {
   EXPECT_TRUE(IsRefused(gw_batch_record(batch, 0, &text, &size), "no files"));
   EXPECT_TRUE(IsRefused(gw_batch_skip(batch), "gone"));
   gw_batch_free(batch);
+}
+
+TEST_F(CInterfaceTest, EachDayHasItsScheduleItsStopAndItsOnceBlocks) {
+  ASSERT_EQ(OpenTable({"kind=SGD", "lr=0:4,4:0,per_dataset"}, {"kind=Zeros"}), GW_OK);
+  const uint64_t id = 7;
+  std::array<float, 2> row{};
+  const gw_input input = {parameter_, row.data(), 2, &id, 1};
+  const gw_output output = {parameter_, row.data(), 2, &id, 1};
+  const gw_action nothing = [](void*) { return GW_OK; };
+  for (const int day : {1, 2}) {
+    gw_dataset* data = nullptr;
+    ASSERT_EQ(gw_open_counted_dataset(client_, std::to_string(day).c_str(), 4,
+                                      Options({"batch_size=1", "passes=2"}).data(), &data),
+              GW_OK);
+    EXPECT_EQ(gw_dataset_batches(data), 4);
+    for (int step = 0; step < 2; ++step) {
+      gw_batch* batch = nullptr;
+      ASSERT_EQ(gw_next_in_pass(data, 0, &batch), GW_OK);
+      row = {-1, 0};
+      EXPECT_EQ(gw_push_pull(client_, &input, 1, &output, 1, batch), GW_OK);
+      gw_batch_free(batch);
+    }
+    EXPECT_EQ(row[0], static_cast<float>(day * (4 + 3)));
+    EXPECT_TRUE(IsRefused(gw_drop(client_, "t"), "is training it"));
+    EXPECT_EQ(gw_dataset_stop(data), GW_OK);
+    bool answer = true;
+    EXPECT_EQ(gw_dataset_has_pass(data, 1, &answer), GW_OK);
+    EXPECT_FALSE(answer);
+    gw_dataset_free(data);
+    EXPECT_EQ(gw_once(client_, "save", nothing, nullptr, &answer), GW_OK);
+    EXPECT_TRUE(answer);
+    EXPECT_EQ(gw_once_forever(client_, "ever", nothing, nullptr, &answer), GW_OK);
+    EXPECT_EQ(answer, day == 1);
+  }
+}
+
+TEST_F(CInterfaceTest, AModelIsListedLoadedDroppedAndClosed) {
+  const auto names = [&] {
+    char** list = nullptr;
+    EXPECT_EQ(gw_names(client_, &list), GW_OK);
+    std::string joined;
+    for (char** name = list; *name != nullptr; ++name) joined += *name;
+    std::free(list);
+    return joined;
+  };
+  const Scratch scratch;
+  const std::string path = scratch.Path("model");
+  const Client other = Client::Connect(cluster_.address());
+  other.OpenTable("u", 1);
+  other.OpenTable("t", 2, Adagrad{}).Push(std::vector<uint64_t>{1}, std::vector<float>{1, 1});
+  other.Save(path);
+  ASSERT_EQ(OpenTable({"kind=Adagrad"}), GW_OK);
+  EXPECT_EQ(names(), "tu");
+  EXPECT_EQ(gw_drop(client_, "u"), GW_OK);
+  const auto count_steps = [&] {
+    uint64_t steps = 2;
+    EXPECT_EQ(gw_count_steps(parameter_, &steps), GW_OK);
+    return steps;
+  };
+  EXPECT_EQ(count_steps(), 1);
+  bool loaded = false;
+  EXPECT_EQ(gw_load_with(client_, path.c_str(), Options({"t"}).data(),
+                         Options({"reset_optimizer=true"}).data(), &loaded),
+            GW_OK);
+  EXPECT_TRUE(loaded);
+  EXPECT_EQ(count_steps(), 0);
+  EXPECT_EQ(names(), "t");
+  EXPECT_TRUE(IsRefused(gw_named_checkpoint(client_, "a/b", nullptr), "no slash"));
+  EXPECT_EQ(gw_close(client_), GW_OK);
+  EXPECT_TRUE(IsRefused(gw_drop(client_, "t"), "closed"));
 }
 
 TEST_F(CInterfaceTest, LogChecksItsName) {

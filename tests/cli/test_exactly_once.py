@@ -102,7 +102,10 @@ def test_another_trainer_takes_over_from_one_that_stops(cluster, place, fate):
 
 
 @pytest.mark.parametrize(("number", "status"), [(signal.SIGTERM, 0), (signal.SIGKILL, 1)])
-def test_sigterm_hands_a_task_back_at_no_cost_and_a_kill_does_not(cluster, number, status):
+def test_sigterm_hands_a_task_back_at_no_cost_and_a_kill_does_not(
+    cluster, monkeypatch, number, status
+):
+    monkeypatch.setenv("GRADWELL_RUN", "one")
     job = ["rows=10", "batch=10"]
     for _ in range(3):
         trainer = cluster.trainer(*job, "stop=5", "always=1", "pace=1000000")
@@ -111,21 +114,23 @@ def test_sigterm_hands_a_task_back_at_no_cost_and_a_kill_does_not(cluster, numbe
         trainer.send(signal.SIGCONT)
         trainer.ends(-number)
     log = cluster.trainer(*job).ends(status)
-    assert ("total 10" if status == 0 else "1 task was given up") in log
+    assert ("total 10" if status == 0 else "1 batch was given up") in log
 
 
-def test_sigterm_costs_nothing_under_tls_either(tls, on_etcd):
+def test_sigterm_costs_nothing_under_tls_either(tls, on_etcd, monkeypatch):
     on_etcd.master()
     on_etcd.server()
-    test_sigterm_hands_a_task_back_at_no_cost_and_a_kill_does_not(on_etcd, signal.SIGTERM, 0)
+    test_sigterm_hands_a_task_back_at_no_cost_and_a_kill_does_not(
+        on_etcd, monkeypatch, signal.SIGTERM, 0
+    )
 
 
-def test_a_task_that_keeps_failing_is_given_up_and_named(embedded):
+def test_a_batch_that_keeps_failing_is_given_up_and_named(embedded):
     job = [embedded.counter, "rows=40", "batch=10", "per_task=1", "poison=0"]
     log = embedded.launch("run", "--trainers=2", "--", *job).ends(1)
     assert log.count("exited with status 3") >= 2
     message = log[log.rindex("gradwell: ") :]
-    assert 'dataset "numbers": 1 task was given up' in message
+    assert 'dataset "numbers": 1 batch was given up' in message
     assert "(rows 0 to 0, and 9 more strips) failed 3 times" in message
     assert embedded.batches() == 3
 
@@ -136,9 +141,9 @@ def test_a_trainer_that_always_fails_reaches_the_limit_and_not_every_task(embedd
     assert log.count("starting it again") == 4
 
 
-def test_a_task_that_hangs_its_trainers_ends_the_run(embedded):
+def test_a_batch_that_hangs_its_trainers_ends_the_run(embedded):
     job = [embedded.counter, "rows=10", "stop=0", "always=1"]
-    run = embedded.launch("run", "--trainers=3", "--task-timeout=1", "--", *job)
+    run = embedded.launch("run", "--trainers=4", "--task-timeout=1", "--", *job)
     assert "its trainer made no progress for 1 s" in run.ends(1).splitlines()[-1]
 
 

@@ -184,7 +184,7 @@ def test_a_launcher_that_comes_after_the_end_still_sees_what_was_given_up(gradwe
         with contextlib.suppress(FileNotFoundError):
             if Path(f"/proc/{pid}/cmdline").read_bytes().split(b"\0")[1:2] == [b"run"]:
                 os.kill(pid, signal.SIGKILL)
-    assert "1 task was given up" in job.ends(1).splitlines()[-1]
+    assert "1 batch was given up" in job.ends(1)
 
 
 def test_the_last_agent_saves_its_jobs_and_another_token_deletes_nothing(gradwell, token, on_etcd):

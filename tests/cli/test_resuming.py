@@ -42,6 +42,38 @@ def test_the_same_line_carries_on_to_the_same_model(gradwell, embedded, shop, nu
     assert "another --checkpoint-dir" in gradwell.refuse("train", *line, "--seed=1")
 
 
+def test_the_next_day_trains_the_new_files_and_gives_the_same_model_through_a_crash(
+    gradwell, embedded, shop
+):
+    def days(*names):
+        return [*names, "--consistency=sync", "--shards=4", "--servers=1"]
+
+    gradwell.write("1.csv", shop)
+    gradwell.train(*days("1.csv"), "--checkpoint-dir=straight")
+    shutil.copytree(gradwell.directory / "straight", gradwell.directory / "crashed")
+    before = np.double(gradwell.predict("1.csv")).mean()
+    # It has one class, so it can only be trained with the first day's.
+    buyers = [row for row in shop if row[3] != "no"]
+    line = days("1.csv", gradwell.write("2.csv", buyers), "--passes=1000")
+    assert gradwell.train(*line, "--checkpoint-dir=straight")["rows"] == len(buyers) - 1
+    assert np.double(gradwell.predict("1.csv")).mean() > before + 0.1
+
+    line += ["--checkpoint-dir=crashed", "--out=again"]
+    run = embedded.launch("train", *line)
+    embedded.until(lambda status: status["trainers"])
+    (trainer,) = embedded.pids("trainers")
+    os.kill(trainer, signal.SIGSTOP)  # So that the run cannot end first.
+    gradwell.run("checkpoint", "--cluster", embedded.address)
+    run.send(signal.SIGKILL)
+    run.ends(-signal.SIGKILL)
+    gradwell.train(*line)
+    assert model_bytes(gradwell, "again") == model_bytes(gradwell)
+
+    assert "trained on 0 rows" in gradwell.run("train", *line).stdout
+    gradwell.write("2.csv", shop)
+    assert "2.csv has changed" in gradwell.refuse("train", *line)
+
+
 def test_init_goes_on_from_a_model_with_its_own_columns_and_scales(gradwell, shop):
     gradwell.train(gradwell.write("monday.csv", shop), "--model=fm", "--out=monday")
     before = gradwell.run("predict", "monday", "monday.csv").stdout.split()
@@ -95,3 +127,9 @@ def test_version_1_opens_whole(gradwell):
     assert resumed.keys() == stored.keys()
     for name, array in stored.items():
         assert np.allclose(resumed[name], array, atol=1e-4), name
+
+    # Its schedule has run out, so only a new one moves the weights.
+    rows = (gradwell.directory / "shop.csv").read_text().splitlines()
+    (gradwell.directory / "next.csv").write_text("\n".join(rows[:11]) + "\n")
+    assert gradwell.train("next.csv", *line)["rows"] == 10
+    assert abs(load_file(gradwell.directory / "model.safetensors")["bias"] - stored["bias"]) > 1e-3

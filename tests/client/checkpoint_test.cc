@@ -117,6 +117,9 @@ TEST_F(CheckpointTest, Version1OpensWholeAndTrainsOn) {
   EXPECT_TRUE(Saved(loaded.Connect()) == Saved(straight.Connect()));
 
   const StoreCluster restored({.checkpoints = {.restore = fixture}});
+  // That format does not say which rate the code gave, so the code's now counts as a change.
+  EXPECT_EQ(restored.Connect().GetTable("table4").GetLr(), Schedule(0.5));
+  straight.Connect().GetTable("table4").SetLr(AdamW{}.lr);
   for (const Client& client : {straight.Connect(), restored.Connect()})
     TrainEveryOptimizer(client, 8, 30, /*size=*/1);
   EXPECT_TRUE(Saved(restored.Connect()) == Saved(straight.Connect()));

@@ -238,8 +238,9 @@ TEST_F(DatasetTest, AnUnreadableTaskIsGivenUpAndNamedAndTheRestIsTrained) {
   scratch_.Write("a.csv", "x,y\n1,2\n3,9\n");
   for (int attempt = 0; attempt < 3; ++attempt)
     EXPECT_TRUE(FailsWith({"a.csv has changed"}, [&] { data.Next(); }));
-  EXPECT_TRUE(FailsWith<Error>({"1 task was given up", "rows 0 to 1 of", "a.csv has changed"},
-                               [&] { trainer_.TrainAll(data); }));
+  EXPECT_TRUE(
+      FailsWith<Error>({"batch 1 and the rest of task 0", "rows 0 to 1 of", "a.csv has changed"},
+                       [&] { trainer_.TrainAll(data); }));
   EXPECT_EQ(trainer_.Counts(4), (Floats{0, 0, 1, 1}));
 }
 

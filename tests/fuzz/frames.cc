@@ -95,7 +95,15 @@ std::vector<uint64_t> FillPart(const Spec& spec, wire::Action action, uint64_t f
   part.set_parameter(Number(KeyOf(spec.name)));
   part.set_term(action == wire::DECLARE || action == wire::SEAL ? 1 : 0);
   if (action == wire::DECLARE) wire::Encode(spec, *part.mutable_spec());
-  if (action == wire::SET_RATE) wire::Encode(Schedule(0.5), *part.mutable_rate());
+  if (action == wire::SET_RATE)
+    wire::Encode(Schedule(0.5), *part.mutable_details()->mutable_rate());
+  if (action == wire::CONFIGURE) {
+    Spec changed = spec;
+    changed.retention.max_rows = spec.is_table && !spec.has_ages() ? 2 : 0;
+    wire::Configuration& configuration = *part.mutable_details()->mutable_configuration();
+    wire::Encode(changed, *configuration.mutable_spec());
+    wire::Encode(Schedule::PerDataset({{0, 1}, {4, 0}}), *configuration.mutable_rate());
+  }
   const bool has_values = action == wire::PUSH || action == wire::ASSIGN;
   const bool has_ids =
       spec.is_table && (has_values || action == wire::PULL || action == wire::ERASE);
@@ -113,8 +121,9 @@ std::vector<uint64_t> FillPart(const Spec& spec, wire::Action action, uint64_t f
 std::string StoryOf(const Spec& spec, bool stages = true) {
   std::string frames(1, kRequests);
   uint64_t number = 0;
-  for (const wire::Action action : {wire::DECLARE, wire::SEAL, wire::PUSH, wire::PUSH, wire::PULL,
-                                    wire::ASSIGN, wire::SET_RATE, wire::ERASE, wire::PUSH}) {
+  for (const wire::Action action :
+       {wire::DECLARE, wire::SEAL, wire::PUSH, wire::PUSH, wire::PULL, wire::ASSIGN, wire::SET_RATE,
+        wire::CONFIGURE, wire::RESET_OPTIMIZER, wire::ERASE, wire::PUSH}) {
     if (action == wire::ERASE && !spec.is_table) continue;
     wire::Request request;
     request.set_stream(1);
@@ -122,7 +131,7 @@ std::string StoryOf(const Spec& spec, bool stages = true) {
     section.set_number(wire::IsWrite(action) ? ++number : 0);
     section.set_ends_update(true);
     const std::vector<uint64_t> payload = FillPart(spec, action, number % 3, *section.add_parts());
-    if (stages && number == (spec.is_table ? 8 : 7)) {
+    if (stages && number == (spec.is_table ? 10 : 9)) {
       section.set_number(1);
       request.mutable_task()->set_dataset(1);
       request.mutable_task()->mutable_staged()->set_slots(1);

@@ -1,12 +1,15 @@
-// A checkpoint's manifest, which is JSON, and a dataset's.
+// A checkpoint's manifest, which is JSON, a dataset's, and the history of those that have ended.
 #include "base/checksum.h"
 #include "checkpoint/checkpoint.h"
 #include "data/task_plan.h"
 #include "fuzz/target.h"
+#include "history/history.h"
 #include "support/memory_file_system.h"
 
 namespace gradwell::fuzz {
 namespace {
+
+constexpr char kHistory = 'H';
 
 void ParseCheckpoint(std::string text) {
   constexpr std::string_view kKey = R"("manifest_checksum": ")";
@@ -23,7 +26,11 @@ void ParseCheckpoint(std::string text) {
 
 void ParseManifest(std::string_view input) {
   if (input.starts_with('{')) return ParseCheckpoint(std::string(input));
+  if (input.starts_with(kHistory))
+    return DatasetHistory::Decode(std::string(input.substr(1)))
+        .Fold({"d"}, {.rows = 1, .batching = {1}, .task_rows = 1});
   const Manifest manifest = Manifest::Decode(std::string(input));
+  manifest.Sources();
   const TaskPlan plan(manifest);
   if (plan.tasks() > 0) plan.Describe(plan.At(plan.tasks() - 1));
 }
@@ -34,16 +41,23 @@ std::vector<std::string> ManifestSeeds() {
   const Checkpoint checkpoint = {
       .path = "/c",
       .shards = {{shard}},
-      .datasets = {{"d", DatasetId{1}, {.tasks = 4, .passes = 2}, stored}},
-      .once = {"save"}};
+      .datasets = {{"d",
+                    {.runs = {RunId{7}}},
+                    {.tasks = 4, .passes = 2, .given_up = {{1, "it failed", 2}}},
+                    stored}},
+      .history = stored,
+      .ends = DatasetId{1}};
   Manifest files = {
       .patterns = {"*.csv"}, .rows = 30, .batching = {4, 2, true}, .task_rows = 8, .strips = 2};
   Manifest ranges = files;
   files.files.push_back({Layout{.path = "a.csv", .columns = {"x", "y"}},
                          90,
                          {{{0, 30, 1, 0}, 10}, {{30, 90, 11, 10}, 20}}});
-  ranges.ranges = {{"a", 10}, {"b", 20}};
-  return {checkpoint.Encode(), files.Encode(), ranges.Encode()};
+  ranges.ranges = {{"row group 0 of a (90 bytes)", 10}, {"row group 1 of a (90 bytes)", 20}};
+  ranges.stamps = {{90, 1, 2}};
+  DatasetHistory history;
+  history.Fold({"d", {}, {.tasks = 4, .passes = 2}}, files);
+  return {checkpoint.Encode(), files.Encode(), ranges.Encode(), kHistory + history.Encode()};
 }
 
 }  // namespace

@@ -40,7 +40,9 @@ class CheckpointRoundTest : public testing::Test {
   uint64_t FileOf(uint32_t shard) const { return Commands().at(shard).file(); }
 
   void StartInRounds() {
-    round_ = {"/checkpoint", Generation{}, CheckpointRound::Files(6), 1, {{DatasetId{7}, 3}}};
+    wire::Round open;
+    open.set_number(3);
+    round_ = {"/checkpoint", Generation{}, CheckpointRound::Files(6), 1, {{DatasetId{7}, open}}};
     round_.Advance(placement_, {});
     Answer(FileOf(0), wire::SnapshotReport::FROZEN);
   }

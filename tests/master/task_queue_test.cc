@@ -44,6 +44,11 @@ class TaskQueueTest : public testing::Test {
     progress.set_description("its rows");
     queue_->Progress(TrainerId{trainer}, progress, now_);
   }
+  void Tell(const std::function<void(wire::TrainerNote&)>& fill) {
+    wire::TrainerNote note;
+    fill(note);
+    queue_->Take(TrainerId{8}, {}, note, now_);
+  }
   void Done(uint64_t ordinal) { queue_->Done(ordinal, now_); }
   void Die(uint64_t trainer) { queue_->Leave(TrainerId{trainer}, "it died"); }
   void FailOnce(int64_t ordinal, uint64_t batches = 0) {
@@ -124,20 +129,62 @@ TEST_F(TaskQueueTest, IdleTrainersDuplicateStragglersAndNeverTheirOwn) {
   EXPECT_EQ(Ask(4), kNotYet);
 }
 
-TEST_F(TaskQueueTest, ThreeFailuresInOnePlaceGiveATaskUp) {
+TEST_F(TaskQueueTest, ThreeFailuresInOnePlaceGiveThatBatchUpUntilTheNextRun) {
   Open(2, 1);
   for (const uint64_t batches : {0, 0, 1, 1, 2, 2, 2}) FailOnce(0, batches);
   Done(Ask(1));
-  EXPECT_EQ(Ask(1), kNotYet);
-  EXPECT_EQ(answer_.floor(), 0U) << "the shards would call it done, were the master to die now";
+  EXPECT_EQ(Ask(1), kNotYet) << "the shards would pass over it, and the next master not know";
   Store();
   FailOver();
+  ASSERT_EQ(Ask(1), 0);
+  ASSERT_EQ(answer_.given_up_size(), 1);
+  EXPECT_EQ(answer_.given_up(0).first(), 3U);
+  EXPECT_EQ(answer_.given_up(0).last(), 3U);
+  Done(0);
   Store();
   EXPECT_EQ(Ask(1), kEnded);
   EXPECT_EQ(answer_.failure(),
-            "1 task was given up:\n  task 0 of pass 0 (its rows) failed 3 times without getting "
-            "further; the last time, it died");
+            "1 batch was given up (the next run tries again):\n  batch 3 of task 0 of pass 0 (its "
+            "rows) failed 3 times; the last time, it died");
   EXPECT_EQ(stored_.DoneIn(0), 1U);
+
+  Tell([](wire::TrainerNote& note) { note.set_revivals(1); });
+  ASSERT_EQ(Ask(1), 2);
+  EXPECT_EQ(answer_.retry().task(), 0U);
+  EXPECT_EQ(answer_.retry().batches().first(), 3U);
+  Done(2);
+  Store();
+  EXPECT_EQ(Ask(1), kEnded);
+  EXPECT_EQ(answer_.failure(), "");
+  EXPECT_EQ(stored_.DoneIn(0), 2U);
+}
+
+TEST_F(TaskQueueTest, TheThirdBatchInARowToFailTakesTheRestOfItsTaskWithIt) {
+  Open(1, 1);
+  for (const uint64_t batches : {0, 0, 0, 1, 2}) {
+    FailOnce(0, batches);
+    Store();
+  }
+  ASSERT_EQ(Ask(1), 0);
+  ASSERT_EQ(answer_.given_up_size(), 3);
+  EXPECT_EQ(answer_.given_up(1).last(), 2U);
+  EXPECT_EQ(answer_.given_up(2).last(), 0U);
+}
+
+TEST_F(TaskQueueTest, AStopWaitsBrieflyForThoseThatHoldTasks) {
+  Open(10, 1);
+  EXPECT_EQ(Ask(1), 0);
+  Tell([](wire::TrainerNote& note) { note.set_stops(true); });
+  EXPECT_EQ(Ask(2), kNotYet);
+  EXPECT_EQ(answer_.kind(), wire::TaskAnswer::NOT_YET);
+  Pass(3);
+  Ask(2);
+  EXPECT_EQ(answer_.kind(), wire::TaskAnswer::CLOSE);
+  Tell([](wire::TrainerNote& note) { note.set_closed(true); });
+  EXPECT_EQ(Ask(2), kNotYet) << "the store must know first";
+  Store();
+  FailOver();
+  EXPECT_EQ(Ask(2), kEnded);
 }
 
 TEST_F(TaskQueueTest, OneSlowBatchIsOneFailureHoweverManyTrainersAreIdle) {
@@ -172,12 +219,12 @@ TEST_F(TaskQueueTest, HandingBackOrDyingBeforeStartingCostsNothing) {
   EXPECT_FALSE(queue_->has_news());
 }
 
-TEST_F(TaskQueueTest, TooManyTasksGivenUpEndTheDataset) {
+TEST_F(TaskQueueTest, TooManyBatchesGivenUpEndTheDataset) {
   Open(1'000'000, 1);
   for (size_t failure = 0; failure < 3 * QueueRecord::kMaxGivenUp; ++failure) FailOnce(failure / 3);
   Store();
   EXPECT_EQ(Ask(1, 0), kEnded);
-  EXPECT_TRUE(answer_.failure().starts_with("100 tasks were given up, and so the rest"));
+  EXPECT_TRUE(answer_.failure().starts_with("100 batches were given up, and so the rest"));
 }
 
 TEST_F(TaskQueueTest, GrantsStayWithinTheWindow) {
@@ -203,7 +250,7 @@ TEST_F(TaskQueueTest, TheNextMasterResumesAndLearnsWhoHoldsWhat) {
   EXPECT_EQ(stored_.DoneIn(0), 2U);
 }
 
-TEST_F(TaskQueueTest, WhateverHappensEveryTaskIsDoneOrNamed) {
+TEST_F(TaskQueueTest, WhateverHappensTheFloorPassesOnlyWhatIsDone) {
   for (uint64_t seed = 0; seed < 200; ++seed) {
     Random random(seed);
     Open(1 + random.Below(12), 3, {.task_timeout = Seconds(5), .window = 1 + random.Below(8)});
@@ -231,8 +278,6 @@ TEST_F(TaskQueueTest, WhateverHappensEveryTaskIsDoneOrNamed) {
         finished.insert(task);
         Done(std::exchange(task, kNotYet));
       }
-      for (const QueueRecord::GivenUp& given_up : stored_.given_up)
-        finished.insert(given_up.ordinal);
       const uint64_t floor = queue_->Record().floor;
       ASSERT_EQ(std::distance(finished.begin(), finished.lower_bound(floor)), floor)
           << "seed " << seed;

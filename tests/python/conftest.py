@@ -5,13 +5,15 @@ from pathlib import Path
 
 import pytest
 from clusters import PATIENCE, Logged
+from days import Days
 
 import gradwell as gw
 
 
 @pytest.fixture(autouse=True)
 def _same_package_in_children(monkeypatch):
-    monkeypatch.setenv("PYTHONPATH", str(Path(gw.__file__).parents[1]))
+    places = [Path(gw.__file__).parents[1], Path(__file__).parents[1] / "support"]
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join(map(str, places)))
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
     monkeypatch.delenv("GRADWELL_CLUSTER", raising=False)
 
@@ -31,6 +33,11 @@ def client(cluster):
 def other(cluster):
     """A second trainer."""
     return gw.connect(cluster.address, timeout=PATIENCE)
+
+
+@pytest.fixture
+def days(gradwell):
+    return Days(gradwell)
 
 
 @pytest.fixture

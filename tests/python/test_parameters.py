@@ -143,12 +143,17 @@ def test_pushes_match_a_dictionary(client):
 def test_rates_and_schedules(client):
     w = client.tensor("w", [0.0], gw.SGD(lr=gw.Schedule([(0, 1), (2, 3)])))
     assert [w.push_pull([-1])[0] for _ in range(4)] == [1, 3, 6, 9]
-    with pytest.warns(UserWarning, match='"w" exists with another learning rate') as caught:
-        again = client.tensor("w", [5.0], gw.SGD(lr=100))
-    assert caught[0].filename == __file__
-    assert again.push_pull([-1])[0] == 12
+    again = client.tensor("w", [5.0], gw.SGD(lr=100))
+    assert again.push_pull([-1])[0] == 109
     w.set_lr(0.5)
-    assert again.push_pull([-1])[0] == 12.5
+    assert again.push_pull([-1])[0] == 109.5
+
+
+def test_another_initializer_is_a_warning_at_the_callers_line(client):
+    client.table("t", 1)
+    with pytest.warns(UserWarning, match="initializer") as caught:
+        assert client.table("t", 1, init=gw.Normal()).pull([3]) == 0
+    assert caught[0].filename == __file__
 
 
 def test_threads_share_a_client(client):

@@ -80,8 +80,7 @@ def test_bad_settings_are_refused(client, settings, words):
 
 def test_the_settings_are_kept_by_the_cluster_and_by_a_saved_model(client, tmp_path):
     add_one(client.table("t", 1, COUNTING, max_rows=16), range(100))
-    with pytest.warns(UserWarning, match="max_rows"):
-        client.table("t", 1, COUNTING)
+    client.table("t", 1, COUNTING)  # Only a write would change them.
     client.save(tmp_path / "model")
     with gw.LocalCluster(shards=8) as second:
         other = gw.connect(second.address, timeout=PATIENCE)

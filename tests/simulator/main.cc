@@ -1,4 +1,4 @@
-// Usage: gradwell_simulator (safety | liveness | RULE) FIRST_SEED COUNT
+// Usage: gradwell_simulator (safety | liveness | days | RULE) FIRST_SEED COUNT
 //
 // Runs the production servers, masters and clients on a simulated operating system, network, disk
 // and store. One seed is traced. With a rule to switch off, it
@@ -26,6 +26,7 @@ struct Trial {
 const std::map<std::string_view, Trial> trials = {
     {"safety", {Mode::kSafety}},
     {"liveness", {Mode::kLiveness}},
+    {"days", {Mode::kDays}},
     {"marks", {Mode::kSafety, BrokenRule::kMarks, {Symptom::kDoubledUpdate}}},
     {"wait-for-chain", {Mode::kSafety, BrokenRule::kWaitForChain, {Symptom::kLostUpdate}}},
     {"epochs",
@@ -80,7 +81,8 @@ int main(int argc, char** argv) {
   const std::optional<uint64_t> first = ParseWhole<uint64_t>(argc == 4 ? argv[2] : "");
   const std::optional<uint64_t> count = ParseWhole<uint64_t>(argc == 4 ? argv[3] : "");
   if (trial == gradwell::sim::trials.end() || !first || !count) {
-    std::fputs("usage: gradwell_simulator (safety | liveness | RULE) FIRST_SEED COUNT\n", stderr);
+    std::fputs("usage: gradwell_simulator (safety | liveness | days | RULE) FIRST_SEED COUNT\n",
+               stderr);
     return 2;
   }
   // Above every level, since even errors are expected here.

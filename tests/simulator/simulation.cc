@@ -46,12 +46,12 @@ void ConfigureWorkload(World& world, Workload& workload, Mode mode) {
   const uint32_t days = 1 + random.Below(2);
   for (uint32_t day = 0; day < days; ++day) {
     // Long enough that most rewinds, and most lasting faults, find work under way.
-    DatasetOptions options = {.passes = 4 / days, .batches_per_task = 3};
+    DatasetOptions options = {.passes = mode == Mode::kDays ? 1 : 4 / days, .batches_per_task = 3};
     if (needs_sync || (IsBroken(kNone) && !world.Chance(3))) {
       options.consistency = needs_sync || !world.Chance(3) ? Consistency::kSync : Consistency::kSsp;
       options.round_size = 1 + random.Below(4);
       options.staleness = random.Below(3);
-    } else if (day == 0 && mode == Mode::kSafety && world.Chance(8)) {
+    } else if (day == 0 && mode != Mode::kLiveness && world.Chance(8)) {
       workload.fatal_row = 1 + random.Below(12);
     }
     workload.AddDataset(options.consistency == Consistency::kAsync ? 12 : 4 + random.Below(5),
@@ -59,7 +59,7 @@ void ConfigureWorkload(World& world, Workload& workload, Mode mode) {
     ++world.tally[fmt::format("(datasets under {})", ConsistencyName(options.consistency))];
   }
   // It may push seldom enough for a checkpoint to hold all that it has done.
-  if (world.has_checkpoints() && mode == Mode::kSafety && world.Chance(2))
+  if (world.has_checkpoints() && mode != Mode::kLiveness && world.Chance(2))
     workload.push_interval = 2 * kLease;
   if (IsAnyBroken({kReadLease, kWaitOutLease}))
     workload.push_interval = workload.read_interval = {};
@@ -67,7 +67,9 @@ void ConfigureWorkload(World& world, Workload& workload, Mode mode) {
       mode == Mode::kLiveness ? Clock::time_point::max() : After(Clock::now(), 5 * kLease);
 
   // A server's fair share just fits, and more copies fit only until the model has grown.
-  if (world.Chance(5) || IsBroken(kHeadroom)) {
+  if (mode == Mode::kDays) {
+    workload.days.emplace(world);
+  } else if (world.Chance(5) || IsBroken(kHeadroom)) {
     const MasterOptions& master = world.master;
     const size_t share = DivideUp(*master.shards * *master.replicas, *master.servers);
     world.memory_limit = share * workload.FullShardBytes() / 100 * (110 + random.Below(30));
@@ -80,7 +82,7 @@ void CheckSafety(Cluster& cluster) {
   // Most runs have their faults while they train, and the others while they start.
   if (!world.Chance(4))
     cluster.RunUntil([&] { return !world.store.queues().empty(); }, "the start");
-  RunWithPassingFaults(cluster, 7 * kLease);
+  RunWithPassingFaults(cluster, (cluster.workload().days ? 20 : 7) * kLease);
   cluster.Settle();
   if (world.store.placement().generation != Generation{}) {
     cluster.Note(cluster.workload().was_told_of_loss()
@@ -105,7 +107,7 @@ void Simulate(uint64_t seed, Mode mode, Tally& tally) {
   ConfigureWorkload(world, workload, mode);
   try {
     Cluster cluster(world, workload);
-    mode == Mode::kSafety ? CheckSafety(cluster) : CheckLiveness(cluster);
+    mode == Mode::kLiveness ? CheckLiveness(cluster) : CheckSafety(cluster);
   } catch (const Excused& loss) {
     ++tally[fmt::format("(runs that lost {})", loss.what)];
   }

@@ -7,6 +7,7 @@ namespace gradwell::sim {
 
 enum class Mode {
   kSafety,    // Many faults that heal, then quiet until all has settled, and then an audit.
+  kDays,      // The same, over the many datasets of days.h.
   kLiveness,  // A few of those, then faults that never heal, and an audit while they last.
 };
 

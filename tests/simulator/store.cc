@@ -75,8 +75,8 @@ void SharedStore::Note(std::vector<Event> events) {
     if (is_stale() || !entry.key.erase(0, root_.size()).starts_with(space_.prefix())) continue;
     entry = space_.FromEtcd(entry);
     const std::string key = entry.key;
-    if (key.starts_with(keys::kQueues))
-      queues_[key.substr(std::strlen(keys::kQueues))] = Decode<QueueRecord>(entry);
+    if (key.starts_with(keys::kQueues) && !deleted)
+      queues_[keys::DatasetNameIn(keys::kQueues, key)] = Decode<QueueRecord>(entry);
     if (!key.starts_with(keys::kRoster)) continue;
     has_changed = true;
     roster_entries_.erase(key);

@@ -1,6 +1,7 @@
 #include "simulator/workload.h"
 
 #include <algorithm>
+#include <cstring>
 #include <numeric>
 
 #include "base/log.h"
@@ -114,10 +115,10 @@ size_t Workload::FullShardBytes() const {
 Workload::Model Workload::Open(const CheckIn& check_in) const {
   // A trainer that is cut off then gives up what it was elected to do.
   const bool is_trainer = world_->kernel.process()->host >= kFirstTrainer;
-  const Client client =
-      ClientCore::Connect({.store = world_->store.address(), .sizes = world_->sizes},
-                          {.timeout = is_trainer ? std::optional(5 * kLease) : std::nullopt,
-                           .check_interrupt = check_in});
+  const Client client = ClientCore::Connect(
+      {.store = world_->store.address(), .sizes = world_->sizes, .run = std::to_string(run_)},
+      {.timeout = is_trainer ? std::optional(5 * kLease) : std::nullopt,
+       .check_interrupt = check_in});
   const std::vector own = {static_cast<int64_t>(world_->random.Next())};
   client.Initialize([&] {
     client.OpenTensor("first made", own);
@@ -132,8 +133,9 @@ Workload::Model Workload::Open(const CheckIn& check_in) const {
 
 void Workload::KeepConnecting(const CheckIn& check_in,
                               const std::function<void(const Model&)>& program,
-                              const std::function<void()>& on_loss) const {
+                              const std::function<void()>& on_loss) {
   for (;; Pause(Seconds(0.1), check_in)) {
+    const uint64_t run = run_;
     try {
       return program(Open(check_in));
     } catch (const DataLoss& loss) {
@@ -146,8 +148,38 @@ void Workload::KeepConnecting(const CheckIn& check_in,
       ++world_->tally["(trainers that timed out)"];
     } catch (const Superseded&) {
       ++world_->tally["(initialisers that were replaced)"];
+    } catch (const Error& error) {
+      const auto says = [&](const char* words) {
+        return std::strstr(error.what(), words) != nullptr;
+      };
+      // A trainer that was held up has yesterday's tables, and a checkpoint meets the disk's
+      // faults.
+      if (!says("given up") &&
+          !(days && (says("has been dropped") || says("checkpoint failed") || says("is naming"))))
+        throw;
+      Log(LogLevel::kInfo, "connecting again: {}", error.what());
+      if (says("given up") && run == run_) StartNextRun();
     }
   }
+}
+
+void Workload::StartNextRun() {
+  ++world_->tally["(runs that tried again what was given up)"];
+  ++run_;
+  fatal_row.reset();
+}
+
+// Half of the time, the push first reaches all servers but one.
+void Workload::FailAtFatalRow(const std::function<void()>& push) const {
+  if (world_->Chance(2)) {
+    const Host self = world_->kernel.process()->host;
+    const auto server = static_cast<Host>(world_->random.Below(world_->master.servers.value()));
+    world_->network.Block(self, server);
+    world_->kernel.Later(
+        6 * kLease, [&network = world_->network, self, server] { network.Unblock(self, server); });
+    push();
+  }
+  throw std::domain_error("a trainer has met its fatal row");
 }
 
 // Puts ids that nobody counts among the others, as random negatives are. So no two senders of a
@@ -169,6 +201,7 @@ std::vector<uint64_t> Workload::WithNegatives(std::vector<uint64_t> ids) const {
 void Workload::Train(const CheckIn& check_in) {
   for (;;) {
     const Generation generation = StoredGeneration();
+    std::shared_ptr<const int> token = at_work_;
     KeepConnecting(check_in, [&](const Model& model) {
       for (size_t day = 0; day < datasets_.size(); ++day) {
         TrainOn(datasets_[day], model, check_in);
@@ -176,7 +209,9 @@ void Workload::Train(const CheckIn& check_in) {
           model.counts.Assign(std::vector{kFirstNegative - 1 - day}, std::vector{1.0F});
         });
       }
+      if (days) days->Train(model.client);
     });
+    token.reset();
     trained_in_ = std::max(trained_in_.value_or(generation), generation);
     while (StoredGeneration() == generation) Pause(Seconds(0.1), check_in);
   }
@@ -186,31 +221,25 @@ void Workload::TrainOn(Data& data, const Model& model, const CheckIn& check_in) 
   DatasetOptions options = data.options;
   options.prefetch = 1 + world_->random.Below(3);
   Dataset dataset = model.client.OpenDataset(data.name, data.rows, options);
-  try {
-    for (std::deque<Batch> held; !dataset.ended() || !held.empty();) {
-      while (held.size() < options.prefetch) {
-        std::optional<Batch> batch = dataset.Next();
-        if (!batch) break;
-        held.push_back(std::move(*batch));
-      }
-      if (held.empty()) continue;
-      Pause(world_->kernel.Between({}, Seconds(0.05)), check_in);
-      try {
-        TrainOn(held.front(), data, model);
-        held.pop_front();
-      } catch (const ResourceExhausted&) {
-        ++world_->tally["(batches that were pushed again for lack of memory)"];
-      }
+  for (std::deque<Batch> held; !dataset.ended() || !held.empty();) {
+    while (held.size() < options.prefetch) {
+      std::optional<Batch> batch = dataset.Next();
+      if (!batch) break;
+      held.push_back(std::move(*batch));
     }
-  } catch (const Error& error) {
-    if (std::string_view(error.what()).find("given up") == std::string_view::npos) throw;
-    ++world_->tally["(trainers that were told of tasks given up)"];
+    if (held.empty()) continue;
+    Pause(world_->kernel.Between({}, Seconds(0.05)), check_in);
+    try {
+      TrainOn(held.front(), data, model);
+      held.pop_front();
+    } catch (const ResourceExhausted&) {
+      ++world_->tally["(batches that were pushed again for lack of memory)"];
+    }
   }
 }
 
 void Workload::TrainOn(const Batch& batch, Data& data, const Model& model) {
   const uint64_t row = data.first_row + batch.indices()[0];
-  if (fatal_row == row) throw std::domain_error("a trainer has met its fatal row");
   const BatchData& details = DatasetReader::DataOf(batch);
   if (const std::optional<uint64_t> round = batch.round(); round && !details.grant->is_void()) {
     const RoundGrid grid = details.dataset->record.grid();
@@ -235,9 +264,12 @@ void Workload::TrainOn(const Batch& batch, Data& data, const Model& model) {
   const std::vector gradients(ids.size(), -1.0F);
   const std::vector gradient = {static_cast<float>(row)};
   std::vector<float> value(1);
-  model.client.PushPull(
-      {{model.counts, ids, gradients}, {model.recent, ids, gradients}, {model.ordered, gradient}},
-      {{model.ordered, value}}, batch);
+  const auto push = [&] {
+    model.client.PushPull(
+        {{model.counts, ids, gradients}, {model.recent, ids, gradients}, {model.ordered, gradient}},
+        {{model.ordered, value}}, batch);
+  };
+  fatal_row == row ? FailAtFatalRow(push) : push();
 }
 
 void Workload::Push(const CheckIn& check_in) {
@@ -271,7 +303,7 @@ void Workload::Push(const CheckIn& check_in) {
 }
 
 // It makes no write that could hold it up, so it goes on asking a head that has been replaced.
-void Workload::Read(const CheckIn& check_in) const {
+void Workload::Read(const CheckIn& check_in) {
   KeepConnecting(check_in, [&](const Model& model) {
     for (;; Pause(world_->kernel.Between({}, 2 * read_interval), check_in)) {
       const uint64_t known = acknowledged_;
@@ -283,7 +315,10 @@ void Workload::Read(const CheckIn& check_in) const {
   });
 }
 
-bool Workload::IsTrained() const { return trained_in_ == StoredGeneration(); }
+// A trainer that is replaying the days has brought back a table that it has yet to drop again.
+bool Workload::IsTrained() const {
+  return trained_in_ == StoredGeneration() && (!days || at_work_.use_count() == 1);
+}
 
 bool Workload::IsDone() const { return IsTrained() && idle_in_ == StoredGeneration(); }
 
@@ -312,22 +347,17 @@ void Workload::Audit(const CheckIn& check_in, bool compares_copies) const {
   }
   if (model.weights.Pull(IdsFrom(0, kWeights)) != weights)
     throw Violation(Symptom::kWrongModel, "sync has made another model than one process would");
+  if (days) days->Audit(model.client);
   if (compares_copies && !VerifyCopies(model.client).differing.empty())
     throw Violation(Symptom::kCopiesDiffer, "the copies of a shard differ");
 }
 
-// A task that was given up may lack that pass.
 void Workload::AuditCounts(const Data& data, const Model& model) const {
-  const QueueRecord& queue = world_->store.queues().at(data.name);
   const std::vector<float> counts =
       model.counts.Pull(IdsFrom(data.first_row * kIdsPerRow, data.rows * kIdsPerRow));
   for (size_t i = 0; i < counts.size(); ++i) {
-    const uint64_t row = i / kIdsPerRow;
-    const auto given_up = std::ranges::count_if(queue.given_up, [&](const auto& task) {
-      return task.ordinal % queue.tasks == row / data.options.batches_per_task;
-    });
-    CheckCount(fmt::format("the count of row {} of {}", row, data.name), counts[i],
-               queue.passes - given_up, queue.passes);
+    CheckCount(fmt::format("the count of row {} of {}", i / kIdsPerRow, data.name), counts[i],
+               data.options.passes, data.options.passes);
   }
 }
 

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "gradwell/client.h"
+#include "simulator/days.h"
 #include "simulator/world.h"
 
 namespace gradwell::sim {
@@ -28,7 +29,7 @@ class Workload {
   // Each runs until it throws. They all initialise the parameters, and connect again after a loss.
   void Train(const CheckIn& check_in);
   void Push(const CheckIn& check_in);  // With no batch.
-  void Read(const CheckIn& check_in) const;
+  void Read(const CheckIn& check_in);
 
   // Whether some trainer has come to its end, and whether the pusher has too.
   bool IsTrained() const;
@@ -42,7 +43,8 @@ class Workload {
   // On average.
   Seconds push_interval{0.1};
   Seconds read_interval{0.1};
-  std::optional<uint64_t> fatal_row;  // Of the first dataset. It makes every trainer exit.
+  std::optional<uint64_t> fatal_row;  // Of the first dataset. It makes a first run's trainers exit.
+  std::optional<Days> days;           // They follow the datasets.
   Clock::time_point model_grows_at;   // The pusher then creates a table.
   bool is_closing = false;            // No more plain pushes are to start.
 
@@ -59,15 +61,20 @@ class Workload {
   Model Open(const CheckIn& check_in) const;
   void KeepConnecting(
       const CheckIn& check_in, const std::function<void(const Model&)>& program,
-      const std::function<void()>& on_loss = [] {}) const;
+      const std::function<void()>& on_loss = [] {});
+  void StartNextRun();
   void TrainOn(Data& data, const Model& model, const CheckIn& check_in);
   void TrainOn(const Batch& batch, Data& data, const Model& model);
   std::vector<uint64_t> WithNegatives(std::vector<uint64_t> ids) const;
+  void FailAtFatalRow(const std::function<void()>& push) const;
   void AuditCounts(const Data& data, const Model& model) const;
 
   World* world_;
   std::vector<Data> datasets_;
   std::optional<Generation> trained_in_;
+  // Each trainer holds a copy until it has come to its program's end.
+  const std::shared_ptr<const int> at_work_ = std::make_shared<int>();
+  uint64_t run_ = 1;  // Another follows one that has given batches up.
 
   // Of the pusher.
   uint64_t begun_ = 0;

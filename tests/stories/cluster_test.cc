@@ -123,13 +123,13 @@ TEST_P(ClusterStory, ADamagedCheckpointIsPassedOverAndItsBatchesAreTrainedAgain)
   EXPECT_LT(roster().placement->origin, newest);
 }
 
-TEST_P(ClusterStory, ATaskThatKillsItsTrainersIsGivenUpAndTheRestAreTrained) {
+TEST_P(ClusterStory, ABatchThatKillsItsTrainersIsGivenUpAndTheNextRunTrainsIt) {
   workload_.fatal_row = 5;
   Start();
   Until([&] { return workload_.IsTrained(); });
   const QueueRecord& queue = world_.store.queues().at("day 1");
-  EXPECT_GE(queue.given_up.size(), queue.passes);
-  EXPECT_GT(queue.DoneAmong(0, queue.tasks * queue.passes), queue.passes);
+  EXPECT_GT(queue.revivals, 0U);
+  EXPECT_TRUE(queue.Missing().empty());
 }
 
 // Or it would create the group's parameters afresh, without what the initialiser gave them.

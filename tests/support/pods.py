@@ -29,6 +29,7 @@ class Pod:
         [self.container] = spec["containers"]
         fields = {
             "metadata.name": name,
+            "metadata.labels['controller-uid']": name.rpartition("-")[0],
             "status.podIP": self.address,
             "spec.nodeName": f"node-{name}",
         }

@@ -6,6 +6,7 @@
 #include "base/random.h"
 #include "calls/exchange.h"
 #include "shard/shard.h"
+#include "wire/parts.h"
 
 namespace gradwell {
 
@@ -19,9 +20,25 @@ class Updater {
     for (const wire::Action action : {wire::DECLARE, wire::SEAL}) Control(action, spec, shards);
   }
 
-  void Control(wire::Action action, const Spec& spec, const std::vector<Shard*>& shards) {
-    plan_.Add(ShardId{0}, {action, {&spec, KeyOf(spec.name), Term{1}}});
+  void Control(wire::Action action, const Spec& spec, const std::vector<Shard*>& shards,
+               const wire::Details* details = nullptr) {
+    const bool is_sealed = action == wire::CONFIGURE || action == wire::RESET_OPTIMIZER;
+    const Target target = {&spec, KeyOf(spec.name), is_sealed ? Term::kNone : Term{1}};
+    plan_.Add(ShardId{0}, {.action = action, .target = target, .details = details});
     Send(shards);
+  }
+
+  void Drop(const Spec& spec, const std::vector<Shard*>& shards) {
+    wire::Details details;
+    details.set_creator(1);
+    Control(wire::DROP, spec, shards, &details);
+  }
+
+  void Configure(const Spec& spec, const std::vector<Shard*>& shards) {
+    wire::Details details;
+    wire::Encode(spec, *details.mutable_configuration()->mutable_spec());
+    wire::Encode(spec.rule.lr, *details.mutable_configuration()->mutable_rate());
+    Control(wire::CONFIGURE, spec, shards, &details);
   }
 
   void Push(const Spec& spec, const std::vector<Shard*>& shards, uint64_t most_rows = 500,

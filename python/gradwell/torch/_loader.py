@@ -90,6 +90,11 @@ class DataLoader:
             worker_init_fn=worker_init_fn,
         )
 
+    def __len__(self) -> int:
+        """The batches among all trainers."""
+        dataset = self._ahead.dataset
+        return len(dataset) if self._pass_index is None else dataset.batches
+
     def __iter__(self) -> Iterator[Batch]:
         return _Prepared(self, self._pass_index)
 
@@ -102,6 +107,9 @@ class LoaderPass:
     def __init__(self, loader: DataLoader, index: int) -> None:
         self._loader = loader
         self.index = index
+
+    def __len__(self) -> int:
+        return self._loader._ahead.dataset.batches
 
     def __iter__(self) -> Iterator[Batch]:
         return _Prepared(self._loader, self.index)

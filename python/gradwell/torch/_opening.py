@@ -49,11 +49,16 @@ def open_parameters(
         return tables
 
     def open_as_a_unit() -> dict[str, gw.Table]:
-        names = "\n".join(sorted([*modules, *(link.name for link in dense)]))
+        names = {*modules, *(link.name for link in dense)}
+        group = gw.hash("\n".join(sorted(names)))
+        # A group is made only once, so what has been dropped since needs another.
+        remade = 0
         while not client._handle.is_initializing():
             try:
-                with client.initialize(group=f"torch {gw.hash(names)}"):
-                    return open_all()
+                with client.initialize(group=f"torch {group} {remade}") as mine:
+                    if mine or names <= set(client.names()):
+                        return open_all()
+                remade += 1
             except Superseded:
                 continue
         return open_all()

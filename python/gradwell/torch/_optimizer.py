@@ -9,18 +9,19 @@ from typing import Any
 import torch
 
 import gradwell as gw
-from gradwell import _arguments, _core
+from gradwell import _arguments
 from gradwell._arrays import Array
 from gradwell._dataset import handle_of
 from gradwell._errors import InvalidArgument
-from gradwell._optimizers import optimizer_settings, rate_text
-from gradwell._parameters import Operand, Parameter, update
+from gradwell._optimizers import optimizer_settings
+from gradwell._parameters import Operand, update
 from gradwell.torch._dense import DenseLink, dense_links
 from gradwell.torch._hooks import ZeroGrad
 from gradwell.torch._modules import TableModule, modules_by_table, shared_setting
 from gradwell.torch._opening import open_parameters
 from gradwell.torch._pipeline import Item, Overlapped, Pipeline
 from gradwell.torch._prefetch import Prefetch, Wanted
+from gradwell.torch._rates import Group, RateChanges
 from gradwell.torch._table import TableLink, gradients_to_push, holding_gradients
 from gradwell.torch._weights import Weights, taking_over
 
@@ -32,7 +33,7 @@ class Optimizer(torch.optim.Optimizer):
     its buffers are left to a local optimizer. `sparse` trains the tables that have no optimizer of
     their own. Each of `groups` is a dict of some "params", and either their "optimizer" or
     arguments of `dense` to replace, such as "lr". `param_groups` has those, then the other dense
-    parameters, then one group for each table.
+    parameters, then one group for each table. Each starts with the rate that is in force.
     """
 
     # GradScaler then calls step() after an overflow too, with `found_inf` and `grad_scale` set.
@@ -68,14 +69,12 @@ class Optimizer(torch.optim.Optimizer):
             )
 
         self._tables = {name: self._link_to(table, modules[name]) for name, table in tables.items()}
-        self._members: list[list[Parameter]] = []
-        described: list[dict[str, Any]] = []
-        for rule, members in dense_groups:
-            self._members.append([link.remote for link in members])
-            described.append({"params": [link.local for link in members], "lr": _first_rate(rule)})
+        described = [
+            Group([link.remote for link in members], rule, params=[link.local for link in members])
+            for rule, members in dense_groups
+        ]
         for name, table in tables.items():
-            self._members.append([table])
-            described.append({"params": [], "lr": _first_rate(rules[name]), "table": name})
+            described.append(Group([table], rules[name], params=[], table=name))
             for module in modules[name]:
                 module._link = self._tables[name]
         super().__init__(described, {})
@@ -83,7 +82,7 @@ class Optimizer(torch.optim.Optimizer):
             self.param_groups[len(dense_groups) :], self._tables.values(), strict=True
         ):
             group["params"] = link.touched
-        self._rates = [group["lr"] for group in self.param_groups]
+        self._groups = described
         self._pipeline: Callable[[], Overlapped[Any] | None] = lambda: None
         self._weights = Weights(client, model, links)
         self._weights.pull()
@@ -99,11 +98,18 @@ class Optimizer(torch.optim.Optimizer):
         return TableLink(table)
 
     def add_param_group(self, param_group: dict[str, Any]) -> None:
-        if hasattr(self, "_rates"):
+        if hasattr(self, "_groups"):
             raise InvalidArgument(
                 "a parameter's optimizer is fixed when it is created: pass groups="
             )
         super().add_param_group(param_group)
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        """Takes its rates. The optimizer's state is on the servers."""
+        super().load_state_dict(state_dict)
+        for own, loaded in zip(self._groups, self.param_groups, strict=True):
+            own.update(loaded)
+        self.param_groups = list(self._groups)
 
     def prefetch(self, ids: Wanted) -> None:
         """Pulls the dense weights, and the rows of {module: ids, collection: features}, at once.
@@ -199,23 +205,22 @@ class Optimizer(torch.optim.Optimizer):
     def _push(self, batch: gw.Batch | None, scale: torch.Tensor | None) -> None:
         pipeline = self._pipeline()
         defers = pipeline is not None and pipeline.takes_pushes()
-        rates = self._changed_rates()
+        rates = RateChanges(self._client._connection, self._groups)
         if rates and not defers:
             self._client._connection.settle()
-            _core.set_rates(self._client._handle, rates)
-        if not defers:
-            self._note_rates()
+            rates.send()
+            rates.note_sent()
         self._forget_rows()
         with contextlib.nullcontext() if scale is None else self._unscaled(scale):
             rows = gradients_to_push(self._tables.values())
             if pipeline is not None and defers:
                 pipeline.defer(self._take_push(rates, rows, batch), has_batch=batch is not None)
-                self._note_rates()
+                rates.note_sent()
             else:
                 self._weights.push_beside(rows, batch)
 
     def _take_push(
-        self, rates: list[tuple[_core.Parameter, str]], rows: list[Operand], batch: gw.Batch | None
+        self, rates: RateChanges, rows: list[Operand], batch: gw.Batch | None
     ) -> Callable[[], None]:
         """The step as it is now, for any thread to send."""
         connection = self._client._connection
@@ -223,8 +228,7 @@ class Optimizer(torch.optim.Optimizer):
         handle = None if batch is None else handle_of(batch)
 
         def send() -> None:
-            if rates:
-                _core.set_rates(connection.handle, rates)
+            rates.send()
             update(connection, [*gradients, *rows], assignments, batch=handle)
 
         return send
@@ -242,27 +246,6 @@ class Optimizer(torch.optim.Optimizer):
             for gradient in divided:
                 gradient.mul_(scale.to(gradient.device))
             raise
-
-    def _changed_rates(self) -> list[tuple[_core.Parameter, str]]:
-        """Those that a scheduler, or the user, has changed in `param_groups`."""
-        for group in self.param_groups:
-            for setting in group.keys() & {"betas", "eps", "momentum", "weight_decay"}:
-                raise InvalidArgument(f'a group\'s "{setting}" is fixed: only its "lr" can change')
-        rates = [group["lr"] for group in self.param_groups]
-        changed = [
-            (member._handle, rate_text(_number(rate)))
-            for rate, before, members in zip(rates, self._rates, self._members, strict=True)
-            if rate != before
-            for member in members
-        ]
-        if changed:
-            self._client._connection.warn_under_sync(
-                "a trainer has set a rate", "give the optimizer lr=gradwell.Schedule(...)"
-            )
-        return changed
-
-    def _note_rates(self) -> None:
-        self._rates = [_number(group["lr"]) for group in self.param_groups]
 
     def _with_gradients(self) -> list[torch.Tensor]:
         groups = self.param_groups
@@ -297,14 +280,6 @@ class _Pull:
         self._optimizer._weights.deliver(self._dense)
         self._optimizer._forget_rows()
         self._rows.hold()
-
-
-def _number(rate: Any) -> Any:
-    return rate.item() if isinstance(rate, torch.Tensor) else rate
-
-
-def _first_rate(rule: gw.Optimizer) -> float:
-    return rule.lr.points[0][1] if isinstance(rule.lr, gw.Schedule) else rule.lr
 
 
 def _rule_of(modules: list[TableModule], sparse: gw.Optimizer | None) -> gw.Optimizer:

@@ -1,0 +1,61 @@
+#include "client/replay.h"
+
+#include <algorithm>
+
+#include "calls/find.h"
+#include "membership/extensions.h"
+#include "records/keys.h"
+
+namespace gradwell {
+
+bool IsDatasetUnderWay(ClusterConnection& connection, Call& call) {
+  if (!connection.has_store()) return false;
+  std::vector<Extension> extensions =
+      ReadExtensions(connection.membership().store(), call.waiter());
+  for (; !extensions.empty(); extensions.pop_back()) {
+    const Extension& each = extensions.back();
+    if (each.queue.ended()) return !each.queue.IsOver();
+    const ParameterKey id{Number(each.queue.id)};
+    if (each.queue.floor > 0 ||
+        std::ranges::max(call.AskEveryShard(wire::COUNT_DATASET_STEPS, id)) > 0)
+      return true;
+  }
+  return false;
+}
+
+// A launcher that succeeds puts another value in the store. Until one does, every launch goes on
+// from the one before, even if that had come to its dataset's end.
+Replay::Replay(ClusterConnection& connection, Call& call, std::string action)
+    : connection_(&connection), action_(std::move(action)) {
+  ScriptProgress& progress = connection.progress();
+  const DoneKey key = done_keys::Of("call", action_, progress.CountCalls(action_));
+  keys_ = {key, done_keys::Of("run", key, Number(progress.run()))};
+  if (!progress.shares_run() || !connection.has_store()) return;
+  const auto finished = connection.membership().store().Get(keys::kFinishedRun, call.waiter());
+  keys_.push_back(done_keys::Of("since", key, Hash(finished.value_or(Entry()).value)));
+}
+
+// A client that has pushed is past anything that an earlier run could have done for it.
+Replay::Verdict Replay::Look(Call& call) const {
+  const std::vector<bool> done = AreDone(call, keys_);
+  if (done[1]) return Verdict::kByThisRun;
+  if (!done[0]) return Verdict::kNever;
+  const bool is_resumed = !connection_->progress().has_pushed() &&
+                          ((done.size() > 2 && done[2]) || IsDatasetUnderWay(*connection_, call));
+  return is_resumed ? Verdict::kByResumedRun : Verdict::kByFinishedRun;
+}
+
+void Replay::Finish(const std::string& what) const {
+  connection_->ledger().NoteDone(key(), what);
+  connection_->progress().NoteCall(action_);
+}
+
+const char* DescribeWhen(Replay::Verdict verdict) {
+  switch (verdict) {
+    case Replay::Verdict::kByThisRun: return "earlier in this run";
+    case Replay::Verdict::kByResumedRun: return "by the run that this one goes on from";
+    default: return "by an earlier run";
+  }
+}
+
+}  // namespace gradwell

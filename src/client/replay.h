@@ -1,0 +1,46 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "calls/call.h"
+
+namespace gradwell {
+
+// Whether the last dataset that had any batch trained has yet to end, or lacks some that it gave
+// up.
+bool IsDatasetUnderWay(ClusterConnection& connection, Call& call);
+
+// Tells whether a call that must not be repeated, such as a load, was done before. A trainer that
+// starts again replays its program, and all trainers of a run make the same calls. So a client's
+// second call to do something stands for the second of every other client.
+class Replay {
+ public:
+  enum class Verdict {
+    kNever,
+    kByFinishedRun,  // The same code may mean it afresh.
+    kByResumedRun,   // Which has crashed or failed, and which this one goes on from.
+    kByThisRun,
+  };
+
+  // `action` says what the call does, and to what.
+  Replay(ClusterConnection& connection, Call& call, std::string action);
+
+  Verdict Look(Call& call) const;
+  // These are to be noted whether the call acts or is passed over.
+  const std::vector<DoneKey>& keys() const { return keys_; }
+  // The first of those, which no run has a version of its own of.
+  DoneKey key() const { return keys_[0]; }
+  // At the end of the call. From then on the client relies on what was done.
+  void Finish(const std::string& what) const;
+
+ private:
+  ClusterConnection* connection_;
+  const std::string action_;
+  std::vector<DoneKey> keys_;
+};
+
+// "earlier in this run", or the like.
+const char* DescribeWhen(Replay::Verdict verdict);
+
+}  // namespace gradwell

@@ -1,0 +1,51 @@
+#include "datasets/new_files.h"
+
+#include <filesystem>
+
+#include "base/fail.h"
+#include "data/indexing.h"
+
+namespace gradwell {
+namespace {
+
+bool IsGone(const std::string& path) {
+  std::error_code unknown;
+  return !std::filesystem::exists(path, unknown) && !unknown;
+}
+
+}  // namespace
+
+Matches Matches::Of(DatasetLine& line, const std::vector<std::string>& patterns) {
+  const bool are_the_same = line.Summary().source() == HashOfSource({.patterns = patterns});
+  Matches matches;
+  for (const std::string& path :
+       ExpandPatterns(patterns, are_the_same ? Unmatched::kAllow : Unmatched::kRefuse)) {
+    std::error_code unreadable;
+    if (const std::optional<KnownFile> file = line.FindFile(path)) {
+      matches.known.emplace_back(path, *file);
+    } else if (std::filesystem::file_size(path, unreadable) != 0) {
+      matches.fresh.push_back(path);
+    }
+  }
+  return matches;
+}
+
+void Matches::CheckUnchanged(const std::string& dataset) const {
+  for (const auto& [path, file] : known) {
+    if (IsGone(path) || file.stamp.Matches(path)) continue;
+    Fail(
+        "{} has changed since dataset {} trained on it (put it back or remove it, and give new "
+        "rows "
+        "a file of their own; or use a new name for the dataset, to train on all of it again)",
+        path, Quoted(dataset));
+  }
+}
+
+std::string FirstFileGone(const Manifest& manifest) {
+  for (const auto& [path, stamp] : manifest.Sources()) {
+    if (IsGone(path)) return path;
+  }
+  return {};
+}
+
+}  // namespace gradwell
