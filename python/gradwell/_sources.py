@@ -44,7 +44,7 @@ class FileOptions:
             decimal=self.decimal,
         )
 
-    def row_groups(self, patterns: list[bytes]) -> list[tuple[bytes, int]] | None:
+    def row_groups(self, patterns: Sequence[bytes]) -> list[tuple[bytes, int]] | None:
         """As the ranges of a dataset, or None if the files are not Parquet."""
         if self.format not in (None, "parquet"):
             return None

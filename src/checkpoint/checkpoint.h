@@ -56,8 +56,8 @@ struct Checkpoint {
   std::string finished_run;
   // The extension that had just ended, if no later one had begun.
   std::optional<DatasetId> ends;
-  std::vector<std::string>
-      once;  // The finished blocks, in format 1. Shard 0 has them in later ones.
+  // The finished blocks, in format 1. Shard 0 has them in later ones.
+  std::vector<std::string> once;
   ModelNotes model;
   int version = kCheckpointFormatVersion;  // Of the format that it was read in.
 

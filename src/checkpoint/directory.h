@@ -77,8 +77,8 @@ class CheckpointDirectory {
   // Deletes what is older than `recorded` and not needed. Needed are the newest `keep` that are
   // sound and not `distrusted`, the `pinned` one, those that have a name, the ends of the last two
   // datasets, those that a user has renamed or linked there, and the files that all these build on.
-  // With `keep` above 1, so is one that shares no file with
-  // the newest, or a single damaged file could ruin them all.
+  // With `keep` above 1, so is one that shares no file with the newest, or a single damaged file
+  // could ruin them all.
   void Prune(const Checkpoint& recorded, const Retention& retention) const;
 
  private:

@@ -35,8 +35,7 @@ void Matches::CheckUnchanged(const std::string& dataset) const {
     if (IsGone(path) || file.stamp.Matches(path)) continue;
     Fail(
         "{} has changed since dataset {} trained on it (put it back or remove it, and give new "
-        "rows "
-        "a file of their own; or use a new name for the dataset, to train on all of it again)",
+        "rows a file of their own; or use a new name for the dataset, to train on all of it again)",
         path, Quoted(dataset));
   }
 }

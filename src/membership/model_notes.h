@@ -2,6 +2,7 @@
 #pragma once
 
 #include "records/records.h"
+#include "store/store.h"
 
 namespace gradwell {
 

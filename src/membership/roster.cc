@@ -67,8 +67,7 @@ Roster Roster::Of(const std::map<std::string, Entry>& entries, Revision revision
       roster.full_checkpoint_request = entry.modified;
     } else if (key == keys::kCheckpointName) {
       roster.name_requested = entry.modified;
-      roster.name_request =
-          known.name_requested == entry.modified ? known.name_request : Decode<NameRequest>(entry);
+      roster.name_request = Decode<NameRequest>(entry);
     } else if (key.starts_with(keys::kSeats)) {
       const std::string name = key.substr(std::strlen(keys::kSeats));
       Seat& seat = roster.seats[name];

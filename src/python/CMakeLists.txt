@@ -18,7 +18,7 @@ endforeach()
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
 nanobind_add_module(gradwell_python NB_DOMAIN gradwell NB_SUPPRESS_WARNINGS NOMINSIZE ${sources})
 set_target_properties(nanobind-static PROPERTIES UNITY_BUILD OFF)
-gradwell_uses(gradwell_python base calls client creation data datasets modelfile net param records)
+gradwell_uses(gradwell_python base calls client creation data datasets modelfile net param)
 # Another extension in the same process may have its own protobuf, Asio or fmt.
 target_link_options(gradwell_python PRIVATE LINKER:--exclude-libs,ALL)
 target_compile_definitions(gradwell_python PRIVATE GRADWELL_VERSION="${PROJECT_VERSION}")

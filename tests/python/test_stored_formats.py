@@ -1,9 +1,11 @@
-"""What was stored in format 2 opens whole. The tests of format 1 are with those of checkpoints."""
+"""What earlier code has stored opens whole. More of format 1 is tested with checkpoints."""
 
 import shutil
 from pathlib import Path
 
 import numpy as np
+import pytest
+from days import count, counts_of, runs
 
 import gradwell as gw
 
@@ -28,3 +30,42 @@ def test_version_2_opens_whole_and_trains_on(client, tmp_path):
     with gw.LocalCluster(restore=tmp_path / "checkpoints") as restored:
         resumed = train(gw.connect(restored.address), range(3, 6))
     assert (resumed == train(client, range(3, 6))).all()
+
+
+def first_days(client, days):
+    """Each fixture called "days" is what this has left, so it must stay as it is."""
+    with client.once("set up"):
+        pass
+    for day in range(days):
+        count(client, client.dataset(f"day {day}", f"{day}-*.csv", batch_size=1))
+        with client.once(f"save {day}"):
+            pass
+
+
+@pytest.mark.parametrize(("version", "ended"), [(1, 2), (2, 12)])
+def test_what_was_done_stays_done_until_there_are_new_files(days, monkeypatch, version, ended):
+    monkeypatch.chdir(days.gradwell.directory)
+    shutil.copytree(FIXTURE.parent / f"v{version}/days", ".", dirs_exist_ok=True)
+    with days.day(shards=2) as client:
+        assert not runs(client, "set up")
+        for day in range(ended):
+            assert not list(client.dataset(f"day {day}", f"{day}-*.csv", batch_size=1))
+            assert not runs(client, f"save {day}")
+    days.write("0-b.csv", [ended])
+    with days.day(shards=2) as client:
+        assert not runs(client, "set up")
+        client.get_table("counts").set_lr(1)
+        count(client, client.dataset("day 0", "0-*.csv", batch_size=1))
+        assert runs(client, "save 0")
+        assert counts_of(client, ended + 1) == [1] * (ended + 1)
+
+
+def test_version_2_keeps_its_name_its_settings_and_the_batch_that_it_gave_up(days, monkeypatch):
+    """After the first days, rows 20 to 22 were trained but for 21, the rate was set to 2, and
+    "gone" was dropped. The code gave a rate of 1."""
+    monkeypatch.chdir(days.gradwell.directory)
+    shutil.copytree(FIXTURE / "days", ".", dirs_exist_ok=True)
+    with days.day(shards=2, restore="checkpoints/kept") as client:
+        assert client.names() == ["counts"]
+        count(client, client.dataset("failing", "failing.csv", batch_size=1))
+        assert counts_of(client, 23)[20:] == [1, 2, 1]
