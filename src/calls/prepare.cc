@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "calls/find.h"
 #include "calls/resume_report.h"
+#include "calls/under_way.h"
 #include "membership/extensions.h"
 #include "records/keys.h"
 
@@ -30,6 +31,13 @@ struct Settling {
   // A change to other settings undoes no SetLr().
   const Schedule& rate() const {
     return wanted.rule.lr != before.rule.lr ? wanted.rule.lr : in_force.rule.lr;
+  }
+
+  // The rate in force is a scheduler's, which began in a dataset that this client has not seen.
+  bool HasOthersSchedule(const ScriptProgress& progress) const {
+    const wire::SchedulerPosition& position = opened.position();
+    return !opening.specs.empty() && position.step() != 0 && !position.is_overridden() &&
+           position.first_dataset() != 0 && !progress.HasLoopedOver(position.first_dataset());
   }
 
   const OpenParameter* parameter;
@@ -109,9 +117,8 @@ wire::Configuration ConfigurationOf(const Settling& settling, Generation generat
 void ReportChanges(const std::vector<Settling>& all) {
   std::map<std::string, std::vector<std::string>> names_by_change;
   for (const Settling& each : all) {
-    if (each.changes())
-      names_by_change[each.before.DescribeChangeTo(each.wanted)].push_back(
-          Quoted(each.wanted.name));
+    if (!each.changes()) continue;
+    names_by_change[each.before.DescribeChangeTo(each.wanted)].push_back(Quoted(each.wanted.name));
   }
   for (const auto& [change, names] : names_by_change)
     Log(LogLevel::kInfo, "the code changes {} for {}", change, ListSome(names));
@@ -127,6 +134,8 @@ bool Configure(ClusterConnection& connection, Call& call, const std::vector<Sett
     if (configuration.has_spec() && connection.has_store())
       configuration.set_trainer(connection.membership().self().id);
     if (dataset != nullptr) configuration.set_dataset(Number(dataset->id));
+    if (dataset != nullptr && each.in_force.rule.kind != RuleKind::kNone)
+      details.add_done_keys(Number(done_keys::Trained(dataset->serial)));
     call.plan().Add(
         kCatalogueShard,
         {.action = wire::CONFIGURE, .target = each.parameter->target(), .details = &details});
@@ -145,10 +154,44 @@ bool Configure(ClusterConnection& connection, Call& call, const std::vector<Sett
   return call.RunFollowUp();
 }
 
+// A scheduler's rate ends with its data. All trainers send this, in case the first has reached only
+// some shards, and those ignore a position that they have passed.
+bool EndOldSchedules(ClusterConnection& connection, Call& call, const std::vector<Settling>& all,
+                     const TrainedDataset& dataset) {
+  wire::SchedulerPosition start;
+  start.set_first_dataset(dataset.serial);
+  for (const Settling& each : all) {
+    const wire::SchedulerPosition& position = each.opened.position();
+    const bool has_begun = each.opened.has_position() && position.step() == 0 &&
+                           position.first_dataset() == dataset.serial;
+    if (has_begun || each.HasOthersSchedule(connection.progress()))
+      call.SetRate(*each.parameter, each.wanted.rule.lr, start);
+  }
+  return call.RunFollowUp();
+}
+
+// A trainer that replays its program goes on with the schedule that began in any of its datasets.
+uint64_t SchedulerStart(ClusterConnection& connection, const OpenParameter& parameter) {
+  ScriptProgress& progress = connection.progress();
+  if (const std::optional<uint64_t> known = progress.scheduler_start()) return *known;
+  uint64_t start = progress.place().last.serial;
+  if (start == 0) return 0;
+  Call call(connection);
+  const ParameterKey key = parameter.target().key;
+  for (const auto& [found, description] : Describe(call, {&key, 1})) {
+    const wire::Opened& opened = description.opened();
+    if (opened.has_position() && progress.HasLoopedOver(opened.position().first_dataset()))
+      start = opened.position().first_dataset();
+  }
+  progress.NoteSchedulerStart(start);
+  return start;
+}
+
 bool TryToPrepare(ClusterConnection& connection, Call& call,
                   const std::map<ParameterKey, const OpenParameter*>& parameters,
                   const TrainedDataset* dataset) {
   std::vector<ParameterKey> keys;
+  keys.reserve(parameters.size());
   for (const auto& [key, parameter] : parameters) keys.push_back(key);
   const Descriptions described = Describe(call, keys);
   const Generation generation = call.generation();
@@ -171,6 +214,7 @@ bool TryToPrepare(ClusterConnection& connection, Call& call,
   }
   if (call.generation() != generation || !Configure(connection, call, all, generation, dataset))
     return false;
+  if (dataset != nullptr && !EndOldSchedules(connection, call, all, *dataset)) return false;
   for (const Settling& each : all) {
     connection.openings().NotePrepared(
         IdOf(*each.parameter), each.opening, generation,
@@ -224,7 +268,10 @@ Schedule RateInForce(const OpenParameter& parameter) {
   const Descriptions described = Describe(call, {&key, 1});
   if (!described.contains(key) || Term{described.at(key).term()} != parameter.creator())
     FailAsDropped(parameter.spec().name);
-  return Settling(parameter, described.at(key)).rate();
+  const Settling settling(parameter, described.at(key));
+  const bool starts_afresh = settling.HasOthersSchedule(parameter.connection().progress()) &&
+                             !IsDatasetUnderWay(parameter.connection(), call);
+  return starts_afresh ? settling.wanted.rule.lr : settling.rate();
 }
 
 void RunUpdate(ClusterConnection& connection, const Operands& operands) {
@@ -240,8 +287,8 @@ void SetRates(ClusterConnection& connection, const Rates& rates,
   for (const auto& [parameter, lr] : rates) parameters.push_back(&OpenParameter::Of(parameter));
   PrepareToWrite(connection, parameters);
   std::optional<wire::SchedulerPosition> position;
-  if (scheduler_step) {
-    position.emplace().set_first_dataset(connection.progress().first_dataset());
+  if (scheduler_step && !parameters.empty()) {
+    position.emplace().set_first_dataset(SchedulerStart(connection, *parameters[0]));
     position->set_step(*scheduler_step);
   }
   Call call(connection);

@@ -8,10 +8,40 @@ namespace gradwell {
 ScriptProgress::ScriptProgress(const std::string& run)
     : shares_run_(!run.empty()), run_(shares_run_ ? RunNamed(run) : RunId{UniqueNumber()}) {}
 
-void ScriptProgress::NoteLoop(uint64_t serial, uint64_t once_scope) {
-  once_scope_ = once_scope;
-  uint64_t none = 0;
-  first_dataset_.compare_exchange_strong(none, serial);
+void ScriptProgress::NoteLoop(const Place::Data& data, bool is_midway) {
+  const std::lock_guard lock(mutex_);
+  place_ = {data, data.serial >= place_.newest.serial ? data : place_.newest, is_midway};
+  looped_.insert(data.serial);
+}
+
+ScriptProgress::Place ScriptProgress::place() const {
+  const std::lock_guard lock(mutex_);
+  return place_;
+}
+
+void ScriptProgress::ReturnTo(const Place& place) {
+  const std::lock_guard lock(mutex_);
+  place_ = place;
+}
+
+bool ScriptProgress::HasLoopedOver(uint64_t serial) const {
+  const std::lock_guard lock(mutex_);
+  return looped_.contains(serial);
+}
+
+bool ScriptProgress::is_at_top() const {
+  const std::lock_guard lock(mutex_);
+  return looped_.empty() && !has_pushed_;
+}
+
+std::optional<uint64_t> ScriptProgress::scheduler_start() const {
+  const std::lock_guard lock(mutex_);
+  return scheduler_start_;
+}
+
+void ScriptProgress::NoteSchedulerStart(uint64_t serial) {
+  const std::lock_guard lock(mutex_);
+  scheduler_start_ = serial;
 }
 
 void ScriptProgress::CountWrite(bool is_push) {

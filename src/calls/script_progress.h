@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <map>
 #include <mutex>
+#include <optional>
+#include <set>
 #include <string>
 
 #include "base/ids.h"
@@ -21,11 +23,28 @@ class ScriptProgress {
   RunId run() const { return run_; }
   bool shares_run() const { return shares_run_; }
 
-  // For each loop over a dataset.
-  void NoteLoop(uint64_t serial, uint64_t once_scope);
-  uint64_t once_scope() const { return once_scope_; }
-  // The serial of the first that it has looped over, or 0.
-  uint64_t first_dataset() const { return first_dataset_; }
+  // Where its loops have left it.
+  struct Place {
+    struct Data {
+      uint64_t serial = 0;
+      uint64_t once_scope = done_keys::kModelScope;
+    };
+    Data last;
+    Data newest;
+    bool is_midway = false;  // The last loop has not come to its end.
+  };
+
+  // Each time that it asks for a batch.
+  void NoteLoop(const Place::Data& data, bool is_midway);
+  Place place() const;
+  void ReturnTo(const Place& place);
+  bool HasLoopedOver(uint64_t serial) const;
+  // It has neither looped nor pushed.
+  bool is_at_top() const;
+
+  // The serial of the dataset in which its scheduler began, once that is known.
+  std::optional<uint64_t> scheduler_start() const;
+  void NoteSchedulerStart(uint64_t serial);
 
   void CountWrite(bool is_push);
   uint64_t writes() const { return writes_; }
@@ -41,12 +60,13 @@ class ScriptProgress {
  private:
   const bool shares_run_;
   const RunId run_;
-  std::atomic<uint64_t> once_scope_ = done_keys::kModelScope;
-  std::atomic<uint64_t> first_dataset_ = 0;
   std::atomic<uint64_t> writes_ = 0;
   std::atomic<bool> has_pushed_ = false;
   std::atomic<bool> has_begun_writing_ = false;
-  std::mutex mutex_;
+  mutable std::mutex mutex_;
+  Place place_;
+  std::set<uint64_t> looped_;
+  std::optional<uint64_t> scheduler_start_;
   std::map<std::string, uint64_t> calls_;
 };
 

@@ -2,6 +2,8 @@
 
 #include <fmt/chrono.h>
 
+#include <algorithm>
+
 #include "base/fail.h"
 #include "base/interrupt.h"
 #include "checkpoint/choice.h"
@@ -49,15 +51,16 @@ bool HoldsCheckpoints(const std::string& path) {
 
 void ListCheckpoints(const std::string& directory) {
   FileSystem& files = FileSystem::Local();
-  const std::vector<std::string> paths = CheckpointsIn(files, directory);
-  for (auto path = paths.rbegin(); path != paths.rend(); ++path) {
+  std::vector<std::string> paths = CheckpointsIn(files, directory);
+  std::ranges::reverse(paths);
+  for (const std::string& path : paths) {
     std::string time;
     try {
-      time = TimeOf(Checkpoint::Read(files, *path));
+      time = TimeOf(Checkpoint::Read(files, path));
     } catch (const InvalidArgument&) {
       time = "unreadable";
     }
-    Print("{}\t{}\t{}\n", *path, time, GivenNameOf(files, *path));
+    Print("{}\t{}\t{}\n", path, time, GivenNameOf(files, path));
   }
 }
 

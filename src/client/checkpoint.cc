@@ -32,7 +32,7 @@ std::string Client::Checkpoint(std::string_view name) const {
   Call call(connection);
   const Replay replay(connection, call, fmt::format("checkpoint {}", name));
   std::vector<DoneKey> keys = replay.keys();
-  const uint64_t scope = connection.progress().once_scope();
+  const uint64_t scope = OnceScopeOf(call, connection.progress().place());
   if (scope != done_keys::kModelScope) keys.push_back(done_keys::Of("after", replay.key(), scope));
   const bool is_replayed = replay.Look(call) >= Replay::Verdict::kByResumedRun ||
                            (scope != done_keys::kModelScope && IsDone(call, keys.back()));

@@ -11,14 +11,21 @@
 namespace gradwell {
 namespace {
 
-void CheckIsNotTrained(ClusterConnection& connection, Call& call, const wire::Description& found) {
+// The serial of the latest extension that has trained it. Throws if any is still at it.
+std::optional<uint64_t> LastTrainedOn(ClusterConnection& connection, Call& call,
+                                      const wire::Description& found) {
   const auto& datasets = found.opened().datasets();
-  if (datasets.empty()) return;
+  std::optional<uint64_t> serial;
+  if (datasets.empty()) return serial;
   for (const Extension& each : ReadExtensions(connection.membership().store(), call.waiter())) {
-    if (each.finished() || std::ranges::count(datasets, Number(each.queue.id)) == 0) continue;
-    Fail("cannot drop {}: dataset {} is training it (finish that, or stop it)",
-         Quoted(found.spec().name()), Quoted(each.name));
+    if (std::ranges::count(datasets, Number(each.queue.id)) == 0) continue;
+    if (!each.finished()) {
+      Fail("cannot drop {}: dataset {} is training it (finish that, or stop it)",
+           Quoted(found.spec().name()), Quoted(each.name));
+    }
+    serial = std::max(serial.value_or(0), each.queue.serial);
   }
+  return serial;
 }
 
 // A program that drops a parameter if it exists, and then creates it, finds it there on a restart.
@@ -40,7 +47,7 @@ bool WasBroughtBack(ClusterConnection& connection, Call& call, const wire::Descr
 // Returns why nothing is dropped, if nothing is. With no replay, the call is known to be no repeat.
 std::string DropInTurn(ClusterConnection& connection, Call& call, const std::string& name,
                        const Replay* replay) {
-  const std::vector<DoneKey> keys = replay != nullptr ? replay->keys() : std::vector<DoneKey>();
+  std::vector<DoneKey> keys = replay != nullptr ? replay->keys() : std::vector<DoneKey>();
   const ParameterKey key = KeyOf(name);
   Turn turn(connection, call);
   const Replay::Verdict verdict = replay != nullptr ? replay->Look(call) : Replay::Verdict::kNever;
@@ -57,7 +64,9 @@ std::string DropInTurn(ClusterConnection& connection, Call& call, const std::str
              replay != nullptr && WasCreatedAhead(connection, call, found)) {
     why_not = "this run has created it, further on in its program";
   } else {
-    CheckIsNotTrained(connection, call, found);
+    const std::optional<uint64_t> serial = LastTrainedOn(connection, call, found);
+    if (serial && verdict == Replay::Verdict::kByFinishedRun && connection.progress().is_at_top())
+      keys.push_back(done_keys::Wiped(connection.progress().run(), *serial));
     turn.Drop(call, wire::Decode(found.spec()), Term{found.term()}, keys);
   }
   turn.AddDoneKeys(keys);

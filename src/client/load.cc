@@ -8,6 +8,7 @@
 #include "base/random.h"
 #include "calls/find.h"
 #include "calls/id_pages.h"
+#include "calls/under_way.h"
 #include "client/core.h"
 #include "client/replay.h"
 #include "records/keys.h"
@@ -114,6 +115,16 @@ std::string DescribeLoad(const ModelFile& model, const LoadOptions& options) {
   return action;
 }
 
+// A restarted trainer finds, at the top of its program, the file that it has since saved again.
+bool IsOwnEarlierSave(ClusterConnection& connection, Call& call, const ModelFile& model) {
+  const std::vector<bool> done =
+      AreDone(call, WithKeysOfRun(connection, call, done_keys::Saved(model.checksum())));
+  const ScriptProgress& progress = connection.progress();
+  const bool is_restarted =
+      done.size() > 2 && (done[1] || done[2]) && progress.is_at_top() && progress.writes() == 0;
+  return is_restarted || (done[0] && IsDatasetUnderWay(connection, call));
+}
+
 // Empty if it is to be loaded.
 std::string WhyNotToLoad(ClusterConnection& connection, Call& call, const Replay& replay,
                          const ModelFile& model, bool again) {
@@ -124,8 +135,9 @@ std::string WhyNotToLoad(ClusterConnection& connection, Call& call, const Replay
   if (verdict == Replay::Verdict::kByFinishedRun)
     return "it was loaded by an earlier run, and that would undo the training since (to do so, say "
            "`again`)";
-  if (IsDone(call, done_keys::Saved(model.checksum())) && IsDatasetUnderWay(connection, call))
-    return "it was saved from this model, which has trained on (to go back to it, say `again`)";
+  if (IsOwnEarlierSave(connection, call, model))
+    return "it was saved from this model, which may have trained on (to go back to it, say "
+           "`again`)";
   return {};
 }
 

@@ -1,38 +1,26 @@
 #include "client/replay.h"
 
-#include <algorithm>
-
 #include "calls/find.h"
-#include "membership/extensions.h"
+#include "calls/under_way.h"
 #include "records/keys.h"
 
 namespace gradwell {
 
-bool IsDatasetUnderWay(ClusterConnection& connection, Call& call) {
-  if (!connection.has_store()) return false;
-  std::vector<Extension> extensions =
-      ReadExtensions(connection.membership().store(), call.waiter());
-  for (; !extensions.empty(); extensions.pop_back()) {
-    const Extension& each = extensions.back();
-    if (each.queue.ended()) return !each.queue.IsOver();
-    const ParameterKey id{Number(each.queue.id)};
-    if (each.queue.floor > 0 ||
-        std::ranges::max(call.AskEveryShard(wire::COUNT_DATASET_STEPS, id)) > 0)
-      return true;
-  }
-  return false;
-}
-
 // A launcher that succeeds puts another value in the store. Until one does, every launch goes on
 // from the one before, even if that had come to its dataset's end.
+std::vector<DoneKey> WithKeysOfRun(ClusterConnection& connection, Call& call, DoneKey key) {
+  const ScriptProgress& progress = connection.progress();
+  std::vector keys = {key, done_keys::Of("run", key, Number(progress.run()))};
+  if (!progress.shares_run() || !connection.has_store()) return keys;
+  const auto finished = connection.membership().store().Get(keys::kFinishedRun, call.waiter());
+  keys.push_back(done_keys::Of("since", key, Hash(finished.value_or(Entry()).value)));
+  return keys;
+}
+
 Replay::Replay(ClusterConnection& connection, Call& call, std::string action)
     : connection_(&connection), action_(std::move(action)) {
-  ScriptProgress& progress = connection.progress();
-  const DoneKey key = done_keys::Of("call", action_, progress.CountCalls(action_));
-  keys_ = {key, done_keys::Of("run", key, Number(progress.run()))};
-  if (!progress.shares_run() || !connection.has_store()) return;
-  const auto finished = connection.membership().store().Get(keys::kFinishedRun, call.waiter());
-  keys_.push_back(done_keys::Of("since", key, Hash(finished.value_or(Entry()).value)));
+  const uint64_t earlier_calls = connection.progress().CountCalls(action_);
+  keys_ = WithKeysOfRun(connection, call, done_keys::Of("call", action_, earlier_calls));
 }
 
 // A client that has pushed is past anything that an earlier run could have done for it.

@@ -7,9 +7,9 @@
 
 namespace gradwell {
 
-// Whether the last dataset that had any batch trained has yet to end, or lacks some that it gave
-// up.
-bool IsDatasetUnderWay(ClusterConnection& connection, Call& call);
+// The key, and one that says that it was done in this run. If the client shares its run, a third
+// says that it was done since the last run that succeeded.
+std::vector<DoneKey> WithKeysOfRun(ClusterConnection& connection, Call& call, DoneKey key);
 
 // Tells whether a call that must not be repeated, such as a load, was done before. A trainer that
 // starts again replays its program, and all trainers of a run make the same calls. So a client's

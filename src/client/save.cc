@@ -8,6 +8,7 @@
 #include "calls/find.h"
 #include "calls/id_pages.h"
 #include "client/core.h"
+#include "client/replay.h"
 #include "membership/model_notes.h"
 #include "modelfile/model_writer.h"
 #include "modelfile/row_sorter.h"
@@ -115,7 +116,7 @@ void Client::Save(const std::string& path) const {
   }
   const DoneKey saved = done_keys::Saved(WriteModel(saver.parts(), notes.metadata, file.draft()));
   call.waiter().Renew();
-  NoteDone(call, {&saved, 1});
+  NoteDone(call, WithKeysOfRun(*connection, call, saved));
   call.RunChore();
   if (AwaitGeneration(*connection) != generation) {
     Fail<DataLoss>("the cluster was rewound while {} was being saved, so that is left as it was",

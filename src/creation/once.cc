@@ -1,6 +1,7 @@
 #include "creation/once.h"
 
 #include <algorithm>
+#include <iterator>
 
 #include "base/fail.h"
 #include "calls/find.h"
@@ -17,9 +18,35 @@ void RelyOnBlock(ClusterConnection& connection, DoneKey key, const std::string& 
   connection.ledger().NoteDone(key, fmt::format("what once({}) did", Quoted(name)));
 }
 
+// A block that ran before its loop had ended, as after a break, has not seen the rest of the data.
+// So it runs again when a later run has trained that. For a client that is a run of its own, a
+// restore stands for the next run.
+BlockKeys KeysOf(ClusterConnection& connection, std::string_view name,
+                 const ScriptProgress::Place& place) {
+  const ScriptProgress& progress = connection.progress();
+  Call call(connection);
+  const DoneKey whole = done_keys::Once(name, OnceScopeOf(call, place));
+  const DoneKey midway = done_keys::Of("midway", whole);
+  const DoneKey midway_in_run =
+      done_keys::Of("run", midway,
+                    progress.shares_run() ? Number(progress.run())
+                                          : Number(connection.cluster().routing()->generation));
+  if (place.is_midway) return {{whole, midway}, {midway, midway_in_run}};
+  return {{whole, midway_in_run}, {whole}};
+}
+
 }  // namespace
 
-std::optional<Claim> OnceBlocks::Enter(const std::string& name, DoneKey key) {
+// An old dataset that is only read, as for validation, must not hide that there was new data.
+uint64_t OnceScopeOf(Call& call, const ScriptProgress::Place& place) {
+  const ScriptProgress::Place::Data& last = place.last;
+  if (last.serial == place.newest.serial || last.serial == 0 ||
+      IsDone(call, done_keys::Trained(last.serial)))
+    return last.once_scope;
+  return Mix64(last.once_scope, place.newest.once_scope);
+}
+
+std::optional<Claim> OnceBlocks::Enter(const std::string& name, const std::vector<DoneKey>& keys) {
   keys::CheckName("an action", name);
   Membership& membership = connection_->membership("Once");
   std::unique_lock lock(mutex_);
@@ -30,9 +57,13 @@ std::optional<Claim> OnceBlocks::Enter(const std::string& name, DoneKey key) {
   lock.unlock();
   const auto is_done = [&] {
     Call call(*connection_);
-    const std::vector<bool> done = AreDone(call, std::array{key, WroteKey(key)});
-    if (done[1]) RelyOnBlock(*connection_, key, name);
-    return done[0] || done[1];
+    std::vector<DoneKey> asked;
+    for (const DoneKey key : keys) asked.insert(asked.end(), {key, WroteKey(key)});
+    const std::vector<bool> done = AreDone(call, asked);
+    for (size_t i = 0; i < keys.size(); ++i) {
+      if (done[2 * i + 1]) RelyOnBlock(*connection_, keys[i], name);
+    }
+    return std::ranges::count(done, true) != 0;
   };
   Waiter waiter = connection_->NewWaiter();
   connection_->cluster().RelyOnState(waiter);
@@ -58,25 +89,28 @@ bool OnceBlocks::IsInsideAny() {
 OnceElection::OnceElection(std::shared_ptr<OnceBlocks> blocks, std::string_view name, bool forever)
     : blocks_(std::move(blocks)),
       name_(name),
-      key_(done_keys::Once(
-          name, forever ? done_keys::kModelScope : blocks_->connection().progress().once_scope())),
-      claim_(blocks_->Enter(name_, key_)),
+      place_(blocks_->connection().progress().place()),
+      keys_(KeysOf(blocks_->connection(), name, forever ? ScriptProgress::Place() : place_)),
+      claim_(blocks_->Enter(name_, keys_.looked_for)),
       writes_before_(blocks_->connection().progress().writes()) {}
 
+// The other trainers have not made the block's loops, and must agree on what the next is for.
 OnceElection::~OnceElection() {
-  if (claim_ && !blocks_->connection().forked()) blocks_->Leave(name_);
+  if (!claim_ || blocks_->connection().forked()) return;
+  blocks_->connection().progress().ReturnTo(place_);
+  blocks_->Leave(name_);
 }
 
 // After a rewind, the call's audit comes first, and fails if that has undone the block's writes.
 void OnceElection::Finish() {
   ClusterConnection& connection = blocks_->connection();
   const bool has_written = connection.progress().writes() != writes_before_;
-  std::vector keys = {key_};
-  if (has_written) keys.push_back(WroteKey(key_));
+  std::vector<DoneKey> keys = keys_.noted;
+  if (has_written) std::ranges::transform(keys_.noted, std::back_inserter(keys), WroteKey);
   Call call(connection);
   NoteDone(call, keys);
   call.RunChore();
-  if (has_written) RelyOnBlock(connection, key_, name_);
+  if (has_written) RelyOnBlock(connection, keys_.noted[0], name_);
 }
 
 }  // namespace gradwell

@@ -8,7 +8,9 @@
 #include <string>
 #include <string_view>
 #include <thread>
+#include <vector>
 
+#include "calls/call.h"
 #include "calls/connection.h"
 
 namespace gradwell {
@@ -18,8 +20,8 @@ class OnceBlocks {
  public:
   explicit OnceBlocks(ClusterConnection& connection) : connection_(&connection) {}
 
-  // Waits until this thread is elected, or returns nothing once another has finished.
-  std::optional<Claim> Enter(const std::string& name, DoneKey key);
+  // Waits until this thread is elected, or returns nothing once any of the keys is done.
+  std::optional<Claim> Enter(const std::string& name, const std::vector<DoneKey>& keys);
   // For the one that was elected.
   void Leave(const std::string& name);
 
@@ -33,12 +35,20 @@ class OnceBlocks {
   std::map<std::string, std::thread::id> threads_;
 };
 
+// What stands for the data that a client has trained on by the time that it is at this place.
+uint64_t OnceScopeOf(Call& call, const ScriptProgress::Place& place);
+
+struct BlockKeys {
+  std::vector<DoneKey> looked_for;
+  std::vector<DoneKey> noted;
+};
+
 // One election, which a Python `with` block can hold open. Destroying it unfinished lets another
 // trainer win.
 class OnceElection {
  public:
   // Waits until this trainer is elected, or another has finished.
-  // Unless it is `forever`, the name counts for the data that the client has last looped over.
+  // Unless it is `forever`, the name counts for the data that the client has looped over.
   OnceElection(std::shared_ptr<OnceBlocks> blocks, std::string_view name, bool forever);
   OnceElection(const OnceElection&) = delete;
   OnceElection& operator=(const OnceElection&) = delete;
@@ -51,7 +61,8 @@ class OnceElection {
  private:
   const std::shared_ptr<OnceBlocks> blocks_;
   const std::string name_;
-  const DoneKey key_;
+  const ScriptProgress::Place place_;
+  const BlockKeys keys_;
   const std::optional<Claim> claim_;
   const uint64_t writes_before_;
 };

@@ -37,6 +37,21 @@ std::vector<std::string> Expand(const std::string& pattern, Unmatched unmatched)
   return paths;
 }
 
+// A link such as latest.csv stands beside the file that it names, whose rows are to count once.
+void RemoveSecondNames(std::vector<std::string>& paths) {
+  namespace fs = std::filesystem;
+  std::error_code missing;
+  const auto is_link = [&](const std::string& path) { return fs::is_symlink(path, missing); };
+  if (std::ranges::none_of(paths, is_link)) return;
+  std::unordered_set<std::string> files;
+  for (const std::string& path : paths) {
+    if (!is_link(path)) files.insert(fs::weakly_canonical(path, missing));
+  }
+  std::erase_if(paths, [&](const std::string& path) {
+    return is_link(path) && files.contains(fs::weakly_canonical(path, missing));
+  });
+}
+
 // Small enough that a task can mix rows from many places, and large enough that there are at most
 // about a million.
 uint64_t BlockBytes(const std::vector<IndexedFile>& files) {
@@ -122,6 +137,7 @@ std::vector<std::string> ExpandPatterns(const std::vector<std::string>& patterns
       if (seen.insert(path).second) paths.push_back(std::move(path));
     }
   }
+  RemoveSecondNames(paths);
   return paths;
 }
 

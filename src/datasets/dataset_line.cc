@@ -39,14 +39,17 @@ const Manifest& DatasetLine::ManifestOf(const Extension& extension) {
   return manifests_.at(id);
 }
 
-// One day's run may name the files from the root, and the next from where it is.
+// One day's run may name the files from the root, and the next from where it is, or by a link.
 std::optional<KnownFile> DatasetLine::FindFile(const std::string& path) {
   namespace fs = std::filesystem;
   if (const std::optional<KnownFile> found = FindKey(KeyOfFile(name_, path))) return found;
-  const fs::path other = fs::path(path).is_absolute()
-                             ? fs::path(path).lexically_relative(fs::current_path())
-                             : fs::absolute(path);
-  return FindKey(KeyOfFile(name_, other));
+  std::error_code missing;
+  for (const fs::path& whole : {fs::absolute(path), fs::weakly_canonical(path, missing)}) {
+    for (const fs::path& other : {whole, whole.lexically_relative(fs::current_path())}) {
+      if (const std::optional<KnownFile> found = FindKey(KeyOfFile(name_, other))) return found;
+    }
+  }
+  return std::nullopt;
 }
 
 std::optional<KnownFile> DatasetLine::FindKey(uint64_t key) {

@@ -41,6 +41,12 @@ std::shared_ptr<OpenedDataset> AsStored(DatasetLine& line, const std::string& na
     const auto& part = opened->parts.emplace_back(
         std::make_shared<const StoredDataset>(name, each.record, line.ManifestOf(each)));
     if (each.ended()) continue;
+    if (const std::string gone = FirstFileGone(part->manifest); !gone.empty()) {
+      Fail(
+          "dataset {} has yet to finish {}, which is gone (put it back, or restore a checkpoint "
+          "from before it was added)",
+          Quoted(name), gone);
+    }
     for (const IndexedFile& file : part->manifest.files) file.CheckSize();
   }
   return opened;
@@ -278,8 +284,9 @@ class DatasetOpener {
     };
     if (const auto count = std::ranges::count_if(left, is_left); count != 0) {
       Log(LogLevel::kWarning,
-          "dataset {} keeps to the files that it had: {} left for the first run after its end",
-          Quoted(*name_), Counted(count, "new one is", "new ones are"));
+          "dataset {} keeps to the files that it had: {} left for the first run after its end, "
+          "under another {}",
+          Quoted(*name_), Counted(count, "new one is", "new ones are"), kRunVariable);
     }
   }
 

@@ -22,7 +22,9 @@ struct DatasetRequest {
   // Gives the manifest the files at these paths, or else ranges of them.
   std::function<void(const std::vector<std::string>& paths, Manifest& manifest)> read;
   // For when it exists and is something else.
-  const char* advice = "use a new name";
+  const char* advice =
+      "give it what it has, until it has ended and gets new files; or use a new name, which starts "
+      "from the beginning";
 };
 
 // One trainer is elected to decide, and the others wait. Throws InvalidArgument if the dataset is

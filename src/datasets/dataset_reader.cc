@@ -4,6 +4,7 @@
 
 #include "base/fail.h"
 #include "base/log.h"
+#include "calls/find.h"
 #include "calls/prepare.h"
 #include "datasets/round_source.h"
 #include "datasets/task_source.h"
@@ -87,7 +88,8 @@ std::optional<Batch> DatasetReader::Next(std::optional<uint32_t> pass, size_t re
   if (pass && *pass >= passes)
     Fail("dataset {} has passes 0 to {}, and no pass {}", Quoted(dataset_->name), passes - 1,
          *pass);
-  connection_->progress().NoteLoop(dataset_->newest.serial(), dataset_->newest.once_scope());
+  if (sources_.empty()) CheckNothingWasWiped();
+  NoteLoop(/*is_midway=*/true);
   MakeRoom(read_ahead);
   while (pass && !unpushed_.empty() && unpushed_.front()->asked_pass < pass) {
     SkipOldest("the next pass was asked for");
@@ -100,6 +102,7 @@ std::optional<Batch> DatasetReader::Next(std::optional<uint32_t> pass, size_t re
     unpushed_.push_back(batch);
     return Batch(std::move(batch));
   }
+  NoteLoop(/*is_midway=*/!ended_);
   const bool is_last = !pass || *pass + 1 == passes;
   for (size_t part = 0; ended_ && part < sources_.size(); ++part) {
     const std::string& failure = sources_[part]->failure();
@@ -108,6 +111,24 @@ std::optional<Batch> DatasetReader::Next(std::optional<uint32_t> pass, size_t re
     Fail<Error>("dataset {}: {}", Quoted(dataset_->name), failure);
   }
   return std::nullopt;
+}
+
+void DatasetReader::NoteLoop(bool is_midway) const {
+  connection_->progress().NoteLoop({dataset_->newest.serial(), dataset_->newest.once_scope()},
+                                   is_midway);
+}
+
+// A launcher whose run fails takes no last checkpoint, so the next one has the parameter again.
+void DatasetReader::CheckNothingWasWiped() const {
+  Call call(*connection_);
+  if (!IsDone(call, done_keys::Wiped(connection_->progress().run(), dataset_->newest.serial())))
+    return;
+  Fail(
+      "dataset {} has nothing new to train on, but a drop that an earlier run made has acted "
+      "again, "
+      "on a parameter that this dataset had trained since (remove that drop, and if the parameter "
+      "is still gone, restore the checkpoint at the dataset's end)",
+      Quoted(dataset_->name));
 }
 
 bool DatasetReader::IsNewest(size_t part) const {
@@ -137,7 +158,7 @@ bool DatasetReader::HasPass(uint32_t pass) {
 // The master hears of the stop before it gets the batches back, or it would grant them again.
 void DatasetReader::Stop() {
   const auto lock = Enter();
-  connection_->progress().NoteLoop(dataset_->newest.serial(), dataset_->newest.once_scope());
+  NoteLoop(/*is_midway=*/false);
   for (const std::unique_ptr<BatchSource>& source : sources_) source->AskToStop();
   for (; !unpushed_.empty(); unpushed_.pop_front()) {
     BatchData& batch = *unpushed_.front();

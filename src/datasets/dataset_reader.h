@@ -65,6 +65,8 @@ class DatasetReader : public std::enable_shared_from_this<DatasetReader> {
 
  private:
   std::unique_lock<std::recursive_mutex> Enter() const;
+  void NoteLoop(bool is_midway) const;
+  void CheckNothingWasWiped() const;
   bool IsNewest(size_t part) const;
   std::shared_ptr<BatchData> NextOfAnyPart(std::optional<uint32_t> pass);
   void SkipOldest(std::string_view why);

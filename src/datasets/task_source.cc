@@ -45,6 +45,12 @@ bool TaskSource::TakeTask(std::optional<uint32_t> pass) {
   task.batches = last_of(answer.retry().batches());
   task.stream.set_ordinal(ordinal);
   task.stream.set_retries_from(answer.retry().batches().first());
+  if (const uint64_t first = task.stream.retries_from(); first != 0) {
+    const DatasetRecord& record = dataset()->record;
+    const double within = static_cast<double>(first - 1) / static_cast<double>(rows.batches);
+    task.stream.set_share_before((static_cast<double>(ordinal) + within) /
+                                 static_cast<double>(record.tasks * record.passes));
+  }
   for (const wire::TaskAnswer::Batches& batches : answer.given_up())
     task.given_up[batches.first()] = last_of(batches);
   WorkOn(task, [&] {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/fail.h"
+#include "base/log.h"
 
 namespace gradwell {
 
@@ -24,6 +25,15 @@ std::string DescribeFailures(const std::vector<DatasetStatus>& datasets) {
       text += fmt::format("\ndataset {}: {}", Quoted(name), queue.DescribeFailure());
   }
   return text;
+}
+
+void WarnOfUnfinished(const std::vector<DatasetStatus>& datasets) {
+  for (const auto& [name, queue] : datasets) {
+    if (queue.finished()) continue;
+    Log(LogLevel::kWarning,
+        "dataset {} has not ended, so the next run that loops over it goes on with it",
+        Quoted(name));
+  }
 }
 
 bool HaveEndedInFailure(const std::vector<DatasetStatus>& datasets) {

@@ -13,5 +13,7 @@ uint64_t CountDone(const std::vector<DatasetStatus>& datasets);
 // A line for each dataset that has given tasks up, each after a newline.
 std::string DescribeFailures(const std::vector<DatasetStatus>& datasets);
 bool HaveEndedInFailure(const std::vector<DatasetStatus>& datasets);
+// For a run that has succeeded.
+void WarnOfUnfinished(const std::vector<DatasetStatus>& datasets);
 
 }  // namespace gradwell

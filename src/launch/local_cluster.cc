@@ -412,7 +412,9 @@ void LocalCluster::AwaitTrainers() {
 void LocalCluster::Finish(const std::function<void()>& on_success) {
   Waiter waiter(std::nullopt, supervise_);
   if (team_ && team_->is_leader()) team_->AwaitOthers(Team::Stage::kFinished, waiter);
-  const std::string failures = DescribeFailures(OwnQueues(waiter));
+  const std::vector<DatasetStatus> datasets = OwnQueues(waiter);
+  const std::string failures = DescribeFailures(datasets);
+  if (failures.empty()) WarnOfUnfinished(datasets);
   if (failures.empty() && membership_) NoteRunFinished(*membership_, run_, waiter);
   if (failures.empty() && on_success) on_success();
   if (is_in_job()) NoteEndOfTraining(membership(), waiter);

@@ -166,9 +166,10 @@ Schema StoredSchema(const Client& client) {
   ClusterConnection& connection = *ClientCore::ConnectionOf(client);
   Waiter waiter = connection.NewWaiter();
   const ModelNotes notes = ReadModelNotes(connection.membership().store(), waiter);
-  if (!notes.metadata.contains(kSchemaKey))
+  if (!notes.metadata.contains(kSchemaKey)) {
     Fail("the cluster's dataset {} is not from `gradwell train` (use another cluster)",
          Quoted(kDatasetName));
+  }
   return SchemaFromJson(notes.metadata.at(kSchemaKey));
 }
 

@@ -116,6 +116,12 @@ size_t Rule::StateSize(size_t weights, size_t row_width) const {
   }
 }
 
+uint64_t DatasetSteps::PositionIn(const Schedule& lr, uint64_t completed) const {
+  if (!lr.per_dataset()) return completed;
+  if (!share || !(*share >= 0 && *share < 1)) return taken.value_or(completed);
+  return static_cast<uint64_t>(*share * static_cast<double>(lr.points().back().step));
+}
+
 template <class T>
 Step<T>::Step(const Rule& rule, uint64_t completed, DatasetSteps dataset_steps)
     : kind(rule.kind),
@@ -127,7 +133,7 @@ Step<T>::Step(const Rule& rule, uint64_t completed, DatasetSteps dataset_steps)
       gain1(static_cast<T>(1 - rule.decay1)),
       decay2(static_cast<T>(rule.decay2)),
       gain2(static_cast<T>(1 - rule.decay2)) {
-  const uint64_t position = rule.lr.per_dataset() ? dataset_steps.value_or(completed) : completed;
+  const uint64_t position = dataset_steps.PositionIn(rule.lr, completed);
   double lr = rule.lr.At(position) / (1 + static_cast<double>(completed) * rule.lr_decay);
   l1 = static_cast<T>(rule.l1 * lr);
   l2 = static_cast<T>(rule.l2 * lr);

@@ -43,8 +43,15 @@ struct Rule {
   bool operator==(const Rule&) const = default;
 };
 
-// How many steps the current dataset has taken, if there has been one.
-using DatasetSteps = std::optional<uint64_t>;
+// How far the current dataset has got, if there has been one.
+struct DatasetSteps {
+  std::optional<uint64_t> taken;
+  // For a batch that comes back, when the schedule may be another day's: its place, from 0 to 1.
+  std::optional<double> share;
+
+  // For a parameter that has taken `completed` in all.
+  uint64_t PositionIn(const Schedule& lr, uint64_t completed) const;
+};
 
 // A rule at one point of training. The rule must outlive it.
 struct RuleAt {

@@ -38,6 +38,12 @@ inline DoneKey CreatedIn(RunId run, Term creator) {
 inline DoneKey CreatedAfterDrops(std::string_view name, Term creator, uint64_t drops) {
   return Of("after drops", Of("created", name, Number(creator)), drops);
 }
+// That a batch of this extension has written to a parameter that has an optimizer.
+inline DoneKey Trained(uint64_t serial) { return Of("trained", "", serial); }
+// That the run has repeated a drop, at the top of its program, on what this extension had trained.
+inline DoneKey Wiped(RunId run, uint64_t serial) {
+  return Of("wiped", DoneKey{Number(run)}, serial);
+}
 inline DoneKey Saved(std::string_view checksum) { return Of("saved", checksum); }
 
 }  // namespace gradwell::done_keys

@@ -133,7 +133,9 @@ uint64_t Marks::SerialOf(DatasetId dataset) const {
 
 DatasetSteps Marks::StepsFor(const wire::TaskStream& task) const {
   const auto found = datasets_.find(task.dataset() != 0 ? DatasetId{task.dataset()} : current_);
-  return found == datasets_.end() ? DatasetSteps() : found->second.steps;
+  if (found == datasets_.end()) return {};
+  return {found->second.steps,
+          task.retries_from() != 0 ? std::optional(task.share_before()) : std::nullopt};
 }
 
 uint64_t Marks::CountBegunSteps(DatasetId dataset) const {

@@ -54,6 +54,8 @@ void OpenedSettings::SetRate(const wire::Details& details, Spec& in_force) {
   if (details.has_position()) {
     if (state_.has_position() && order(details.position()) <= order(state_.position())) return;
     *state_.mutable_position() = details.position();
+  } else if (state_.has_position()) {
+    state_.mutable_position()->set_is_overridden(true);
   }
   if (!state_.has_rate()) wire::Encode(in_force.rule.lr, *state_.mutable_rate());
   in_force.rule.lr = std::move(rate);

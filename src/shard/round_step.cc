@@ -42,7 +42,7 @@ void StepBlock(std::span<const StagedWrite> pushes, uint64_t round, uint32_t slo
   scratch.sums.assign(mean.size() / sizeof(T), 0);
   for (const StagedWrite& push : pushes) AddTo(scratch.sums.data(), As<T>(push.input));
   Divide(scratch.sums.data(), slots, AsMutable<T>(mean));
-  tensor.Write(pushes[0].ToPart(), mean, round);
+  tensor.Write(pushes[0].ToPart(), mean, {.taken = round});
 }
 
 void StepTensor(std::span<const StagedWrite> pushes, uint64_t round, uint32_t slots,
@@ -92,7 +92,7 @@ void StepTable(std::span<const StagedWrite> pushes, uint64_t round, uint32_t slo
   wire::Part whole;
   whole.set_action(wire::PUSH);
   whole.set_rows(static_cast<uint32_t>(rows));
-  table.Write(whole, input, round);
+  table.Write(whole, input, {.taken = round});
 }
 
 }  // namespace
@@ -117,7 +117,7 @@ void ApplyRound(std::span<StagedWrite> writes, uint64_t round, uint32_t slots,
             [&](const StagedWrite& a, const StagedWrite& b) { return order(a) < order(b); });
   for (; !writes.empty() && (writes[0].action != wire::PUSH || !IsFloat(spec.dtype));
        writes = writes.subspan(1)) {
-    parameter.Write(writes[0].ToPart(), writes[0].input, round);
+    parameter.Write(writes[0].ToPart(), writes[0].input, {.taken = round});
   }
   if (!writes.empty()) (spec.is_table ? StepTable : StepTensor)(writes, round, slots, parameter);
 }

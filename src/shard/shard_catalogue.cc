@@ -112,6 +112,7 @@ void Shard::Configure(const wire::Part& part) {
   }
   HeldParameter& configured = Find(key);
   configured.opened().Note(configuration, changed.has_value(), configured.spec());
+  NoteDone(part);
 }
 
 void Shard::Rebuild(ParameterKey key, Spec spec, bool keeps_state) {

@@ -1,5 +1,8 @@
 """Rates, decay and retention follow the code, and schedules follow the data."""
 
+import contextlib
+import itertools
+
 import numpy as np
 import pytest
 import torch
@@ -168,5 +171,47 @@ def test_a_scheduler_starts_again_on_the_next_days_data(days):
         with days.day() as client:
             optimizer, step = make_optimizer(client, 1.0)
             scheduler = torch.optim.lr_scheduler.LinearLR(optimizer, 1, 0, total_iters=2)
+            for batch in client.dataset("the same each day", 1):
+                batch.skip()
             data = client.dataset(name, 3, batch_size=1)
             assert [(step(batch), scheduler.step())[0] for batch in data] == [1, 0.5, 0]
+    with days.day() as client:
+        optimizer, step = make_optimizer(client, 1.0)
+        assert optimizer.param_groups[0]["lr"] == 1
+        assert [step(batch) for batch in client.dataset("no scheduler", 1)] == [1]
+        optimizer.param_groups[0]["lr"] = 0.25
+        step()
+    with days.day() as client:
+        _, step = make_optimizer(client, 1.0)
+        assert [step(batch) for batch in client.dataset("still none", 1)] == [0.25]
+
+
+def test_a_scheduler_that_spans_two_datasets_is_not_taken_back_by_a_restart(client, other):
+    def rates(each, steps):
+        optimizer, step = make_optimizer(each, 1.0)
+        scheduler = torch.optim.lr_scheduler.ExponentialLR(optimizer, 0.5)
+        batches = itertools.chain(
+            each.dataset("a", 2, 1), each.dataset("b", 9, 1, batches_per_task=1)
+        )
+        return [(step(batch), scheduler.step())[0] for batch in itertools.islice(batches, steps)]
+
+    assert rates(client, 3) == [1, 0.5, 0.25]
+    assert rates(other, 2) == [0.25, 0.25]
+
+
+def test_a_batch_that_comes_back_keeps_its_place_in_a_shorter_schedule(days):
+    def train(client, bad):
+        data = client.dataset("d", days.gradwell.directory / "*.csv", 1, shuffle=False)
+        rate = gw.Schedule([(0, 1), (data.steps, 0)], per_dataset=True)
+        table = client.table("counts", 1, gw.SGD(rate))
+        for _ in range(9):
+            with contextlib.suppress(ZeroDivisionError, gw.Error):
+                for batch in data:
+                    1 / (int(batch.columns["n"][0]) - bad)
+                    count(client, [batch], table)
+        return counts_of(client, 8)[4]
+
+    for name, rows, bad, result in [("1.csv", range(8), 4, 0), ("2.csv", [8, 9], -1, 0.5)]:
+        days.write(name, rows)
+        with days.day() as client:
+            assert train(client, bad) == result

@@ -72,6 +72,28 @@ def test_a_changed_file_is_an_error_and_a_copied_or_respelt_one_is_not(days, tmp
         assert counts_of(client, 5) == [1, 1, 1, 1, 3]
 
 
+def test_a_link_is_no_new_file(days, tmp_path):
+    link = tmp_path / "latest.csv"
+    (tmp_path / "again").symlink_to(tmp_path)
+    for day, directory in enumerate([tmp_path, tmp_path, tmp_path / "again"]):
+        link.unlink(missing_ok=True)
+        link.symlink_to(days.write(f"{day}.csv", [day]))
+        with days.day() as client:
+            count(client, client.dataset("d", directory / "*.csv"))
+            assert counts_of(client, day + 1) == [1] * (day + 1)
+
+
+def test_an_unfinished_file_that_is_gone_is_named_with_the_way_out(days, tmp_path):
+    path = days.write("1.csv", [0])
+    with days.day() as client:
+        client.dataset("d", tmp_path / "*.csv")
+        path.unlink()
+        with pytest.raises(
+            gw.InvalidArgument, match=r"1\.csv, which is gone.*restore a checkpoint"
+        ):
+            client.dataset("d", tmp_path / "*.csv")
+
+
 def test_parquet_files_extend_a_dataset_too(days, tmp_path):
     for day in range(3):
         pq.write_table(

@@ -32,6 +32,53 @@ def test_once_is_for_the_data_that_was_last_trained_unless_it_is_forever(days):
     assert results == [(True, True, True), (False, False, False), (False, True, False)]
 
 
+def skip(data):
+    for batch in data:
+        batch.skip()
+
+
+def test_old_data_that_is_looped_over_after_the_new_hides_no_once_block(days):
+    for name, is_new in [("day 1", True), ("day 2", True), ("day 2", False)]:
+        with days.day() as client:
+            count(client, client.dataset(name, 1))
+            skip(client.dataset("validation", 1))
+            assert runs(client, "save") == is_new
+
+
+def test_a_loop_inside_a_once_block_does_not_set_its_trainer_apart(client, other):
+    for each in (client, other):
+        count(each, each.dataset("training", 1))
+        with each.once("evaluate") as mine:
+            if mine:
+                skip(each.dataset("validation", 1))
+    assert [runs(each, "decay") for each in (client, other)] == [True, False]
+
+
+BUDGET = """
+data = client.dataset("d", 4, 1)
+for batch in data:
+    count(client, [batch])
+    with client.once("in the loop") as mine:
+        if mine:
+            print("once in the loop")
+    if {breaks}:
+        break
+with client.once("save") as mine:
+    if mine:
+        print("saving", sum(counts_of(client, 4)))
+"""
+
+
+def test_a_once_block_after_a_break_runs_again_when_the_rest_has_been_trained(days):
+    first = days.run(BUDGET.format(breaks=True), "--trainers=2")
+    assert (first.count("saving"), first.count("once in the loop")) == (1, 1)
+    assert 'dataset "d" has not ended' in first
+    second = days.run(BUDGET.format(breaks=False), "--trainers=2")
+    assert (second.count("saving 4"), second.count("once in the loop")) == (1, 0)
+    assert "has not ended" not in second
+    assert "saving" not in days.run(BUDGET.format(breaks=False))
+
+
 def test_a_rewind_that_undoes_what_a_once_block_wrote_is_a_loss_to_all_who_passed_it(days):
     with days.day() as client:
         weight = client.tensor("w", [0.0])
@@ -94,6 +141,24 @@ def test_the_last_save_is_not_loaded_over_the_training_since(days, tmp_path):
         count(client, [next(batches)])
         assert not days.connect().load(tmp_path / "latest")
         assert counts_of(client, 3) == [1, 1, 0]
+
+
+EXPORTS = """
+if os.path.exists("latest"):
+    client.load("latest")
+for one_pass in client.dataset("d", 1, passes=2).passes():
+    count(client, one_pass)
+    if one_pass.index == 1:
+        crash("after the end")
+    with client.once(f"export {one_pass.index}") as mine:
+        if mine:
+            client.save("latest")
+print("total", counts_of(client, 1))
+"""
+
+
+def test_nor_is_it_by_a_trainer_that_is_restarted_after_the_datasets_end(days):
+    assert "total [2.0]" in days.run(EXPORTS)
 
 
 def test_a_load_may_take_some_parameters_and_reset_their_optimizer(days, pretrained):
@@ -168,6 +233,23 @@ def test_a_drop_and_a_name_act_once_wherever_the_trainer_or_the_whole_run_dies(d
     for dim in (1, 2, 3):
         days.run(WIDER.format(dim=dim), status=-signal.SIGKILL)
         assert f"['counts'] {4.0 * dim}" in days.run(WIDER.format(dim=dim))
+
+
+def test_a_day_that_is_run_twice_does_not_wipe_what_it_had_dropped_and_trained(days):
+    code = """
+    if {drops}:
+        client.drop("counts")
+    count(client, client.dataset("d", "*.csv"))
+    print("total", counts_of(client, 3))
+    """
+    days.write("1.csv", [0])
+    days.run(code.format(drops=False))
+    days.write("2.csv", [1])
+    assert "total [0.0, 1.0, 0.0]" in days.run(code.format(drops=True))
+    assert "has acted again" in days.run(code.format(drops=True), "--max-restarts=1", status=1)
+    assert "total [0.0, 1.0, 0.0]" in days.run(code.format(drops=False))
+    days.write("3.csv", [2])
+    assert "total [0.0, 0.0, 1.0]" in days.run(code.format(drops=True))
 
 
 def test_a_resumed_run_says_what_it_took_what_is_new_and_what_is_left(days, capfd):
