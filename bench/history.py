@@ -23,7 +23,7 @@ import gradwell as gw
 from gradwell._local_cluster import EXECUTABLE
 
 REPEATS = 9
-CLIENTS = 16
+CLIENTS = 4
 IDS = np.arange(1000)
 
 
