@@ -124,10 +124,12 @@ TEST_P(ClusterStory, ADamagedCheckpointIsPassedOverAndItsBatchesAreTrainedAgain)
 }
 
 TEST_P(ClusterStory, ABatchThatKillsItsTrainersIsGivenUpAndTheNextRunTrainsIt) {
-  workload_.fatal_row = 5;
+  // In most passes, one of the attempts gets the whole batch through before it fails.
+  workload_.AddDataset(6, {.passes = 40, .batches_per_task = 3});
+  workload_.fatal_row = 12 + 4;
   Start();
   Until([&] { return workload_.IsTrained(); });
-  const QueueRecord& queue = world_.store.queues().at("day 1");
+  const QueueRecord& queue = world_.store.queues().at("day 2");
   EXPECT_GT(queue.revivals, 0U);
   EXPECT_TRUE(queue.Missing().empty());
 }
