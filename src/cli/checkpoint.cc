@@ -36,7 +36,7 @@ std::string DirectoryToUse(std::string directory, std::string& address, Waiter& 
 std::string TakeNamed(Membership& membership, const std::string& name, bool full, Waiter& waiter) {
   CheckpointNamer namer(membership, name, waiter);
   if (const std::string path = namer.Find(); !path.empty()) namer.FailAsTaken(path);
-  return namer.Take(full);
+  return namer.Take(/*last=*/Generation{UINT64_MAX}, full);
 }
 
 }  // namespace

@@ -39,11 +39,14 @@ std::string Client::Checkpoint(std::string_view name) const {
   if (!path.empty() && !is_replayed) namer.FailAsTaken(path);
   const DoneKey taken = done_keys::Of("taken", replay.key(), scope);
   const bool takes_one = path.empty() && !(is_replayed && IsDone(call, taken));
-  NoteDone(call, keys);
-  call.RunChore();
-  if (takes_one) {
-    path = namer.Take();
-  } else {
+  // After a rewind, the call's audit fails if that has undone any of this client's work.
+  do {
+    call.waiter().Renew();
+    NoteDone(call, keys);
+    call.RunChore();
+    if (takes_one) path = namer.Take(call.generation());
+  } while (takes_one && path.empty());
+  if (!takes_one) {
     gradwell::Log(LogLevel::kInfo, "not taking checkpoint {} again{}", Quoted(name),
                   path.empty() ? ", although it has been deleted" : ": it is " + path);
   }

@@ -133,8 +133,11 @@ Task<> CheckpointKeeper::LookUpName(const Roster& roster) {
     return CheckpointDirectory(files, directory).Named();
   };
   std::map<std::string, std::string> named = co_await context_->FromDisk(Access::kRead, list);
-  const std::string& path = named[roster.name_request.name];
-  if (path.empty() && roster.name_request.takes_one) co_return;
+  const NameRequest& request = roster.name_request;
+  const std::string& path = named[request.name];
+  if (path.empty() && request.takes_one &&
+      queues_->queues().generation() <= request.last_generation)
+    co_return;
   record_.named = roster.name_requested;
   record_.named_path = path;
   co_await Save();

@@ -68,10 +68,10 @@ CheckpointNamer::CheckpointNamer(Membership& membership, std::string name, Waite
                      .value());
 }
 
-std::string CheckpointNamer::Ask(bool takes_one, bool full) {
-  Transaction ask = takes_one ? AskForCheckpoint(*membership_, full) : Transaction();
+std::string CheckpointNamer::Ask(const NameRequest& request, bool full) {
+  Transaction ask = request.takes_one ? AskForCheckpoint(*membership_, full) : Transaction();
   ask.guards = {claim_.value().guard()};
-  ask.puts.push_back({keys::kCheckpointName, Encode(NameRequest{name_, takes_one})});
+  ask.puts.push_back({keys::kCheckpointName, Encode(request)});
   waiter_->Renew();
   return AwaitAnswer(*membership_, ask, &CheckpointRecord::named, *waiter_).named_path;
 }

@@ -18,13 +18,16 @@ class CheckpointNamer {
   CheckpointNamer(Membership& membership, std::string name, Waiter& waiter);
 
   // The path of the checkpoint that has the name. Empty if none has.
-  std::string Find() { return Ask(/*takes_one=*/false); }
-  // As RequestCheckpoint(), if none has.
-  std::string Take(bool full = false) { return Ask(/*takes_one=*/true, full); }
+  std::string Find() { return Ask({name_}); }
+  // As RequestCheckpoint(), if none has. Empty if the cluster is rewound past that generation
+  // first.
+  std::string Take(Generation last, bool full = false) {
+    return Ask({.name = name_, .takes_one = true, .last_generation = last}, full);
+  }
   [[noreturn]] void FailAsTaken(const std::string& path) const;
 
  private:
-  std::string Ask(bool takes_one, bool full = false);
+  std::string Ask(const NameRequest& request, bool full = false);
 
   const Membership* membership_;
   const std::string name_;

@@ -26,7 +26,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(CheckpointRecord, latest, latest
                                                 succeeded, failed, generation, origin, prepared,
                                                 start, restore_asked, restore_error, hopeless,
                                                 tenure, named, named_path)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(NameRequest, name, takes_one)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(NameRequest, name, takes_one, last_generation)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RestoreRecord, restores, suffix, written_at, complete_to, stale,
                                    writes_lost, needed)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ModelNotes, metadata, omitted)

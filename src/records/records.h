@@ -150,6 +150,8 @@ struct CheckpointRecord {
 struct NameRequest {
   std::string name;
   bool takes_one = false;  // If none has.
+  // None is taken in a later one, where a rewind may have undone what the name was to stand for.
+  Generation last_generation{};
 };
 
 // How a cluster stands with an etcd that was restored from a snapshot.

@@ -34,7 +34,16 @@ void Days::Train(const Client& client) const {
     client.Once("save",
                 [&] { client.OpenTable("saved", 1).Assign(std::vector{day}, std::vector{1.0F}); });
     if (day > 0) client.Drop(LayerOf(day - 1));
-    if (day == kNamedDay && world_->has_checkpoints()) client.Checkpoint("named");
+    if (day == kNamedDay && world_->has_checkpoints()) NameCheckpoint(client);
+  }
+}
+
+// Damage can take the cluster back past the checkpoint, which keeps its name.
+void Days::NameCheckpoint(const Client& client) const {
+  try {
+    client.Checkpoint("named");
+  } catch (const InvalidArgument&) {
+    if (!world_->has_damaged_files) throw;
   }
 }
 

@@ -24,6 +24,7 @@ class Days {
   };
 
   void TrainOn(const Client& client, uint64_t day) const;
+  void NameCheckpoint(const Client& client) const;
   void AuditDay(const Client& client, uint64_t day, double& scheduled) const;
 
   World* world_;
