@@ -231,9 +231,10 @@ LoadOptions ReadLoadOptions(const SettingList& settings) {
 Schedule ReadSchedule(std::string_view text) {
   if (const std::optional<double> rate = ParseWhole<double>(text)) return *rate;
   constexpr std::string_view kPerDataset = ",per_dataset";
-  if (text.ends_with(kPerDataset))
+  if (text.ends_with(kPerDataset)) {
     return Schedule::PerDataset(
         ReadSchedule(text.substr(0, text.size() - kPerDataset.size())).points());
+  }
   std::vector<Schedule::Point> points;
   for (size_t start = 0, end = 0; end != std::string_view::npos; start = end + 1) {
     end = text.find(',', start);

@@ -213,10 +213,15 @@ void MasterLink::Blame(uint64_t ordinal, uint64_t batches, const std::string& fa
   Tell(note);
 }
 
+// A destructor calls this, and the roster throws once the store is wiped.
 void MasterLink::Leave() {
   wire::TrainerNote note;
   note.set_leaving(true);
-  if (IsCurrent()) Tell(note);
+  try {
+    if (IsCurrent()) Tell(note);
+  } catch (const StoreWiped&) {
+    connection_.reset();
+  }
 }
 
 }  // namespace gradwell

@@ -42,9 +42,10 @@ Checkpoint CheckpointDraft::Commit(Checkpoint checkpoint, const Contents& conten
   const bool is_whole = checkpoint.HasWholeShards();
   for (Checkpoint::Dataset& dataset : checkpoint.datasets) {
     const DatasetId id = dataset.queue.id;
-    if (contents.manifests.contains(id))
+    if (contents.manifests.contains(id)) {
       dataset.manifest =
           draft_.AddFile(kDatasetFilePrefix, FileId{Number(id)}, contents.manifests.at(id));
+    }
   }
   if (!contents.history.empty()) {
     const FileId id{Checksum().Add(AsBytes(contents.history)).value()};
