@@ -239,9 +239,10 @@ void Call::SetRate(const OpenParameter& parameter, const Schedule& lr,
   wire::Details& details = NewDetails();
   wire::Encode(lr, *details.mutable_rate());
   if (position) *details.mutable_position() = *position;
-  for (const ShardId shard : HoldersOf(spec, plan_->shard_count()))
+  for (const ShardId shard : HoldersOf(spec, plan_->shard_count())) {
     plan_->Add(shard,
                {.action = wire::SET_RATE, .target = parameter.target(), .details = &details});
+  }
 }
 
 void Call::Run() { RunAndClear(false); }

@@ -132,12 +132,14 @@ std::string WhyNotToLoad(ClusterConnection& connection, Call& call, const Replay
   if (verdict >= Replay::Verdict::kByResumedRun)
     return fmt::format("it was loaded {}", DescribeWhen(verdict));
   if (again || connection.progress().has_pushed()) return {};
-  if (verdict == Replay::Verdict::kByFinishedRun)
+  if (verdict == Replay::Verdict::kByFinishedRun) {
     return "it was loaded by an earlier run, and that would undo the training since (to do so, say "
            "`again`)";
-  if (IsOwnEarlierSave(connection, call, model))
+  }
+  if (IsOwnEarlierSave(connection, call, model)) {
     return "it was saved from this model, which may have trained on (to go back to it, say "
            "`again`)";
+  }
   return {};
 }
 
@@ -167,9 +169,10 @@ bool LoadUnlessReplayed(const Client& client, const ModelFile& model, const Load
 void LoadModel(const Client& client, const ModelFile& model, const LoadOptions& options,
                const std::function<void()>& check) {
   std::vector<Spec> specs;
-  for (const std::string& name : NamesToLoad(model, options))
+  for (const std::string& name : NamesToLoad(model, options)) {
     specs.push_back(
         SpecToLoadInto(*ClientCore::CatalogueOf(client), model, model.specs().at(name)));
+  }
   try {
     for (const Spec& spec : specs) LoadParameter(client, model, spec, options, check);
   } catch (const Superseded&) {

@@ -85,9 +85,10 @@ void DatasetReader::Blame(const BatchData& batch, const std::string& failure) {
 std::optional<Batch> DatasetReader::Next(std::optional<uint32_t> pass, size_t read_ahead) {
   const auto lock = Enter();
   const uint32_t passes = dataset_->outline.batching.passes;
-  if (pass && *pass >= passes)
+  if (pass && *pass >= passes) {
     Fail("dataset {} has passes 0 to {}, and no pass {}", Quoted(dataset_->name), passes - 1,
          *pass);
+  }
   if (sources_.empty()) CheckNothingWasWiped();
   NoteLoop(/*is_midway=*/true);
   MakeRoom(read_ahead);

@@ -113,9 +113,10 @@ void HistoryKeeper::RestoreExtensions(const Origin& origin, Waiter& waiter) cons
            CutIntoPages(ManifestPages(dataset.name, id), origin.manifests[i]))
         puts.push_back(std::move(page));
     }
-    if (!is_listed || origin.was_asked_for)
+    if (!is_listed || origin.was_asked_for) {
       puts.push_back(
           {keys::OfExtension(keys::kDatasets, dataset.name, id), Encode(dataset.record)});
+    }
   }
   if (origin.was_asked_for) {
     puts.push_back({keys::kFinishedRun, std::to_string(UniqueNumber())});

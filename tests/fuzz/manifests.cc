@@ -26,9 +26,10 @@ void ParseCheckpoint(std::string text) {
 
 void ParseManifest(std::string_view input) {
   if (input.starts_with('{')) return ParseCheckpoint(std::string(input));
-  if (input.starts_with(kHistory))
+  if (input.starts_with(kHistory)) {
     return DatasetHistory::Decode(std::string(input.substr(1)))
         .Fold({"d"}, {.rows = 1, .batching = {1}, .task_rows = 1});
+  }
   const Manifest manifest = Manifest::Decode(std::string(input));
   manifest.Sources();
   const TaskPlan plan(manifest);

@@ -352,7 +352,7 @@ void Workload::Audit(const CheckIn& check_in, bool compares_copies) const {
     throw Violation(Symptom::kCopiesDiffer, "the copies of a shard differ");
 }
 
-void Workload::AuditCounts(const Data& data, const Model& model) const {
+void Workload::AuditCounts(const Data& data, const Model& model) {
   const std::vector<float> counts =
       model.counts.Pull(IdsFrom(data.first_row * kIdsPerRow, data.rows * kIdsPerRow));
   for (size_t i = 0; i < counts.size(); ++i) {

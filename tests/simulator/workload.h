@@ -67,7 +67,7 @@ class Workload {
   void TrainOn(const Batch& batch, Data& data, const Model& model);
   std::vector<uint64_t> WithNegatives(std::vector<uint64_t> ids) const;
   void FailAtFatalRow(const std::function<void()>& push) const;
-  void AuditCounts(const Data& data, const Model& model) const;
+  static void AuditCounts(const Data& data, const Model& model);
 
   World* world_;
   std::vector<Data> datasets_;
