@@ -47,6 +47,7 @@ def start_group(gradwell, address, code, size=2, backend="gloo"):
         "GRADWELL_CLUSTER": address,
         "GRADWELL_RUN": "test",
         "GLOO_SOCKET_IFNAME": "lo",
+        "NCCL_SOCKET_IFNAME": "lo",
     }
     command = [sys.executable, "-u", "-c", START + textwrap.dedent(code) + END]
     store = gradwell.directory / f"store-{next(_stores)}"
