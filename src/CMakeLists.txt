@@ -27,12 +27,12 @@ set_source_files_properties(param/row_codec.cc PROPERTIES COMPILE_OPTIONS -O3)
 gradwell_layer(wire USES base param PUBLIC protobuf::libprotobuf-lite)
 set(generated ${PROJECT_BINARY_DIR}/generated)
 file(MAKE_DIRECTORY ${generated})
-foreach(proto IN ITEMS chain history manifest messages serving tasks usage)
+foreach(proto IN ITEMS chain history manifest messages serving stream tasks usage)
   add_custom_command(
     OUTPUT ${generated}/wire/${proto}.pb.cc ${generated}/wire/${proto}.pb.h
     COMMAND protobuf::protoc --proto_path=. --cpp_out=${generated} wire/${proto}.proto
     WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}
-    DEPENDS wire/${proto}.proto wire/messages.proto wire/usage.proto)
+    DEPENDS wire/${proto}.proto wire/messages.proto wire/stream.proto wire/usage.proto)
   target_sources(gradwell_wire PRIVATE ${generated}/wire/${proto}.pb.cc)
 endforeach()
 target_include_directories(gradwell_wire SYSTEM PUBLIC ${generated})
@@ -46,6 +46,7 @@ gradwell_layer(store USES base http net records wire PRIVATE OpenSSL::Crypto)
 gradwell_layer(membership USES base http net records store wire)
 gradwell_layer(data USES base wire PUBLIC Iconv::Iconv
                     PRIVATE FastFloat::fast_float plain::snappy ZLIB::ZLIB)
+gradwell_layer(streams USES base data wire)
 gradwell_layer(history USES base data membership records wire)
 gradwell_layer(modelfile USES base param)
 gradwell_layer(checkpoint USES base modelfile param records shard wire)
@@ -55,14 +56,16 @@ gradwell_layer(server USES base chain checkpoint http membership net param recor
 gradwell_layer(master USES base checkpoint history membership monitor net param records store wire)
 gradwell_layer(calls USES base membership net param records wire)
 gradwell_layer(creation USES base calls param records)
-gradwell_layer(datasets USES base calls data history membership net param records store wire)
-gradwell_layer(client USES base calls creation data datasets membership modelfile param records)
+gradwell_layer(datasets USES base calls data history membership net param records store streams
+                             wire)
+gradwell_layer(client USES base calls creation data datasets membership modelfile param records
+                           streams)
 gradwell_layer(launch USES base master membership monitor net records server store)
 gradwell_layer(agent USES base http launch membership monitor records server store
                      PRIVATE plain::archive)
 # Drops libarchive's other formats, and with them the need for their libraries.
 target_link_options(gradwell_agent INTERFACE LINKER:--gc-sections)
-gradwell_layer(models USES base client data datasets membership modelfile param)
+gradwell_layer(models USES base client data datasets membership modelfile param streams)
 gradwell_layer(serving USES base checkpoint data http membership modelfile models net param records
                             shard wire)
 gradwell_layer(bench USES base launch net param wire PRIVATE gradwell_client)
@@ -78,8 +81,8 @@ set_source_files_properties(base/local_file_system.cc base/system.cc net/event_l
 
 file(GLOB commands CONFIGURE_DEPENDS cli/*.cc)
 add_executable(gradwell ${commands})
-gradwell_uses(gradwell agent base bench calls chaos checkpoint client data launch master membership
-                       modelfile models monitor net param records server serving)
+gradwell_uses(gradwell agent base bench calls chaos checkpoint client data datasets launch master membership
+                       modelfile models monitor net param records server serving streams)
 target_link_libraries(gradwell PRIVATE CLI11::CLI11)
 target_compile_definitions(gradwell PRIVATE GRADWELL_VERSION="${PROJECT_VERSION}")
 set_target_properties(gradwell PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

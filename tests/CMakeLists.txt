@@ -95,7 +95,7 @@ else()
   add_test(NAME Simulator.Days COMMAND gradwell_simulator days 0 150)
   foreach(rule IN ITEMS marks wait-for-chain epochs wait-for-removal wait-for-joiner named-pulls evictions
                         read-lease wait-out-lease common-past tasks-first generations one-round
-                        whole-parts heartbeats takeover headroom disk-deadline)
+                        whole-parts stored-segments heartbeats takeover headroom disk-deadline)
     add_test(NAME Simulator.FailsWithout.${rule} COMMAND gradwell_simulator ${rule} 0 3000)
   endforeach()
 endif()

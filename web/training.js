@@ -24,7 +24,13 @@ function progressTile({ datasets, activity }) {
   const all = activity?.datasets ?? [];
   const tasks = all.find((each) => each.waiting + each.in_progress > 0) ?? all.at(-1);
   if (!tasks) return tile("Progress", format.UNKNOWN, datasets.length > 0 ? "" : "no dataset is open");
+  if (tasks.stream) return tile("Lag", format.duration(tasks.stream.lag_seconds), backlog(tasks.stream));
   return tile("Progress", format.percent(tasks.done / totalOf(tasks)), timeLeft(tasks));
+}
+
+function backlog({ lag_rows, waiting_files }) {
+  const parts = [lag_rows > 0 && format.counted(lag_rows, "row"), waiting_files > 0 && format.counted(waiting_files, "file")].filter(Boolean);
+  return parts.length > 0 ? `${parts.join(" and ")} to train` : "nothing is waiting";
 }
 
 function timeLeft(tasks) {
@@ -81,20 +87,24 @@ function datasetRow(dataset, activity) {
   const unit = dataset.round == null ? "task" : "round";
   const total = dataset.tasks * dataset.passes;
   const done = tasks?.done ?? dataset.pass * dataset.tasks + dataset.tasks_done;
+  const stream = tasks?.stream;
+  const outlook = stream ? `${format.duration(stream.lag_seconds)} behind, ${backlog(stream)}` : tasks && timeLeft(tasks);
   const facts = [
-    `pass ${dataset.pass + 1} of ${dataset.passes}`,
-    `${format.count(done)} of ${format.counted(total, unit)}`,
+    dataset.stream ? "a stream" : `pass ${dataset.pass + 1} of ${dataset.passes}`,
+    dataset.stream ? `${format.counted(done, unit)} done` : `${format.count(done)} of ${format.counted(total, unit)}`,
+    dataset.set_aside > 0 && `${format.count(dataset.set_aside)} set aside`,
     dataset.consistency,
-    dataset.ended ? "ended" : tasks && timeLeft(tasks),
+    dataset.ended ? "ended" : outlook,
   ];
   const waitedFor = dataset.waiting_for.map(({ host, pid }) => `pid ${pid} on ${host}`);
   return html(
     "div",
     { class: "dataset" },
     html("div", { class: "heading" }, html("strong", {}, dataset.name), faint(facts.filter(Boolean).join(" · "))),
-    bar([done / total, "full"], [dataset.given_up.length / total, "critical"], [tasks?.in_progress / total, "partial"]),
+    !dataset.stream && bar([done / total, "full"], [dataset.given_up.length / total, "critical"], [tasks?.in_progress / total, "partial"]),
     waitedFor.length > 0 && note(`Round ${dataset.round} waits for ${waitedFor.join(", ")}.`),
     dataset.given_up.map((account) => html("p", { class: "note critical" }, `Given up: ${account}`)),
+    (stream?.last_set_aside ?? []).map((account) => note(`Set aside: ${account}`)),
   );
 }
 

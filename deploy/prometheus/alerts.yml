@@ -65,3 +65,14 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations: {summary: "{{ $labels.instance }} serves weights that are {{ $value | humanizeDuration }} old"}
+
+      - alert: GradwellStreamBehind
+        expr: max by (job, dataset) (gradwell_stream_lag_seconds) > 300
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "Stream {{ $labels.dataset }} is {{ $value | humanizeDuration }} behind"}
+
+      - alert: GradwellStreamSetsDataAside
+        expr: max by (job, dataset) (increase(gradwell_stream_set_aside_total[15m])) > 0
+        labels: {severity: warning}
+        annotations: {summary: "Stream {{ $labels.dataset }} has left out data that it could not train"}

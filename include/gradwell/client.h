@@ -30,6 +30,7 @@
 #include "gradwell/error.h"
 #include "gradwell/hash.h"
 #include "gradwell/initializer.h"
+#include "gradwell/message_log.h"
 #include "gradwell/optimizer.h"
 #include "gradwell/retention.h"
 
@@ -288,6 +289,9 @@ class Client {
                       const DatasetOptions& options = {}) const;
   // The same, where each range is a task, unless `batches_per_task` divides it.
   Dataset OpenDataset(std::string_view name, const std::vector<RowRange>& ranges,
+                      const DatasetOptions& options = {}) const;
+  // A stream of a log's messages, which goes on until it is stopped.
+  Dataset OpenDataset(std::string_view name, std::shared_ptr<MessageLog> log,
                       const DatasetOptions& options = {}) const;
 
   // Each is one round trip to all servers in parallel, however many parameters it names. A push is

@@ -72,6 +72,15 @@ struct DatasetOptions {
   std::optional<std::string> encoding;
   std::optional<std::string> decimal;
   std::optional<std::string> quote;
+
+  // Makes it a stream, which takes files as they arrive until it is stopped. All trainers must
+  // agree.
+  bool follow = false;
+  // In seconds, for a stream. Rows that are too few for a batch are trained after this long.
+  double max_wait = 0.5;
+  // A file that is not in a bucket must have stayed the same for this long before it is taken. By
+  // default that is 2 on this machine's own disks, and 30 on others.
+  std::optional<double> settle;
 };
 
 // A cheap handle. Its rows stay readable for as long as it lives.
@@ -85,11 +94,14 @@ class Batch {
   // one.
   uint32_t seed() const;
 
-  // The rows' numbers from 0: across the batch's extension or, if it is made of ranges, within
-  // range().
+  // The rows' numbers from 0: across the batch's extension or segment or, if it is made of ranges,
+  // within range(). For a log, they are the messages' offsets.
   std::span<const uint64_t> indices() const;
   size_t range() const;
-  // Each row as it is in its file, without the line ending. Empty if the dataset has no files.
+  // Of each message. Empty unless it is from a log.
+  std::span<const uint32_t> partitions() const;
+  // Each row as it is in its file, without the line ending, or each message's value. Empty if the
+  // dataset has neither.
   std::span<const std::string_view> records() const;
   // The cells of a CSV column, given by its name or its number from 1. Throws InvalidArgument.
   std::vector<std::string> Column(std::string_view name) const;
@@ -114,7 +126,9 @@ class Dataset {
   Dataset(Dataset&&) noexcept = default;
   Dataset& operator=(Dataset&&) noexcept = default;
 
+  bool is_stream() const;
   // These five are of its last extension: the files that the latest run has added, or all of it.
+  // A stream has one pass, and throws InvalidArgument for the others.
   uint64_t rows() const;
   uint32_t passes() const;
   // In each pass. Rounds take the place of tasks, where there are any. An optimizer takes a step

@@ -24,7 +24,9 @@ from gradwell._errors import (
     Timeout,
 )
 from gradwell._hash import hash
+from gradwell._kafka import Kafka
 from gradwell._local_cluster import LocalCluster
+from gradwell._log import Log, Message
 from gradwell._metrics import Auc, LogLoss, Mean, Metric, Sum
 from gradwell._model import Model, SavedTable, load_model
 from gradwell._once import Once
@@ -65,9 +67,12 @@ __all__ = [
     "Ftrl",
     "Initializer",
     "InvalidArgument",
+    "Kafka",
     "LocalCluster",
+    "Log",
     "LogLoss",
     "Mean",
+    "Message",
     "Metric",
     "Model",
     "Normal",

@@ -23,7 +23,8 @@ class Contents:
     def of(handle: _core.Batch, number: int) -> "Contents":
         where = handle.indices(), handle.pass_index, handle.range
         texts = handle.records(), handle.files(), handle.lines()
-        return Contents(Selection(*where, *texts, handle.seed, handle.part), handle.round, number)
+        selection = Selection(*where, *texts, handle.seed, handle.part, handle.segment())
+        return Contents(selection, handle.round, number)
 
 
 class Batch(Rows):

@@ -7,7 +7,7 @@ import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal, Self, TypeAlias
 
-from gradwell import _arguments, _arrays, _core, _dataset, _evaluation, _sources
+from gradwell import _arguments, _arrays, _core, _evaluation, _opening, _sources
 from gradwell._arguments import Path
 from gradwell._arrays import Array, ArrayLike
 from gradwell._batch import Batch, checked_batch
@@ -16,6 +16,7 @@ from gradwell._connection import Connection
 from gradwell._dataset import Dataset
 from gradwell._errors import InvalidArgument
 from gradwell._group import ALONE
+from gradwell._log import Log
 from gradwell._metrics import Metric
 from gradwell._once import Once, initializing
 from gradwell._optimizers import (
@@ -202,10 +203,13 @@ class Client:
     def dataset(
         self,
         name: str,
-        source: Path | Iterable[Path] | int,
+        source: Path | Iterable[Path] | int | Log,
         batch_size: int = 512,
         passes: int = 1,
         *,
+        follow: bool = False,
+        max_wait: float | None = None,
+        settle: float | None = None,
         columns: ColumnChoice = None,
         shuffle: bool = True,
         seed: int = 0,
@@ -227,6 +231,12 @@ class Client:
         `source` is one or more directories or shell patterns, or a number of rows for your own
         reader. The list of files is frozen now. Once they are trained, a later run's first call
         adds those that are new, and may give other options for them.
+
+        With `follow`, or with a Log such as `gradwell.Kafka`, it is a stream: data is taken as it
+        arrives, until `stop()`. Rows that are too few for a batch are trained after `max_wait`
+        (0.5) seconds. A file is taken once it has stayed the same for `settle` seconds: 2 on this
+        machine's disks, and 30 on others. Messages have `columns` if those give their types, and
+        `format` is "json" or "arrow".
 
         `prefetch` is how many batches this trainer may hold unpushed.
         With "ssp" no batch starts more than `staleness` (2) rounds of `round_size` (4) batches
@@ -251,13 +261,21 @@ class Client:
             consistency=_arguments.text("consistency", consistency),
             round_size=round_size,
             staleness=staleness,
+            follow=_arguments.flag("follow", follow),
+            max_wait=None if max_wait is None else _arguments.number("max_wait", max_wait),
+            settle=None if settle is None else _arguments.number("settle", settle),
         )
+        is_log = isinstance(source, Log)
+        if (max_wait is not None and not (follow or is_log)) or (settle is not None and not follow):
+            raise InvalidArgument("max_wait is for streams, and settle for files with follow=True")
         options = FileOptions(columns, format, separator, header, encoding, decimal, quote)
         name = _arguments.text("name", name)
+        if isinstance(source, Log):
+            return _opening.open_log(self._connection, name, source, batching, options)
         rows = _sources.rows_or_patterns(source, options)
         if isinstance(rows, int):
-            return _dataset.open_counted(self._connection, name, rows, batching)
-        return _dataset.open_files(self._connection, name, rows, batching, options)
+            return _opening.open_counted(self._connection, name, rows, batching)
+        return _opening.open_files(self._connection, name, rows, batching, options)
 
     def initialize(
         self, selected: bool = True, group: str = "default"

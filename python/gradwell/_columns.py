@@ -87,7 +87,7 @@ def _listing(names: Sequence[str]) -> str:
     return (", ".join(names[:50]) or "none") + (", and more" if len(names) > 50 else "")
 
 
-def _type_of(key: object, given: DTypeLike | None) -> np.dtype[Any] | None:
+def type_of(key: object, given: DTypeLike | None) -> np.dtype[Any] | None:
     try:
         dtype = None if given is None else np.dtype(given)
     except (TypeError, ValueError):
@@ -106,7 +106,7 @@ class Schema:
             _arguments.refuse("columns", "a list of names, or a dict of their types", choice)
         keys = names if choice is None else choice
         self.chosen = {
-            resolve(key, names, owner): _type_of(
+            resolve(key, names, owner): type_of(
                 key, keys[key] if isinstance(keys, Mapping) else None
             )
             for key in _arguments.listed("columns", keys)

@@ -12,9 +12,7 @@ from gradwell._batch import Batch, Contents
 from gradwell._connection import Connection, Rounds
 from gradwell._errors import Error, warn
 from gradwell._group import ALONE, Group
-from gradwell._records import RecordFiles
-from gradwell._rows import Parts, Source
-from gradwell._sources import FileOptions
+from gradwell._rows import Source
 
 
 class Dataset:
@@ -24,7 +22,8 @@ class Dataset:
     push what you hold and loop again until `ended`. Leaving a loop hands its tasks back, and
     leaving it by an exception counts them as failed.
 
-    Its sizes are those of its last extension: the files that the latest run has added.
+    Its sizes are those of its last extension: the files that the latest run has added. A stream
+    has none, and a loop over it waits for new data until it is stopped.
     """
 
     def __init__(self, connection: Connection, handle: _core.Dataset, source: Source) -> None:
@@ -33,12 +32,18 @@ class Dataset:
         self._source = source
         self._group = ALONE
         self._ended = False
+        if handle.is_stream:
+            return
         left_out = handle.rows - handle.batches * handle.batch_size
         if left_out >= handle.rows / 10 and (left_out >= handle.batch_size or not handle.batches):
             warn(
                 f"drop_last leaves out {left_out} of {handle.rows} rows, since a batch never spans "
                 "two row groups or gzip files (use a smaller batch_size)"
             )
+
+    @property
+    def is_stream(self) -> bool:
+        return self._handle.is_stream
 
     @property
     def rows(self) -> int:
@@ -66,7 +71,13 @@ class Dataset:
 
     def __len__(self) -> int:
         """The batches of all passes, among all trainers."""
-        return self._handle.batches * self._handle.passes
+        return self._count_batches() * self._handle.passes
+
+    def _count_batches(self) -> int:
+        """For len(), whose callers take a TypeError to mean that there is none."""
+        if self.is_stream:
+            raise TypeError("a stream has no len()")
+        return self.batches
 
     def __bool__(self) -> bool:
         return True
@@ -78,7 +89,8 @@ class Dataset:
         """Ends it for all trainers, and waits for that end.
 
         Batches that this trainer has not pushed count for nothing. The others get a moment to push
-        theirs, but under "sync" a round that is not whole is discarded.
+        theirs, but under "sync" a round that is not whole is discarded. A stream that is stopped
+        stays so: to pause one, only leave its loop.
         """
         self._connection.settle()
         self._group.decide("calling stop()", self._handle.stop)
@@ -106,12 +118,15 @@ class Dataset:
         number = self._connection.batches_asked.total()
         handle = None
 
-        def take() -> tuple[Contents | None, bool]:
+        def take() -> tuple[Contents | None, bool, bool]:
             nonlocal handle
-            handle, ended = self._handle.next(pass_index, read_ahead)
-            return None if handle is None else Contents.of(handle, number), ended
+            handle, *state = self._handle.next(pass_index, read_ahead)
+            return None if handle is None else Contents.of(handle, number), state[0], state[1]
 
-        contents, self._ended = self._group.decide("asking for a batch", take)
+        # The other ranks of a group hear often that a stream is idle, or their wait would time out.
+        is_idle = True
+        while is_idle:
+            contents, self._ended, is_idle = self._group.decide("asking for a batch", take)
         if self._ended:
             self._connection.note_loop_end()
         if contents is None:
@@ -137,7 +152,7 @@ class Pass:
 
     def __len__(self) -> int:
         """Its batches, among all trainers."""
-        return self.dataset.batches
+        return self.dataset._count_batches()
 
     def __iter__(self) -> Iterator[Batch]:
         return Batches(self.dataset, self.index)
@@ -191,31 +206,6 @@ class Batches(Iterator[Batch]):
         """For one that `take` raised, whose traceback keeps this iterator alive."""
         if isinstance(error, KeyboardInterrupt):
             self.loop.leave(False)
-
-
-def open_counted(connection: Connection, name: str, rows: int, batching: list[str]) -> Dataset:
-    handle = _core.open_dataset(connection.handle, name, [], lambda _paths: None, rows, batching)
-    return Dataset(connection, handle, Source())
-
-
-def open_files(
-    connection: Connection,
-    name: str,
-    patterns: list[bytes],
-    batching: list[str],
-    options: FileOptions,
-) -> Dataset:
-    settings = batching + options.settings()
-    handle = _core.open_dataset(connection.handle, name, patterns, options.row_groups, 0, settings)
-    sources = {serial: _source_of(handle, i, options) for i, serial in enumerate(handle.parts)}
-    return Dataset(connection, handle, Parts(sources))
-
-
-def _source_of(handle: _core.Dataset, part: int, options: FileOptions) -> Source:
-    if ranges := handle.ranges(part):
-        return options.parquet_files(ranges, max(handle.round_size, 1), handle.stamps(part))
-    used = [file for file, rows in enumerate(handle.rows_of_files(part)) if rows > 0]
-    return RecordFiles(handle.files(part), used, options.columns)
 
 
 @atexit.register

@@ -1,7 +1,7 @@
 """Some rows of data, and what every kind of source does to give them."""
 
 import itertools
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -22,12 +22,13 @@ class Selection:
     pass_index: int = 0
     # For Parquet, the row group that `indices` count within.
     group: int = 0
-    # For other files, each row's text and where it is from.
+    # For other files, each row's text and where it is from. A log's partitions stand for files.
     records: list[bytes] = field(default_factory=list)
     files: list[int] = field(default_factory=list)
     lines: list[int] = field(default_factory=list)
     seed: int = 0
     part: int = 0  # The serial of a dataset's extension.
+    segment: bytes = b""  # The manifest of a stream's segment.
 
     def cut(self, start: int, end: int, label: str) -> "Selection":
         """Some of the rows, with a seed that follows from this one and the label."""
@@ -54,6 +55,9 @@ class Source:
     def columns(self, selection: Selection) -> Columns:
         raise InvalidArgument("the dataset has no files, and so no columns: use batch.indices")
 
+    def partitions(self, selection: Selection) -> Array:
+        raise InvalidArgument("only the messages of a log have partitions")
+
 
 class CountedRows(Source):
     def __init__(self, count: int) -> None:
@@ -62,22 +66,6 @@ class CountedRows(Source):
     def scan(self, batch_size: int) -> Iterator[Selection]:
         for first in range(0, self._count, batch_size):
             yield Selection(np.arange(first, min(first + batch_size, self._count)))
-
-
-class Parts(Source):
-    """A dataset's new files, and before them any earlier ones whose batches were given up."""
-
-    def __init__(self, sources: Mapping[int, Source]) -> None:
-        self._sources = sources
-
-    def indices(self, selection: Selection) -> Array:
-        return self._sources[selection.part].indices(selection)
-
-    def records(self, selection: Selection) -> list[bytes]:
-        return self._sources[selection.part].records(selection)
-
-    def columns(self, selection: Selection) -> Columns:
-        return self._sources[selection.part].columns(selection)
 
 
 class Rows:
@@ -98,12 +86,20 @@ class Rows:
 
     @property
     def indices(self) -> Array:
-        """The rows' numbers from 0, across the files that were added together, as int64."""
+        """The rows' numbers from 0, across the files that were added together, as int64.
+
+        For a log, they are the messages' offsets.
+        """
         return self._source.indices(self._selection).copy()
 
     @property
+    def partitions(self) -> Array:
+        """Of each of a log's messages, as int64."""
+        return self._source.partitions(self._selection)
+
+    @property
     def records(self) -> list[bytes]:
-        """Each row as it is in its file, without the line ending."""
+        """Each row as it is in its file, without the line ending, or each message's value."""
         return self._source.records(self._selection)
 
     @cached_property

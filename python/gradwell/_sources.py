@@ -3,13 +3,13 @@
 import importlib.util
 import numbers
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
 from gradwell import _arguments, _core
 from gradwell._arguments import Path
-from gradwell._columns import ColumnChoice
+from gradwell._columns import ColumnChoice, type_of
 from gradwell._errors import Error, InvalidArgument
 from gradwell._records import RecordFiles
 from gradwell._rows import CountedRows, Rows
@@ -46,6 +46,13 @@ class FileOptions:
             decimal=self.decimal,
             quote=self.quote,
         )
+
+    def check_columns(self) -> None:
+        """Before there are files. A stream would take a wrong type for a fault of every file."""
+        if isinstance(self.columns, str | bytes) or not isinstance(self.columns, Iterable | None):
+            _arguments.refuse("columns", "a list of names, or a dict of their types", self.columns)
+        for key, given in self.columns.items() if isinstance(self.columns, Mapping) else ():
+            type_of(key, given)
 
     def row_groups(self, patterns: Sequence[bytes]) -> list[tuple[bytes, int]] | None:
         """As the ranges of a dataset, or None if the files are not Parquet."""

@@ -20,6 +20,7 @@ enum class BrokenRule {
   kGenerations,     // A task that was done before a rewind counts as done after it.
   kOneRound,        // A checkpoint's shards are frozen in whichever rounds they happen to be.
   kWholeParts,      // A batch's rows are sent in pieces.
+  kStoredSegments,  // A stream's tasks are granted before the store has their segment.
   kHeartbeats,      // A server keeps its shards for as long as it has its lease.
   kTakeover,        // So does a master its seat.
   kHeadroom,        // Copies are placed with no regard to memory.

@@ -284,7 +284,11 @@ void Call::RunAndClear(bool is_chore) {
   options_.is_chore = is_chore;
   try {
     RunPlan();
+  } catch (const InvalidArgument&) {
+    clear();
+    throw;
   } catch (...) {
+    connection_->CountOutage();
     clear();
     throw;
   }

@@ -51,6 +51,10 @@ class ClusterConnection {
   Openings& openings() { return openings_; }
   ScriptProgress& progress() { return progress_; }
 
+  // The calls that have failed through no fault of their arguments.
+  void CountOutage() { ++outages_; }
+  uint64_t outages() const { return outages_; }
+
   // Whether this is a forked child's copy.
   bool forked() const;
   // Throws InvalidArgument if it is, or if the client is closed.
@@ -73,6 +77,7 @@ class ClusterConnection {
 
   const pid_t process_;
   std::atomic<bool> is_closed_ = false;
+  std::atomic<uint64_t> outages_ = 0;
   const ClientOptions options_;
   const PlanSizes sizes_;
   const bool is_read_only_;

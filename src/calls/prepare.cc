@@ -87,9 +87,12 @@ void CheckNoRival(ClusterConnection& connection, const Settling& settling) {
 void CheckScheduleLasts(Call& call, const Settling& settling, const TrainedDataset& dataset) {
   const std::vector<Schedule::Point>& points = settling.rate().points();
   const Spec& spec = settling.in_force;
-  if (dataset.serial <= 1 || settling.rate().per_dataset() || points.size() == 1 ||
-      points.back().rate != 0)
-    return;
+  if (points.size() == 1 || points.back().rate != 0) return;
+  if (dataset.steps == DatasetRecord::kStreamTasks) {
+    Fail("the schedule of {} falls to 0 at step {}, but stream {} has no end (let it end above 0)",
+         Quoted(spec.name), points.back().step, Quoted(dataset.name));
+  }
+  if (dataset.serial <= 1 || settling.rate().per_dataset()) return;
   const uint64_t steps = CountSteps(call, *settling.parameter);
   const uint64_t own =
       call.AskShard(ShardWithSteps(spec, call.plan().shard_count()), wire::COUNT_DATASET_STEPS,

@@ -77,6 +77,8 @@ Json EncodeDataset(const Checkpoint::Dataset& dataset, const std::string& own) {
                {"stopped", queue.stopped},
                {"runs", Json::array()}});
   for (const RunId run : record.runs) json["runs"].push_back(ChecksumText(Number(run)));
+  if (queue.is_stream) json["stream"] = {{"set_aside", queue.set_aside}};
+  if (dataset.journal) json["stream"]["journal"] = EncodeFile(*dataset.journal, own);
   return json;
 }
 
@@ -107,12 +109,18 @@ Checkpoint::Dataset DecodeDataset(const Json& json, const std::string& own) {
   queue.serial = json.value("serial", uint64_t{0});
   queue.revivals = json.value("revivals", 0U);
   queue.stopped = json.value("stopped", false);
+  std::optional<StoredFile> journal;
+  if (const auto stream = json.find("stream"); stream != json.end()) {
+    queue.is_stream = true;
+    queue.set_aside = stream->at("set_aside");
+    if (stream->contains("journal")) journal = DecodeFile(stream->at("journal"), own);
+  }
   ExtensionRecord record = {queue.Dataset(), json.value("extension", 0U),
                             FromHex(json.value("once_scope", kZeroInHex)),
                             json.value("revivals_asked", 0U)};
   for (const Json& run : json.value("runs", Json::array()))
     record.runs.push_back(RunId{FromHex(run)});
-  return {json.at("name"), record, queue, DecodeFile(json.at("manifest"), own)};
+  return {json.at("name"), record, queue, DecodeFile(json.at("manifest"), own), journal};
 }
 
 // Format 1 has no serials, and does not say which checkpoints end a dataset.
@@ -222,7 +230,10 @@ std::vector<StoredFile> Checkpoint::Files() const {
   std::vector<StoredFile> files;
   for (const std::vector<StoredFile>& shard : shards)
     files.insert(files.end(), shard.begin(), shard.end());
-  for (const Dataset& dataset : datasets) files.push_back(dataset.manifest);
+  for (const Dataset& dataset : datasets) {
+    files.push_back(dataset.manifest);
+    if (dataset.journal) files.push_back(*dataset.journal);
+  }
   if (history) files.push_back(*history);
   return files;
 }

@@ -18,6 +18,7 @@ constexpr const char* kManifestName = "manifest.json";
 constexpr std::string_view kShardFilePrefix = "shard-";
 constexpr std::string_view kDatasetFilePrefix = "dataset-";
 constexpr std::string_view kHistoryFilePrefix = "history-";
+constexpr std::string_view kJournalFilePrefix = "journal-";
 
 // One of a checkpoint's files is missing, cut short or altered. The message names it.
 class Damaged : public InvalidArgument {
@@ -43,6 +44,7 @@ struct Checkpoint {
     ExtensionRecord record;
     QueueRecord queue;
     StoredFile manifest;
+    std::optional<StoredFile> journal;  // Of a stream, unless nothing has been taken from it.
   };
 
   std::string path;  // Of its directory.

@@ -21,7 +21,7 @@ constexpr const char* kNameFile = "name";
 bool IsDataFile(const std::string& name) {
   const size_t id = name.rfind('-') + 1;
   return (name.starts_with(kShardFilePrefix) || name.starts_with(kDatasetFilePrefix) ||
-          name.starts_with(kHistoryFilePrefix)) &&
+          name.starts_with(kHistoryFilePrefix) || name.starts_with(kJournalFilePrefix)) &&
          name.size() - id == 16 && name.find_first_not_of(kHexDigits, id) == std::string::npos;
 }
 

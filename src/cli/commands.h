@@ -10,6 +10,7 @@ void PredictCommand(Flags& flags);
 void InspectCommand(Flags& flags);
 void RunCommand(Flags& flags);
 void StatusCommand(Flags& flags);
+void StopCommand(Flags& flags);
 void ScaleCommand(Flags& flags);
 void RemoveCommand(Flags& flags);
 void CheckpointCommand(Flags& flags);

@@ -30,10 +30,15 @@ std::string DescribeQueue(const std::string& name, const QueueRecord& queue) {
                     : queue.stopped ? ", stopped"
                                     : ", ended";
   const Pacing& pacing = queue.pacing;
-  std::string text = fmt::format(
-      "{}: pass {} of {}, {} of {} done{}", Quoted(name), queue.pass() + 1, queue.passes,
-      WithCommas(queue.DoneIn(queue.pass())),
-      Counted(queue.tasks, pacing.has_rounds() ? "round" : "task"), queue.finished() ? end : "");
+  const char* unit = pacing.has_rounds() ? "round" : "task";
+  const uint64_t done = queue.DoneIn(queue.pass());
+  std::string text =
+      queue.is_stream
+          ? fmt::format("{}: a stream, {} done", Quoted(name), Counted(done, unit))
+          : fmt::format("{}: pass {} of {}, {} of {} done", Quoted(name), queue.pass() + 1,
+                        queue.passes, WithCommas(done), Counted(queue.tasks, unit));
+  if (queue.set_aside != 0) text += fmt::format(", {} set aside", WithCommas(queue.set_aside));
+  if (queue.finished()) text += end;
   if (!pacing.has_rounds() || queue.finished()) return text;
   text += fmt::format("; {}, in round {}", ConsistencyName(pacing.consistency), queue.floor);
   std::vector<std::string> awaited;

@@ -23,7 +23,10 @@ std::string TimeOf(const Checkpoint& checkpoint) {
 // Checkpoints share files, and each is read once.
 void Verify(FileSystem& files, const Checkpoint& checkpoint, std::set<std::string>& verified) {
   checkpoint.CheckSizes(files);
-  for (const Checkpoint::Dataset& dataset : checkpoint.datasets) dataset.manifest.Read(files);
+  for (const Checkpoint::Dataset& dataset : checkpoint.datasets) {
+    dataset.manifest.Read(files);
+    if (dataset.journal) dataset.journal->Read(files);
+  }
   if (checkpoint.history) checkpoint.history->Read(files);
   for (const std::vector<StoredFile>& shard : checkpoint.shards) {
     for (const StoredFile& file : shard) {

@@ -15,13 +15,14 @@
 namespace gradwell {
 namespace {
 
-constexpr std::array<Command, 20> kCommands = {{
+constexpr std::array<Command, 21> kCommands = {{
     {"train", "Train a linear model or a factorization machine on data files", TrainCommand},
     {"predict", "Print one prediction for each row of data files", PredictCommand},
     {"inspect", "Show how a data file is read, or list and verify a model or checkpoints",
      InspectCommand},
     {"run", "Run copies of your own trainer in a supervised cluster", RunCommand},
     {"status", "Show a cluster's processes and progress", StatusCommand},
+    {"stop", "End a stream, or any other dataset, for all of its trainers", StopCommand},
     {"scale", "Change the number of servers while training goes on", ScaleCommand},
     {"checkpoint", "Have a cluster take a checkpoint now, and print its path", CheckpointCommand},
     {"remove", "Remove a finished cluster's keys from etcd", RemoveCommand},

@@ -81,14 +81,27 @@ class Page {
     return fmt::format("{}, {}", member.address, member.Describe());
   }
 
+  static std::string LagText(const Json& stream) {
+    const uint64_t rows = stream.at("lag_rows");
+    const uint64_t files = stream.at("waiting_files");
+    const Seconds lag(stream.at("lag_seconds").get<double>());
+    if (rows == 0 && files == 0 && lag == Seconds(0)) return "up to date";
+    return fmt::format("{} behind, with {}{} to train", DurationText(lag), Counted(rows, "row"),
+                       files == 0 ? "" : " and " + Counted(files, "file"));
+  }
+
   void AddTraining() {
     for (const auto& [name, queue] : status_->datasets) {
       const Json* dataset = Find("datasets", {{"name", name}});
       const bool has_estimate =
           dataset != nullptr && !queue.finished() && !dataset->at("seconds_left").is_null();
-      Add("dataset",
-          DescribeQueue(name, queue) +
-              (has_estimate ? "; " + TimeText(dataset->at("seconds_left")) + " left" : ""));
+      const Json stream = dataset != nullptr ? dataset->at("stream") : Json();
+      std::string text = DescribeQueue(name, queue);
+      if (has_estimate) text += "; " + TimeText(dataset->at("seconds_left")) + " left";
+      if (!stream.is_null() && !queue.finished()) text += "; " + LagText(stream);
+      Add("dataset", text);
+      for (const Json& account : stream.is_null() ? Json::array() : stream.at("last_set_aside"))
+        Add("", "set aside: " + account.get<std::string>());
       for (const QueueRecord::GivenUp& each : queue.Missing()) Add("", "given up: " + each.account);
     }
     if (status_->folded_datasets != 0)

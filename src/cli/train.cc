@@ -8,6 +8,7 @@
 #include "cli/commands.h"
 #include "cli/data_flags.h"
 #include "cli/describe.h"
+#include "cli/following.h"
 #include "cli/output.h"
 #include "cli/pacing_flags.h"
 #include "cli/training.h"
@@ -36,6 +37,9 @@ struct TrainOptions {
   LocalClusterOptions cluster;
   uint32_t trainers = 0;
   bool json = false;
+  bool follows = false;
+  std::optional<double> max_wait;
+  std::optional<double> settle;
 };
 
 TrainOptions ParseOptions(Flags& flags) {
@@ -54,6 +58,15 @@ TrainOptions ParseOptions(Flags& flags) {
   flags.Text("--init MODEL", options.init,
              "Start from this model's weights, and read the data as it did");
   flags.Text("--out MODEL", options.out, "Where to write the model (default: " + options.out + ")");
+  flags.Switch("--follow", options.follows,
+               "Train on files as they arrive, until `gradwell stop train` or a signal");
+  flags.Duration(
+      "--max-wait TIME", {}, [&](Seconds time) { options.max_wait = time.count(); },
+      "For --follow: train rows that are too few for a batch after this long (default: 0.5s)");
+  flags.Duration(
+      "--settle TIME", {}, [&](Seconds time) { options.settle = time.count(); },
+      "For --follow: take a file once it has not changed for this long (default: 2s, or 30s on a "
+      "shared disk)");
   AddSurveyFlags(flags, options.survey);
   flags.Count("--passes N", options.recipe.passes, 1, 1'000'000, "(default: more for less data)");
   flags.Real("--lr RATE", options.recipe.lr, 0, 1000,
@@ -73,12 +86,32 @@ TrainOptions ParseOptions(Flags& flags) {
   options.pacing = pacing.Resolve();
   options.cluster = launcher.Resolve();
   options.trainers = launcher.trainers();
-  options.files = FindDataFiles(options.files);
+  if (!options.follows) options.files = FindDataFiles(options.files);
   return options;
+}
+
+void CheckFollowing(const TrainOptions& options) {
+  if (!options.follows) {
+    if (options.max_wait || options.settle) Fail("--max-wait and --settle need --follow");
+    return;
+  }
+  if (options.recipe.passes || options.survey.holdout.fraction > 0) {
+    Fail(
+        "--follow trains each row once, and measures the loss on it first, so it takes no --passes "
+        "or --holdout");
+  }
+  const std::filesystem::path out = std::filesystem::absolute(options.out).lexically_normal();
+  for (const std::string& pattern : options.files) {
+    const std::filesystem::path below =
+        out.lexically_relative(std::filesystem::absolute(pattern).lexically_normal());
+    if (!below.empty() && *below.begin() != "..")
+      Fail("--out {} is among the files that are followed", options.out);
+  }
 }
 
 // Finds what would otherwise fail only after training.
 void CheckOptions(const TrainOptions& options) {
+  CheckFollowing(options);
   if (!options.test.empty() && options.survey.holdout.fraction > 0)
     Fail("give --test or --holdout, not both");
   if (options.rank && !options.init && options.model != ModelKind::kFm)
@@ -99,6 +132,9 @@ TrainingJob PlanJob(const TrainOptions& options, const Survey& survey,
                     const std::optional<std::string>& model) {
   TrainingJob job = {survey.schema, ChooseRecipe(survey, options.recipe, options.pacing),
                      options.survey.holdout, options.seed};
+  // The first files say nothing of how many rows a stream will have.
+  constexpr size_t kStreamBatchSize = 256;
+  if (options.follows) job.recipe.batch_size = options.recipe.batch_size.value_or(kStreamBatchSize);
   Schema& schema = job.schema;
   if (!model) {
     schema.model = options.model.value_or(ModelKind::kLinear);
@@ -131,7 +167,7 @@ std::optional<TestRows> ChooseTestRows(const TrainOptions& options, const Traini
 
 void PrintText(const TrainOptions& options, const Outcome& outcome,
                const std::optional<Evaluation>& test) {
-  if (outcome.rows == 0) Say("training had ended before this command began\n");
+  if (outcome.rows == 0 && !options.follows) Say("training had ended before this command began\n");
   Print("trained on {} in {:.1f} s{}\n", Counted(outcome.rows, "row"), outcome.elapsed.count(),
         std::isnan(outcome.loss) ? "" : fmt::format(", to a loss of {:.4f}", outcome.loss));
   if (test) {
@@ -166,6 +202,22 @@ void PrintJson(const TrainOptions& options, const Survey& survey, const Training
   Print("{}\n", json.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace));
 }
 
+// A stream that goes on from a checkpoint makes no plan, so the results are from the saved model.
+Outcome FollowFiles(const TrainOptions& options, const TrainingRequest& request,
+                    const PlanTraining& make_plan, TrainingPlan& plan,
+                    std::optional<TestRows>& test_rows) {
+  FollowedFiles files = {.hints = options.survey.hints, .settle = options.settle};
+  files.max_wait = options.max_wait.value_or(files.max_wait);
+  const Outcome outcome = Follow(
+      options.cluster, options.trainers,
+      {request, files, options.recipe.batch_size, options.recipe.lr, options.seed}, make_plan);
+  plan.job.schema = SchemaOf(ModelFile(options.out));
+  plan.job.recipe = {.passes = 1, .penalties = plan.job.schema.penalties.value_or(Penalties())};
+  plan.survey.training_rows = outcome.rows;
+  if (!test_rows) test_rows = ChooseTestRows(options, plan);
+  return outcome;
+}
+
 }  // namespace
 
 void TrainCommand(Flags& flags) {
@@ -184,15 +236,19 @@ void TrainCommand(Flags& flags) {
     Say(DescribeSurvey(plan.survey));
     plan.job = PlanJob(options, plan.survey, model);
     test_rows = ChooseTestRows(options, plan);
-    if (!schema) {
+    if (!schema && options.follows) {
+      plan.job.schema.penalties = plan.job.recipe.penalties;
+    } else if (!schema) {
       plan.job.schema.penalties = plan.job.recipe.penalties =
           stored.penalties ? *stored.penalties : ChoosePenalties(plan.survey, plan.job);
     }
     return plan;
   };
-  const Outcome outcome =
-      Train(options.cluster, options.trainers,
-            {options.files, options.pacing, init ? &*init : nullptr, options.out}, make_plan);
+  const TrainingRequest request = {options.files, options.pacing, init ? &*init : nullptr,
+                                   options.out};
+  const Outcome outcome = options.follows
+                              ? FollowFiles(options, request, make_plan, plan, test_rows)
+                              : Train(options.cluster, options.trainers, request, make_plan);
   std::optional<Evaluation> test;
   if (test_rows) test = Evaluate(options.out, *test_rows);
   options.json ? PrintJson(options, plan.survey, plan.job, outcome, test)

@@ -26,6 +26,8 @@ void TrainerCommand(Flags& flags) {
   size_t rows = 0;
   double loss = 0;
   Clock::time_point last_report = Clock::now();
+  // A stream's next batch may be long in coming.
+  const Seconds interval(job.followed ? 0 : 0.05);
   const auto report = [&] {
     PrintNow(fmt::format("{} {}", std::exchange(rows, 0), std::exchange(loss, 0)));
     last_report = Clock::now();
@@ -35,7 +37,7 @@ void TrainerCommand(Flags& flags) {
     client.Log({{"loss", job.loss_scale() * batch_loss / static_cast<double>(batch_rows)}});
     rows += batch_rows;
     loss += batch_loss;
-    if (Since(last_report) > Seconds(0.05)) report();
+    if (Since(last_report) >= interval) report();
   });
   report();
 }

@@ -32,20 +32,6 @@ double ShareDone(const LocalCluster& cluster, const OpenedDataset& dataset) {
              : static_cast<double>(std::min(queue.floor, total - 1)) / static_cast<double>(total);
 }
 
-// A rewind goes back to a checkpoint that has the end of training, unless the audit says otherwise.
-void SaveTrained(const Client& client, const OpenedDataset& dataset, const std::string& path) {
-  ClusterConnection& connection = *ClientCore::ConnectionOf(client);
-  for (const auto& part : dataset.parts) connection.ledger().NoteEnded(part->name, part->record);
-  for (;;) {
-    const Generation generation = AwaitGeneration(connection);
-    try {
-      return client.Save(path);
-    } catch (const DataLoss&) {
-      if (AwaitGeneration(connection) == generation) throw;
-    }
-  }
-}
-
 Outcome RunTrainers(LocalCluster& cluster, Program trainer, uint32_t count,
                     const TrainingPlan& plan, const OpenedDataset& dataset) {
   const auto& [survey, job] = plan;
@@ -90,6 +76,19 @@ bool MayHoldModel(const LocalClusterOptions& options) {
 
 }  // namespace
 
+void SaveTrained(const Client& client, const OpenedDataset& dataset, const std::string& path) {
+  ClusterConnection& connection = *ClientCore::ConnectionOf(client);
+  for (const auto& part : dataset.parts) connection.ledger().NoteEnded(part->name, part->record);
+  for (;;) {
+    const Generation generation = AwaitGeneration(connection);
+    try {
+      return client.Save(path);
+    } catch (const DataLoss&) {
+      if (AwaitGeneration(connection) == generation) throw;
+    }
+  }
+}
+
 Outcome Train(LocalClusterOptions options, uint32_t trainers, const TrainingRequest& request,
               const PlanTraining& make_plan) {
   Program trainer = {.arguments = CommandLine(OwnExecutable(), "trainer")};
@@ -112,6 +111,9 @@ Outcome Train(LocalClusterOptions options, uint32_t trainers, const TrainingRequ
     const Client client = ClientCore::Connect(
         setup, {.timeout = std::nullopt, .check_interrupt = cluster.supervise()});
     ClusterConnection& connection = *ClientCore::ConnectionOf(client);
+    if (IsStream(connection, kDatasetName)) {
+      Fail("the cluster's model is trained on a stream (give --follow, or use another cluster)");
+    }
     const Outlook outlook = LookAhead(connection, kDatasetName, request.files);
     const bool has_files = !outlook.paths.empty();
     if (!plan)

@@ -8,6 +8,8 @@
 #include <vector>
 
 #include "base/pacing.h"
+#include "datasets/stored_dataset.h"
+#include "gradwell/client.h"
 #include "launch/local_cluster.h"
 #include "modelfile/model_file.h"
 #include "models/survey.h"
@@ -41,6 +43,9 @@ struct TrainingRequest {
   const ModelFile* init;  // May be null.
   std::string out;
 };
+
+// A rewind goes back to a checkpoint that has the end of training, unless the audit says otherwise.
+void SaveTrained(const Client& client, const OpenedDataset& dataset, const std::string& path);
 
 // Starts the job, extends it or joins it, and writes the model when it has ended. The processes
 // that it started are gone when it returns.

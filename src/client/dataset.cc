@@ -8,6 +8,16 @@
 #include "datasets/dataset_reader.h"
 
 namespace gradwell {
+namespace {
+
+const OpenedDataset& WithSize(const DatasetReader& reader) {
+  const OpenedDataset& dataset = reader.dataset();
+  if (dataset.outline.is_stream)
+    Fail("dataset {} is a stream, which has no size", Quoted(dataset.name));
+  return dataset;
+}
+
+}  // namespace
 
 Dataset Client::OpenDataset(std::string_view name, std::string_view pattern,
                             const DatasetOptions& options) const {
@@ -29,6 +39,12 @@ Dataset Client::OpenDataset(std::string_view name, const std::vector<RowRange>& 
   return OpenDatasetOf(*this, name, {.ranges = ranges}, options);
 }
 
+Dataset Client::OpenDataset(std::string_view name, std::shared_ptr<MessageLog> log,
+                            const DatasetOptions& options) const {
+  if (!log) Fail("dataset {}: the log is null", Quoted(name));
+  return OpenStream(*this, name, {}, options, {.log = std::move(log)});
+}
+
 void Client::Push(const Gradients& gradients, const Batch& batch) const {
   Update(gradients, {}, {}, batch);
 }
@@ -44,15 +60,17 @@ void Client::Update(const Gradients& gradients, const Assignments& assignments,
                       Operands::Of(gradients, assignments, outputs));
 }
 
-uint64_t Dataset::rows() const { return reader_->dataset().outline.rows; }
+bool Dataset::is_stream() const { return reader_->dataset().outline.is_stream; }
+
+uint64_t Dataset::rows() const { return WithSize(*reader_).outline.rows; }
 
 uint32_t Dataset::passes() const { return reader_->dataset().outline.batching.passes; }
 
-uint64_t Dataset::tasks() const { return reader_->dataset().newest.tasks(); }
+uint64_t Dataset::tasks() const { return WithSize(*reader_).newest.tasks(); }
 
-uint64_t Dataset::batches() const { return reader_->dataset().newest.batches(); }
+uint64_t Dataset::batches() const { return WithSize(*reader_).newest.batches(); }
 
-uint64_t Dataset::steps() const { return reader_->dataset().steps_per_pass(); }
+uint64_t Dataset::steps() const { return WithSize(*reader_).steps_per_pass(); }
 
 std::optional<Batch> Dataset::Next() { return reader_->Next(std::nullopt); }
 
@@ -79,10 +97,14 @@ std::span<const uint64_t> Batch::indices() const { return data_->indices; }
 
 size_t Batch::range() const { return data_->range; }
 
+std::span<const uint32_t> Batch::partitions() const {
+  return std::span(data_->files).first(data_->dataset->offsets.empty() ? 0 : size());
+}
+
 std::span<const std::string_view> Batch::records() const { return data_->records; }
 
 std::vector<std::string> Batch::Column(std::string_view name) const {
-  if (data_->records.empty())
+  if (data_->dataset->manifest.files.empty())
     Fail("dataset {} has no files, and so no columns", Quoted(data_->dataset->name));
   std::vector<std::string> cells;
   CsvSplitter splitter;

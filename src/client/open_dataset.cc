@@ -1,10 +1,14 @@
 #include "client/open_dataset.h"
 
+#include <cmath>
+
 #include "base/fail.h"
 #include "client/core.h"
 #include "data/csv.h"
+#include "data/finding.h"
 #include "data/indexing.h"
 #include "datasets/dataset_reader.h"
+#include "streams/log_watcher.h"
 
 namespace gradwell {
 namespace {
@@ -35,6 +39,34 @@ void CheckHints(const StoredDataset& dataset, const LayoutHints& hints) {
   }
 }
 
+Batching BatchingOf(std::string_view name, const DatasetOptions& options) {
+  if (options.batch_size == 0 || options.batch_size > kMaxBatchRows || options.passes == 0 ||
+      options.prefetch == 0) {
+    Fail("dataset {}: batch_size must be from 1 to {}, and passes and prefetch at least 1",
+         Quoted(name), kMaxBatchRows);
+  }
+  return {options.batch_size, options.passes,           options.shuffle,    options.seed,
+          options.drop_last,  options.batches_per_task, Pacing::Of(options)};
+}
+
+Seconds WaitOf(std::string_view name, const char* option, double seconds) {
+  constexpr double kLongest = 86400;
+  if (std::isnan(seconds) || seconds < 0 || seconds > kLongest)
+    Fail("dataset {}: {} must be from 0 to {} seconds", Quoted(name), option, kLongest);
+  return Seconds(seconds);
+}
+
+// A source that is down is waited for, as a server would be.
+Cursor AwaitStartOfLog(MessageLog& log, Waiter waiter) {
+  for (;;) {
+    try {
+      return StartOfLog(log);
+    } catch (const Timeout& trouble) {
+      waiter.Pause(Seconds(0.5), [&] { return log.Name() + ": " + trouble.what(); });
+    }
+  }
+}
+
 }  // namespace
 
 LayoutHints HintsOf(const DatasetOptions& options) {
@@ -51,35 +83,31 @@ LayoutHints HintsOf(const DatasetOptions& options) {
 }
 
 Dataset ReadDataset(const Client& client, std::shared_ptr<const OpenedDataset> dataset,
-                    size_t prefetch) {
+                    size_t prefetch, const std::optional<Following>& following) {
   const std::shared_ptr<ClusterConnection> connection = ClientCore::ConnectionOf(client);
   Waiter waiter = connection->NewWaiter();
   connection->cluster().RelyOnState(waiter);
   const auto reader = std::make_shared<DatasetReader>(connection, ClientCore::ReporterOf(client),
-                                                      std::move(dataset), prefetch);
+                                                      std::move(dataset), prefetch, following);
   ClientCore::Adopt(client, reader);
   return DatasetReader::HandleOf(reader);
 }
 
 Dataset OpenDatasetOf(const Client& client, std::string_view name, Manifest wanted,
-                      const DatasetOptions& options, const FindRanges& find_ranges) {
+                      const DatasetOptions& options, FileReading reading) {
+  if (options.follow)
+    return OpenStream(client, name, wanted, options, {.files = std::move(reading)});
   ClusterConnection& connection = *ClientCore::ConnectionOf(client);
-  if (options.batch_size == 0 || options.batch_size > kMaxBatchRows || options.passes == 0 ||
-      options.prefetch == 0) {
-    Fail("dataset {}: batch_size must be from 1 to {}, and passes and prefetch at least 1",
-         Quoted(name), kMaxBatchRows);
-  }
+  wanted.batching = BatchingOf(name, options);
   for (const RowRange& range : wanted.ranges) {
     wanted.rows = std::min(wanted.rows + std::min(range.rows, kMaxRows + 1), kMaxRows + 1);
   }
   if ((wanted.patterns.empty() && wanted.rows == 0) || wanted.rows > kMaxRows) {
     Fail("dataset {} must have files, or from 1 to {} rows", Quoted(name), kMaxRows);
   }
-  wanted.batching = {options.batch_size, options.passes,           options.shuffle,    options.seed,
-                     options.drop_last,  options.batches_per_task, Pacing::Of(options)};
   const LayoutHints hints = HintsOf(options);
   const auto read = [&](const std::vector<std::string>& paths, Manifest& manifest) {
-    if (auto ranges = find_ranges ? find_ranges(paths) : std::nullopt) {
+    if (auto ranges = reading.find_ranges ? reading.find_ranges(paths) : std::nullopt) {
       manifest.ranges = std::move(*ranges);
     } else {
       manifest.files = IndexFiles(paths, hints, connection.options().check_interrupt);
@@ -90,6 +118,37 @@ Dataset OpenDatasetOf(const Client& client, std::string_view name, Manifest want
   if (!opened->parts.empty() && opened->parts.back()->record.serial == opened->newest.serial())
     CheckHints(*opened->parts.back(), hints);
   return ReadDataset(client, opened, options.prefetch);
+}
+
+Dataset OpenStream(const Client& client, std::string_view name, Manifest wanted,
+                   const DatasetOptions& options, Following following) {
+  ClusterConnection& connection = *ClientCore::ConnectionOf(client);
+  if (wanted.patterns.empty() && !following.log)
+    Fail("dataset {}: only files and logs can be followed", Quoted(name));
+  if (options.passes != 1 || options.drop_last)
+    Fail("dataset {}: a stream trains each row once, so it takes no passes or drop_last",
+         Quoted(name));
+  wanted.is_stream = true;
+  wanted.batching = BatchingOf(name, options);
+  wanted.task_rows = options.batch_size;
+  if (following.log) wanted.log = following.log->Name();
+  if (following.log && wanted.log.empty()) Fail("dataset {}: its log has no name", Quoted(name));
+  following.files.hints = HintsOf(options);
+  following.max_wait = WaitOf(name, "max_wait", options.max_wait);
+  if (options.settle) following.settle = WaitOf(name, "settle", *options.settle);
+  const auto start = [&](const std::vector<std::pair<std::string, KnownFile>>& trained) {
+    if (following.log) return AwaitStartOfLog(*following.log, connection.NewWaiter());
+    // Whatever is wrong with the patterns shows now, and not as a source that is down.
+    ListFiles(wanted.patterns);
+    std::vector<KnownFiles::File> files;
+    files.reserve(trained.size());
+    for (const auto& [path, file] : trained)
+      files.push_back(KnownFiles::Describe(path, file.stamp));
+    return KnownFiles::CursorOf(files);
+  };
+  const DatasetRequest request = {.manifest = wanted, .start = start};
+  return ReadDataset(client, OpenStoredDataset(connection, std::string(name), request),
+                     options.prefetch, following);
 }
 
 }  // namespace gradwell

@@ -5,6 +5,7 @@
 #include "data/manifest.h"
 #include "data/sniff.h"
 #include "datasets/dataset_opening.h"
+#include "datasets/follower.h"
 #include "gradwell/client.h"
 
 namespace gradwell {
@@ -14,14 +15,13 @@ LayoutHints HintsOf(const DatasetOptions& options);
 
 // Takes part in one that is in the store.
 Dataset ReadDataset(const Client& client, std::shared_ptr<const OpenedDataset> dataset,
-                    size_t prefetch);
+                    size_t prefetch, const std::optional<Following>& following = std::nullopt);
 
-// For a caller that reads some kinds of files itself. Returns nothing for any other kind.
-using FindRanges =
-    std::function<std::optional<std::vector<RowRange>>(const std::vector<std::string>& paths)>;
-
-// What is behind every Client::OpenDataset(). `wanted` gives patterns, ranges or rows.
+// What is behind Client::OpenDataset(). `wanted` gives patterns, ranges or rows.
 Dataset OpenDatasetOf(const Client& client, std::string_view name, Manifest wanted,
-                      const DatasetOptions& options, const FindRanges& find_ranges = {});
+                      const DatasetOptions& options, FileReading reading = {});
+// The same for a stream, of the patterns or else of the log. The options give the rest.
+Dataset OpenStream(const Client& client, std::string_view name, Manifest wanted,
+                   const DatasetOptions& options, Following following);
 
 }  // namespace gradwell

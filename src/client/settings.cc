@@ -171,6 +171,9 @@ DatasetOptions ReadDatasetOptions(const SettingList& settings) {
   reader.Read("consistency", options.consistency);
   reader.Read("round_size", options.round_size);
   reader.Read("staleness", options.staleness);
+  reader.Read("follow", options.follow);
+  reader.Read("max_wait", options.max_wait);
+  reader.Read("settle", options.settle);
   reader.RefuseOthers("a dataset");
   return options;
 }

@@ -12,8 +12,10 @@ struct FileStamp {
   // A checksum of up to 64 KiB from all over the file. Checkpoint format 1 has 0.
   uint64_t sample = 0;
 
-  // Both throw InvalidArgument if the file cannot be read.
+  // All throw InvalidArgument if the file cannot be read.
   static FileStamp Of(const std::string& path);
+  // As it would have been when the file had only that size, but for the time.
+  static FileStamp OfStart(const std::string& path, uint64_t size);
   bool Matches(const std::string& path) const;
 };
 

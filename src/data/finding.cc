@@ -1,6 +1,7 @@
 #include "data/finding.h"
 
 #include <fnmatch.h>
+#include <sys/stat.h>
 
 #include <algorithm>
 #include <charconv>
@@ -60,6 +61,7 @@ Paths ExpandBraces(const std::string& pattern) {
 class Finder {
  public:
   Paths Expand(const std::string& pattern, Unmatched unmatched);
+  std::optional<ListedFile> Describe(const std::string& path);
 
  private:
   Paths List(const std::string& directory);
@@ -187,6 +189,18 @@ Paths Finder::Expand(const std::string& pattern, Unmatched unmatched) {
   return files;
 }
 
+std::optional<ListedFile> Finder::Describe(const std::string& path) {
+  if (IsObjectUrl(path)) {
+    const std::optional<ObjectInfo> info = Find(path);
+    if (!info || info->is_directory != 0) return std::nullopt;
+    return ListedFile{path, info->size, info->time};
+  }
+  struct stat status {};
+  if (stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) return std::nullopt;
+  return ListedFile{path, static_cast<uint64_t>(status.st_size),
+                    status.st_mtim.tv_sec * 1'000'000'000 + status.st_mtim.tv_nsec};
+}
+
 // A shell's * gives these too. Unlike _train.csv, they have no extension.
 bool IsMarker(const std::string& path) {
   const std::string name = NameOf(path);
@@ -222,10 +236,7 @@ std::string WithoutPercentEscapes(std::string_view text) {
   return plain;
 }
 
-}  // namespace
-
-Paths ExpandPatterns(const Paths& patterns, Unmatched unmatched) {
-  Finder finder;
+Paths ExpandWith(Finder& finder, const Paths& patterns, Unmatched unmatched) {
   Paths paths;
   std::set<std::string> seen;
   for (const std::string& pattern : patterns) {
@@ -238,6 +249,22 @@ Paths ExpandPatterns(const Paths& patterns, Unmatched unmatched) {
     Fail("{} are side files, and hold no data", ListSome(patterns));
   RemoveSecondNames(paths);
   return paths;
+}
+
+}  // namespace
+
+Paths ExpandPatterns(const Paths& patterns, Unmatched unmatched) {
+  Finder finder;
+  return ExpandWith(finder, patterns, unmatched);
+}
+
+std::vector<ListedFile> ListFiles(const Paths& patterns) {
+  Finder finder;
+  std::vector<ListedFile> files;
+  for (const std::string& path : ExpandWith(finder, patterns, Unmatched::kAllow)) {
+    if (std::optional<ListedFile> file = finder.Describe(path)) files.push_back(std::move(*file));
+  }
+  return files;
 }
 
 Paths FindDataFiles(const Paths& patterns) {

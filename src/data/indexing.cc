@@ -23,7 +23,9 @@ uint64_t BlockBytes(const std::vector<IndexedFile>& files) {
   return std::max(total >> 20, std::min<uint64_t>(total >> 14, 256 * kKiB));
 }
 
-void CutIntoBlocks(IndexedFile& file, uint64_t block_bytes, const std::atomic<bool>& abandoned) {
+void CutIntoBlocks(IndexedFile& file, uint64_t block_bytes,
+                   const std::function<bool()>& is_abandoned) {
+  constexpr uint64_t kRowsBetweenCalls = 256;
   constexpr uint64_t kUsualParquetRatio = 4;  // Of its text to its size.
   RecordReader reader(file.layout);
   Block block = {reader.rest()};
@@ -37,7 +39,7 @@ void CutIntoBlocks(IndexedFile& file, uint64_t block_bytes, const std::atomic<bo
     file.blocks.push_back(std::exchange(block, {reader.rest()}));
   };
   while (const std::optional<Record> record = reader.Next()) {
-    if (abandoned) return;
+    if (reader.rest().row % kRowsBetweenCalls == 0 && is_abandoned()) return;
     ++block.rows;
     block.checksum = ExtendChecksum(block.checksum, record->text);
     block_text += record->text.size() + 1;
@@ -48,6 +50,7 @@ void CutIntoBlocks(IndexedFile& file, uint64_t block_bytes, const std::atomic<bo
       end_block();
   }
   if (block.rows > 0) end_block();
+  file.next_line = reader.rest().line;
   file.CheckSize();
 }
 
@@ -62,7 +65,7 @@ void IndexAll(std::vector<IndexedFile>& files, const LayoutOf& layout_of,
     for (size_t i = next++; i < files.size() && !abandoned; i = next++) {
       if (files[i].size == 0) continue;
       files[i].layout = layout_of(i);
-      CutIntoBlocks(files[i], block_bytes, abandoned);
+      CutIntoBlocks(files[i], block_bytes, [&] { return abandoned.load(); });
     }
   };
   std::vector<std::future<void>> workers;
@@ -140,6 +143,16 @@ std::vector<IndexedFile> IndexFiles(const std::vector<Layout>& layouts,
   IndexAll(
       files, [&](size_t i) { return layouts[i]; }, check_interrupt);
   return files;
+}
+
+IndexedFile IndexFile(const Layout& layout, uint64_t block_bytes,
+                      const std::function<void()>& check_interrupt) {
+  IndexedFile file = {layout, Unindexed(layout.path).size};
+  CutIntoBlocks(file, block_bytes, [&] {
+    check_interrupt();
+    return false;
+  });
+  return file;
 }
 
 }  // namespace gradwell

@@ -22,5 +22,8 @@ std::vector<IndexedFile> IndexFiles(const std::vector<std::string>& paths, const
 // The same, for files whose layouts are known.
 std::vector<IndexedFile> IndexFiles(const std::vector<Layout>& layouts,
                                     const std::function<void()>& check_interrupt);
+// One file, on this thread, in blocks of about that size.
+IndexedFile IndexFile(const Layout& layout, uint64_t block_bytes,
+                      const std::function<void()>& check_interrupt);
 
 }  // namespace gradwell

@@ -105,8 +105,8 @@ void CheckRows(const Manifest& manifest) {
   }
   for (const RowRange& range : manifest.ranges) take(range.rows, 0);
   const int kinds = (manifest.files.empty() ? 0 : 1) + (manifest.ranges.empty() ? 0 : 1);
-  if (manifest.rows == 0 || manifest.rows > kMaxRows || manifest.strips > kMostStrips ||
-      kinds > 1 || (kinds == 1 && left != 0)) {
+  if ((manifest.rows == 0) != manifest.is_stream || manifest.rows > kMaxRows ||
+      manifest.strips > kMostStrips || kinds > 1 || (kinds == 1 && left != 0)) {
     FailAsDamaged();
   }
 }
@@ -118,13 +118,15 @@ uint32_t ExtendChecksum(uint32_t checksum, std::string_view record) {
 }
 
 void IndexedFile::CheckSize() const {
-  if (InputFile::Open(layout.path).size() != size) FailAsChanged();
+  const uint64_t now = InputFile::Open(layout.path).size();
+  if (now < size || (now > size && !may_grow)) FailAsChanged();
 }
 
-void IndexedFile::FailAsChanged() const {
-  Fail("{} has changed since the dataset was made (put it back, or use a new name for the dataset)",
-       layout.path);
-}
+FileChanged::FileChanged(const std::string& path)
+    : InvalidArgument(path +
+                      " has changed since the dataset was made (put it back, or use a new name for "
+                      "the dataset)"),
+      path_(path) {}
 
 std::string Batching::Describe() const {
   return fmt::format(
@@ -182,6 +184,13 @@ std::string Manifest::Encode() const {
     out.add_file_times(stamp.time);
     out.add_file_samples(stamp.sample);
   }
+  out.set_is_stream(is_stream);
+  out.set_log(log);
+  for (const auto& [number, contents] : start) {
+    wire::CursorPage& page = *out.add_start();
+    page.set_number(number);
+    page.set_contents(contents);
+  }
   return out.SerializeAsString();
 }
 
@@ -202,7 +211,10 @@ Manifest Manifest::Decode(const std::string& bytes) {
                        .task_rows = in.task_rows(),
                        .strips = in.strips(),
                        .divides_ranges = in.divides_ranges(),
-                       .purpose = in.purpose()};
+                       .purpose = in.purpose(),
+                       .is_stream = in.is_stream(),
+                       .log = in.log()};
+  for (const wire::CursorPage& page : in.start()) manifest.start[page.number()] = page.contents();
   for (const wire::ManifestFile& file : in.files()) {
     manifest.files.push_back(
         DecodeFile(file, manifest.files.empty() ? nullptr : &manifest.files.back().layout));

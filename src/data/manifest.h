@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -25,18 +26,31 @@ struct Block {
 
 uint32_t ExtendChecksum(uint32_t checksum, std::string_view record);
 
+// A file is not as it was when it was indexed.
+class FileChanged : public InvalidArgument {
+ public:
+  explicit FileChanged(const std::string& path);
+  const std::string& path() const { return path_; }
+
+ private:
+  std::string path_;
+};
+
 struct IndexedFile {
   Layout layout;
   uint64_t size = 0;
   std::vector<Block> blocks;  // None is empty. A compressed file has at most one.
-  uint64_t text_bytes = 0;    // Of its records. Stored datasets do not keep it.
+  // Stored datasets keep none of these.
+  uint64_t text_bytes = 0;  // Of its records.
+  uint64_t next_line = 0;   // The one after its last.
+  bool may_grow = false;    // As a stream's files do.
 
   uint64_t rows() const {
     return blocks.empty() ? 0 : blocks.back().slice.row + blocks.back().rows;
   }
   // Throws InvalidArgument, naming the file, if it is gone or has another size.
   void CheckSize() const;
-  [[noreturn]] void FailAsChanged() const;
+  [[noreturn]] void FailAsChanged() const { throw FileChanged(layout.path); }
 };
 
 // The user's choices that decide which rows make which batch.
@@ -71,6 +85,11 @@ struct Manifest {
   uint64_t purpose = 0;
   // For each of the sources, unless it is from checkpoint format 1.
   std::vector<FileStamp> stamps;
+
+  // A stream has no rows, but patterns or the name of a log, and the cursor that it starts from.
+  bool is_stream = false;
+  std::string log;
+  std::map<uint32_t, std::string> start;
 
   // The files that its rows are in, whether it reads them itself or has ranges of them.
   std::vector<std::pair<std::string, FileStamp>> Sources() const;

@@ -10,14 +10,23 @@
 namespace gradwell {
 
 // Reads any batch of any task. It keeps one task loaded, so another batch of that is cheap.
-class BatchCutter {
+class Cutter {
+ public:
+  virtual ~Cutter() = default;
+
+  // Fills in all that follows from the data. The number counts from 1. See TaskReader::Load().
+  virtual std::shared_ptr<BatchData> Cut(uint64_t task, uint64_t number,
+                                         const std::function<void()>& still_reading) = 0;
+};
+
+// For data that is as its manifest says.
+class BatchCutter final : public Cutter {
  public:
   explicit BatchCutter(std::shared_ptr<const StoredDataset> dataset,
                        size_t memory_bytes = Shuffler::kMemoryBytes);
 
-  // Fills in all that follows from the data. The number counts from 1. See TaskReader::Load().
   std::shared_ptr<BatchData> Cut(uint64_t task, uint64_t number,
-                                 const std::function<void()>& still_reading);
+                                 const std::function<void()>& still_reading) override;
 
  private:
   void TakeRows(size_t count, BatchData& batch);

@@ -5,6 +5,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -26,6 +27,7 @@ struct Grant {
   bool is_void() const { return state == State::kVoid; }
   void End() { state = is_void() ? state : State::kEnded; }
 
+  std::shared_ptr<const StoredDataset> data;  // The extension or the segment that it is of.
   uint64_t ordinal = 0;  // As the master has it. That of a retry is not its stream's.
   wire::TaskStream stream;
   Generation generation{};
@@ -35,6 +37,13 @@ struct Grant {
   uint64_t batches = 0;  // The number of its last.
   uint64_t applied = 0;  // Those that every shard is known to have, or to have passed over.
   std::map<uint64_t, uint64_t> given_up;  // The first and the last of each run of batches.
+
+  // For a stream.
+  std::vector<uint64_t> culprits;  // Rows of its segment that are left out.
+  uint64_t suspect = 0;            // The number of a batch whose rows are to have trials first.
+  uint64_t tried_below = 0;        // The rows that have had theirs.
+  bool has_passed_trial = false;
+  bool has_reported_unread = false;
 };
 
 struct BatchData {
@@ -61,6 +70,24 @@ struct BatchData {
   std::vector<std::string_view> records;
   std::vector<uint32_t> files;
   std::vector<uint64_t> lines;
+
+  // For a stream. A log's partitions stand for files, and its offsets for indices.
+  std::vector<uint64_t> rows;           // The number of each in its segment.
+  std::pair<uint64_t, uint64_t> place;  // Its task in the segment's own plan, and its number there.
+  struct Unread {
+    uint64_t task = 0;
+    uint64_t batch = 0;  // Zero if these are all of that task's.
+    uint64_t rows = 0;
+    std::string account;
+  } unread;
+  bool is_trial = false;  // Its push is checked, and not sent.
+  bool goes_alone = false;
+  uint64_t outages = 0;  // Its client's, when it was handed out.
+
+  // The records must stay valid until FinishRows().
+  void AddRow(uint64_t row, uint64_t index, uint32_t file, uint64_t line, std::string_view record);
+  void FinishRows();
+  std::shared_ptr<BatchData> WithOnly(std::span<const size_t> places) const;
 
   // What the shards divide its gradients by.
   uint32_t averaged_over() const { return std::max(grant->stream.staged().slots(), 1U); }

@@ -53,11 +53,15 @@ std::shared_ptr<OpenedDataset> AsStored(DatasetLine& line, const std::string& na
 }
 
 std::string DescribeRows(const Manifest& manifest) {
+  if (manifest.is_stream)
+    return "the stream of " + (manifest.log.empty() ? ListSome(manifest.patterns) : manifest.log);
   if (!manifest.patterns.empty()) return "the files " + ListSome(manifest.patterns);
   if (manifest.ranges.empty()) return fmt::format("{} rows", manifest.rows);
   return fmt::format("{} rows in {} ranges from {}", manifest.rows, manifest.ranges.size(),
                      Quoted(manifest.ranges[0].name));
 }
+
+bool IsStream(DatasetLine& line) { return Manifest::Decode(line.Summary().manifest()).is_stream; }
 
 // One call of OpenStoredDataset().
 class DatasetOpener {
@@ -121,11 +125,18 @@ class DatasetOpener {
   }
 
   std::optional<Manifest> NextManifest(DatasetLine& line) const {
+    if (line.exists() && (!line.has_ended() || wanted().patterns.empty() ||
+                          !line.Summary().has_files() || IsStream(line)))
+      return std::nullopt;
     Manifest manifest = wanted();
+    if (manifest.is_stream) {
+      manifest.start = request_->start(
+          line.exists() ? Matches::Of(line, manifest.patterns, Unmatched::kAllow).known
+                        : Matches().known);
+      return manifest;
+    }
     std::vector<std::string> paths;
     if (line.exists()) {
-      if (!line.has_ended() || wanted().patterns.empty() || !line.Summary().has_files())
-        return std::nullopt;
       const Matches matches = Matches::Of(line, wanted().patterns);
       matches.CheckUnchanged(*name_);
       paths = matches.fresh;
@@ -200,7 +211,7 @@ class DatasetOpener {
       waiter_.Renew();
     }
     if (!List(next, decision)) return false;
-    if (line.exists()) {
+    if (line.exists() && !manifest.is_stream) {
       Log(LogLevel::kInfo, "dataset {} goes on with {}, of {}", Quoted(*name_),
           Counted(manifest.stamps.size(), "new file"), Counted(manifest.rows, "row"));
     }
@@ -231,6 +242,8 @@ class DatasetOpener {
   // is training, or once it has ended, anything that it has trained.
   bool HasSameRows(DatasetLine& line, const wire::DatasetSummary& summary, uint64_t rows) const {
     if (summary.has_files() == wanted().patterns.empty()) return false;
+    if (IsStream(line) || wanted().is_stream)
+      return IsStream(line) == wanted().is_stream && summary.source() == HashOfSource(wanted());
     if (summary.source() == HashOfSource(wanted()))
       return summary.has_files() || rows == wanted().rows;
     if (!summary.has_files()) return false;
@@ -247,7 +260,9 @@ class DatasetOpener {
     const Manifest stored = Manifest::Decode(summary.manifest());
     const auto fail = [&](const std::string& has, const std::string& asked) {
       Fail("dataset {} exists with {}, but was asked for with {} ({})", Quoted(*name_), has, asked,
-           request_->advice);
+           stored.is_stream
+               ? "a stream keeps its source and its batches: give it what it has, or use a new name"
+               : request_->advice);
     };
     if (!HasSameRows(line, summary, stored.rows)) {
       fail(DescribeRows(line.listed().empty() ? stored : line.ManifestOf(line.listed().back())),
@@ -264,7 +279,14 @@ class DatasetOpener {
     if (!line.exists()) Fail<DataLoss>("dataset {} is gone: the cluster went back", Quoted(*name_));
     CheckSame(line);
     std::shared_ptr<const OpenedDataset> opened = AsStored(line, *name_, progress_->run());
-    if (has_nothing_to_train_ || (!progress_->shares_run() && opened->parts.empty())) {
+    if (wanted().is_stream) {
+      if (line.has_ended() && (is_decider_ || !progress_->shares_run())) {
+        Log(LogLevel::kWarning,
+            "stream {} was stopped for good, so it has nothing to train on (use a new name; to "
+            "pause a stream, leave its loop and do not stop it)",
+            Quoted(*name_));
+      }
+    } else if (has_nothing_to_train_ || (!progress_->shares_run() && opened->parts.empty())) {
       Log(LogLevel::kWarning, "dataset {} has ended, and has nothing new to train on",
           Quoted(*name_));
     } else if (!wanted().patterns.empty() &&
@@ -314,6 +336,12 @@ std::shared_ptr<const OpenedDataset> FindDataset(ClusterConnection& connection,
   return WithLine(connection.membership("a dataset").store(), name, waiter, [&](DatasetLine& line) {
     return line.exists() ? AsStored(line, name, connection.progress().run()) : nullptr;
   });
+}
+
+bool IsStream(ClusterConnection& connection, const std::string& name) {
+  Waiter waiter = connection.NewWaiter();
+  return WithLine(connection.membership("a dataset").store(), name, waiter,
+                  [](DatasetLine& line) { return line.exists() && IsStream(line); });
 }
 
 Outlook LookAhead(ClusterConnection& connection, const std::string& name,

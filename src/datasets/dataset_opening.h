@@ -11,7 +11,9 @@
 #include <vector>
 
 #include "calls/connection.h"
+#include "datasets/dataset_line.h"
 #include "datasets/stored_dataset.h"
+#include "streams/watcher.h"
 
 namespace gradwell {
 
@@ -21,6 +23,9 @@ struct DatasetRequest {
   Manifest manifest;
   // Gives the manifest the files at these paths, or else ranges of them.
   std::function<void(const std::vector<std::string>& paths, Manifest& manifest)> read;
+  // For a stream, in place of that: its first cursor, which is to pass over the files that earlier
+  // extensions have trained on.
+  std::function<Cursor(const std::vector<std::pair<std::string, KnownFile>>& trained)> start;
   // For when it exists and is something else.
   const char* advice =
       "give it what it has, until it has ended and gets new files; or use a new name, which starts "
@@ -35,6 +40,8 @@ std::shared_ptr<const OpenedDataset> OpenStoredDataset(ClusterConnection& connec
 // As it is stored. Null if there is none.
 std::shared_ptr<const OpenedDataset> FindDataset(ClusterConnection& connection,
                                                  const std::string& name);
+
+bool IsStream(ClusterConnection& connection, const std::string& name);
 
 // What opening a dataset with these paths would train.
 struct Outlook {

@@ -28,16 +28,17 @@ void DatasetReader::Push(const ClusterConnection& connection, const Batch& batch
 
 DatasetReader::DatasetReader(std::shared_ptr<ClusterConnection> connection,
                              std::shared_ptr<Reporter> reporter,
-                             std::shared_ptr<const OpenedDataset> dataset, size_t prefetch)
+                             std::shared_ptr<const OpenedDataset> dataset, size_t prefetch,
+                             const std::optional<Following>& following)
     : connection_(std::move(connection)),
       reporter_(std::move(reporter)),
       dataset_(std::move(dataset)),
       prefetch_(prefetch) {
   for (const std::shared_ptr<const StoredDataset>& part : dataset_->parts) {
     if (part->record.pacing.has_rounds()) {
-      sources_.push_back(std::make_unique<RoundSource>(*connection_, part, unpushed_));
+      sources_.push_back(std::make_unique<RoundSource>(*connection_, part, unpushed_, following));
     } else {
-      sources_.push_back(std::make_unique<TaskSource>(*connection_, part, unpushed_));
+      sources_.push_back(std::make_unique<TaskSource>(*connection_, part, unpushed_, following));
     }
   }
 }
@@ -65,10 +66,14 @@ void DatasetReader::HandBack(const std::string& failure, size_t read_ahead) {
   for (; !unpushed_.empty(); unpushed_.pop_front()) {
     BatchData& batch = *unpushed_.front();
     batch.state = State::kHandedBack;
-    const std::string blame = unpushed_.size() > read_ahead ? failure : "";
+    // A stream's row must not be set aside for a server's trouble.
+    const bool is_excused = dataset_->outline.is_stream && batch.outages != connection_->outages();
+    const std::string blame = unpushed_.size() > read_ahead && !is_excused ? failure : "";
     sources_[batch.part]->Release(*batch.grant, batch.refusal.empty() ? blame : batch.refusal);
   }
-  if (part_ < sources_.size()) sources_[part_]->HandBack(failure);
+  // Or a stream's trials could find a row guilty of what came after its own.
+  if (part_ < sources_.size())
+    sources_[part_]->HandBack(dataset_->outline.is_stream ? "" : failure);
 }
 
 std::shared_ptr<const BatchData> DatasetReader::OldestSeen(size_t read_ahead) const {
@@ -81,8 +86,25 @@ void DatasetReader::Blame(const BatchData& batch, const std::string& failure) {
   sources_[batch.part]->Blame(*batch.grant, failure);
 }
 
-std::optional<Batch> DatasetReader::Next(std::optional<uint32_t> pass, size_t read_ahead) {
+std::shared_ptr<DatasetReader> DatasetReader::Twin() const {
+  return std::make_shared<DatasetReader>(connection_, reporter_, dataset_, 1, std::nullopt);
+}
+
+void DatasetReader::SetAside(const BatchData& batch, uint64_t rows, const std::string& account) {
   const auto lock = Enter();
+  sources_[batch.part]->SetAside(batch, {batch.place.first, batch.place.second, rows, account});
+}
+
+std::optional<Batch> DatasetReader::Next(std::optional<uint32_t> pass, size_t read_ahead) {
+  for (;;) {
+    std::optional<Batch> batch = NextOrIdle(pass, read_ahead);
+    if (!is_idle_) return batch;
+  }
+}
+
+std::optional<Batch> DatasetReader::NextOrIdle(std::optional<uint32_t> pass, size_t read_ahead) {
+  const auto lock = Enter();
+  is_idle_ = false;
   const uint32_t passes = dataset_->outline.batching.passes;
   if (pass && *pass >= passes) {
     Fail("dataset {} has passes 0 to {}, and no pass {}", Quoted(dataset_->name), passes - 1,
@@ -97,11 +119,13 @@ std::optional<Batch> DatasetReader::Next(std::optional<uint32_t> pass, size_t re
   if (std::shared_ptr<BatchData> batch = NextOfAnyPart(pass)) {
     batch->reader = weak_from_this();
     batch->part = part_;
+    batch->outages = connection_->outages();
     batch->asked_pass = pass;
     unpushed_.push_back(batch);
     connection_->progress().NoteStart();
     return Batch(std::move(batch));
   }
+  is_idle_ = !ended_ && unpushed_.empty();
   NoteLoop(/*is_midway=*/!ended_);
   const bool is_last = !pass || *pass + 1 == passes;
   if (ended_ && !is_last && !sources_.empty())
@@ -226,7 +250,8 @@ void DatasetReader::Push(BatchData& batch, const Operands& operands) {
   if (batch.state == State::kStopped) return RunUpdate(*connection_, {.outputs = operands.outputs});
   try {
     batch.refusal.clear();
-    sources_[batch.part]->Push(batch, operands);
+    BatchSource& source = *sources_[batch.part];
+    batch.is_trial ? source.PassTrial(batch, operands) : source.Push(batch, operands);
   } catch (const Error& error) {
     if (dynamic_cast<const InvalidArgument*>(&error) != nullptr) batch.refusal = error.what();
     // A push goes on to consult the master, and may read the next batch.

@@ -30,18 +30,25 @@ class DatasetReader : public std::enable_shared_from_this<DatasetReader> {
                    const Operands& operands);
 
   DatasetReader(std::shared_ptr<ClusterConnection> connection, std::shared_ptr<Reporter> reporter,
-                std::shared_ptr<const OpenedDataset> dataset, size_t prefetch);
+                std::shared_ptr<const OpenedDataset> dataset, size_t prefetch,
+                const std::optional<Following>& following);
   DatasetReader(const DatasetReader&) = delete;
   DatasetReader& operator=(const DatasetReader&) = delete;
   ~DatasetReader();
 
   const OpenedDataset& dataset() const { return *dataset_; }
   const ClusterConnection& connection() const { return *connection_; }
+  // Another of the same dataset, which can stop it while this one is in use.
+  std::shared_ptr<DatasetReader> Twin() const;
   size_t prefetch() const { return prefetch_; }
   bool ended() const { return ended_; }
 
   // The newest `read_ahead` unpushed batches are a loader's, and do not count against `prefetch`.
   std::optional<Batch> Next(std::optional<uint32_t> pass, size_t read_ahead = 0);
+  // The same, but for a stream it also returns nothing after a moment without new data.
+  std::optional<Batch> NextOrIdle(std::optional<uint32_t> pass, size_t read_ahead);
+  // Whether that is why the last call returned nothing.
+  bool is_idle() const { return is_idle_; }
   // If the caller has `prefetch` unpushed, hands them back and throws, as Next() does first.
   void CheckRoom(size_t read_ahead);
   // For a trainer whose other processes pull with clients of their own. Under sync, every shard is
@@ -53,6 +60,8 @@ class DatasetReader : public std::enable_shared_from_this<DatasetReader> {
   bool IsOpen(const BatchData& batch) const;
   // After an error the batch is still unpushed. Pushing it again applies only what is missing.
   void Push(BatchData& batch, const Operands& operands);
+  // Counts rows of a stream's batch that the caller leaves out.
+  void SetAside(const BatchData& batch, uint64_t rows, const std::string& account);
   // With a failure, the tasks count as failed, but for those that only the loader has seen. So does
   // one whose batch was found invalid.
   void HandBack(const std::string& failure = {}, size_t read_ahead = 0);
@@ -85,6 +94,7 @@ class DatasetReader : public std::enable_shared_from_this<DatasetReader> {
   std::vector<std::unique_ptr<BatchSource>> sources_;  // One for each part.
   size_t part_ = 0;                                    // Those before it have ended.
   bool ended_ = false;
+  bool is_idle_ = false;
 };
 
 }  // namespace gradwell

@@ -40,7 +40,7 @@ FrameStream GreetMaster(const Membership& membership, const Member& master,
 
 MasterLink::MasterLink(const Membership& membership, const std::string& dataset,
                        const DatasetRecord& record, RunId run, uint32_t revivals)
-    : membership_(&membership), run_(run), revivals_(revivals) {
+    : membership_(&membership), run_(run), revivals_(revivals), is_stream_(record.is_stream) {
   hello_.set_dataset(dataset);
   hello_.set_record(Encode(record));
 }
@@ -107,7 +107,8 @@ wire::TaskAnswer MasterLink::Ask(const wire::TaskAsk& ask, Waiter& waiter) {
     is_stopped_ = answer.is_stopped();
     if (answer.has_horizon()) horizon_ = answer.horizon();
     LearnFloor(answer.floor());
-    if (answer.kind() != wire::TaskAnswer::NOT_YET || ask.cannot_wait()) return answer;
+    if (answer.kind() != wire::TaskAnswer::NOT_YET || ask.cannot_wait() || is_stream_)
+      return answer;
     waiter.Renew();
     trouble = "other trainers have what comes first, or the end waits for a checkpoint";
     waiter.CheckIn(subject);

@@ -27,7 +27,8 @@ class MasterLink {
   MasterLink(const Membership& membership, const std::string& dataset, const DatasetRecord& record,
              RunId run = {}, uint32_t revivals = 0);
 
-  // Waits for a grant or the end, unless the ask cannot wait. Each answer renews the deadline.
+  // Waits for a grant or the end, unless the ask cannot wait. Each answer renews the deadline. For
+  // a stream it returns every answer, so that its caller can attend to other things while idle.
   wire::TaskAnswer Ask(const wire::TaskAsk& ask, Waiter& waiter);
   // Of the last answer. When it changes, all tasks that were held are forgotten.
   Generation generation() const { return generation_; }
@@ -56,6 +57,8 @@ class MasterLink {
   void Blame(uint64_t ordinal, uint64_t batches, const std::string& failure);
   // Until the next ask, the master is to count on nothing from this trainer.
   void Leave();
+  // Any other news.
+  void Tell(const wire::TrainerNote& note);
 
  private:
   struct Connection {
@@ -74,7 +77,6 @@ class MasterLink {
   bool IsCurrent() const;
   void Connect(Waiter& waiter, const Waiter::Subject& subject);
   wire::TrainerNote Stamped(wire::TrainerNote note) const;
-  void Tell(const wire::TrainerNote& note);
   // Returns false if no answer has come yet.
   bool Receive(wire::TaskAnswer& answer);
 
@@ -82,6 +84,7 @@ class MasterLink {
   wire::TrainerHello hello_;
   const RunId run_;
   const uint32_t revivals_;
+  const bool is_stream_;
   std::optional<Connection> connection_;
   Seat master_;  // Its holder is kept while the store, and so that record, is down.
   Generation generation_{};

@@ -11,11 +11,11 @@ bool IsGone(const std::string& path) { return !FileSystem::Any().SizeOf(path); }
 
 }  // namespace
 
-Matches Matches::Of(DatasetLine& line, const std::vector<std::string>& patterns) {
+Matches Matches::Of(DatasetLine& line, const std::vector<std::string>& patterns, Unmatched others) {
   const bool are_the_same = line.Summary().source() == HashOfSource({.patterns = patterns});
   Matches matches;
   for (const std::string& path :
-       ExpandPatterns(patterns, are_the_same ? Unmatched::kAllow : Unmatched::kRefuse)) {
+       ExpandPatterns(patterns, are_the_same ? Unmatched::kAllow : others)) {
     if (const std::optional<KnownFile> file = line.FindFile(path)) {
       matches.known.emplace_back(path, *file);
     } else if (FileSystem::Any().SizeOf(path) != 0) {

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "data/finding.h"
 #include "datasets/dataset_line.h"
 
 namespace gradwell {
@@ -13,7 +14,8 @@ struct Matches {
   std::vector<std::pair<std::string, KnownFile>> known;
 
   // Of a line that exists. Patterns that it was last opened with may match nothing by now.
-  static Matches Of(DatasetLine& line, const std::vector<std::string>& patterns);
+  static Matches Of(DatasetLine& line, const std::vector<std::string>& patterns,
+                    Unmatched others = Unmatched::kRefuse);
 
   // Throws InvalidArgument if a known file has changed. It may be gone.
   void CheckUnchanged(const std::string& dataset) const;

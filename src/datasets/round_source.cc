@@ -31,8 +31,8 @@ size_t MemoryOfStripe(uint32_t stripes) {
 
 RoundSource::RoundSource(ClusterConnection& connection,
                          const std::shared_ptr<const StoredDataset>& dataset,
-                         const Unpushed& unpushed)
-    : BatchSource(connection, dataset, unpushed), plan_(dataset->manifest, dataset->plan) {}
+                         const Unpushed& unpushed, std::optional<Following> following)
+    : BatchSource(connection, dataset, unpushed, std::move(following)) {}
 
 bool RoundSource::IsOpen(const BatchData& batch) {
   return IsHeld(*batch.grant) &&
@@ -43,7 +43,7 @@ BatchData* RoundSource::FirstHeld(const BatchData* but) const {
   for (const std::shared_ptr<BatchData>& batch : unpushed()) {
     if (batch->grant->is_held() && batch.get() != but) return batch.get();
   }
-  return early_ && early_->grant->is_held() ? early_.get() : nullptr;
+  return early() && early()->grant->is_held() ? early().get() : nullptr;
 }
 
 void RoundSource::NoteHolding(bool holds) {
@@ -63,7 +63,7 @@ wire::TaskAnswer RoundSource::Consult(const wire::TaskAsk& ask) {
     if (ends && answer.is_stopped()) closed_in_ = master().generation();
     NameRound();
     if (answer.kind() == wire::TaskAnswer::APPLY) {
-      if (CompareRounds()) master().Done(plan_.grid().FirstOf(total()));
+      if (CompareRounds()) NoteApplied();
     } else if (!ends || CompareRounds()) {
       // After a pass, any client may look at the model, and not only one that names the round.
       return answer;
@@ -79,6 +79,13 @@ void RoundSource::AfterClosing() {
   closed_in_ = master().generation();
   NameRound();
   if (!CompareRounds()) throw VoidGrant("the cluster was rewound");
+}
+
+void RoundSource::NoteApplied() {
+  if (!is_stream()) return master().Done(grid_.FirstOf(total()));
+  wire::TrainerNote note;
+  note.set_applied(master().floor());
+  master().Tell(note);
 }
 
 void RoundSource::NameRound() {
@@ -116,32 +123,34 @@ void RoundSource::AnnounceRound() {
 
 std::shared_ptr<BatchData> RoundSource::Take(const wire::TaskAnswer& answer) {
   if (answer.kind() != wire::TaskAnswer::GRANT) return nullptr;
-  const RoundGrid& grid = plan_.grid();
-  const uint64_t round = grid.RoundOf(answer.ordinal());
-  const std::shared_ptr<Grant> grant = NewGrant(answer.ordinal(), 0);
+  const uint64_t round = grid_.RoundOf(answer.ordinal());
+  const std::shared_ptr<Grant> grant = NewGrant(answer, 0);
+  if (grant->data != data_) {
+    cutters_.clear();
+    plan_.emplace(grant->data->manifest, grant->data->plan);
+    data_ = grant->data;
+  }
+  RoundPlan& plan = plan_.value();
   if (is_sync()) {
     wire::TaskStream::Place& place = *grant->stream.mutable_staged();
     place.set_round(round);
-    place.set_slot(grid.SlotOf(answer.ordinal()));
-    place.set_slots(grid.SlotsIn(round));
+    place.set_slot(grid_.SlotOf(answer.ordinal()));
+    place.set_slots(plan.grid().SlotsIn(round - data_->first_task));
   }
   master().Hold(answer.ordinal());
-  const RoundPlan::Source source = plan_.SourceOf(answer.ordinal());
-  BatchCutter& cutter =
-      cutters_.try_emplace(source.stripe, dataset(), MemoryOfStripe(plan_.stripes())).first->second;
-  std::shared_ptr<BatchData> batch = Read(cutter, source.task, source.number, grant);
+  const RoundPlan::Source source =
+      plan.SourceOf(answer.ordinal() - grid_.FirstOf(data_->first_task));
+  std::unique_ptr<Cutter>& cutter = cutters_[source.stripe];
+  if (!cutter) cutter = NewCutter(data_, MemoryOfStripe(plan.stripes()));
+  std::shared_ptr<BatchData> batch = Read(*cutter, source.task, source.number, grant);
+  if (!batch) return nullptr;
   batch->number = 1;
   batch->round = round;
   NoteHolding(true);
   return batch;
 }
 
-std::shared_ptr<BatchData> RoundSource::Next(std::optional<uint32_t> pass) {
-  NoteEnd(false, pass);
-  if (std::shared_ptr<BatchData> early = std::exchange(early_, nullptr)) {
-    if (early->asked_pass == pass && IsHeld(*early->grant)) return early;
-    Release(*early->grant);
-  }
+std::shared_ptr<BatchData> RoundSource::TakeNext(std::optional<uint32_t> pass) {
   NoteHolding(FirstHeld() != nullptr);
   const wire::TaskAnswer answer = Consult(AskFor(pass, FirstHeld() != nullptr));
   NoteEnd(answer.kind() == wire::TaskAnswer::ENDED, pass);
@@ -188,7 +197,7 @@ void RoundSource::CheckWeights(BatchData& batch, const Operands& operands) {
 bool RoundSource::Deliver(BatchData& batch, const Operands& operands) {
   Grant& grant = *batch.grant;
   try {
-    grant.stream.set_floor(plan_.grid().FirstOf(master().floor()));
+    grant.stream.set_floor(grid_.FirstOf(master().floor()));
     Send(batch, operands);
   } catch (const VoidGrant& reason) {
     Void(grant, reason);
@@ -206,9 +215,11 @@ void RoundSource::AwaitNext(const BatchData& pushed, bool will_pull) {
   }
   NoteHolding(false);
   if (will_pull) {
-    early_ = Take(Consult(AskFor(pushed.asked_pass, false)));
-    if (!early_) return;
-    early_->asked_pass = pushed.asked_pass;
+    wire::TaskAsk ask = AskFor(pushed.asked_pass, false);
+    ask.set_returns_if_idle(true);
+    early() = Take(Consult(ask));
+    if (!early()) return;
+    early()->asked_pass = pushed.asked_pass;
     AnnounceRound();
   } else if (is_sync()) {
     Consult(AwaitOf(0));  // If that push made its round whole, the next pull is to see the step.
@@ -236,7 +247,7 @@ void RoundSource::Push(BatchData& batch, const Operands& operands) {
 }
 
 void RoundSource::HandBack(const std::string& /*failure*/) {
-  if (early_) Release(*std::exchange(early_, nullptr)->grant);
+  if (early()) Release(*std::exchange(early(), nullptr)->grant);
   NoteHolding(false);
   master().Leave();
 }

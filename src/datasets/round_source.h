@@ -14,9 +14,8 @@ namespace gradwell {
 class RoundSource final : public BatchSource {
  public:
   RoundSource(ClusterConnection& connection, const std::shared_ptr<const StoredDataset>& dataset,
-              const Unpushed& unpushed);
+              const Unpushed& unpushed, std::optional<Following> following);
 
-  std::shared_ptr<BatchData> Next(std::optional<uint32_t> pass) override;
   void AnnounceRounds() override { announces_rounds_ = true; }
   bool IsOpen(const BatchData& batch) override;
   bool MustPrecede(const BatchData& earlier, const BatchData& later) const override {
@@ -26,6 +25,7 @@ class RoundSource final : public BatchSource {
   void HandBack(const std::string& failure) override;
 
  private:
+  std::shared_ptr<BatchData> TakeNext(std::optional<uint32_t> pass) override;
   bool is_sync() const { return dataset()->record.pacing.is_sync(); }
   uint64_t total() const { return dataset()->record.tasks * dataset()->record.passes; }
   bool is_at_end() { return master().floor() == total() || closed_in_ == master().generation(); }
@@ -36,6 +36,7 @@ class RoundSource final : public BatchSource {
   wire::TaskAnswer Consult(const wire::TaskAsk& ask);
   void AfterClosing() override;
   void NameRound();
+  void NoteApplied();
   bool CompareRounds();
   void AnnounceRound();
   std::shared_ptr<BatchData> Take(const wire::TaskAnswer& answer);
@@ -44,9 +45,11 @@ class RoundSource final : public BatchSource {
   bool Deliver(BatchData& batch, const Operands& operands);
   void AwaitNext(const BatchData& pushed, bool will_pull);
 
-  RoundPlan plan_;
-  std::map<uint32_t, BatchCutter> cutters_;  // By stripe.
-  std::shared_ptr<BatchData> early_;  // Taken before Next(), so that a push could pull for it.
+  const RoundGrid grid_ = dataset()->record.grid();
+  // These three are of the last grant's data.
+  std::shared_ptr<const StoredDataset> data_;
+  std::optional<RoundPlan> plan_;
+  std::map<uint32_t, std::unique_ptr<Cutter>> cutters_;  // By stripe.
   bool has_warned_ = false;
   bool announces_rounds_ = false;
   std::optional<std::pair<Generation, uint64_t>> announced_;

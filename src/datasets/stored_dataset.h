@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "data/task_plan.h"
+#include "gradwell/message_log.h"
 #include "records/records.h"
 #include "wire/history.pb.h"
 
@@ -14,14 +15,16 @@ namespace gradwell {
 // Without its id and serial.
 DatasetRecord RecordOf(const Manifest& manifest);
 
-// One extension.
+// One extension, or one segment of a stream.
 struct StoredDataset {
   StoredDataset(std::string dataset, const ExtensionRecord& stored, Manifest contents);
+  StoredDataset(const StoredDataset& stream, Manifest segment);
   StoredDataset(const StoredDataset&) = delete;
   StoredDataset& operator=(const StoredDataset&) = delete;
 
   // Of an optimizer, in all passes.
   uint64_t steps() const {
+    if (record.is_stream) return DatasetRecord::kStreamTasks;
     return record.passes * (record.pacing.is_sync() ? record.tasks : plan.batches_per_pass());
   }
 
@@ -30,6 +33,11 @@ struct StoredDataset {
   const TaskPlan plan;
   const DatasetRecord record;
   const uint32_t revivals;
+
+  // For a segment.
+  uint64_t first_task = 0;  // Or round, as the stream numbers it.
+  std::vector<MessageLog::Offsets> offsets;
+  std::string encoded;  // Its manifest.
 };
 
 struct OpenedDataset {

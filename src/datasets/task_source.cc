@@ -4,14 +4,14 @@
 
 namespace gradwell {
 
-std::shared_ptr<BatchData> TaskSource::Next(std::optional<uint32_t> pass) {
-  NoteEnd(false, pass);
+std::shared_ptr<BatchData> TaskSource::TakeNext(std::optional<uint32_t> pass) {
   while (!HasMoreToRead()) {
     if (!TakeTask(pass)) return nullptr;
   }
   ++read_;
-  std::shared_ptr<BatchData> batch = Read(cutter_, reading_->stream.ordinal(), read_, reading_);
-  batch->number = read_;
+  const uint64_t task = reading_->stream.ordinal() - reading_->data->first_task;
+  std::shared_ptr<BatchData> batch = Read(*cutter_, task, read_, reading_);
+  if (batch) batch->number = read_;
   return batch;
 }
 
@@ -35,11 +35,14 @@ bool TaskSource::TakeTask(std::optional<uint32_t> pass) {
   if (answer.kind() != wire::TaskAnswer::GRANT) return false;
 
   const uint64_t ordinal = answer.has_retry() ? answer.retry().task() : answer.ordinal();
-  const TaskRows rows = dataset()->plan.At(ordinal);
+  const std::shared_ptr<Grant> granted = NewGrant(answer, answer.floor());
+  if (!reading_ || reading_->data != granted->data) cutter_ = NewCutter(granted->data);
+  const TaskPlan& plan = granted->data->plan;
+  const TaskRows rows = plan.At(ordinal - granted->data->first_task);
   const auto last_of = [&](const wire::TaskAnswer::Batches& batches) {
     return batches.last() == 0 ? rows.batches : std::min(batches.last(), rows.batches);
   };
-  reading_ = NewGrant(answer.ordinal(), answer.floor());
+  reading_ = granted;
   read_ = 0;
   Grant& task = *reading_;
   task.batches = last_of(answer.retry().batches());
@@ -58,7 +61,7 @@ bool TaskSource::TakeTask(std::optional<uint32_t> pass) {
       task.applied = CountApplied(task);
       PassGivenUp(task);
       if (task.applied == task.batches) return NoteApplied(task, task.applied);
-      master().Start(task.ordinal, task.applied, dataset()->plan.Describe(rows));
+      master().Start(task.ordinal, task.applied, plan.Describe(rows));
     } catch (const VoidGrant& reason) {
       Void(task, reason);
     }
@@ -87,6 +90,7 @@ void TaskSource::Push(BatchData& batch, const Operands& operands) {
 }
 
 void TaskSource::HandBack(const std::string& failure) {
+  early().reset();
   if (reading_) Release(*reading_, failure);
 }
 

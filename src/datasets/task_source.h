@@ -8,10 +8,9 @@ namespace gradwell {
 class TaskSource final : public BatchSource {
  public:
   TaskSource(ClusterConnection& connection, const std::shared_ptr<const StoredDataset>& dataset,
-             const Unpushed& unpushed)
-      : BatchSource(connection, dataset, unpushed), cutter_(dataset) {}
+             const Unpushed& unpushed, std::optional<Following> following)
+      : BatchSource(connection, dataset, unpushed, std::move(following)) {}
 
-  std::shared_ptr<BatchData> Next(std::optional<uint32_t> pass) override;
   bool MustPrecede(const BatchData& earlier, const BatchData& later) const override {
     return earlier.grant == later.grant;
   }
@@ -19,13 +18,14 @@ class TaskSource final : public BatchSource {
   void HandBack(const std::string& failure) override;
 
  private:
+  std::shared_ptr<BatchData> TakeNext(std::optional<uint32_t> pass) override;
   bool TakeTask(std::optional<uint32_t> pass);
   bool HasMoreToRead();
   uint64_t CountApplied(const Grant& task);
   void PassGivenUp(Grant& task);
   void NoteApplied(Grant& task, uint64_t batches);
 
-  BatchCutter cutter_;
+  std::unique_ptr<Cutter> cutter_;  // Of the last grant's data.
   std::shared_ptr<Grant> reading_;
   uint64_t read_ = 0;  // Its batches that were handed out or passed over.
 };

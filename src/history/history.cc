@@ -45,6 +45,7 @@ uint64_t KeyOfFile(const std::string& dataset, const std::string& path) {
 }
 
 uint64_t HashOfSource(const Manifest& manifest) {
+  if (!manifest.log.empty()) return Hash(manifest.log);
   uint64_t hash = 0;
   for (const std::string& pattern : manifest.patterns) hash = Mix64(hash, Hash(pattern));
   if (!manifest.patterns.empty()) return hash;
@@ -63,7 +64,9 @@ wire::DatasetSummary Summarize(const Extension& extension, const Manifest& manif
   summary.set_manifest(Manifest{.rows = manifest.rows,
                                 .batching = manifest.batching,
                                 .task_rows = manifest.task_rows,
-                                .purpose = manifest.purpose}
+                                .purpose = manifest.purpose,
+                                .is_stream = manifest.is_stream,
+                                .log = manifest.log}
                            .Encode());
   summary.set_source(HashOfSource(manifest));
   summary.set_has_files(!manifest.patterns.empty());

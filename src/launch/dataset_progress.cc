@@ -4,6 +4,7 @@
 
 #include "base/fail.h"
 #include "base/log.h"
+#include "base/wording.h"
 
 namespace gradwell {
 
@@ -29,6 +30,10 @@ std::string DescribeFailures(const std::vector<DatasetStatus>& datasets) {
 
 void WarnOfUnfinished(const std::vector<DatasetStatus>& datasets) {
   for (const auto& [name, queue] : datasets) {
+    if (queue.set_aside != 0) {
+      Log(LogLevel::kWarning, "stream {} has set aside {} in all", Quoted(name),
+          Counted(queue.set_aside, "row or file", "rows or files"));
+    }
     if (queue.finished()) continue;
     Log(LogLevel::kWarning,
         "dataset {} has not ended, so the next run that loops over it goes on with it",

@@ -124,7 +124,12 @@ void LocalCluster::Run(const std::function<void()>& work) {
   }
 }
 
-void LocalCluster::StopAfterSignal() {
+void LocalCluster::SaveAfterSignal(const std::function<void()>& save) {
+  StopTrainers(options_.grace);
+  StopAfterSignal(save);
+}
+
+void LocalCluster::StopAfterSignal(const std::function<void()>& save) {
   if (has_stopped_ || !TakeInterrupt()) return;
   has_stopped_ = true;
   std::exception_ptr failure;
@@ -133,6 +138,11 @@ void LocalCluster::StopAfterSignal() {
       Log(LogLevel::kInfo, "taking a checkpoint; signal again to stop at once");
       TakeLastCheckpoint();
     }
+  } catch (const std::exception&) {
+    failure = std::current_exception();
+  }
+  try {
+    if (save) save();
   } catch (const std::exception&) {
     failure = std::current_exception();
   }

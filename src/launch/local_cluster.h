@@ -30,6 +30,8 @@ class LocalCluster {
   // Runs a command's `work`. If Ctrl-C or SIGTERM ends that, it stops the trainers and takes a last
   // checkpoint. If that fails, it throws an Error in place of Interrupted.
   void Run(const std::function<void()>& work);
+  // For work that has caught Interrupted: stops as Run() would, and saves after the checkpoint.
+  void SaveAfterSignal(const std::function<void()>& save);
 
   const std::string& address() const { return options_.address; }
 
@@ -76,7 +78,7 @@ class LocalCluster {
   void StartMasters();
   bool HasStateToCheckpoint() const;
   void TakeLastCheckpoint();
-  void StopAfterSignal();
+  void StopAfterSignal(const std::function<void()>& save = {});
   void MatchDesiredServers(const Roster& roster);
   void AwaitDaemons();
   void CheckDaemonsHaveCome(const Roster& roster, Clock::time_point start) const;

@@ -46,6 +46,10 @@ Checkpoint CheckpointDraft::Commit(Checkpoint checkpoint, const Contents& conten
       dataset.manifest =
           draft_.AddFile(kDatasetFilePrefix, FileId{Number(id)}, contents.manifests.at(id));
     }
+    if (contents.journals.contains(id)) {
+      dataset.journal =
+          draft_.AddFile(kJournalFilePrefix, FileId{Number(id)}, contents.journals.at(id));
+    }
   }
   if (!contents.history.empty()) {
     const FileId id{Checksum().Add(AsBytes(contents.history)).value()};

@@ -23,6 +23,7 @@ class CheckpointDraft {
   // What the master writes besides the manifest. Any of it may be empty.
   struct Contents {
     std::map<DatasetId, std::string> manifests;  // Of the datasets that have no file yet.
+    std::map<DatasetId, std::string> journals;
     std::string history;
     std::string name;
   };

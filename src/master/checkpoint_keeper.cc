@@ -38,6 +38,7 @@ void AddGivenUpSince(const QueueRecord& present, QueueRecord& position) {
       state = State::kRevived;
   }
   position.revivals = present.revivals;
+  position.set_aside = present.set_aside;
 }
 
 }  // namespace
@@ -123,7 +124,7 @@ bool CheckpointKeeper::IsDue(const Roster& roster) const {
   // The first is taken as training starts, so that there is always one to rewind to.
   const QueueSet& queues = queues_->queues();
   return retry_delay_ == Seconds(0) &&
-         (queues.awaits_checkpoint() || (record_.latest.empty() && !queues.all().empty()));
+         (queues.wants_checkpoint() || (record_.latest.empty() && !queues.all().empty()));
 }
 
 // Leaves the request open if a checkpoint is to be taken for it.
@@ -164,6 +165,7 @@ Task<> CheckpointKeeper::Begin(const Roster& roster) {
   const std::shared_ptr<CheckpointDraft> draft = co_await context_->FromDisk(Access::kWrite, begin);
 
   queues_->HoldRounds(kLongestHold);
+  queues_->KeepSegments(true);
   std::vector<DatasetStatus> positions = queues_->queues().Positions();
   checkpoint.path = draft->path();
   checkpoint.generation = queues_->queues().generation();
@@ -266,6 +268,14 @@ Task<> CheckpointKeeper::Finish(Attempt& attempt) {
   attempt.checkpoint.shards = attempt.round.files();
   const std::vector<DatasetStatus> present = queues_->queues().Positions();
   CheckpointDraft::Contents contents = {.name = attempt.name};
+  // The shards may have marks of any segment that has been found by now.
+  for (const auto& [id, queue] : queues_->queues().all()) {
+    if (const Stream* const stream = queue->stream()) {
+      const uint64_t floor = PositionOf(attempt.positions, queue->dataset()).floor;
+      contents.journals[id] = stream->journal().Snapshot(floor).SerializeAsString();
+    }
+  }
+  queues_->KeepSegments(false);
   co_await context_->OnStore([&](Waiter& waiter) {
     contents.manifests = AddDatasets(attempt, present, waiter);
     if (history_->history().extensions() != 0) contents.history = history_->history().Encode();
@@ -331,6 +341,7 @@ Task<> CheckpointKeeper::ReportFailure(std::string why) {
 }
 
 void CheckpointKeeper::Abandon() {
+  queues_->KeepSegments(false);
   if (!attempt_) return;
   attempt_.reset();
   queues_->HoldRounds({});

@@ -155,7 +155,8 @@ Task<> HistoryKeeper::Restore(const Origin& origin) {
   for (const Checkpoint::Dataset& dataset : origin.checkpoint.datasets)
     positions.push_back({dataset.name, dataset.queue});
   left_unfolded_ = 0;
-  co_await queues_->Rewind(origin.generation, std::move(positions), std::move(horizon));
+  co_await queues_->Rewind(origin.generation, std::move(positions), std::move(horizon),
+                           origin.journals);
 }
 
 }  // namespace gradwell

@@ -21,13 +21,17 @@ struct Inheritance {
   Timeline timeline;
   DatasetHistory history;
   wire::Horizon horizon;
+  Journals journals;
 
   static Inheritance Read(Store& store, Waiter& waiter) {
     const std::optional<Entry> checkpoints = store.Get(keys::kCheckpoints, waiter);
     const std::optional<Entry> timeline = store.Get(keys::kTimeline, waiter);
     return {checkpoints ? Decode<CheckpointRecord>(*checkpoints) : CheckpointRecord(),
-            ReadQueues(store, waiter), timeline ? Timeline::Parse(timeline->value) : Timeline(),
-            DatasetHistory::Read(store, waiter), ReadHorizon(store, waiter)};
+            ReadQueues(store, waiter),
+            timeline ? Timeline::Parse(timeline->value) : Timeline(),
+            DatasetHistory::Read(store, waiter),
+            ReadHorizon(store, waiter),
+            ReadJournals(store, waiter)};
   }
 };
 
@@ -37,7 +41,7 @@ class Leader {
   Leader(LeaderContext& context, Listener& listener, Monitor& monitor, const Inheritance& stored)
       : context_(&context),
         queues_(context.options().queue, stored.checkpoints.generation, stored.queues,
-                stored.horizon),
+                stored.horizon, stored.journals),
         queue_server_(context, listener, queues_, [this] { return WhyUnfit(); }),
         history_(context, queue_keeper_, stored.history),
         checkpoints_(context, servers_, queue_keeper_, history_, stored.checkpoints),

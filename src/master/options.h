@@ -7,7 +7,7 @@
 
 #include "checkpoint/checkpoint.h"
 #include "master/placer.h"
-#include "master/queue.h"
+#include "master/queue_options.h"
 #include "records/records.h"
 
 namespace gradwell {

@@ -36,8 +36,12 @@ Origin FirstWhole(const OriginSearch& search, FileSystem& files) {
       Origin origin = {
           .checkpoint = *first, .was_asked_for = IsNewlyAsked(search), .choice = choice};
       if (first->history) origin.history = DatasetHistory::Decode(first->history->Read(files));
-      for (const Checkpoint::Dataset& dataset : first->datasets)
+      for (const Checkpoint::Dataset& dataset : first->datasets) {
         origin.manifests.push_back(dataset.manifest.Read(files));
+        if (dataset.journal &&
+            !origin.journals[dataset.queue.id].ParseFromString(dataset.journal->Read(files)))
+          Fail<Damaged>("{} is damaged", dataset.journal->path);
+      }
       return origin;
     } catch (const Damaged& damage) {
       choice.Reject(first->path, damage);

@@ -7,6 +7,7 @@
 
 #include "checkpoint/choice.h"
 #include "history/history.h"
+#include "master/journal.h"
 #include "master/options.h"
 #include "membership/roster.h"
 
@@ -16,6 +17,7 @@ namespace gradwell {
 struct Origin {
   Checkpoint checkpoint;               // It has no path if there is none yet.
   std::vector<std::string> manifests;  // Of its datasets.
+  Journals journals;
   DatasetHistory history;
   bool was_asked_for = false;  // By --restore, so what came after it is not wanted.
   Generation generation{};

@@ -10,31 +10,20 @@
 
 #include "base/broken_rule.h"
 #include "base/clock.h"
+#include "master/queue_options.h"
+#include "master/stream.h"
 #include "records/records.h"
 #include "wire/tasks.pb.h"
 
 namespace gradwell {
-
-// One connection of a trainer to the master.
-enum class TrainerId : uint64_t {};
-
-struct QueueOptions {
-  // A trainer that says nothing of its task for this long is stuck.
-  Seconds task_timeout{60};
-  // No task is a straggler before this. An idle trainer may duplicate one that is.
-  Seconds straggler_patience{2};
-  // How far above the floor tasks are granted, which bounds the marks on the shards.
-  uint64_t window = 4096;
-  // A rewind could undo a dataset's end, unless that waits for a checkpoint to list it as finished.
-  bool ends_with_checkpoint = false;
-};
 
 // Hands one extension's work out to trainers, pass after pass. It has no I/O or clock.
 class Queue {
  public:
   // From what is in the store: a TaskQueue, or a RoundQueue for a dataset that has rounds.
   static std::unique_ptr<Queue> Resume(std::string dataset, const QueueRecord& stored,
-                                       const QueueOptions& options, Generation generation);
+                                       const QueueOptions& options, Generation generation,
+                                       const wire::Journal& journal = {});
 
   Queue(const Queue&) = delete;
   Queue& operator=(const Queue&) = delete;
@@ -72,9 +61,14 @@ class Queue {
   bool awaits_checkpoint() const {
     return options_.ends_with_checkpoint && finished() && !end_is_saved_;
   }
+  // Were the store lost, a stream that is in no checkpoint would start afresh, and perhaps later.
+  bool wants_checkpoint() const {
+    return awaits_checkpoint() || (stream_ && !stream_->journal().head().is_in_checkpoint());
+  }
   // A checkpoint of this generation has been recorded with this in it.
   void Checkpointed(const QueueRecord& record) {
     end_is_saved_ |= record.finished() && IsUpToDate(record);
+    if (stream_) stream_->journal().NoteCheckpoint();
   }
 
   // A trainer's stop() ends it in steps. Nothing more is granted, trainers get a moment to push
@@ -85,6 +79,8 @@ class Queue {
   const std::string& name() const { return name_; }
   DatasetRecord dataset() const { return stored_.Dataset(); }
   const QueueRecord& stored() const { return stored_; }
+  // Null unless the dataset is one.
+  Stream* stream() const { return stream_.get(); }
 
  protected:
   Queue(std::string name, const QueueRecord& stored, const QueueOptions& options,
@@ -94,6 +90,8 @@ class Queue {
 
   const QueueOptions& options() const { return options_; }
   uint64_t total() const { return stored_.tasks * stored_.passes; }
+  // Of the tasks or rounds that exist by now.
+  uint64_t end() const { return stream_ ? stream_->journal().stored_end() : total(); }
   bool IsCurrent(const wire::TrainerNote& note) const {
     return Generation{note.generation()} == generation_ || IsBroken(BrokenRule::kGenerations);
   }
@@ -102,9 +100,13 @@ class Queue {
   bool TakeRevival(const wire::TrainerNote& note);
   // For a note of this generation.
   void TakeStop(const wire::TrainerNote& note, Clock::time_point now);
-  // The answer to an ask that can get no grant, since it only peeks or the dataset is stopped.
-  std::optional<wire::TaskAnswer> AnswerWithoutGrant(uint64_t floor, const wire::TaskAsk& ask,
+  // The answer to an ask that gets no grant: it only peeks, the dataset is stopped, or it is time
+  // to look at a stream's source.
+  std::optional<wire::TaskAnswer> AnswerWithoutGrant(TrainerId trainer, uint64_t floor,
+                                                     const wire::TaskAsk& ask,
                                                      Clock::time_point now);
+  // Makes the answer a grant.
+  void GrantIn(wire::TaskAnswer& answer, uint64_t ordinal, const wire::TaskAsk& ask) const;
 
   // A record, and an answer, with all that follows from the floor. The answer is ENDED or NOT_YET.
   QueueRecord RecordAt(uint64_t floor) const;
@@ -115,6 +117,8 @@ class Queue {
   bool HasStoodStill(Clock::time_point now);
 
  private:
+  std::optional<wire::TaskAnswer> OfferLook(TrainerId trainer, uint64_t floor,
+                                            const wire::TaskAsk& ask, Clock::time_point now);
   bool finished() const { return stop_ == Stop::kNone ? is_finished() : stop_ == Stop::kClosed; }
   bool IsUpToDate(const QueueRecord& record) const {
     return record.revivals == revivals_ && record.stopped == (stop_ != Stop::kNone);
@@ -129,6 +133,7 @@ class Queue {
   Stop stop_;
   Clock::time_point stopped_at_;
   std::optional<Clock::time_point> last_tick_;
+  std::unique_ptr<Stream> stream_;
 };
 
 }  // namespace gradwell

@@ -12,6 +12,11 @@ namespace {
 // An ask is answered at least this often, which tells its trainer that the master is alive.
 constexpr Seconds kLongestAsk{0.5};
 
+bool IsToWait(const wire::TaskAsk& ask, const wire::TaskAnswer& answer) {
+  return answer.kind() == wire::TaskAnswer::NOT_YET && !ask.cannot_wait() &&
+         !(ask.returns_if_idle() && answer.is_idle());
+}
+
 }  // namespace
 
 QueueServer::QueueServer(LeaderContext& context, Listener& listener, QueueSet& queues,
@@ -121,9 +126,12 @@ bool QueueServer::IsStopping(const Trainer& trainer) const {
 wire::TaskAnswer QueueServer::AnswerNow(const Trainer& trainer, const wire::TrainerNote& note) {
   wire::TaskAnswer answer;
   if (Queue* const queue = queues_->Open(trainer.dataset, trainer.record)) {
-    if (Generation{note.generation()} != queues_->generation())
-      queue->Take(trainer.id, trainer.name, note, Clock::now());
-    return queue->Ask(trainer.id, note.ask(), Clock::now());
+    if (Generation{note.generation()} == queues_->generation())
+      return queue->Ask(trainer.id, note.ask(), Clock::now());
+    queue->Take(trainer.id, trainer.name, note, Clock::now());
+    wire::TaskAsk ask = note.ask();
+    ask.clear_known_segment();
+    return queue->Ask(trainer.id, ask, Clock::now());
   }
   answer.set_kind(note.ask().has_await() ? wire::TaskAnswer::REVOKED : wire::TaskAnswer::ENDED);
   answer.set_generation(Number(queues_->generation()));
@@ -135,11 +143,10 @@ Task<wire::TaskAnswer> QueueServer::Answer(const Trainer& trainer, const wire::T
                                            FrameStream& stream, Channel& channel) {
   const Clock::time_point start = Clock::now();
   wire::TaskAnswer answer = AnswerNow(trainer, note);
-  if (answer.kind() == wire::TaskAnswer::NOT_YET && !note.ask().cannot_wait()) {
+  if (IsToWait(note.ask(), answer)) {
     const auto asleep = std::make_shared<Readiness*>(&channel.readiness());
     askers_.Add(std::shared_ptr<Readiness>(asleep, *asleep));
-    while (answer.kind() == wire::TaskAnswer::NOT_YET && Since(start) < kLongestAsk &&
-           !stream.HasInput()) {
+    while (IsToWait(note.ask(), answer) && Since(start) < kLongestAsk && !stream.HasInput()) {
       co_await channel.readiness().Readable();
       answer = AnswerNow(trainer, note);
     }

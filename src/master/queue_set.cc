@@ -50,17 +50,25 @@ bool QueueSet::awaits_checkpoint() const {
   return std::ranges::any_of(queues_, [](auto& each) { return each.second->awaits_checkpoint(); });
 }
 
+bool QueueSet::wants_checkpoint() const {
+  return std::ranges::any_of(queues_, [](auto& each) { return each.second->wants_checkpoint(); });
+}
+
 size_t QueueSet::CountClosed() const {
   return std::ranges::count_if(
       queues_, [](auto& each) { return each.second->stop() >= Queue::Stop::kClosing; });
 }
 
 void QueueSet::Rewind(Generation generation, const std::vector<DatasetStatus>& restored,
-                      wire::Horizon horizon) {
+                      wire::Horizon horizon, const Journals& journals) {
   generation_ = generation;
   queues_.clear();
-  for (const auto& [name, record] : restored)
-    queues_[record.id] = Queue::Resume(name, record, options_, generation);
+  for (const auto& [name, record] : restored) {
+    const auto journal = journals.find(record.id);
+    queues_[record.id] = Queue::Resume(
+        name, record, options_, generation,
+        journal != journals.end() ? journal->second : wire::Journal::default_instance());
+  }
   SetHorizon(std::move(horizon));
 }
 

@@ -14,9 +14,10 @@ namespace gradwell {
 class QueueSet {
  public:
   QueueSet(const QueueOptions& options, Generation generation,
-           const std::vector<DatasetStatus>& stored, wire::Horizon horizon)
+           const std::vector<DatasetStatus>& stored, wire::Horizon horizon,
+           const Journals& journals = {})
       : options_(options) {
-    Rewind(generation, stored, std::move(horizon));
+    Rewind(generation, stored, std::move(horizon), journals);
   }
 
   // A queue starts when its first trainer comes. Returns null for one that has been folded. Throws
@@ -37,12 +38,13 @@ class QueueSet {
   // As Queue's, for any of them.
   bool has_urgent_news() const;
   bool awaits_checkpoint() const;
+  bool wants_checkpoint() const;
   // Those that some shard may have been told to stop.
   size_t CountClosed() const;
 
   // Voids every grant, and leaves only these queues. They count as stored.
   void Rewind(Generation generation, const std::vector<DatasetStatus>& restored,
-              wire::Horizon horizon);
+              wire::Horizon horizon, const Journals& journals = {});
 
  private:
   QueueOptions options_;

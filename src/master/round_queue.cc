@@ -25,15 +25,24 @@ bool RoundQueue::HoldsOnlyOpen(const Trainer& trainer) const {
   return trainer.held.empty() || IsOpen(grid_.RoundOf(*trainer.held.rbegin()));
 }
 
+uint32_t RoundQueue::SlotsIn(uint64_t round) const {
+  return stream() != nullptr ? stream()->SlotsIn(round) : grid_.SlotsIn(round);
+}
+
+bool RoundQueue::AwaitsApplying() const {
+  return floor_ == end() && !is_applied_ && (stream() == nullptr || applied_rounds_ < floor_);
+}
+
 bool RoundQueue::IsPending(uint64_t ordinal) const {
   const uint64_t round = grid_.RoundOf(ordinal);
-  return floor_ <= round && round < total() && grid_.SlotOf(ordinal) < grid_.SlotsIn(round) &&
+  return floor_ <= round && round < total() && grid_.SlotOf(ordinal) < SlotsIn(round) &&
          !done_.contains(ordinal);
 }
 
 bool RoundQueue::IsWhole(uint64_t round) const {
-  return std::distance(done_.lower_bound(grid_.FirstOf(round)),
-                       done_.lower_bound(grid_.FirstOf(round + 1))) == grid_.SlotsIn(round);
+  return SlotsIn(round) != 0 &&
+         std::distance(done_.lower_bound(grid_.FirstOf(round)),
+                       done_.lower_bound(grid_.FirstOf(round + 1))) == SlotsIn(round);
 }
 
 RoundQueue::Share RoundQueue::ShareOf(TrainerId trainer) const {
@@ -48,7 +57,7 @@ RoundQueue::Share RoundQueue::ShareOf(TrainerId trainer) const {
 std::optional<uint64_t> RoundQueue::FindUnattended(uint64_t first_round, uint64_t end_round,
                                                    Share share) const {
   for (uint64_t round = first_round; round < end_round && share.rank < grid_.size; ++round) {
-    for (uint32_t slot = share.rank; slot < grid_.SlotsIn(round); slot += share.among) {
+    for (uint32_t slot = share.rank; slot < SlotsIn(round); slot += share.among) {
       const uint64_t ordinal = grid_.FirstOf(round) + slot;
       if (!done_.contains(ordinal) && !attended_.contains(ordinal)) return ordinal;
     }
@@ -96,9 +105,10 @@ wire::TaskAnswer RoundQueue::Ask(TrainerId trainer, const wire::TaskAsk& ask,
                                  Clock::time_point now) {
   trainers_[trainer].acted = now;
   Trainer& asker = Hear(trainer, now);
-  if (std::optional<wire::TaskAnswer> answer = AnswerWithoutGrant(floor_, ask, now)) return *answer;
+  if (std::optional<wire::TaskAnswer> answer = AnswerWithoutGrant(trainer, floor_, ask, now))
+    return *answer;
   wire::TaskAnswer answer = AnswerAt(floor_, ask);
-  if (floor_ == total() && !is_applied_) {
+  if (AwaitsApplying()) {
     answer.set_kind(wire::TaskAnswer::APPLY);
   } else if (ask.has_await()) {
     answer.set_kind(Await(asker, ask.await()));
@@ -106,8 +116,7 @@ wire::TaskAnswer RoundQueue::Ask(TrainerId trainer, const wire::TaskAsk& ask,
     return answer;
   } else if (const std::optional<uint64_t> ordinal = Choose(trainer, ask, now)) {
     Grant(asker, *ordinal);
-    answer.set_kind(wire::TaskAnswer::GRANT);
-    answer.set_ordinal(*ordinal);
+    GrantIn(answer, *ordinal, ask);
   }
   return answer;
 }
@@ -125,10 +134,15 @@ void RoundQueue::Take(TrainerId trainer, const ProcessName& name, const wire::Tr
   if (!IsCurrent(note)) return;
   TakeStop(note, now);
   is_applied_ |= stop() == Stop::kClosed;
-  RaiseFloor(std::min(note.floor(), total()), now);
+  RaiseFloor(std::min(note.floor(), end()), now);
+  applied_rounds_ = std::max(applied_rounds_, note.applied());
+  if (stream() != nullptr) stream()->Take(trainer, note, now);
   if (note.has_progress() && IsPending(ordinal)) Grant(teller, ordinal);
   if (note.has_done()) Done(teller, note.done(), now);
-  if (note.has_release()) TakeBack(teller, note.release().ordinal(), note.release().failure());
+  if (!note.has_release()) return;
+  const wire::TaskRelease& release = note.release();
+  TakeBack(teller, release.ordinal(), release.has_failed_after() ? "" : release.failure());
+  if (release.has_failed_after()) CountFailure(release.ordinal(), release.failure());
 }
 
 RoundQueue::Trainer& RoundQueue::Hear(TrainerId id, Clock::time_point now) {
@@ -170,9 +184,15 @@ void RoundQueue::TakeBack(Trainer& trainer, uint64_t ordinal, const std::string&
   if (failure.empty()) return;
   Log(LogLevel::kWarning, "dataset {}: batch {} of round {} goes to another trainer: {}",
       Quoted(name()), grid_.SlotOf(ordinal), grid_.RoundOf(ordinal), failure);
+  CountFailure(ordinal, failure);
+}
+
+void RoundQueue::CountFailure(uint64_t ordinal, const std::string& failure) {
+  if (stream() != nullptr && IsPending(ordinal)) stream()->NoteFailure(ordinal, 1, failure);
 }
 
 void RoundQueue::Leave(TrainerId trainer, const std::string& failure) {
+  if (stream() != nullptr) stream()->Leave(trainer);
   const auto found = trainers_.find(trainer);
   if (found == trainers_.end()) return;
   Trainer& leaver = found->second;

@@ -55,6 +55,9 @@ class RoundQueue final : public Queue {
   bool is_finished() const override { return floor_ == total() && is_applied_; }
   bool IsOpen(uint64_t round) const { return round <= floor_ + stored().pacing.staleness; }
   bool HoldsOnlyOpen(const Trainer& trainer) const;
+  uint32_t SlotsIn(uint64_t round) const;
+  // Under sync, the last round that there is needs someone to say that it is over.
+  bool AwaitsApplying() const;
   // Whether the ordinal is a batch's, and that batch is not done.
   bool IsPending(uint64_t ordinal) const;
   bool IsWhole(uint64_t round) const;
@@ -71,6 +74,7 @@ class RoundQueue final : public Queue {
   void SetAtWork(Trainer& trainer, bool at_work);
   void Grant(Trainer& trainer, uint64_t ordinal);
   void TakeBack(Trainer& trainer, uint64_t ordinal, const std::string& failure = {});
+  void CountFailure(uint64_t ordinal, const std::string& failure);
   void Done(Trainer& trainer, uint64_t ordinal, Clock::time_point now);
   void RaiseFloor(uint64_t floor, Clock::time_point now);
   void PassWholeRounds(Clock::time_point now);
@@ -78,7 +82,8 @@ class RoundQueue final : public Queue {
   RoundGrid grid_;
   uint64_t floor_;  // The oldest round that is not finished.
   Clock::time_point floor_raised_;
-  bool is_applied_;  // Under sync, the last round needs someone to say that it is over.
+  bool is_applied_;
+  uint64_t applied_rounds_ = 0;  // Of a stream, as far as this master has been told.
   Clock::time_point held_until_;
   std::set<uint64_t> done_;           // From the floor on.
   std::multiset<uint64_t> attended_;  // What the trainers that are at work hold.

@@ -47,7 +47,7 @@ bool TaskQueue::is_finished() const {
 }
 
 bool TaskQueue::IsClosed(uint64_t ordinal) const {
-  if (ordinal < total()) return ordinal < floor_ || settled_.contains(ordinal);
+  if (ordinal < total()) return ordinal < floor_ || ordinal >= end() || settled_.contains(ordinal);
   return ordinal - total() >= given_up_.size() ||
          given_up_[ordinal - total()].state != GivenUp::State::kRevived;
 }
@@ -83,7 +83,8 @@ void TaskQueue::AddGivenUp(wire::TaskAnswer& grant) const {
 
 wire::TaskAnswer TaskQueue::Ask(TrainerId trainer, const wire::TaskAsk& ask,
                                 Clock::time_point now) {
-  if (std::optional<wire::TaskAnswer> answer = AnswerWithoutGrant(floor_, ask, now)) return *answer;
+  if (std::optional<wire::TaskAnswer> answer = AnswerWithoutGrant(trainer, floor_, ask, now))
+    return *answer;
   wire::TaskAnswer answer = AnswerAt(floor_, ask);
   if (answer.kind() == wire::TaskAnswer::ENDED) return answer;
   if (const std::optional<uint64_t> ordinal = Choose(trainer, ask, now)) {
@@ -91,8 +92,7 @@ wire::TaskAnswer TaskQueue::Ask(TrainerId trainer, const wire::TaskAsk& ask,
     task.granted = now;
     task.holders.push_back({.trainer = trainer, .heard = now, .advanced = now});
     returned_.erase(*ordinal);
-    answer.set_kind(wire::TaskAnswer::GRANT);
-    answer.set_ordinal(*ordinal);
+    GrantIn(answer, *ordinal, ask);
     AddGivenUp(answer);
   }
   return answer;
@@ -165,6 +165,7 @@ void TaskQueue::Take(TrainerId trainer, const ProcessName& /*name*/, const wire:
   if (TakeRevival(note)) Revive();
   if (!IsCurrent(note)) return;
   TakeStop(note, now);
+  if (stream() != nullptr) stream()->Take(trainer, note, now);
   if (note.has_progress()) {
     Progress(trainer, note.progress(), now);
     if (const auto task = open_.find(note.progress().ordinal()); task != open_.end())
@@ -226,6 +227,7 @@ void TaskQueue::Release(TrainerId trainer, uint64_t ordinal, const std::string& 
 
 // One death gives up one batch at most: the latest task's, which is the likelier cause.
 void TaskQueue::Leave(TrainerId trainer, const std::string& failure) {
+  if (stream() != nullptr) stream()->Leave(trainer);
   std::vector<uint64_t> held;
   for (auto& [ordinal, task] : open_) {
     if (task.Find(trainer) != nullptr) held.insert(held.begin(), ordinal);
@@ -257,6 +259,8 @@ void TaskQueue::CountFailure(Open::iterator task, const std::string& failure) {
   ++task->second.failures;
   task->second.last_failure = failure.substr(0, kMaxTextBytes);
   Log(LogLevel::kWarning, "dataset {}: {} failed: {}", Quoted(name()), Name(*task), failure);
+  if (stream() != nullptr)
+    stream()->NoteFailure(task->first, task->second.furthest + 1, task->second.last_failure);
 }
 
 void TaskQueue::CountLateFailure(const wire::TaskRelease& release) {
@@ -270,7 +274,7 @@ void TaskQueue::CountLateFailure(const wire::TaskRelease& release) {
 void TaskQueue::ReturnIfUnattended(Open::iterator task) {
   if (task->second.CountWorking() > 0 || AwaitsStore(task->first)) return;
   if (task->second.failures >= (task->second.given_up_in_a_row > 0 ? 1 : kMaxFailures) &&
-      !HasGivenUpTooMuch())
+      !HasGivenUpTooMuch() && stream() == nullptr)
     return GiveUp(task);
   returned_.insert(task->first);
 }
@@ -329,7 +333,7 @@ std::map<TrainerId, std::vector<uint64_t>> TaskQueue::Holdings() const {
 QueueRecord TaskQueue::Record() const {
   QueueRecord record = RecordAt(floor_);
   record.given_up = given_up_;
-  record.recoveries = recoveries_;
+  record.recoveries += recoveries_;
   for (const uint64_t ordinal : settled_) {
     if (ordinal - floor_ >= options().window) break;
     record.settled.resize(ordinal - floor_);

@@ -16,7 +16,8 @@ namespace gradwell {
 // The shards' marks make a second grant harmless, so nothing here needs to be exact but one thing:
 // a task is settled only when a trainer saw every shard acknowledge all of it. A batch that keeps
 // failing is given up: once the store says so, the task's next trainer has the shards pass over it.
-// When a later run revives it, it is granted as a task of its own, after all others.
+// When a later run revives it, it is granted as a task of its own, after all others. A stream
+// gives up no batch, but leaves out the rows that make one fail.
 //
 // Its memory follows the tasks in flight, not those in the dataset.
 class TaskQueue final : public Queue {

@@ -63,7 +63,9 @@ Reading TrainerRegistry::TakeReading() {
       for (const uint64_t ordinal : ordinals)
         in_progress.insert(dataset.pacing.has_rounds() ? dataset.grid().RoundOf(ordinal) : ordinal);
     }
-    const QueueReading own = {queue->name(), queue->Record(), in_progress.size()};
+    QueueReading own = {queue->name(), queue->Record(), in_progress.size()};
+    if (const Stream* const stream = queue->stream())
+      own.stream = stream->Read(own.record.floor, Clock::now());
     QueueReading& best = shown.try_emplace(own.name, own).first->second;
     if (rank(own.record) > rank(best.record)) best = own;
   }

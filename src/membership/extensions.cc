@@ -30,7 +30,7 @@ std::string Extension::key() const {
 std::vector<KeyRange> Extension::AllKeys() const {
   const DatasetId id = record.dataset.id;
   return {KeyRange::Only(key()), KeyRange::Only(keys::OfExtension(keys::kQueues, name, id)),
-          KeyRange::Under(ManifestPages(name, id))};
+          KeyRange::Under(ManifestPages(name, id)), KeyRange::Under(keys::Journal(id))};
 }
 
 // The queues come first, or an extension that is folded between the two would seem unstarted.

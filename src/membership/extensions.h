@@ -24,7 +24,7 @@ struct Extension {
   bool ended() const { return queue.ended() && queue.revivals >= record.revivals; }
   bool finished() const { return queue.finished() && queue.revivals >= record.revivals; }
   std::string key() const;
-  // Its record, its queue and its manifest.
+  // Its record, its queue, its manifest and any journal.
   std::vector<KeyRange> AllKeys() const;
 };
 

@@ -31,6 +31,16 @@ void FeatureBatch::AddFeature(uint64_t id, float value) {
   features_.push_back({entry->second, value});
 }
 
+void FeatureBatch::DropOpenRow() {
+  for (const size_t end = row_ends_.empty() ? 0 : row_ends_.back(); features_.size() > end;
+       features_.pop_back())
+    --occurrences_[features_.back().index];
+  for (; !ids_.empty() && occurrences_.back() == 0; occurrences_.pop_back()) {
+    index_of_->erase(ids_.back());
+    ids_.pop_back();
+  }
+}
+
 void FeatureBatch::EndRow(double label, float weight) {
   row_ends_.push_back(features_.size());
   labels_.push_back(label);

@@ -25,6 +25,8 @@ class FeatureBatch {
   // To the row that the next EndRow() closes.
   void AddFeature(uint64_t id, float value);
   void EndRow(double label, float weight = 1);
+  // Leaves the batch as it was after the last EndRow().
+  void DropOpenRow();
 
   size_t size() const { return labels_.size(); }
   std::span<const Feature> features(size_t row) const {

@@ -2,6 +2,8 @@
 
 #include <cstdint>
 
+#include "base/pacing.h"
+#include "data/sniff.h"
 #include "gradwell/optimizer.h"
 #include "models/schema.h"
 
@@ -29,7 +31,7 @@ struct Holdout {
 struct Recipe {
   uint32_t passes = 0;
   size_t batch_size = 0;
-  double lr = 0;
+  double lr = 0;  // For a stream, zero leaves the rate as it is.
 
   double factor_std = 0;
   Penalties penalties;
@@ -40,6 +42,15 @@ inline Adagrad AdagradAt(Schedule lr) {
   return {.lr = std::move(lr), .initial_accumulator_value = 1};
 }
 
+// For `gradwell train --follow`, whose trainers find and read the files themselves.
+struct FollowedFiles {
+  std::vector<std::string> patterns;
+  LayoutHints hints;  // Those that a user can give.
+  Pacing pacing;
+  double max_wait = DatasetOptions().max_wait;
+  std::optional<double> settle;
+};
+
 // All that a trainer process is told, beside the dataset.
 struct TrainingJob {
   Schema schema;
@@ -47,6 +58,7 @@ struct TrainingJob {
 
   Holdout holdout;
   uint64_t seed = 0;
+  std::optional<FollowedFiles> followed;
 
   // What a loss is multiplied by to be shown. For regression, that gives the mean squared error in
   // the label's own unit.

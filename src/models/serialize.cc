@@ -117,6 +117,43 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TrainingJob, schema, recipe, holdout, seed)
 
 namespace {
 
+// Calls `visit` with the name and the place of each part that may be absent.
+template <class Followed, class Visit>
+void VisitOptions(Followed& files, const Visit& visit) {
+  visit("format", files.hints.format);
+  visit("separator", files.hints.separator);
+  visit("header", files.hints.has_header);
+  visit("encoding", files.hints.encoding);
+  visit("quote", files.hints.quote);
+  visit("decimal", files.hints.decimal);
+  visit("settle", files.settle);
+}
+
+// A path need not be UTF-8, so it goes as its bytes.
+Json EncodeFollowed(const FollowedFiles& files) {
+  Json json = {
+      {"pacing", {files.pacing.consistency, files.pacing.round_size, files.pacing.staleness}},
+      {"max_wait", files.max_wait}};
+  for (const std::string& pattern : files.patterns)
+    json["patterns"].push_back(std::vector<uint8_t>(pattern.begin(), pattern.end()));
+  VisitOptions(files, [&](const char* name, const auto& option) {
+    if (option) json[name] = *option;
+  });
+  return json;
+}
+
+FollowedFiles DecodeFollowed(const Json& json) {
+  const Json& pacing = json.at("pacing");
+  FollowedFiles files = {.pacing = {pacing.at(0), pacing.at(1), pacing.at(2)},
+                         .max_wait = json.at("max_wait")};
+  for (const auto& bytes : json.at("patterns").get<std::vector<std::vector<uint8_t>>>())
+    files.patterns.emplace_back(bytes.begin(), bytes.end());
+  VisitOptions(files, [&](const char* name, auto& option) {
+    if (json.contains(name)) json[name].get_to(option.emplace());
+  });
+  return files;
+}
+
 bool IsConsistent(const Schema& schema) {
   const auto scales = [](const auto& scaled) { return scaled.scaling.scale > 0; };
   const auto labels =
@@ -157,11 +194,18 @@ Schema SchemaFromJson(std::string_view text) {
   }
 }
 
-std::string EncodeJob(const TrainingJob& job) { return Json(job).dump(); }
+std::string EncodeJob(const TrainingJob& job) {
+  Json json = job;
+  if (job.followed) json["followed"] = EncodeFollowed(*job.followed);
+  return json.dump();
+}
 
 TrainingJob DecodeJob(std::string_view bytes) {
   try {
-    return Json::parse(bytes).get<TrainingJob>();
+    const Json json = Json::parse(bytes);
+    auto job = json.get<TrainingJob>();
+    if (json.contains("followed")) job.followed = DecodeFollowed(json["followed"]);
+    return job;
   } catch (const Json::exception&) {
     Fail("standard input does not hold a job: only `gradwell train` runs this command");
   }

@@ -102,11 +102,44 @@ Encoder EncoderFor(const Schema& schema, const Manifest& manifest) {
   return {schema, std::move(files), Labels::kRequired};
 }
 
+// Turns batches into features, for whichever extension or segment each is of.
+class BatchEncoder {
+ public:
+  BatchEncoder(const TrainingJob& job, DatasetReader& reader) : job_(&job), reader_(&reader) {}
+
+  // No survey has seen a stream's rows, so one that does not fit is set aside.
+  void Encode(const BatchData& batch, FeatureBatch& features) {
+    if (batch.dataset != data_) encoder_.emplace(EncoderFor(job_->schema, batch.dataset->manifest));
+    data_ = batch.dataset;
+    uint64_t unfit = 0;
+    std::string account;
+    for (size_t i = 0; i < batch.indices.size(); ++i) {
+      if (job_->holdout.Contains(batch.indices[i] - data_->plan.FirstRowOf(batch.files[i])))
+        continue;
+      try {
+        encoder_.value().Encode(batch.files[i], {batch.records[i], batch.lines[i]}, features);
+      } catch (const InvalidArgument& error) {
+        if (!job_->followed) throw;
+        features.DropOpenRow();
+        if (unfit++ == 0) account = error.what();
+      }
+    }
+    if (unfit != 0) reader_->SetAside(batch, unfit, account);
+  }
+
+ private:
+  const TrainingJob* job_;
+  DatasetReader* reader_;
+  std::shared_ptr<const StoredDataset> data_;
+  std::optional<Encoder> encoder_;
+};
+
 }  // namespace
 
 void LiveModel::Create(const Client& client, const TrainingJob& job, std::span<const float> bias,
                        uint64_t steps, const ModelFile* init) {
-  const Adagrad adagrad = AdagradAt({{0, job.recipe.lr}, {steps, 0}});
+  const Adagrad adagrad =
+      AdagradAt(steps == 0 ? Schedule(job.recipe.lr) : Schedule({{0, job.recipe.lr}, {steps, 0}}));
   const Schema& schema = job.schema;
   client.OpenTensor(kBiasName, bias, adagrad);
   client.OpenTable(kWeightsName, schema.outputs(), adagrad);
@@ -126,9 +159,11 @@ LiveModel LiveModel::Open(const Client& client, const TrainingJob& job,
   LiveModel model = {client.GetTensor(kBiasName), client.GetTable(kWeightsName),
                      client.GetTable(kCountsName)};
   if (job.schema.rank > 0) model.factors = client.GetTable(kFactorsName);
-  if (dataset.newest.number() == 0) return model;
+  if (job.followed ? job.recipe.lr == 0 : dataset.newest.number() == 0) return model;
   const uint64_t steps = dataset.steps_per_pass() * job.recipe.passes;
-  const Adagrad adagrad = AdagradAt(Schedule::PerDataset({{0, job.recipe.lr}, {steps, 0}}));
+  const Adagrad adagrad =
+      AdagradAt(job.followed ? Schedule(job.recipe.lr)
+                             : Schedule::PerDataset({{0, job.recipe.lr}, {steps, 0}}));
   client.OpenTensor(kBiasName, std::vector<float>(model.bias.size()), adagrad);
   for (const std::optional<Table>& table : {std::optional(model.weights), model.factors}) {
     if (table) client.OpenTable(table->name(), table->dim(), adagrad, table->initializer());
@@ -142,6 +177,13 @@ std::optional<Schema> FindStoredSchema(const Client& client) {
   const ModelNotes notes = ReadModelNotes(connection.membership().store(), waiter);
   if (!notes.metadata.contains(kSchemaKey)) return std::nullopt;
   return SchemaFromJson(notes.metadata.at(kSchemaKey));
+}
+
+void StoreSchema(const Client& client, const Schema& schema) {
+  ClusterConnection& connection = *ClientCore::ConnectionOf(client);
+  Waiter waiter = connection.NewWaiter();
+  const ModelNotes notes = {{{kSchemaKey, SchemaToJson(schema)}}, {kCountsName}};
+  WriteModelNotes(connection.membership().store(), notes, waiter);
 }
 
 std::shared_ptr<const OpenedDataset> OpenJobDataset(const Client& client, const TrainingJob& job,
@@ -171,28 +213,41 @@ std::shared_ptr<const OpenedDataset> OpenJobDataset(const Client& client, const 
           "ended, or use another cluster and another --checkpoint-dir"};
   std::shared_ptr<const OpenedDataset> dataset =
       OpenStoredDataset(connection, kDatasetName, request);
-  Waiter waiter = connection.NewWaiter();
-  const ModelNotes notes = {{{kSchemaKey, SchemaToJson(job.schema)}}, {kCountsName}};
-  WriteModelNotes(connection.membership().store(), notes, waiter);
+  StoreSchema(client, job.schema);
   return dataset;
+}
+
+Dataset OpenJobStream(const Client& client, const TrainingJob& job) {
+  const FollowedFiles& files = job.followed.value();
+  const DatasetOptions options = {.batch_size = job.recipe.batch_size,
+                                  .seed = job.seed,
+                                  .prefetch = 2,
+                                  .consistency = files.pacing.consistency,
+                                  .round_size = files.pacing.round_size,
+                                  .staleness = files.pacing.staleness,
+                                  .max_wait = files.max_wait,
+                                  .settle = files.settle};
+  const FileReading reading = {
+      .sniff =
+          [&](const std::string& path) {
+            return SniffForModel(job.schema, {path}, files.hints).at(0);
+          },
+      .check = [&](const Manifest& file) { EncoderFor(job.schema, file); }};
+  return OpenStream(client, kDatasetName, {.patterns = files.patterns}, options,
+                    {.files = reading});
 }
 
 void RunTrainer(const Client& client, const TrainingJob& job, const ReportBatch& report) {
   const std::shared_ptr<const OpenedDataset> stored =
       FindDataset(*ClientCore::ConnectionOf(client), kDatasetName);
   if (!stored) Fail("the cluster has no dataset from `gradwell train`");
-  std::vector<Encoder> encoders;
-  for (const auto& part : stored->parts) encoders.push_back(EncoderFor(job.schema, part->manifest));
   Learner learner(client, job, *stored, report);
-  FeatureBatch features;
-  for (Dataset data = ReadDataset(client, stored, /*prefetch=*/2); !data.ended(); learner.Flush()) {
+  Dataset data =
+      job.followed ? OpenJobStream(client, job) : ReadDataset(client, stored, /*prefetch=*/2);
+  BatchEncoder encoder(job, *DatasetReader::Of(data));
+  for (FeatureBatch features; !data.ended(); learner.Flush()) {
     while (const std::optional<Batch> batch = data.Next()) {
-      const BatchData& rows = DatasetReader::DataOf(*batch);
-      for (size_t i = 0; i < batch->size(); ++i) {
-        if (job.holdout.Contains(rows.indices[i] - rows.dataset->plan.FirstRowOf(rows.files[i])))
-          continue;
-        encoders[rows.part].Encode(rows.files[i], {rows.records[i], rows.lines[i]}, features);
-      }
+      encoder.Encode(DatasetReader::DataOf(*batch), features);
       learner.Step(features, *batch);
     }
   }

@@ -39,13 +39,22 @@ Json Describe(const Activity::Trainer& trainer) {
           {"rows", trainer.rows},           {"holds", trainer.holds}};
 }
 
+Json Describe(const Activity::Stream& stream) {
+  return {{"lag_seconds", stream.lag_seconds},
+          {"lag_rows", stream.lag_rows},
+          {"waiting_files", stream.waiting_files},
+          {"set_aside", stream.set_aside},
+          {"last_set_aside", stream.last_set_aside}};
+}
+
 Json Describe(const Activity::Dataset& dataset) {
   return {{"name", dataset.name},
           {"done", dataset.done},
           {"in_progress", dataset.in_progress},
           {"waiting", dataset.waiting},
           {"given_up", dataset.given_up},
-          {"seconds_left", OrNull(dataset.seconds_left)}};
+          {"seconds_left", OrNull(dataset.seconds_left)},
+          {"stream", dataset.stream ? Describe(*dataset.stream) : Json()}};
 }
 
 Json Describe(const Activity::Table& table) {

@@ -46,6 +46,13 @@ struct Activity {
     uint64_t rows = 0;
     size_t holds = 0;
   };
+  struct Stream {
+    double lag_seconds = 0;
+    uint64_t lag_rows = 0;
+    uint64_t waiting_files = 0;
+    uint64_t set_aside = 0;
+    std::vector<std::string> last_set_aside;
+  };
   // The counts are of all passes.
   struct Dataset {
     std::string name;
@@ -54,6 +61,7 @@ struct Activity {
     uint64_t waiting = 0;
     uint64_t given_up = 0;
     std::optional<double> seconds_left;
+    std::optional<Stream> stream;
   };
   struct Table {
     std::string name;

@@ -186,7 +186,7 @@ void Chronicle::SeeTrainers(const Observation& observation) {
 // What the first reading shows happened under an earlier master.
 void Chronicle::See(const std::vector<QueueReading>& datasets, double time) {
   std::map<std::string, Milestones> reached;
-  for (const auto& [name, record, in_progress] : datasets) {
+  for (const auto& [name, record, in_progress, stream] : datasets) {
     reached[name] = {record.given_up.size(), record.ended()};
     if (!datasets_) continue;
     const Milestones& before = (*datasets_)[name];

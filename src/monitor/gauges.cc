@@ -207,8 +207,9 @@ void Gauges::ReadDatasets(const Reading& reading) {
   std::erase_if(datasets_, [&](const auto& each) {
     return std::ranges::count(reading.datasets, each.first, &QueueReading::name) == 0;
   });
-  for (const auto& [name, record, in_progress] : reading.datasets) {
-    const uint64_t total = record.tasks * record.passes;
+  for (const QueueReading& each : reading.datasets) {
+    const auto& [name, record, in_progress, stream] = each;
+    const uint64_t total = stream ? stream->end : record.tasks * record.passes;
     Activity::Dataset dataset = {name, record.DoneAmong(0, total), in_progress, 0,
                                  record.Missing().size()};
     const uint64_t left = total - std::min(total, dataset.done + dataset.given_up);
@@ -216,13 +217,33 @@ void Gauges::ReadDatasets(const Reading& reading) {
     dataset.waiting = left - dataset.in_progress;
     Pace& pace = datasets_.try_emplace(name, kMemory).first->second;
     pace.Note(activity_.time, dataset.done);
+    if (stream) dataset.stream = ReadStream(each, *stream);
     if (record.finished()) {
       dataset.seconds_left = 0;
-    } else if (pace.PerSecond() > 0 && is_moving) {
+    } else if (pace.PerSecond() > 0 && is_moving && !stream) {
       dataset.seconds_left = static_cast<double>(left) / pace.PerSecond();
     }
     activity_.datasets.push_back(std::move(dataset));
   }
+}
+
+Activity::Stream Gauges::ReadStream(const QueueReading& dataset, const StreamReading& reading) {
+  constexpr Seconds kLongLag{300};
+  constexpr Seconds kRecently{600};
+  Activity::Stream stream = {.set_aside = dataset.record.set_aside,
+                             .last_set_aside = reading.accounts};
+  if (dataset.record.finished()) return stream;
+  stream.lag_seconds = reading.lag.count();
+  stream.lag_rows = reading.lag_rows;
+  stream.waiting_files = reading.waiting_files;
+  const auto warn = [&](const std::string& text) {
+    activity_.warnings.push_back("stream " + Quoted(dataset.name) + text);
+  };
+  if (!reading.trouble.empty()) warn(": " + reading.trouble);
+  if (reading.lag > kLongLag) warn(" is " + DurationText(reading.lag) + " behind");
+  if (!reading.accounts.empty() && Seconds(activity_.time - reading.last_set_aside) < kRecently)
+    warn(" has set data aside: " + reading.accounts.back());
+  return stream;
 }
 
 void Gauges::ReadCheckpoints(const CheckpointRecord& record) {

@@ -36,6 +36,7 @@ class Gauges {
   void ReadReplicas(const Reading& reading);
   void ReadTables(const Roster& roster, const Reading& reading);
   void ReadDatasets(const Reading& reading);
+  Activity::Stream ReadStream(const QueueReading& dataset, const StreamReading& reading);
   void ReadCheckpoints(const CheckpointRecord& record);
 
   Activity activity_;

@@ -64,6 +64,22 @@ void MeasureTraining(const Activity& activity, Metrics& metrics) {
     metrics.Add(each.bytes, {{"table", each.name}});
 }
 
+void MeasureStreams(const Activity& activity, Metrics& metrics) {
+  const auto add = [&](auto Activity::Stream::*figure) {
+    for (const Activity::Dataset& each : activity.datasets) {
+      if (each.stream) metrics.Add((*each.stream).*figure, {{"dataset", each.name}});
+    }
+  };
+  metrics.Gauge("stream_lag_seconds", "The age of the oldest data that is not trained.");
+  add(&Activity::Stream::lag_seconds);
+  metrics.Gauge("stream_lag_rows", "That have arrived, and are not trained.");
+  add(&Activity::Stream::lag_rows);
+  metrics.Gauge("stream_waiting_files", "That have arrived, and whose rows are not counted yet.");
+  add(&Activity::Stream::waiting_files);
+  metrics.Counter("stream_set_aside", "Rows and files that are left out.");
+  add(&Activity::Stream::set_aside);
+}
+
 }  // namespace
 
 void MeasureCluster(const Roster& roster, const Activity& activity, Metrics& metrics) {
@@ -75,6 +91,7 @@ void MeasureCluster(const Roster& roster, const Activity& activity, Metrics& met
   MeasureShards(roster, *roster.settings, metrics);
   MeasureCheckpoints(roster.checkpoints, roster.settings->checkpoints, metrics);
   MeasureTraining(activity, metrics);
+  MeasureStreams(activity, metrics);
 }
 
 }  // namespace gradwell

@@ -49,10 +49,21 @@ struct Observation {
   }
 };
 
+struct StreamReading {
+  uint64_t end = 0;  // The tasks, or rounds, that have been found.
+  Seconds lag{0};    // The age of the oldest data that is not trained.
+  uint64_t lag_rows = 0;
+  uint64_t waiting_files = 0;         // Whose rows are not counted yet.
+  std::vector<std::string> accounts;  // Of the last few things that were set aside.
+  double last_set_aside = 0;
+  std::string trouble;
+};
+
 struct QueueReading {
   std::string name;
   QueueRecord record;
   uint64_t in_progress = 0;  // Tasks, or rounds.
+  std::optional<StreamReading> stream;
 };
 
 // What is read once in wire::kUsageInterval.

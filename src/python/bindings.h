@@ -10,7 +10,7 @@
 #include <variant>
 
 #include "client/core.h"
-#include "data/layout.h"
+#include "data/manifest.h"
 #include "gradwell/client.h"
 #include "python/values.h"
 #include "python/waiting.h"
@@ -24,6 +24,12 @@ struct Files {
   std::shared_ptr<const std::vector<Layout>> layouts;
 };
 
+struct ManifestHandle {
+  std::shared_ptr<const Manifest> manifest;
+};
+// The name and the rows of each.
+using Ranges = std::vector<std::tuple<nb::bytes, uint64_t>>;
+
 // Python's threads may share a Dataset, which C++'s may not. They take turns here.
 class SharedDataset {
  public:
@@ -34,6 +40,7 @@ class SharedDataset {
   // Without the GIL. Throws InvalidArgument in a forked child, and in a signal handler that has
   // interrupted another use.
   void Use(const std::function<void(Dataset&)>& use);
+  void Stop();
 
   // Under the GIL: how many loops there have been over it, and whether the last is still going on.
   uint64_t loops = 0;
@@ -61,7 +68,9 @@ const OpenParameter& ParameterOf(nb::handle handle);
 void BindFiles(nb::module_& module);
 void BindClient(nb::module_& module);
 void BindElections(nb::module_& module);
+void BindManifests(nb::module_& module);
 void BindDatasets(nb::module_& module);
+void BindOpening(nb::module_& module);
 void BindLoops(nb::module_& module);
 void BindLookups(nb::module_& module);
 void BindParameters(nb::module_& module);

@@ -1,7 +1,5 @@
 // Datasets and their batches.
 #include "base/fail.h"
-#include "client/open_dataset.h"
-#include "client/settings.h"
 #include "datasets/dataset_reader.h"
 #include "python/bindings.h"
 
@@ -22,16 +20,23 @@ void SharedDataset::Use(const std::function<void(Dataset&)>& use) {
   user_ = std::thread::id();
 }
 
-namespace {
+// A loop that waits for a stream's next batch may do so for ever, in another thread or below a
+// signal handler.
+void SharedDataset::Stop() {
+  if (dataset_.is_stream() && user_ != std::thread::id())
+    return DatasetReader::Of(dataset_)->Twin()->Stop();
+  Use([](Dataset& data) { data.Stop(); });
+}
 
-using Ranges = std::vector<std::tuple<nb::bytes, uint64_t>>;
+namespace {
 
 const OpenedDataset& OpenedOf(const DatasetHandle& handle) {
   return DatasetReader::Of((*handle)->dataset())->dataset();
 }
 
-const Manifest& ManifestOf(const DatasetHandle& handle, size_t part) {
-  return OpenedOf(handle).parts.at(part)->manifest;
+ManifestHandle ManifestOf(const DatasetHandle& handle, size_t part) {
+  const std::shared_ptr<const StoredDataset>& stored = OpenedOf(handle).parts.at(part);
+  return {{stored, &stored->manifest}};
 }
 
 std::vector<uint64_t> SerialsOfParts(const DatasetHandle& handle) {
@@ -40,70 +45,8 @@ std::vector<uint64_t> SerialsOfParts(const DatasetHandle& handle) {
   return serials;
 }
 
-using StampTuple = std::tuple<uint64_t, int64_t, uint64_t>;
-
-Ranges RangesOf(const DatasetHandle& handle, size_t part) {
-  Ranges ranges;
-  for (const auto& [name, rows] : ManifestOf(handle, part).ranges)
-    ranges.emplace_back(BytesFrom(name), rows);
-  return ranges;
-}
-
-std::vector<std::tuple<nb::bytes, StampTuple>> StampsOf(const DatasetHandle& handle, size_t part) {
-  std::vector<std::tuple<nb::bytes, StampTuple>> stamps;
-  for (const auto& [path, stamp] : ManifestOf(handle, part).Sources())
-    stamps.emplace_back(BytesFrom(path), StampTuple(stamp.size, stamp.time, stamp.sample));
-  return stamps;
-}
-
-bool MatchesStamp(const nb::bytes& path, const StampTuple& given) {
-  const FileStamp stamp = {std::get<0>(given), std::get<1>(given), std::get<2>(given)};
-  return WithoutGil([&, text = PathOf(path)] { return stamp.Matches(text); });
-}
-
-using FindRangesInPython = nb::typed<nb::callable, std::optional<Ranges>(std::vector<nb::bytes>)>;
-
-std::optional<std::vector<RowRange>> CallFindRanges(const FindRangesInPython& find,
-                                                    const std::vector<std::string>& paths) {
-  std::optional<std::vector<RowRange>> found;
-  WithGil([&] {
-    nb::list given;
-    for (const std::string& path : paths) given.append(BytesFrom(path));
-    const nb::object ranges = find(given);
-    if (ranges.is_none()) return;
-    found.emplace();
-    for (const auto& [name, rows] : nb::cast<Ranges>(ranges))
-      found->push_back({PathOf(name), rows});
-  });
-  return found;
-}
-
-DatasetHandle OpenDataset(const ClientHandle& client, const std::string& name,
-                          const std::vector<nb::bytes>& patterns,
-                          const FindRangesInPython& find_ranges, uint64_t rows,
-                          const SettingList& settings) {
-  const Manifest wanted = {.patterns = PathsOf(patterns), .rows = rows};
-  const auto find = [&](const auto& paths) { return CallFindRanges(find_ranges, paths); };
-  return DatasetHandle([&] {
-    return std::make_shared<SharedDataset>(
-        *client, OpenDatasetOf(*client, name, wanted, ReadDatasetOptions(settings), find));
-  });
-}
-
-Files FilesOf(const DatasetHandle& handle, size_t part) {
-  auto layouts = std::make_shared<std::vector<Layout>>();
-  for (const IndexedFile& file : ManifestOf(handle, part).files) layouts->push_back(file.layout);
-  return {std::move(layouts)};
-}
-
-std::vector<uint64_t> RowsOfFiles(const DatasetHandle& handle, size_t part) {
-  std::vector<uint64_t> rows;
-  for (const IndexedFile& file : ManifestOf(handle, part).files) rows.push_back(file.rows());
-  return rows;
-}
-
 void Stop(const DatasetHandle& handle) {
-  WithoutGil([&] { (*handle)->Use([](Dataset& data) { data.Stop(); }); });
+  WithoutGil([&] { (*handle)->Stop(); });
 }
 
 bool HasPass(const DatasetHandle& handle, uint32_t pass) {
@@ -112,25 +55,33 @@ bool HasPass(const DatasetHandle& handle, uint32_t pass) {
   return result;
 }
 
-// Returns whether the end has come too, since another thread may call next.
-std::tuple<std::optional<BatchHandle>, bool> Next(const DatasetHandle& handle,
-                                                  std::optional<uint32_t> pass, size_t read_ahead) {
+// Returns whether the end has come too, since another thread may call next, and whether a stream
+// is idle.
+std::tuple<std::optional<BatchHandle>, bool, bool> Next(const DatasetHandle& handle,
+                                                        std::optional<uint32_t> pass,
+                                                        size_t read_ahead) {
   std::optional<Batch> batch;
   bool ended = false;
+  bool is_idle = false;
   WithoutGil([&] {
     (*handle)->Use([&](Dataset& data) {
-      batch = DatasetReader::Of(data)->Next(pass, read_ahead);
+      batch = DatasetReader::Of(data)->NextOrIdle(pass, read_ahead);
+      is_idle = DatasetReader::Of(data)->is_idle();
       ended = data.ended();
     });
   });
-  if (!batch) return {std::nullopt, ended};
-  return {BatchHandle{*batch, nb::find(handle)}, ended};
+  if (!batch) return {std::nullopt, ended, is_idle};
+  return {BatchHandle{*batch, nb::find(handle)}, ended, false};
 }
 
 std::vector<nb::bytes> RecordsOf(const BatchHandle& handle) {
   std::vector<nb::bytes> records;
   for (const std::string_view text : handle.batch.records()) records.push_back(BytesFrom(text));
   return records;
+}
+
+nb::bytes SegmentOf(const BatchHandle& handle) {
+  return BytesFrom(DatasetReader::DataOf(handle.batch).dataset->encoded);
 }
 
 NumpyArray IndicesOf(const BatchHandle& handle) {
@@ -189,6 +140,7 @@ void BindDatasets(nb::module_& module) {
       .def_prop_ro(
           "part",
           [](OfBatch self) { return DatasetReader::DataOf(self.batch).dataset->record.serial; })
+      .def("segment", SegmentOf)
       .def("indices", IndicesOf)
       .def("records", RecordsOf)
       .def("files", [](OfBatch self) { return DatasetReader::DataOf(self.batch).files; })
@@ -204,25 +156,18 @@ void BindDatasets(nb::module_& module) {
       .def_prop_ro("steps", [](Self self) { return (*self)->dataset().steps(); })
       .def_prop_ro("is_sync",
                    [](Self self) { return OpenedOf(self).outline.batching.pacing.is_sync(); })
-      .def_prop_ro("round_size",
-                   [](Self self) { return OpenedOf(self).outline.batching.pacing.round_size; })
+      .def_prop_ro("is_stream", [](Self self) { return (*self)->dataset().is_stream(); })
       .def_prop_ro("prefetch",
                    [](Self self) { return DatasetReader::Of((*self)->dataset())->prefetch(); })
       .def_prop_ro("batch_size",
                    [](Self self) { return OpenedOf(self).outline.batching.batch_size; })
       .def_prop_ro("parts", SerialsOfParts)
-      .def("ranges", RangesOf)
-      .def("stamps", StampsOf)
+      .def("manifest", ManifestOf)
       .def("stop", Stop)
       .def("has_pass", HasPass)
-      .def("files", FilesOf)
-      .def("rows_of_files", RowsOfFiles)
       .def("check_room", CheckRoom)
       .def("announce_rounds", AnnounceRounds)
       .def("next", Next, nb::arg("pass_index").none(), nb::arg("read_ahead"));
-
-  module.def("matches_stamp", MatchesStamp);
-  module.def("open_dataset", OpenDataset);
 }
 
 }  // namespace gradwell::python

@@ -100,7 +100,9 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param): the 
   BindFiles(module);
   BindClient(module);
   BindElections(module);
+  BindManifests(module);
   BindDatasets(module);
+  BindOpening(module);
   BindLoops(module);
   BindLookups(module);
   BindPooling(module);

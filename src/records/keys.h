@@ -36,6 +36,8 @@ constexpr const char* kTenures = "roster/tenures/";
 constexpr const char* kMembers = "members/";
 constexpr const char* kDatasets = "datasets/";
 constexpr const char* kQueues = "queues/";
+constexpr const char* kJournals = "journals/";
+constexpr const char* kJournalsRewound = "journals-rewound";  // The generation that last did.
 constexpr const char* kLastSerial = "last-serial";
 constexpr const char* kHistoryPages = "history/";
 constexpr const char* kFoldedCount = "folded";
@@ -60,6 +62,13 @@ inline std::string OfExtension(const char* prefix, const std::string& name, Data
 }
 // The name in such a key.
 std::string DatasetNameIn(std::string_view prefix, const std::string& key);
+// The prefix of a stream's journal, and the key of one of its segments.
+inline std::string Journal(DatasetId id) {
+  return fmt::format("{}{:016x}/", kJournals, Number(id));
+}
+inline std::string Segment(DatasetId id, uint64_t first) {
+  return fmt::format("{}segments/{:016x}", Journal(id), first);
+}
 inline std::string HistoryPage(uint64_t page) {
   return fmt::format("{}{:03}", kHistoryPages, page);
 }

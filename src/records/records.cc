@@ -69,6 +69,7 @@ void to_json(Json& json, const DatasetRecord& record) {
           {"tasks", record.tasks},
           {"passes", record.passes},
           {"serial", record.serial}};
+  if (record.is_stream) json["stream"] = true;
   if (!record.pacing.has_rounds()) return;
   json.update({{"consistency", ConsistencyName(record.pacing.consistency)},
                {"round_size", record.pacing.round_size},
@@ -84,7 +85,8 @@ void from_json(const Json& json, DatasetRecord& record) {
             json.at("passes"),
             pacing,
             json.value("batches", uint64_t{0}),
-            json.value("serial", uint64_t{0})};
+            json.value("serial", uint64_t{0}),
+            json.value("stream", false)};
   if (!record.IsValid()) Fail("it has no tasks, or too many");
 }
 
@@ -102,6 +104,7 @@ void to_json(Json& json, const QueueRecord& record) {
                {"revivals", record.revivals},
                {"stopped", record.stopped},
                {"recoveries", record.recoveries}});
+  if (record.is_stream) json["set_aside"] = record.set_aside;
 }
 
 void from_json(const Json& json, QueueRecord& record) {
@@ -114,6 +117,7 @@ void from_json(const Json& json, QueueRecord& record) {
   json.at("revivals").get_to(record.revivals);
   json.at("stopped").get_to(record.stopped);
   json.at("recoveries").get_to(record.recoveries);
+  record.set_aside = json.value("set_aside", uint64_t{0});
 }
 
 template <class Record>
@@ -177,7 +181,8 @@ QueueRecord QueueRecord::Unstarted(const DatasetRecord& dataset) {
           .id = dataset.id,
           .pacing = dataset.pacing,
           .batches = dataset.batches,
-          .serial = dataset.serial};
+          .serial = dataset.serial,
+          .is_stream = dataset.is_stream};
 }
 
 bool QueueRecord::finished() const {

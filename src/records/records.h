@@ -182,6 +182,9 @@ struct ModelNotes {
 // added. Queues and shards treat each as a dataset of its own. Where it has rounds, those are the
 // tasks that this and its QueueRecord count.
 struct DatasetRecord {
+  // A stream has one pass, of more tasks than it will ever get to. Its journal says which exist.
+  static constexpr uint64_t kStreamTasks = uint64_t{1} << 48;
+
   DatasetId id{};
   uint64_t tasks = 0;  // In each pass.
   uint32_t passes = 0;
@@ -189,6 +192,7 @@ struct DatasetRecord {
   uint64_t batches = 0;  // In each pass, if it has rounds.
   // Counts the extensions of all datasets from 1. Those from checkpoint format 1 all have 0.
   uint64_t serial = 0;
+  bool is_stream = false;
 
   RoundGrid grid() const { return {batches, pacing.round_size}; }
   // Whether it has tasks, and few enough to be numbered.
@@ -247,9 +251,11 @@ struct QueueRecord {
   uint32_t revivals = 0;
   bool stopped = false;     // Early, and every shard knows.
   uint64_t recoveries = 0;  // How often a task has got further after a failure.
+  bool is_stream = false;
+  uint64_t set_aside = 0;  // A stream's rows and files that are left out.
 
   static QueueRecord Unstarted(const DatasetRecord& dataset);
-  DatasetRecord Dataset() const { return {id, tasks, passes, pacing, batches, serial}; }
+  DatasetRecord Dataset() const { return {id, tasks, passes, pacing, batches, serial, is_stream}; }
 
   bool finished() const;
   bool ended() const { return finished() && !awaits_checkpoint; }

@@ -114,3 +114,22 @@ tests:
         exp_alerts:
           - exp_labels: {instance: x, severity: warning}
             exp_annotations: {summary: x serves weights that are 10m 0s old}
+
+  - name: a stream that falls behind, and sets a row aside
+    interval: 1m
+    input_series:
+      - {series: 'gradwell_stream_lag_seconds{job="j", dataset="d"}', values: 0 400 0 0+120x10}
+      - {series: 'gradwell_stream_set_aside_total{job="j", dataset="d"}', values: 5x9 6x3}
+    alert_rule_test:
+      - {eval_time: 8m, alertname: GradwellStreamBehind}
+      - {eval_time: 8m, alertname: GradwellStreamSetsDataAside}
+      - eval_time: 13m
+        alertname: GradwellStreamBehind
+        exp_alerts:
+          - exp_labels: {job: j, dataset: d, severity: warning}
+            exp_annotations: {summary: Stream d is 20m 0s behind}
+      - eval_time: 13m
+        alertname: GradwellStreamSetsDataAside
+        exp_alerts:
+          - exp_labels: {job: j, dataset: d, severity: warning}
+            exp_annotations: {summary: Stream d has left out data that it could not train}

@@ -35,6 +35,14 @@ def other(cluster):
 
 
 @pytest.fixture
+def kafka():
+    from kafka import MockKafka
+
+    with MockKafka() as started:
+        yield started
+
+
+@pytest.fixture
 def days(gradwell):
     return Days(gradwell)
 

@@ -44,6 +44,8 @@ const std::map<std::string_view, Trial> trials = {
     {"one-round", {Mode::kSafety, BrokenRule::kOneRound, {Symptom::kUnexpectedError}}},
     {"whole-parts",
      {Mode::kSafety, BrokenRule::kWholeParts, {Symptom::kLostUpdate, Symptom::kDoubledUpdate}}},
+    {"stored-segments",
+     {Mode::kSafety, BrokenRule::kStoredSegments, {Symptom::kLostUpdate, Symptom::kDoubledUpdate}}},
     {"heartbeats", {Mode::kLiveness, BrokenRule::kHeartbeats, {Symptom::kNoProgress}}},
     {"takeover", {Mode::kLiveness, BrokenRule::kTakeover, {Symptom::kNoProgress}}},
     {"headroom", {Mode::kLiveness, BrokenRule::kHeadroom, {Symptom::kNoProgress}}},

@@ -75,6 +75,8 @@ void ConfigureWorkload(World& world, Workload& workload, Mode mode) {
     const size_t share = DivideUp(*master.shards * *master.replicas, *master.servers);
     world.memory_limit = share * workload.FullShardBytes() / 100 * (110 + random.Below(30));
     ++world.tally["(runs with a memory limit)"];
+  } else if (IsBroken(kStoredSegments) || (IsBroken(kNone) && world.Chance(3))) {
+    workload.events.emplace(world, /*may_have_poison=*/mode == Mode::kSafety);
   }
 }
 

@@ -204,6 +204,7 @@ void Workload::Train(const CheckIn& check_in) {
     const Generation generation = StoredGeneration();
     std::shared_ptr<const int> token = at_work_;
     KeepConnecting(check_in, [&](const Model& model) {
+      if (events) events->Train(model.client);
       for (size_t day = 0; day < datasets_.size(); ++day) {
         TrainOn(datasets_[day], model, check_in);
         Evaluate(model, check_in);
@@ -375,6 +376,7 @@ void Workload::Audit(const CheckIn& check_in, bool compares_copies) const {
   }
   if (model.weights.Pull(IdsFrom(0, kWeights)) != weights)
     throw Violation(Symptom::kWrongModel, "sync has made another model than one process would");
+  if (events) events->Audit(model.client);
   if (days) days->Audit(model.client);
   if (compares_copies && !VerifyCopies(model.client).differing.empty())
     throw Violation(Symptom::kCopiesDiffer, "the copies of a shard differ");

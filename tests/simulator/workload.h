@@ -8,6 +8,7 @@
 
 #include "gradwell/client.h"
 #include "simulator/days.h"
+#include "simulator/events.h"
 #include "simulator/world.h"
 
 namespace gradwell::sim {
@@ -45,6 +46,7 @@ class Workload {
   Seconds read_interval{0.1};
   std::optional<uint64_t> fatal_row;  // Of the first dataset. It makes a first run's trainers exit.
   std::optional<Days> days;           // They follow the datasets.
+  std::optional<Events> events;       // They come before the datasets.
   Clock::time_point model_grows_at;   // The pusher then creates a table.
   bool is_closing = false;            // No more plain pushes are to start.
 

@@ -101,7 +101,7 @@ class DataLoader:
     def __len__(self) -> int:
         """The batches among all trainers."""
         dataset = self._ahead.dataset
-        return len(dataset) if self._pass_index is None else dataset.batches
+        return len(dataset) if self._pass_index is None else dataset._count_batches()
 
     def __iter__(self) -> Iterator[Batch]:
         return _Prepared(self, self._pass_index)
@@ -117,7 +117,7 @@ class LoaderPass:
         self.index = index
 
     def __len__(self) -> int:
-        return self._loader._ahead.dataset.batches
+        return self._loader._ahead.dataset._count_batches()
 
     def __iter__(self) -> Iterator[Batch]:
         return _Prepared(self._loader, self.index)
