@@ -47,7 +47,10 @@ def measure() -> dict[str, list[float]]:
     shoppers = example["Shoppers"]()
     curves: dict[str, list[float]] = {"streamed": [], "retrained": []}
     follow = ["--follow", "--settle=0s", "--listen", listen, "--log-level=error", *FLAGS]
-    with running(EXECUTABLE, "train", "hours", *follow), gw.connect(f"gradwell://{listen}") as client:
+    with (
+        running(EXECUTABLE, "train", "hours", *follow),
+        gw.connect(f"gradwell://{listen}") as client,
+    ):
         for hour in range(DAY * DAYS):
             clicks = shoppers.next_period(ROWS)
             if hour % DAY == 0 and hour > 0:
@@ -72,7 +75,9 @@ def main(out: str) -> None:
     for name, curve in curves.items():
         print(f"{name}: mean AUC {np.mean(curve):.4f}")
         panel.plot(range(DAY, DAY * DAYS), curve, label=labels[name])
-    panel.set(xlabel="Hour", ylabel="AUC on the coming hour", xticks=range(DAY, DAY * DAYS + 1, DAY))
+    panel.set(
+        xlabel="Hour", ylabel="AUC on the coming hour", xticks=range(DAY, DAY * DAYS + 1, DAY)
+    )
     panel.grid(alpha=0.3)
     panel.legend(loc="lower left")
     figure.savefig(out, dpi=110)

@@ -55,7 +55,9 @@ def trainer(address: str, source: str, **options: object) -> Iterator[int]:
 
 
 def status_of(address: str) -> Any:
-    return json.loads(subprocess.check_output([EXECUTABLE, "status", "--cluster", address, "--json"]))
+    return json.loads(
+        subprocess.check_output([EXECUTABLE, "status", "--cluster", address, "--json"])
+    )
 
 
 class Events:
@@ -110,7 +112,9 @@ def latency() -> None:
         before = {name: cpu_seconds([each]) for name, each in pids.items()}
         time.sleep(20)
         for name, each in pids.items():
-            print(f"idle, the {name} takes {(cpu_seconds([each]) - before[name]) / 20:.1%} of a core")
+            print(
+                f"idle, the {name} takes {(cpu_seconds([each]) - before[name]) / 20:.1%} of a core"
+            )
 
 
 class Files:

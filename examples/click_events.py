@@ -32,7 +32,9 @@ class Shoppers:
         self._items = self._kept * self._items + change
         user, item, city = (random.integers(n, size=rows) for n in (USERS, ITEMS, CITIES))
         match = (self._users[user] * self._items[item, :RANK]).sum(1)
-        click = match + self._items[item, RANK] + self._cities[city] + random.logistic(size=rows) > 0
+        click = (
+            match + self._items[item, RANK] + self._cities[city] + random.logistic(size=rows) > 0
+        )
         return np.stack([user, item, city, click], 1)
 
 

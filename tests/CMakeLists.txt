@@ -52,7 +52,7 @@ if(GRADWELL_SANITIZE MATCHES fuzzer)
   list(FILTER targets EXCLUDE REGEX "_test\\.cc$")
   add_executable(gradwell_fuzzer ${targets} ../src/agent/archive.cc)
   target_link_libraries(gradwell_fuzzer PRIVATE gradwell_fuzzer_entry gradwell_chain gradwell_checkpoint
-                        gradwell_history gradwell_memory_file_system gradwell_serving plain::snappy ZLIB::ZLIB plain::archive)
+                        gradwell_history gradwell_memory_file_system gradwell_serving gradwell_streams plain::snappy ZLIB::ZLIB plain::archive)
   target_link_options(gradwell_fuzzer PRIVATE -fsanitize=fuzzer LINKER:--gc-sections)
   set_target_properties(gradwell_fuzzer PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 endif()

@@ -1,9 +1,12 @@
-// A checkpoint's manifest, which is JSON, a dataset's, and the history of those that have ended.
+// A checkpoint's manifest, which is JSON, a dataset's with a stream's cursor, and the history of
+// those that have ended.
 #include "base/checksum.h"
 #include "checkpoint/checkpoint.h"
 #include "data/task_plan.h"
 #include "fuzz/target.h"
 #include "history/history.h"
+#include "streams/known_files.h"
+#include "streams/log_reading.h"
 #include "support/memory_file_system.h"
 
 namespace gradwell::fuzz {
@@ -34,6 +37,8 @@ void ParseManifest(std::string_view input) {
   manifest.Sources();
   const TaskPlan plan(manifest);
   if (plan.tasks() > 0) plan.Describe(plan.At(plan.tasks() - 1));
+  KnownFiles().Load(manifest.start);
+  for (const auto& [number, page] : manifest.start) DecodePosition(page);
 }
 
 std::vector<std::string> ManifestSeeds() {
@@ -58,7 +63,13 @@ std::vector<std::string> ManifestSeeds() {
   ranges.stamps = {{90, 1, 2}};
   DatasetHistory history;
   history.Fold({"d", {}, {.tasks = 4, .passes = 2}}, files);
-  return {checkpoint.Encode(), files.Encode(), ranges.Encode(), kHistory + history.Encode()};
+  const Manifest stream = {.batching = {4, 1},
+                           .task_rows = 4,
+                           .is_stream = true,
+                           .log = "a log",
+                           .start = {{0, EncodePosition({{0, 5}, {1, 9}})}}};
+  return {checkpoint.Encode(), files.Encode(), ranges.Encode(), stream.Encode(),
+          kHistory + history.Encode()};
 }
 
 }  // namespace

@@ -9,6 +9,7 @@ from urllib.parse import quote
 import pytest
 from browser import expect, open_page
 from clusters import Replica, free_address, paused
+from streams import JSON, Counter, ListLog, events
 from web import default_token, fetch
 
 MARKUP = "<img src=x onerror=alert(1)><b>&amp;"
@@ -49,6 +50,16 @@ def test_it_shows_a_serving_replica(gradwell, cluster, page):
     address = re.escape(replica.address.removeprefix("serve://"))
     expect(page.locator("#replicas tbody tr")).to_have_text(re.compile(rf"^{address}1/2[\d.]+ m?s"))
     photograph(page, "serving")
+
+
+def test_it_shows_a_streams_lag_and_what_it_has_set_aside(cluster, page):
+    log = ListLog()
+    log.add([b'{"n": "<b>bold</b>"}', *events(range(10))])
+    with Counter(cluster.address, log, max_wait=3600, **JSON):
+        page.goto(cluster.dashboard)
+        expect(tile(page, "Lag")).to_contain_text("3 rows to train")
+        expect(page.locator(".dataset")).to_contain_text("1 set aside")
+        expect(page.locator(".dataset")).to_contain_text("<b>bold</b>")
 
 
 def test_it_follows_training_through_a_servers_death(gradwell, on_etcd, reporting, page):

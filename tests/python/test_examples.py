@@ -12,7 +12,7 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 import pytest
 import torch
-from clusters import tasks_done
+from clusters import Logged, tasks_done
 from safetensors.torch import load_file
 
 import gradwell as gw
@@ -139,3 +139,16 @@ def test_the_torchrun_example_goes_on_when_a_rank_is_killed(embedded, logs, monk
     log = launcher.ends()
     assert log.count("starting it again") == 1
     assert float(re.findall(r"pass 3: validation AUC ([\d.]+)", log)[0]) > 0.77
+
+
+def test_the_streamed_example_learns_from_kafka(gradwell, embedded, kafka):
+    kafka.create("clicks", 2)
+    source = ["clicks", "--kafka", kafka.servers]
+    Logged(gradwell, sys.executable, EXAMPLES / "click_events.py", *source, "--rate=20000")
+    launcher = embedded.launch("run", sys.executable, EXAMPLES / "streamed_clicks.py", *source)
+    embedded.until(
+        lambda s: s["activity"] and any(v["value"] < 0.55 for v in s["activity"]["values"])
+    )
+    gradwell.run("stop", "clicks", "--cluster", embedded.address)
+    launcher.ends()
+    assert len(gw.load_model(gradwell.directory / "clicks.safetensors")["user"].ids) == 300

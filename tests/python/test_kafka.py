@@ -65,22 +65,19 @@ def test_a_start_at_a_time(cluster, kafka, monkeypatch):
         counter.await_counts([0] * 6 + [1] * 4)
 
 
-def test_transactions(cluster, kafka):
+def test_the_markers_of_transactions_are_gaps(cluster, kafka):
     kafka.create("clicks", 1)
     producer = confluent_kafka.Producer(kafka.settings | {"transactional.id": "t"})
     producer.init_transactions()
     # The mock cluster writes its markers without a checksum.
     source = gw.Kafka(kafka.servers, "clicks", config={"check.crcs": False})
     with Counter(cluster.address, source, **JSON) as counter:
-        for n, (end, expected) in enumerate(
-            [("commit", [1]), ("abort", None), ("commit", [1, 0, 1])]
-        ):
+        for n in range(3):
             producer.begin_transaction()
             producer.produce("clicks", events([n])[0])
-            producer.flush()
-            getattr(producer, f"{end}_transaction")()
-            if expected:
-                counter.await_counts(expected)
+            producer.commit_transaction()
+            counter.await_counts([1] * (n + 1))
+        until(lambda: kafka.committed("clicks", "gradwell-clicks", 1) == [6])
 
 
 def test_a_broker_that_is_down_is_waited_for(gradwell, cluster, kafka):

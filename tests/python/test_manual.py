@@ -2,12 +2,14 @@
 
 import os
 import re
+import runpy
 import signal
+import sqlite3
 import sys
 from pathlib import Path
 
 import pytest
-from clusters import Logged, free_address, tasks_done
+from clusters import Logged, free_address, tasks_done, until
 
 import gradwell as gw
 
@@ -109,6 +111,33 @@ def test_serving(gradwell, cluster, client, shell):
     gradwell.write("look.py", moved((gradwell.directory / "look.py").read_text()))
     assert "[[0.25 0.5 ]]" in shell("python look.py").ends()
     assert '"data":[0.25,0.5]' in shell(moved(ask).replace("curl", "curl --noproxy '*'")).ends()
+
+
+def test_streams(gradwell, embedded, shell):
+    start, ask, stop = blocks_of(gradwell, "docs/streams.md")
+    places = {"localhost:7700": embedded.address.split("//")[1], "localhost:7880": free_address()}
+    places |= {"examples/": f"{ROOT}/examples/", "curl": "curl --fail --noproxy '*'"}
+
+    def moved(text):
+        return re.sub("|".join(places), lambda found: places[found[0]], text)
+
+    _, train, _ = (shell(f"exec {moved(line).removesuffix('&')}") for line in start.splitlines())
+    train.says("10,000 rows trained")
+    until(lambda: shell(moved(ask)).process.wait() == 0)
+    assert re.search(r'"data":\[0\.\d+\]', shell(moved(ask)).ends())
+    assert '"train": a stream' in shell(moved(stop)).ends()
+    assert "wrote model.safetensors" in train.ends()
+
+
+def test_a_log_of_your_own(gradwell, client):
+    blocks_of(gradwell, "docs/streams.md")
+    database = sqlite3.connect(":memory:")
+    database.execute("CREATE TABLE clicks (id INTEGER PRIMARY KEY, event TEXT)")
+    database.executemany("INSERT INTO clicks VALUES (?, ?)", [(1, "a"), (5, "b")])
+    names = runpy.run_path(gradwell.directory / "table.py", {"gw": gw, "database": database})
+    batch = next(iter(client.dataset("d", names["Clicks"](), shuffle=False)))
+    assert batch.records == [b"a", b"b"]
+    database.close()
 
 
 def anchors_of(page):

@@ -62,6 +62,8 @@ def test_prometheus_finds_every_daemon_and_sees_a_server_die(gradwell, on_etcd, 
     on_etcd.agent()
     on_etcd.command("serve", "--cluster", on_etcd.address)
     on_etcd.command("run", "--cluster", on_etcd.address, "--", *reporting, AWKWARD)
+    client = gradwell.cleanup.enter_context(gw.connect(on_etcd.address))
+    client.dataset("stream", "logs", follow=True).stop()
 
     shipped = ROOT / "deploy/prometheus"
     settings = (shipped / "prometheus.yml").read_text()
@@ -94,6 +96,7 @@ def test_prometheus_finds_every_daemon_and_sees_a_server_die(gradwell, on_etcd, 
         'gradwell_trainers{state="training"}': [1],
         "gradwell_checkpoint_age_seconds < bool 600": [1],
         "gradwell_agents": [1],
+        'gradwell_stream_lag_seconds{dataset="stream"}': [0],
     }.items():
         until(lambda query=query, expected=expected: values(query) == expected)
 

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from days import count, counts_of, runs
+from streams import JSON, ListLog, events
 
 import gradwell as gw
 
@@ -75,3 +76,25 @@ def test_version_2_keeps_its_name_its_settings_and_the_batch_that_it_gave_up(day
         assert client.names() == ["counts"]
         count(client, client.dataset("failing", "failing.csv", batch_size=1))
         assert counts_of(client, 23)[20:] == [1, 2, 1]
+
+
+def open_streams(client):
+    """The fixture "streams" has trained one batch of each, so this must stay as it is."""
+    log = ListLog()
+    log.add(events(range(10, 15)), gap=1)
+    log.add(events(range(15, 20)), partition=2)
+    files = client.dataset("files", "logs", 4, follow=True, settle=0, max_wait=0)
+    return files, client.dataset("log", log, 4, max_wait=0, **JSON)
+
+
+def test_version_2_goes_on_with_its_streams(days, monkeypatch):
+    monkeypatch.chdir(days.gradwell.directory)
+    shutil.copytree(FIXTURE / "streams", ".", dirs_exist_ok=True)
+    days.write("logs/new.csv", [20])
+    with days.day(shards=2) as client:
+        assert 0 < sum(counts_of(client, 21)) <= 8
+        for stream, ids in zip(open_streams(client), ([*range(10), 20], range(21)), strict=True):
+            for batch in stream:
+                if count(client, [batch]).pull(np.array(ids)).all():
+                    break
+        assert counts_of(client, 21) == [1] * 21

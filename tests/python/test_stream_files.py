@@ -229,7 +229,7 @@ def test_what_a_stream_refuses(client, logs):
         (logs, {"follow": True, "drop_last": True}, "no passes or drop_last"),
         (logs, {"follow": True, "max_wait": -1}, "max_wait must be from 0"),
         (logs, {"follow": True, "settle": float("nan")}, "settle"),
-        (logs, {"follow": True, "columns": {"n": dict}}, "the type of column"),
+        (logs, {"follow": True, "columns": {"n": complex}}, "the type of column"),
         (logs, {"max_wait": 1}, "max_wait is for streams"),
         ("gs://bucket/logs", {"follow": True}, "gs://"),
         (100, {"follow": True}, "only files and logs"),

@@ -101,7 +101,8 @@ class Counter:
             return (np.array(self.counts(len(expected))) >= expected).all()
 
         until(is_reached)
-        assert self.counts(len(expected)) == expected
+        counts = self.counts(len(expected))
+        assert counts == expected, counts
 
 
 def stream_in(status):
