@@ -32,7 +32,10 @@ def _convert(table: Any, field: Field) -> Array | Ragged:
 class Arrow(Decoder):
     def parse(self, value: bytes) -> list[Array | Ragged]:
         try:
-            table = pa.ipc.open_stream(value).read_all()
+            source = pa.BufferReader(value)
+            table = pa.ipc.open_stream(source).read_all()
+            if source.tell() != len(value):
+                raise ValueError("more follows the end of its Arrow stream")
             table.validate(full=True)
             if table.num_rows == 0:
                 raise ValueError("it has no rows")

@@ -44,7 +44,7 @@ class Log(abc.ABC):
 
     @abc.abstractmethod
     def read(self, partition: int, offsets: range) -> Iterable[Message]:
-        """Every message that it still has among those."""
+        """Every message that it still has among those. Any that it leaves out is passed over."""
 
     def start(self) -> Mapping[int, int]:
         """Where a new stream starts. A partition that is left out starts at its first message."""

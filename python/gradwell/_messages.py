@@ -100,7 +100,8 @@ def _reader_of(dtype: np.dtype[Any]) -> Callable[[Any], Any]:
     least, most = int(np.iinfo(dtype).min), int(np.iinfo(dtype).max)
 
     def integer(value: Any) -> int:
-        number = int(value) if type(value) in (str, bool) else _exact_integer(value)
+        is_digits = type(value) is str and value.isascii() and "_" not in value
+        number = int(value) if is_digits or type(value) is bool else _exact_integer(value)
         if type(number) is not int or not least <= number <= most:
             raise ValueError
         return number

@@ -11,10 +11,13 @@
 #include "client/core.h"
 #include "launch/local_servers.h"
 #include "membership/cluster_address.h"
+#include "models/binding.h"
 #include "models/recipe.h"
 #include "models/serialize.h"
 #include "models/trainer.h"
+#include "models/warm_start.h"
 #include "streams/arrivals.h"
+#include "streams/file_intake.h"
 
 namespace gradwell {
 namespace {
@@ -56,7 +59,13 @@ class RunningLoss {
   double recent_loss_ = 0;
 };
 
-// It waits until the oldest is whole, and takes those after it that are too.
+// A writer may leave such a file for each hour in which nothing happened.
+bool HasOnlyHeader(const ListedFile& file, const LayoutHints& hints) {
+  if (file.size > 64 * kKiB) return false;
+  const std::optional<Intake> intake = TakeIn(file.path, nullptr, nullptr, {hints}, [] {});
+  return intake && intake->refusal.empty() && intake->manifest.rows == 0;
+}
+
 std::vector<std::string> AwaitFirstFiles(const FollowingRequest& request, Waiter waiter) {
   const std::vector<std::string>& patterns = request.training.files;
   ListFiles(patterns);  // Throws if they are wrong.
@@ -66,7 +75,8 @@ std::vector<std::string> AwaitFirstFiles(const FollowingRequest& request, Waiter
     std::string trouble;
     try {
       for (const ListedFile& file : ListArrivals(patterns)) {
-        if (settling.IsWhole(file)) whole.push_back(file.path);
+        if (settling.IsWhole(file) && !HasOnlyHeader(file, request.files.hints))
+          whole.push_back(file.path);
       }
     } catch (const Timeout& error) {
       trouble = fmt::format(" ({})", error.what());
@@ -78,9 +88,28 @@ std::vector<std::string> AwaitFirstFiles(const FollowingRequest& request, Waiter
   }
 }
 
+// The flags name columns as files do, so it takes a file that fits the model to check them.
+void CheckColumnFlags(const Schema& schema, const FollowingRequest& request) {
+  std::optional<Layout> layout;
+  for (const ListedFile& file : ListFiles(request.training.files)) {
+    try {
+      const Layout own = SniffForModel(schema, {file.path}, request.survey.hints).at(0);
+      if (schema.format == Format::kCsv) BindColumns(schema, own, Labels::kRequired);
+      layout = own;
+      break;
+    } catch (const InvalidArgument& error) {
+      Log(LogLevel::kDebug, "{}", error.what());
+    }
+  }
+  if (layout) return CheckOptions(schema, *layout, request.survey);
+  if (!request.survey.Choices().empty())
+    Log(LogLevel::kWarning, "the stream goes on with its model's columns, whatever the flags say");
+}
+
 // A stream that exists needs no files to go on, and keeps its rate unless it is given another.
 TrainingJob ResumedJob(const Schema& schema, const OpenedDataset& stream,
                        const FollowingRequest& request) {
+  CheckColumnFlags(schema, request);
   return {schema,
           {.passes = 1,
            .batch_size = request.batch_size.value_or(stream.outline.batching.batch_size),

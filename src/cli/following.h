@@ -8,6 +8,7 @@ namespace gradwell {
 struct FollowingRequest {
   TrainingRequest training;  // Its files are patterns.
   FollowedFiles files;
+  SurveyOptions survey;
   std::optional<size_t> batch_size;
   std::optional<double> lr;
   uint64_t seed = 0;

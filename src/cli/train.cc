@@ -210,7 +210,8 @@ Outcome FollowFiles(const TrainOptions& options, const TrainingRequest& request,
   files.max_wait = options.max_wait.value_or(files.max_wait);
   const Outcome outcome = Follow(
       options.cluster, options.trainers,
-      {request, files, options.recipe.batch_size, options.recipe.lr, options.seed}, make_plan);
+      {request, files, options.survey, options.recipe.batch_size, options.recipe.lr, options.seed},
+      make_plan);
   plan.job.schema = SchemaOf(ModelFile(options.out));
   plan.job.recipe = {.passes = 1, .penalties = plan.job.schema.penalties.value_or(Penalties())};
   plan.survey.training_rows = outcome.rows;

@@ -1,6 +1,7 @@
 #include "datasets/segment_cutter.h"
 
 #include <algorithm>
+#include <set>
 
 #include "base/file_system.h"
 #include "base/wording.h"
@@ -16,7 +17,8 @@ class FileCutter final : public Cutter {
              size_t memory_bytes)
       : segment_(std::move(segment)),
         patterns_(std::move(patterns)),
-        whole_(segment_, memory_bytes) {}
+        memory_bytes_(memory_bytes),
+        whole_(std::make_unique<BatchCutter>(segment_, memory_bytes)) {}
 
   std::shared_ptr<BatchData> Cut(uint64_t task, uint64_t number,
                                  const std::function<void()>& still_reading) override {
@@ -37,9 +39,9 @@ class FileCutter final : public Cutter {
     // The caller reads ranges itself, and would take a missing file for a fault in its rows.
     if (segment_->manifest.files.empty() && checked_task_ != task) FindLost();
     checked_task_ = task;
-    if (lost_.empty()) {
+    while (lost_.empty()) {
       try {
-        std::shared_ptr<BatchData> batch = whole_.Cut(task, number, still_reading);
+        std::shared_ptr<BatchData> batch = whole_->Cut(task, number, still_reading);
         const uint64_t first_row =
             batch->records.empty() ? segment_->plan.FirstRowOf(batch->range) : 0;
         for (const uint64_t index : batch->indices) batch->rows.push_back(first_row + index);
@@ -50,6 +52,7 @@ class FileCutter final : public Cutter {
         FindLost();
         if (lost_.empty()) throw;
       }
+      if (!FollowRenames()) break;
     }
     return CutWithoutLost(task, number, still_reading);
   }
@@ -61,6 +64,32 @@ class FileCutter final : public Cutter {
       if (!size || path == changed || FileStamp::OfStart(path, stamp.size).sample != stamp.sample)
         lost_[path] = size ? "was changed" : "was removed";
     }
+  }
+
+  // Returns whether any of the lost files has turned up under another name.
+  bool FollowRenames() {
+    Manifest manifest = segment_->manifest;
+    const std::vector<ListedFile> listing = ListArrivals(patterns_);
+    const size_t lost = lost_.size();
+    for (size_t i = 0; i < manifest.files.size(); ++i) {
+      std::string& path = manifest.files[i].layout.path;
+      const FileStamp& stamp = manifest.stamps.at(i);
+      if (!lost_.contains(path)) continue;
+      const auto found = std::ranges::find_if(listing, [&](const ListedFile& file) {
+        return file.size == stamp.size && file.time == stamp.time && !left_.contains(file.path) &&
+               file.path != path && FileStamp::Of(file.path).sample == stamp.sample;
+      });
+      if (found == listing.end()) continue;
+      lost_.erase(path);
+      left_.insert(std::exchange(path, found->path));
+    }
+    if (lost_.size() == lost) return false;
+    const auto moved = std::make_shared<StoredDataset>(*segment_, manifest);
+    moved->first_task = segment_->first_task;
+    moved->encoded = manifest.Encode();
+    segment_ = moved;
+    whole_ = std::make_unique<BatchCutter>(segment_, memory_bytes_);
+    return true;
   }
 
   // Several files share a segment only if they make one batch, so the others can be read alone.
@@ -91,9 +120,11 @@ class FileCutter final : public Cutter {
     return batch;
   }
 
-  const std::shared_ptr<const StoredDataset> segment_;
+  std::shared_ptr<const StoredDataset> segment_;
   const std::vector<std::string> patterns_;
-  BatchCutter whole_;
+  const size_t memory_bytes_;
+  std::unique_ptr<BatchCutter> whole_;
+  std::set<std::string> left_;  // Names that its files have had.
   std::optional<uint64_t> checked_task_;
   std::map<std::string, const char*> lost_;
 };

@@ -27,6 +27,8 @@ void CheckRole(const Schema& schema, const Layout& layout, const SurveyOptions::
     FailAsOtherwise(choice.flag, Quoted(choice.column));
 }
 
+}  // namespace
+
 void CheckOptions(const Schema& schema, const Layout& layout, const SurveyOptions& options) {
   const bool regresses = schema.objective == Objective::kRegression;
   if (options.task == (regresses ? TaskChoice::kClassify : TaskChoice::kRegress))
@@ -40,8 +42,6 @@ void CheckOptions(const Schema& schema, const Layout& layout, const SurveyOption
     FailAsOtherwise("--list-separator", Quoted(*options.list_separator));
   for (const SurveyOptions::Choice& choice : options.Choices()) CheckRole(schema, layout, choice);
 }
-
-}  // namespace
 
 Survey SurveyForModel(const Schema& schema, const std::vector<std::string>& paths,
                       const SurveyOptions& options) {

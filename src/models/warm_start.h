@@ -9,6 +9,9 @@
 
 namespace gradwell {
 
+// Throws InvalidArgument if the options ask for anything but what the model was trained with.
+void CheckOptions(const Schema& schema, const Layout& layout, const SurveyOptions& options);
+
 // As SurveyFiles(), with the model's schema. Throws InvalidArgument if the files or the options do
 // not fit it.
 Survey SurveyForModel(const Schema& schema, const std::vector<std::string>& paths,

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <linux/magic.h>
+#include <sys/stat.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
@@ -12,6 +13,7 @@
 
 #include "base/descriptor.h"
 #include "base/fail.h"
+#include "base/mix.h"
 #include "base/object_store.h"
 
 namespace gradwell {
@@ -82,14 +84,32 @@ std::vector<ListedFile> ListArrivals(const std::vector<std::string>& patterns) {
   return files;
 }
 
+// An inode's number is soon given to another file, which is born at another time.
+uint64_t IdentityOf(const std::string& path) {
+  struct statx status {};
+  if (IsObjectUrl(path) || statx(AT_FDCWD, path.c_str(), 0, STATX_INO | STATX_BTIME, &status) != 0)
+    return 0;
+  return Mix64(Mix64(status.stx_ino, status.stx_btime.tv_sec), status.stx_btime.tv_nsec) | 1;
+}
+
+bool IsBeside(const std::string& path, uint64_t identity) {
+  std::error_code error;
+  std::filesystem::directory_iterator each(std::filesystem::absolute(path).parent_path(), error);
+  for (; each != std::filesystem::directory_iterator(); each.increment(error)) {
+    if (IdentityOf(each->path()) == identity) return true;
+  }
+  return false;
+}
+
 // One that cannot be opened counts as whole, so that its reader says what is wrong.
 bool Settling::IsWhole(const ListedFile& file) {
   if (IsObjectUrl(file.path)) return true;
   const auto before = earlier_.find(file.path);
   const bool is_same = before != earlier_.end() && before->second.size == file.size &&
                        before->second.time == file.time;
+  const int64_t first_time = before != earlier_.end() ? before->second.first_time : file.time;
   const Sighting& sighting = seen_[file.path] =
-      is_same ? before->second : Sighting{file.size, file.time, Clock::now()};
+      is_same ? before->second : Sighting{file.size, file.time, Clock::now(), first_time};
   const Seconds still = Since(sighting.since);
   if (still < time_.value_or(kOnOwnDisk)) return false;
   const Descriptor opened(open(file.path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));

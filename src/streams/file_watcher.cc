@@ -90,12 +90,33 @@ class FileWatcher::OneLook {
     }
     if (is_unchanged && !known->is_unreadable()) return;
     if (!watcher_->settling_.IsWhole(listed)) {
-      findings_.set_waiting_files(findings_.waiting_files() + (is_unchanged ? 0 : 1));
+      if (is_unchanged) return;
+      findings_.set_waiting_files(findings_.waiting_files() + 1);
+      NoteWaitingSince(watcher_->settling_.FirstTimeOf(listed));
     } else if (is_full()) {
       if (!is_unchanged) Leave(listed.time);
-    } else if (std::optional<Intake> intake = Examine(listed, known)) {
-      intake->refusal.empty() ? Accept(std::move(*intake)) : Refuse(listed, known, *intake);
+    } else {
+      Take(listed, known);
     }
+  }
+
+  // Where logs are rotated, a file goes on under another name, and its old name has a new file.
+  void Take(const ListedFile& listed, const FileEntry* named) {
+    const uint64_t identity = IdentityOf(listed.path);
+    if (named != nullptr && named->identity() != identity && named->identity() != 0 &&
+        IsBeside(listed.path, named->identity())) {
+      if (!known_->Displace(*named, look_->version() + 1, bytes_)) return Leave(listed.time);
+      named = nullptr;
+    }
+    const FileEntry* const same = known_->FindByIdentity(identity);
+    std::optional<FileEntry> renamed;
+    if (same != nullptr && same != named &&
+        (named == nullptr || named->identity() != identity || named->size() < same->size())) {
+      (renamed = *same)->set_gone_since(look_->version() + 1);
+    }
+    std::optional<Intake> intake = Examine(listed, renamed ? &*renamed : named);
+    if (!intake) return;
+    intake->refusal.empty() ? Accept(std::move(*intake)) : Refuse(listed, named, *intake);
   }
 
   std::optional<Intake> Examine(const ListedFile& listed, const FileEntry* known) {
@@ -109,8 +130,8 @@ class FileWatcher::OneLook {
     std::optional<Intake> intake =
         TakeIn(listed.path, known, first, watcher_->reading_, *still_looking_);
     if (!intake || (intake->file.size() != 0 && !IsAs(listed, intake->file))) return std::nullopt;
-    const FileEntry* const renamed = known == nullptr ? known_->FindRenamed(intake->file) : nullptr;
-    if (renamed != nullptr && !renamed->is_unreadable()) intake = Intake{intake->file};
+    const FileEntry* const moved = known == nullptr ? known_->FindMoved(intake->file) : nullptr;
+    if (moved != nullptr && !moved->is_unreadable()) intake = Intake{intake->file};
     memos_[listed.path] = {listed, state, *intake, Clock::now()};
     return intake;
   }

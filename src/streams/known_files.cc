@@ -3,12 +3,14 @@
 #include <algorithm>
 
 #include "base/fail.h"
+#include "base/mix.h"
 #include "gradwell/hash.h"
+#include "streams/arrivals.h"
 
 namespace gradwell {
 namespace {
 
-constexpr size_t kMaxFileBytes = 56;  // In a page.
+constexpr size_t kMaxFileBytes = 64;  // In a page.
 
 }  // namespace
 
@@ -20,6 +22,7 @@ KnownFiles::File KnownFiles::Describe(const std::string& path, const FileStamp& 
   file.set_size(stamp.size);
   file.set_time(stamp.time);
   file.set_sample(stamp.sample);
+  file.set_identity(IdentityOf(path));
   return file;
 }
 
@@ -40,6 +43,7 @@ Cursor KnownFiles::CursorOf(const std::vector<File>& files) {
 void KnownFiles::Load(const Cursor& cursor) {
   static const std::string none;
   gone_by_time_.clear();
+  by_identity_.clear();
   for (uint32_t number = 0; number < wire::kFilePages; ++number) {
     const std::string& bytes = cursor.contains(number) ? cursor.at(number) : none;
     if (bytes != loaded_[number] || changed_.contains(number)) {
@@ -60,7 +64,23 @@ const KnownFiles::File* KnownFiles::Find(uint64_t key) const {
   return found == page.end() ? nullptr : &found->second;
 }
 
-const KnownFiles::File* KnownFiles::FindRenamed(const File& file) const {
+const KnownFiles::File* KnownFiles::FindByIdentity(uint64_t identity) {
+  if (identity == 0) return nullptr;
+  if (by_identity_.empty()) {
+    for (const Page& page : pages_) {
+      for (const auto& [key, file] : page) by_identity_.emplace(file.identity(), key);
+    }
+  }
+  const File* most = nullptr;
+  for (auto [each, end] = by_identity_.equal_range(identity); each != end; ++each) {
+    const File* const file = Find(each->second);
+    if (file == nullptr || file->identity() != identity || file->is_unreadable()) continue;
+    if (most == nullptr || file->size() > most->size()) most = file;
+  }
+  return most;
+}
+
+const KnownFiles::File* KnownFiles::FindMoved(const File& file) const {
   for (auto [each, end] = gone_by_time_.equal_range(file.time()); each != end; ++each) {
     const File* const gone = Find(each->second);
     if (gone != nullptr && gone->size() == file.size() && gone->sample() == file.sample())
@@ -86,16 +106,28 @@ bool KnownFiles::Put(const File& file, size_t reserved) {
   Page& page = pages_[file.key() % wire::kFilePages];
   if (!page.contains(file.key()) && page.size() >= wire::kMaxCursorPageBytes / kMaxFileBytes) {
     Fail<ResourceExhausted>(
-        "a stream keeps track of about 400,000 files at most (remove some that are trained)");
+        "a stream keeps track of about 350,000 files at most (remove some that are trained)");
   }
   if (!TryToChange(file.key(), reserved)) return false;
   page[file.key()] = file;
+  if (!by_identity_.empty()) by_identity_.emplace(file.identity(), file.key());
   return true;
 }
 
 bool KnownFiles::Erase(uint64_t key, size_t reserved) {
   if (!TryToChange(key, reserved)) return false;
   pages_[key % wire::kFilePages].erase(key);
+  return true;
+}
+
+bool KnownFiles::Displace(File file, uint64_t version, size_t reserved) {
+  const uint64_t name = file.key();
+  // The new key is in the same page, so both changes are made or neither.
+  file.set_key(Mix64(name, file.identity()) / wire::kFilePages * wire::kFilePages +
+               name % wire::kFilePages);
+  file.set_gone_since(version);
+  if (!Put(file, reserved)) return false;
+  pages_[name % wire::kFilePages].erase(name);
   return true;
 }
 

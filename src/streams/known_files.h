@@ -32,13 +32,17 @@ class KnownFiles {
 
   // Null if it is not known.
   const File* Find(uint64_t key) const;
-  // One that is gone, and was the same but for its name.
-  const File* FindRenamed(const File& file) const;
+  // The most that has been taken of that very file, under whatever name.
+  const File* FindByIdentity(uint64_t identity);
+  // One that is gone, and had the same bytes and time. It has been moved from another disk.
+  const File* FindMoved(const File& file) const;
 
-  // Both return false, and change nothing, if one look can change no more. `reserved` counts the
+  // All return false, and change nothing, if one look can change no more. `reserved` counts the
   // bytes of its segments. The first throws ResourceExhausted if the stream has too many files.
   bool Put(const File& file, size_t reserved);
   bool Erase(uint64_t key, size_t reserved);
+  // Keeps the file as one that is gone, and frees its name for another.
+  bool Displace(File file, uint64_t version, size_t reserved);
   // Marks those that are not among the keys, as far as it can.
   void NoteGone(const std::set<uint64_t>& present, uint64_t version, size_t reserved);
   // Forgets that many of those that have been gone for longest.
@@ -57,6 +61,7 @@ class KnownFiles {
   std::set<uint32_t> changed_;
   size_t changed_bytes_ = 0;
   std::multimap<int64_t, uint64_t> gone_by_time_;  // The keys. Some may be back.
+  std::multimap<uint64_t, uint64_t> by_identity_;  // The keys. Empty until a look needs it.
 };
 
 }  // namespace gradwell

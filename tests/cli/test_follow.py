@@ -37,12 +37,16 @@ def losses(launcher):
 def test_it_follows_a_change_of_taste_through_a_restart(gradwell, embedded):
     launcher = follow(embedded, "--batch-size=16")
     launcher.says("the first file of logs")
+    write(gradwell, "nothing.csv", 0)
     write(gradwell, "b.csv", 2000)
     launcher.says("2,000 rows trained")
     launcher.send(signal.SIGINT)
     assert "wrote model.safetensors" in launcher.ends(128 + signal.SIGINT)
     assert predictions(gradwell) == [1, 0]
 
+    assert "was not trained so" in gradwell.refuse(
+        "train", "logs", "--follow", "--checkpoint-dir=saved", "--ignore=city"
+    )
     (gradwell.directory / "logs" / "b.csv").unlink()
     launcher = follow(embedded, "--json")
     launcher.says("following logs (batch size 16)")

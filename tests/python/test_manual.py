@@ -122,7 +122,7 @@ def test_streams(gradwell, embedded, shell):
         return re.sub("|".join(places), lambda found: places[found[0]], text)
 
     _, train, _ = (shell(f"exec {moved(line).removesuffix('&')}") for line in start.splitlines())
-    train.says("10,000 rows trained")
+    train.says("0 rows trained")
     until(lambda: shell(moved(ask)).process.wait() == 0)
     assert re.search(r'"data":\[0\.\d+\]', shell(moved(ask)).ends())
     assert '"train": a stream' in shell(moved(stop)).ends()

@@ -110,6 +110,49 @@ def test_the_same_rows_under_another_name_or_time_are_not_trained_again(cluster,
         counter.await_counts([1] * 26)
 
 
+@pytest.mark.parametrize("suffix", ["", "~"])  # The stream passes over names with the second.
+def test_rotated_logs_are_trained_once(cluster, logs, suffix):
+    arrive(logs / "a.csv", range(8))
+    with Counter(cluster.address, logs, **QUICK) as counter:
+        counter.await_counts([1] * 8)
+        for end in 16, 24:
+            arrive(logs / "_next", range(end - 8, end))
+            if end == 24:
+                (logs / f"a.1{suffix}").rename(logs / f"a.2{suffix}")
+            os.link(logs / "a.csv", logs / f"a.1{suffix}")
+            (logs / "_next").rename(logs / "a.csv")
+            counter.await_counts([1] * end)
+        with (logs / "a.csv").open("a") as file:
+            (logs / "a.csv").rename(logs / "closed.csv")
+            file.write(text_of([24, 25], header=False))
+        counter.await_counts([1] * 26)
+        (logs / "closed.csv").touch()
+        arrive(logs / "last.csv", [26])
+        counter.await_counts([1] * 27)
+
+
+def test_files_that_move_while_they_wait_are_found(client, logs):
+    for first in range(0, 24, 8):
+        arrive(logs / "new" / f"{first}.csv", range(first, first + 8))
+    table, seen = client.table("counts", 1, gw.SGD(lr=1)), []
+    data = client.dataset("logs", logs, batch_size=2, prefetch=1, **QUICK)
+    for batch in data:
+        if not seen:
+            (logs / "new").rename(logs / "old")
+        seen += batch.columns["n"].tolist()
+        client.push({table: ([0], [[1.0]])}, batch=batch)
+        if len(seen) == 24:
+            break
+    assert sorted(seen) == list(range(24))
+
+
+def test_a_file_that_stays_open_adds_to_the_lag(cluster, logs, watch):
+    with Counter(cluster.address, logs, **QUICK), (logs / "a.csv").open("w") as file:
+        file.write(text_of(range(10)))
+        file.flush()
+        watch(lambda stream: stream["lag_seconds"] > 1)
+
+
 def test_a_name_may_come_back_with_new_rows(cluster, logs):
     arrive(logs / "a.csv", range(8))
     with Counter(cluster.address, logs, **QUICK) as counter:

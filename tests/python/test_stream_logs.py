@@ -162,7 +162,7 @@ def arrow_of(**columns):
 def test_arrow(client, log):
     first = arrow_of(id=pa.array([1, 2], pa.int8()), tags=[[5], []], name=["a", "b"])
     bad = [first[:-40], b"x", arrow_of(id=[1]), arrow_of(id=[0.5], tags=[[1]], name=["x"])]
-    bad.append(arrow_of(id=[1], tags=[1], name=["x"]))
+    bad += [arrow_of(id=[1], tags=[1], name=["x"]), first + first]
     log.add([first, *bad, arrow_of(name=[9], id=[3], tags=[[6, 7]], more=[0])])
     batch = first_batch(
         client, log, format="arrow", columns={"id": int, "tags": [int], "name": str}
