@@ -13,3 +13,8 @@ gradwell_benchmark(turn gradwell_client)
 gradwell_benchmark(consistency gradwell_launch gradwell_models)
 gradwell_benchmark(agent gradwell_launch)
 gradwell_benchmark(scale gradwell_client gradwell_launch)
+
+find_library(ROCKSDB_LIBRARY rocksdb)
+if(ROCKSDB_LIBRARY)
+  gradwell_benchmark(cold_tier gradwell_spill ${ROCKSDB_LIBRARY})
+endif()

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import nn
-from torchrec import EmbeddingBagCollection, EmbeddingBagConfig, KeyedJaggedTensor
+from torchrec import DataType, EmbeddingBagCollection, EmbeddingBagConfig, KeyedJaggedTensor
 from torchrec.models.dlrm import DLRM
 
 import gradwell as gw
@@ -37,10 +37,16 @@ class Clicks:
         return torch.from_numpy(self.numbers[rows]), features, torch.from_numpy(self.labels[rows])
 
 
-def make_model(device: str) -> Any:
+def make_model(device: str, data_type: str = "FP32") -> Any:
     """Plain TorchRec. Tables on the "meta" device take no memory here, however large."""
     tables = [
-        EmbeddingBagConfig(name=name, feature_names=[name], num_embeddings=IDS, embedding_dim=DIM)
+        EmbeddingBagConfig(
+            name=name,
+            feature_names=[name],
+            num_embeddings=IDS,
+            embedding_dim=DIM,
+            data_type=DataType[data_type],
+        )
         for name in FEATURES
     ]
     return DLRM(
@@ -67,11 +73,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--passes", type=int, default=4)
     parser.add_argument("--out", default="dlrm.safetensors")
+    parser.add_argument("--data-type", choices=["FP32", "FP16", "BF16"], default="FP32")
     options = parser.parse_args()
     clicks = Clicks(TRAIN_ROWS + VALID_ROWS)
 
     client = gw.connect()
-    model = gwt.from_torchrec(make_model("meta"))
+    model = gwt.from_torchrec(make_model("meta", options.data_type))
     optimizer = gwt.Optimizer(client, model, dense=gw.Adam(lr=2e-3), sparse=gw.Adagrad(lr=0.05))
     data = client.dataset("clicks", TRAIN_ROWS, batch_size=256, passes=options.passes)
     loader = gwt.DataLoader(data, lambda rows: clicks[rows.indices])

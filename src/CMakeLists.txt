@@ -18,7 +18,8 @@ gradwell_layer(base PUBLIC fmt::fmt nlohmann_json::nlohmann_json Threads::Thread
 target_compile_features(gradwell_base PUBLIC cxx_std_20)
 target_include_directories(gradwell_base PUBLIC ${PROJECT_SOURCE_DIR}/include .)
 
-gradwell_layer(param USES base PRIVATE plain::hwy)
+gradwell_layer(spill USES base)
+gradwell_layer(param USES base spill PRIVATE plain::hwy)
 # Highway includes a file again for each kind of CPU.
 set_target_properties(gradwell_param PROPERTIES UNITY_BUILD OFF)
 # Below this level, GCC leaves its loops scalar.
@@ -38,8 +39,8 @@ endforeach()
 target_include_directories(gradwell_wire SYSTEM PUBLIC ${generated})
 
 gradwell_layer(records USES base param wire)
-gradwell_layer(shard USES base param wire)
-gradwell_layer(chain USES base records shard wire)
+gradwell_layer(shard USES base param spill wire)
+gradwell_layer(chain USES base records shard spill wire)
 gradwell_layer(net USES base wire PUBLIC Boost::headers PRIVATE OpenSSL::SSL)
 gradwell_layer(http USES base net wire)
 gradwell_layer(store USES base http net records wire PRIVATE OpenSSL::Crypto)
@@ -52,7 +53,8 @@ gradwell_layer(modelfile USES base param)
 gradwell_layer(checkpoint USES base modelfile param records shard wire)
 gradwell_layer(monitor USES base http membership net records wire)
 embed_files(gradwell_monitor ${PROJECT_SOURCE_DIR}/web ${generated}/web_files.cc)
-gradwell_layer(server USES base chain checkpoint http membership net param records shard wire)
+gradwell_layer(server USES base chain checkpoint http membership net param records shard spill
+                           wire)
 gradwell_layer(master USES base checkpoint history membership monitor net param records store wire)
 gradwell_layer(calls USES base membership net param records wire)
 gradwell_layer(creation USES base calls param records)
@@ -82,7 +84,7 @@ set_source_files_properties(base/local_file_system.cc base/system.cc net/event_l
 file(GLOB commands CONFIGURE_DEPENDS cli/*.cc)
 add_executable(gradwell ${commands})
 gradwell_uses(gradwell agent base bench calls chaos checkpoint client data datasets launch master membership
-                       modelfile models monitor net param records server serving streams)
+                       modelfile models monitor net param records server serving spill streams)
 target_link_libraries(gradwell PRIVATE CLI11::CLI11)
 target_compile_definitions(gradwell PRIVATE GRADWELL_VERSION="${PROJECT_VERSION}")
 set_target_properties(gradwell PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

@@ -7,13 +7,20 @@ import { badge, bar, faint, note, table } from "./widgets.js";
 
 const NEARLY_FULL = 0.9;
 
-function memoryCell({ memory_bytes, memory_limit_bytes }) {
-  const share = memory_bytes / memory_limit_bytes;
+function memoryCell({ memory_bytes, memory_limit_bytes, spill }) {
+  const share = Math.min(memory_bytes / memory_limit_bytes, 1);
+  const fixedShare = (memory_bytes - (spill?.cache_bytes ?? 0)) / memory_limit_bytes;
   return [
     html("span", { title: `of ${format.size(memory_limit_bytes)}` }, format.size(memory_bytes)),
-    bar([share, share > NEARLY_FULL ? "warning" : "full"]),
+    bar([share, fixedShare > NEARLY_FULL ? "warning" : "full"]),
   ];
 }
+
+function spillCells({ disk_bytes, hit_rate, read_seconds }) {
+  return [format.size(disk_bytes), format.percent(hit_rate), format.duration(read_seconds)];
+}
+
+const spills = (activity) => activity?.servers.some(({ spill }) => spill);
 
 function serverRow(name, server, activity) {
   const usage = activity?.servers.find(({ address }) => address === server.address) ?? {};
@@ -24,19 +31,21 @@ function serverRow(name, server, activity) {
     format.brief(usage.requests_per_second),
     format.duration(usage.latency_seconds),
     usage.bytes_per_second == null ? format.UNKNOWN : `${format.size(usage.bytes_per_second)}/s`,
+    ...(spills(activity) ? spillCells(usage.spill ?? {}) : []),
   ];
 }
 
 function showServers({ servers, spares, shards, activity }) {
+  const titles = ["Server", "Load", "Memory", "Requests/s", "Latency", "Traffic"];
+  if (spills(activity)) titles.push("On disk", "Hit rate", "Disk reads");
   const byIndex = new Map(servers.map((server) => [server.index, server]));
   const length = Math.max(shards?.desired_servers ?? 0, ...servers.map(({ index }) => index + 1));
   const rows = Array.from({ length }, (_, index) =>
     byIndex.has(index)
       ? serverRow(`Server ${index}`, byIndex.get(index), activity)
-      : [[`Server ${index} `, badge("missing", "warning")], ...Array(5).fill(format.UNKNOWN)],
+      : [[`Server ${index} `, badge("missing", "warning")], ...titles.slice(1).fill(format.UNKNOWN)],
   );
   rows.push(...spares.map((spare) => serverRow("Spare", spare, activity)));
-  const titles = ["Server", "Load", "Memory", "Requests/s", "Latency", "Traffic"];
   show("servers", rows.length > 0 ? table(titles, rows) : note("No server has joined."));
 }
 

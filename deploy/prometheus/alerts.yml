@@ -55,7 +55,7 @@ groups:
         annotations: {summary: Checkpoints are failing or late}
 
       - alert: GradwellServerNearlyFull
-        expr: gradwell_server_memory_bytes / gradwell_server_memory_limit_bytes > 0.9
+        expr: (gradwell_server_memory_bytes - gradwell_server_cache_bytes) / gradwell_server_memory_limit_bytes > 0.9
         for: 1m
         labels: {severity: warning}
         annotations: {summary: "{{ $labels.instance }} has used {{ $value | humanizePercentage }} of its memory"}

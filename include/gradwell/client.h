@@ -33,6 +33,7 @@
 #include "gradwell/message_log.h"
 #include "gradwell/optimizer.h"
 #include "gradwell/retention.h"
+#include "gradwell/storage.h"
 
 namespace gradwell {
 
@@ -121,6 +122,7 @@ class Table : public Parameter {
  public:
   size_t dim() const;
   Initializer initializer() const;
+  Storage storage() const;
   // As this client last opened it, or else as it was then.
   Retention retention() const;
 
@@ -206,8 +208,8 @@ class Client {
 
   // Each creates the parameter, or opens it if it exists. Any number of trainers may call it at
   // once: one's values are used, and the rest wait for them. A parameter that exists with another
-  // shape, type or kind of optimizer is an InvalidArgument. An `initial` array that has no shape
-  // makes a vector.
+  // shape, type, storage or kind of optimizer is an InvalidArgument. An `initial` array that has no
+  // shape makes a vector.
   //
   // Optimizer settings and a retention that differ from those it was last opened with come into
   // force at this client's first write to it. That write is an InvalidArgument if a live client is
@@ -215,7 +217,8 @@ class Client {
   Tensor OpenTensor(std::string_view name, const ArrayView& initial,
                     const Optimizer& optimizer = {}) const;
   Table OpenTable(std::string_view name, size_t dim, const Optimizer& optimizer = {},
-                  const Initializer& init = {}, const Retention& retention = {}) const;
+                  const Initializer& init = {}, const Retention& retention = {},
+                  Storage storage = Storage::kFloat32) const;
 
   // Each opens a parameter that must exist.
   Tensor GetTensor(std::string_view name) const;

@@ -64,7 +64,8 @@ gw_status gw_open_tensor(const gw_client* client, const char* name, gw_dtype dty
                          gw_options optimizer, gw_parameter** tensor);
 gw_status gw_open_table(const gw_client* client, const char* name, size_t dim, gw_options optimizer,
                         gw_options initializer, gw_parameter** table);
-/* The same for a table that does not keep every row. The options are those of retention.h. */
+/* The same for a table that takes less memory. The options are those of retention.h, and `storage`,
+ * which is float32, float16 or bfloat16. */
 gw_status gw_open_bounded_table(const gw_client* client, const char* name, size_t dim,
                                 gw_options optimizer, gw_options initializer, gw_options retention,
                                 gw_parameter** table);

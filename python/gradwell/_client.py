@@ -26,7 +26,7 @@ from gradwell._optimizers import (
     initializer_settings,
     optimizer_settings,
 )
-from gradwell._parameters import Operand, Table, Tensor, retention_settings, update
+from gradwell._parameters import Operand, Storage, Table, Tensor, keeping_settings, update
 from gradwell._rows import Rows
 from gradwell._sources import FileOptions
 from gradwell._tensorboard import EventLog
@@ -136,18 +136,20 @@ class Client:
         min_count: int | None = None,
         expire_after: int | None = None,
         max_rows: int | None = None,
+        storage: Storage | None = None,
     ) -> Table:
         """Creates it, or opens it if it exists, as `tensor` does.
 
         An id gets a row with its `min_count`-th push. A row goes after `expire_after` steps with no
-        update, and past `max_rows` the least recently updated go first.
+        update, and past `max_rows` the least recently updated go first. A `storage` of
+        "float16" or "bfloat16" halves the memory of the weights.
         """
         name = _arguments.text("name", name)
         dim = _arguments.whole(f'open "{name}": dim', dim, least=1, bits=32)
         settings = optimizer_settings(optimizer), initializer_settings(init)
-        retention = retention_settings(min_count, expire_after, max_rows)
+        keeping = keeping_settings(min_count, expire_after, max_rows, storage)
         return Table(
-            self._connection, _core.open_table(self._handle, name, dim, *settings, retention)
+            self._connection, _core.open_table(self._handle, name, dim, *settings, keeping)
         )
 
     def get_tensor(self, name: str) -> Tensor:

@@ -49,6 +49,7 @@ class LocalCluster:
         failover_after: float | None = None,
         task_timeout: float | None = None,
         memory_limit: int | None = None,
+        spill_dir: Path | None = None,
     ) -> None:
         command = [EXECUTABLE, "launcher", f"--parent={os.getpid()}", f"--max-restarts={2**32 - 1}"]
         # With a master of its own, it never joins the cluster that GRADWELL_CLUSTER names.
@@ -56,6 +57,7 @@ class LocalCluster:
         flags: list[tuple[str, object, Callable[[str, object], object]]] = [
             ("servers", servers, _positive),
             ("memory_limit", memory_limit, _positive),
+            ("spill_dir", spill_dir, _path_text),
             ("replicas", replicas, _arguments.whole),
             ("shards", shards, _arguments.whole),
             ("checkpoint_dir", checkpoint_dir, _path_text),

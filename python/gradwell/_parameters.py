@@ -1,7 +1,7 @@
 """Tensors and tables, and the one call that moves their values."""
 
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 
@@ -17,6 +17,8 @@ Operand: TypeAlias = "tuple[Parameter, ArrayLike, ArrayLike]"
 _Ready: TypeAlias = tuple[_core.Parameter, Array | _core.Lookup, Array]
 
 _NO_IDS = np.empty(0, np.int64)
+
+Storage = Literal["float32", "float16", "bfloat16"]
 
 
 class Parameter:
@@ -136,6 +138,11 @@ class Table(Parameter):
     def dim(self) -> int:
         return self._shape[0]
 
+    @property
+    def storage(self) -> str:
+        """How the servers keep its weights. They are read and written as float32 all the same."""
+        return self._handle.storage
+
     def push(self, ids: ArrayLike, gradients: ArrayLike) -> None:
         """Sums each id's gradients in input order, then takes one optimizer step on those rows."""
         update(self._connection, gradients=[(self, ids, gradients)])
@@ -184,9 +191,12 @@ class Table(Parameter):
             )
 
 
-def retention_settings(
-    min_count: int | None, expire_after: int | None, max_rows: int | None
+def keeping_settings(
+    min_count: int | None, expire_after: int | None, max_rows: int | None, storage: Storage | None
 ) -> list[str]:
+    if storage is not None and not (isinstance(storage, str) and storage in get_args(Storage)):
+        _arguments.refuse("storage", '"float32", "float16" or "bfloat16"', storage)
+
     def checked(name: str, value: int | None, bits: int) -> int | None:
         return None if value is None else _arguments.whole(name, value, least=1, bits=bits)
 
@@ -194,6 +204,7 @@ def retention_settings(
         min_count=checked("min_count", min_count, 32),
         expire_after=checked("expire_after", expire_after, 31),
         max_rows=checked("max_rows", max_rows, 64),
+        storage=storage,
     )
 
 

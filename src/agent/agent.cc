@@ -59,8 +59,12 @@ class Agent {
       : options_(std::move(options)), home_(options_.state_directory, options_.cluster) {
     Listen();
     announce(self_.http);
-    programs_ = {executable, self_.id, options_.endpoint, options_.membership,
-                 options_.memory_limit_bytes};
+    programs_ = {executable,
+                 self_.id,
+                 options_.endpoint,
+                 options_.membership,
+                 options_.memory_limit_bytes,
+                 options_.spill_directory};
   }
 
   [[noreturn]] void Run() {

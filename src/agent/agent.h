@@ -17,6 +17,7 @@ struct AgentOptions {
   std::string state_directory;
   uint32_t servers = 0;           // For the cluster itself, apart from any job's.
   size_t memory_limit_bytes = 0;  // Of each server. Zero for a share of the machine's.
+  std::string spill_directory;    // The same. Empty for none.
   size_t upload_limit_bytes = kMaxUploadBytes;
 };
 

@@ -79,6 +79,7 @@ Program Programs::Server(const std::string& cluster, uint32_t neighbours, bool h
   Program program = Daemon(*this, roles::kServer, cluster);
   program.name = roles::kServer;
   program.arguments.push_back(fmt::format("--agent={:016x}", agent));
+  if (!spill_directory.empty()) program.arguments.push_back("--spill-dir=" + spill_directory);
   const bool leaves_room = has_trainers && memory_limit_bytes == 0;
   ShareMachine(neighbours, leaves_room ? MemoryLimitBesideTrainers(neighbours) : memory_limit_bytes,
                program.arguments);

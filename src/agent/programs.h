@@ -17,6 +17,7 @@ struct Programs {
   EndpointOptions endpoint;
   MembershipOptions membership;
   size_t memory_limit_bytes = 0;  // Of each server. Zero for a share of the machine's.
+  std::string spill_directory;
 
   // One of `neighbours` servers on this machine.
   Program Server(const std::string& cluster, uint32_t neighbours, bool has_trainers) const;

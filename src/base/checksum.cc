@@ -21,6 +21,10 @@ Checksum& Checksum::Add(Bytes bytes) {
 
 uint64_t Checksum::value() const { return XXH3_64bits_digest(state_.get()); }
 
+uint64_t ChecksumOf(Bytes bytes, uint64_t seed) {
+  return XXH3_64bits_withSeed(bytes.data(), bytes.size(), seed);
+}
+
 std::string ChecksumText(uint64_t checksum) { return fmt::format("{:016x}", checksum); }
 
 void WriteOwnChecksum(std::string& file, size_t offset) {

@@ -26,6 +26,9 @@ class Checksum {
   std::unique_ptr<XXH3_state_s, Free> state_;
 };
 
+// XXH3-64 with a seed.
+uint64_t ChecksumOf(Bytes bytes, uint64_t seed);
+
 // A file can hold its own checksum as text: that of the file with these digits in its place.
 constexpr std::string_view kBlankChecksum = "0000000000000000";
 

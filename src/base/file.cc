@@ -59,12 +59,17 @@ std::string TemporaryNameTemplate() {
   return fmt::format("{}/gradwell-XXXXXX", directory != nullptr ? directory : "/var/tmp");
 }
 
-File File::Temporary() {
-  std::string path = TemporaryNameTemplate();
-  Descriptor fd(mkostemp(path.data(), O_CLOEXEC));
-  if (!fd) FailTo("create the temporary file", path);
-  unlink(path.c_str());
-  return {std::move(fd), std::move(path)};
+File File::Temporary() { return Nameless(TemporaryNameTemplate()); }
+
+File File::TemporaryIn(const std::string& directory) {
+  return Nameless(directory + "/gradwell-XXXXXX");
+}
+
+File File::Nameless(std::string path_template) {
+  Descriptor fd(mkostemp(path_template.data(), O_CLOEXEC));
+  if (!fd) FailTo("create the temporary file", path_template);
+  unlink(path_template.c_str());
+  return {std::move(fd), std::move(path_template)};
 }
 
 size_t File::ReadAt(uint64_t offset, MutableBytes out) const {

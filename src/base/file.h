@@ -23,6 +23,7 @@ class File {
   static File Create(const std::string& path);
   // A nameless file, which is gone once closed, even after a crash.
   static File Temporary();
+  static File TemporaryIn(const std::string& directory);
 
   // Fills `out` unless the file ends first, and returns the number of bytes read.
   size_t ReadAt(uint64_t offset, MutableBytes out) const;
@@ -38,6 +39,7 @@ class File {
 
  private:
   File(Descriptor fd, std::string path) : fd_(std::move(fd)), path_(std::move(path)) {}
+  static File Nameless(std::string path_template);
 
   Descriptor fd_;
   std::string path_;

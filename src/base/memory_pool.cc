@@ -30,10 +30,10 @@ MemoryPool::~MemoryPool() {
   }
 }
 
-MemoryPool::Slab MemoryPool::Allocate(size_t size) {
+MemoryPool::Slab MemoryPool::Allocate(size_t size, Use use) {
   const size_t slab_size = RoundUp(std::max<size_t>(size, 1), kCacheLineBytes);
   const std::lock_guard lock(mutex_);
-  CheckRoomFor(slab_size);
+  if (use == Use::kFixed) CheckRoomFor(slab_size);
   std::byte*& first_free = free_[slab_size];
   std::byte* data = first_free;
   if (data != nullptr) {
@@ -47,17 +47,22 @@ MemoryPool::Slab MemoryPool::Allocate(size_t size) {
     ASAN_UNPOISON_MEMORY_REGION(data, size);
   }
   used_bytes_ += slab_size;
-  return {data, Release{this, slab_size}};
+  if (use == Use::kCache) cache_bytes_ += slab_size;
+  return {data, Release{this, slab_size, use}};
 }
 
 void MemoryPool::CheckRoomFor(size_t size) {
-  if (size + MemoryReserve::BytesOf(limit_bytes_) <= limit_bytes_ - used_bytes_) return;
+  if (size + MemoryReserve::BytesOf(limit_bytes_) <= limit_bytes_ - (used_bytes_ - cache_bytes_))
+    return;
   ++refusals_;
-  Fail<MemoryLimitReached>("parameters fill the memory limit of {} (add servers or memory)",
+  Fail<MemoryLimitReached>("{} fill the memory limit of {} (add servers or memory)",
+                           spill_file_ != nullptr
+                               ? "the indexes of tables, and all else that cannot spill,"
+                               : "parameters",
                            SizeText(static_cast<double>(limit_bytes_)));
 }
 
-void MemoryPool::Free(std::byte* data, size_t size) {
+void MemoryPool::Free(std::byte* data, size_t size, Use use) {
   const std::lock_guard lock(mutex_);
   std::byte*& first_free = free_.at(size);
   ASAN_UNPOISON_MEMORY_REGION(data, size);
@@ -72,6 +77,7 @@ void MemoryPool::Free(std::byte* data, size_t size) {
   ASAN_POISON_MEMORY_REGION(data, size);
   first_free = data;
   used_bytes_ -= size;
+  if (use == Use::kCache) cache_bytes_ -= size;
 }
 
 void MemoryPool::MapRegion(size_t size) {
@@ -103,14 +109,15 @@ void MemoryPool::Reservation::Grow(size_t bytes) {
   bytes_ += bytes;
 }
 
-uint64_t MemoryPool::refusals() const {
+size_t MemoryPool::fixed_bytes() const {
   const std::lock_guard lock(mutex_);
-  return refusals_;
+  return used_bytes_ - cache_bytes_;
 }
 
-size_t MemoryPool::used_bytes() const {
+size_t MemoryPool::free_bytes() const {
   const std::lock_guard lock(mutex_);
-  return used_bytes_;
+  return std::max(limit_bytes_ - std::min<size_t>(used_bytes_, limit_bytes_),
+                  std::min(cache_bytes_, limit_bytes_ / 16));
 }
 
 }  // namespace gradwell

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <map>
 #include <memory>
@@ -13,6 +14,8 @@
 
 namespace gradwell {
 
+class SpillFile;
+
 // Unlike a full disk, which is a ResourceExhausted too.
 class MemoryLimitReached : public ResourceExhausted {
  public:
@@ -24,10 +27,15 @@ class MemoryLimitReached : public ResourceExhausted {
 // serves the next request of its size. Thread-safe; must outlive its slabs.
 class MemoryPool {
  public:
+  // A cache holds rows that can move to the spill file. It is never refused, and its owner gives it
+  // back when the pool is past its limit.
+  enum class Use { kFixed, kCache };
+
   struct Release {
     MemoryPool* pool;
     size_t size;
-    void operator()(std::byte* data) const { pool->Free(data, size); }
+    Use use;
+    void operator()(std::byte* data) const { pool->Free(data, size, use); }
   };
   using Slab = std::unique_ptr<std::byte, Release>;
 
@@ -49,28 +57,37 @@ class MemoryPool {
     size_t bytes_ = 0;
   };
 
-  explicit MemoryPool(size_t limit_bytes = PhysicalMemoryBytes()) : limit_bytes_(limit_bytes) {}
+  // The file, if there is one, must outlive it.
+  explicit MemoryPool(size_t limit_bytes = PhysicalMemoryBytes(), SpillFile* spill_file = nullptr)
+      : limit_bytes_(limit_bytes), spill_file_(spill_file) {}
   MemoryPool(const MemoryPool&) = delete;
   MemoryPool& operator=(const MemoryPool&) = delete;
   ~MemoryPool();
 
   // Returns zeroed memory that starts on a cache line, or throws ResourceExhausted.
-  Slab Allocate(size_t size);
+  Slab Allocate(size_t size, Use use = Use::kFixed);
 
-  size_t used_bytes() const;
+  size_t used_bytes() const { return used_bytes_; }
+  size_t fixed_bytes() const;
+  // For buffers that it does not count. Caches leave them a sixteenth of the limit.
+  size_t free_bytes() const;
   size_t limit_bytes() const { return limit_bytes_; }
-  // How often it has thrown ResourceExhausted.
-  uint64_t refusals() const;
+  SpillFile* spill_file() const { return spill_file_; }
+  // How often it has thrown ResourceExhausted, or its owner has for a full spill file.
+  uint64_t refusals() const { return refusals_; }
+  void CountRefusal() { ++refusals_; }
 
  private:
   void CheckRoomFor(size_t size);
-  void Free(std::byte* data, size_t size);
+  void Free(std::byte* data, size_t size, Use use);
   void MapRegion(size_t size);
 
   const size_t limit_bytes_;
+  SpillFile* const spill_file_;
   mutable std::mutex mutex_;
-  size_t used_bytes_ = 0;
-  uint64_t refusals_ = 0;
+  std::atomic<size_t> used_bytes_ = 0;
+  size_t cache_bytes_ = 0;
+  std::atomic<uint64_t> refusals_ = 0;
   std::vector<MutableBytes> regions_;
   MutableBytes untouched_;             // The rest of the newest region.
   std::map<size_t, std::byte*> free_;  // By size. A free slab starts with a pointer to the next.

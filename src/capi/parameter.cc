@@ -74,9 +74,10 @@ gw_status gw_open_bounded_table(const gw_client* client, const char* name, size_
                                 gw_parameter** table) {
   return Guarded([&] {
     gw_parameter*& result = ResultAt(table, "table");
+    const RowKeeping keeping = ReadRowKeeping(ListOf(retention));
     result = new gw_parameter{ClientOf(client).OpenTable(
         TextOf(name, "name"), dim, ReadOptimizer(ListOf(optimizer)),
-        ReadInitializer(ListOf(initializer)), ReadRetention(ListOf(retention)))};
+        ReadInitializer(ListOf(initializer)), keeping.retention, keeping.storage)};
   });
 }
 

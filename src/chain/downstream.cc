@@ -141,7 +141,7 @@ bool Downstream::AddUpdates(StepFrame& frame) {
 
 void Downstream::AddChunk(StepFrame& frame) {
   wire::Chunk chunk;
-  snapshot_.value().Next(chunk, chunk_bytes_);
+  if (!snapshot_.value().Next(chunk, chunk_bytes_)) return;
   const Bytes bytes = chunk_bytes_.bytes();
   *AddStep(frame, sent_, bytes.size()).mutable_chunk() = chunk;
   frame.payload.AddSource(bytes);
@@ -171,7 +171,7 @@ void Downstream::OnAck(const wire::Ack& ack, const Shard& shard) {
     chunks_sent_ = chunks_taken_ = steps_sent_ = 0;
     sent_ = needs_snapshot ? applied() : ack.applied();
     if (needs_snapshot) {
-      snapshot_ = SnapshotWriter::Live(shard, options_->chunk_bytes);
+      snapshot_ = SnapshotWriter::Live(shard, options_->chunk_bytes, options_->fetcher);
       return;  // What it has now is about to be replaced.
     }
   }

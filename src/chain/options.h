@@ -5,6 +5,8 @@
 
 namespace gradwell {
 
+class Fetcher;
+
 struct ChainOptions {
   Seconds lease{5};
   Seconds failover{1};
@@ -18,7 +20,8 @@ struct ChainOptions {
   size_t max_kept_bytes = 64 * kMiB;
   // How long the disk may keep a checkpoint or a restore waiting with no sign of progress.
   Seconds disk_deadline{30};
-  uint32_t reactors = 1;  // That share the server's memory.
+  uint32_t reactors = 1;       // That share the server's memory.
+  Fetcher* fetcher = nullptr;  // The reactor's, if the server spills.
 
   // A head answers pulls at once for this long after it logged an update that its chain has
   // acknowledged. It is over by the time that a silent head is replaced.

@@ -103,9 +103,8 @@ void Replica::KeepBacklogFor(const Chain& next) {
   if (!next.absentee || next.lost() || next.members.back() != self_) return backlog.reset();
   if (next.absentee != chain_.absentee) {
     const size_t most = options_->max_log_bytes;
-    backlog.emplace(downstream_.stable(),
-                    std::min(std::clamp(shard_->bytes(), most / 4, most),
-                             (pool_->limit_bytes() - pool_->used_bytes()) / (2 * shard_count_)));
+    backlog.emplace(downstream_.stable(), std::min(std::clamp(shard_->bytes(), most / 4, most),
+                                                   pool_->free_bytes() / (2 * shard_count_)));
   }
   const bool has_same_head = !chain_.lost() && chain_.members.front() == next.members.front() &&
                              Number(next.epoch) == Number(chain_.epoch) + 1;
@@ -314,6 +313,7 @@ void Replica::TakeChunk(const wire::Step& step, Bytes payload) {
     downstream_.Reset(step.sequence());
   }
   snapshot_.Take(step.chunk(), payload, *shard_);
+  shard_->GiveWay(/*may_wait=*/false);
 }
 
 void Replica::AddAck(UpstreamId to, wire::Acks& acks) {

@@ -74,6 +74,27 @@ Replica::Verdict ShardSet::Check(const Receipts& receipts) const {
   return all;
 }
 
+void ShardSet::Want(const wire::Request& request, Bytes payload, Fetch& fetch) {
+  wire::CheckSizes(request, payload.size());
+  for (const wire::Section& section : request.sections()) {
+    if (section.shard() >= replicas_.size() || !replicas_[section.shard()].is_head()) return;
+    const Shard& shard = *replicas_[section.shard()].shard();
+    shard.Want(request.rounds(), fetch);
+    shard.Want(section, payload, fetch);
+  }
+}
+
+void ShardSet::Want(const wire::Steps& steps, Bytes payload, Fetch& fetch) {
+  for (const wire::Step& step : steps.steps()) {
+    Bytes own = TakePayloadOf(step, payload);
+    const Shard* const shard = At(step.shard()).shard();
+    if (shard == nullptr || !step.has_update()) continue;
+    wire::CheckSizes(step.update(), own.size());
+    shard->Want(step.update().rounds(), fetch);
+    for (const wire::Section& section : step.update().sections()) shard->Want(section, own, fetch);
+  }
+}
+
 std::set<Copy> ShardSet::Successors() {
   std::set<Copy> successors;
   for (Replica* replica : held_) {
@@ -105,16 +126,17 @@ void ShardSet::OnDisconnect(const Copy& successor) {
   }
 }
 
+Bytes ShardSet::TakePayloadOf(const wire::Step& step, Bytes& payload) {
+  if (step.bytes() > payload.size() || step.bytes() % wire::kAlignment != 0)
+    throw wire::ProtocolError("a step does not match its payload");
+  return std::exchange(payload, payload.subspan(step.bytes())).first(step.bytes());
+}
+
 void ShardSet::OnSteps(UpstreamId from, const wire::Steps& steps, const SharedPayload& payload,
                        Clock::time_point now) {
   Bytes rest = payload->bytes();
-  for (const wire::Step& step : steps.steps()) {
-    if (step.bytes() > rest.size() || step.bytes() % wire::kAlignment != 0) {
-      throw wire::ProtocolError("a step does not match its payload");
-    }
-    At(step.shard()).OnStep(from, step, payload, rest.first(step.bytes()), now);
-    rest = rest.subspan(step.bytes());
-  }
+  for (const wire::Step& step : steps.steps())
+    At(step.shard()).OnStep(from, step, payload, TakePayloadOf(step, rest), now);
 }
 
 bool ShardSet::NextAcks(UpstreamId to, wire::Acks& acks) {

@@ -34,6 +34,11 @@ class ShardSet {
                Moment moment, Receipts& receipts);
   Replica::Verdict Check(const Receipts& receipts) const;
 
+  // Both name to the fetch the rows on disk that Execute() or OnSteps() would need.
+  void Want(const wire::Request& request, Bytes payload, Fetch& fetch);
+  void Want(const wire::Steps& steps, Bytes payload, Fetch& fetch);
+  Fetcher* fetcher() const { return options_.fetcher; }
+
   // Toward the reactors that hold the next copies. Each Next returns false if there is nothing to
   // send.
   std::set<Copy> Successors();
@@ -63,6 +68,8 @@ class ShardSet {
   bool HasStalled(Clock::time_point now) const {
     return now - last_tick_.value_or(now) > 0.75 * options_.failover;
   }
+
+  static Bytes TakePayloadOf(const wire::Step& step, Bytes& payload);
 
   const ChainOptions options_;
   const MemoryPool* pool_;

@@ -28,7 +28,9 @@ void ShardSnapshots::Obey(const wire::CheckpointCommands& commands) {
   for (const wire::SnapshotCommand& command : commands.commands()) {
     if (command.shard() >= replicas_->size() || command.file() == 0)
       throw wire::ProtocolError("a command is malformed");
-    snapshots_.try_emplace(command.shard(), Snapshot{command})
+    snapshots_
+        .try_emplace(command.shard(),
+                     Snapshot{.command = command, .rounds = Fetch(options_->fetcher)})
         .first->second.report.set_file(command.file());
   }
 }
@@ -45,6 +47,10 @@ std::vector<wire::SnapshotCommand> ShardSnapshots::Start(Clock::time_point now) 
       continue;
     }
     Replica& replica = (*replicas_)[shard];
+    if (snapshot.rounds.is_waiting()) continue;
+    if (replica.is_head()) replica.shard()->Want(snapshot.command.rounds(), snapshot.rounds);
+    if (snapshot.rounds.Start()) continue;
+    snapshot.rounds.Release();
     try {
       snapshot.receipt = replica.LogSnapshot(snapshot.command, now);
     } catch (const wire::Refused& refused) {
@@ -72,12 +78,12 @@ void ShardSnapshots::Freeze(Snapshot& snapshot, Shard& shard) const {
     reached.set_number(shard.rounds().applied(DatasetId{ordered.dataset()}));
   }
   if (snapshot.command.reports_freeze()) snapshot.report.set_outcome(wire::SnapshotReport::FROZEN);
-  snapshot.writer = SnapshotWriter::Frozen(shard, head, options_->chunk_bytes);
+  snapshot.writer = SnapshotWriter::Frozen(shard, head, options_->chunk_bytes, options_->fetcher);
   // Together, the copies of old values take at most half of the memory that is free.
   const size_t sharers =
       2 * options_->reactors * std::max<size_t>(snapshots_.size(), kFilesPerReactor);
   snapshot.max_kept_bytes = std::min(std::max(options_->max_kept_bytes, shard.bytes() / 8),
-                                     (pool_->limit_bytes() - pool_->used_bytes()) / sharers + 1);
+                                     pool_->free_bytes() / sharers + 1);
 }
 
 void ShardSnapshots::Thaw(Snapshot& snapshot) {
@@ -120,11 +126,15 @@ ShardSnapshots::Snapshot* ShardSnapshots::FindStarted(FileId file) {
   return nullptr;
 }
 
+bool ShardSnapshots::IsWanted(FileId file) {
+  const Snapshot* const snapshot = FindStarted(file);
+  return snapshot != nullptr && snapshot->writer;
+}
+
 bool ShardSnapshots::Next(FileId file, wire::Chunk& chunk, Buffer& out) {
   NoteBackFromDisk(file);
   Snapshot* snapshot = FindStarted(file);
-  if (snapshot == nullptr || !snapshot->writer) return false;
-  snapshot->writer->Next(chunk, out);
+  if (snapshot == nullptr || !snapshot->writer || !snapshot->writer->Next(chunk, out)) return false;
   snapshot->blocking = {};
   at_disk_.insert(file);
   if (chunk.kind() == wire::Chunk::END) Thaw(*snapshot);

@@ -21,13 +21,16 @@ class ShardSnapshots {
 
   // Drops whatever is no longer commanded. Throws wire::ProtocolError.
   void Obey(const wire::CheckpointCommands& commands);
-  // Freezes the shards that are commanded and can be now, and returns the commands for those.
+  // Freezes the shards that are commanded and can be now, and returns the commands for those. It is
+  // worth calling again when the fetcher has news.
   std::vector<wire::SnapshotCommand> Start(Clock::time_point now);
   // Must follow every change of the placement.
   void VoidDisplaced();
 
-  // Returns false if the file is no longer wanted. Otherwise the chunk is with the disk until one
-  // of these three is next called for the file. Its last chunk is an END.
+  bool IsWanted(FileId file);
+  // Returns false if the file is no longer wanted, or has no chunk until the fetcher has news.
+  // Otherwise the chunk is with the disk until one of these three is next called for the file. Its
+  // last chunk is an END.
   bool Next(FileId file, wire::Chunk& chunk, Buffer& out);
   void OnWritten(FileId file, uint64_t bytes, uint64_t checksum);
   void OnFailed(FileId file, const std::string& why);
@@ -49,6 +52,7 @@ class ShardSnapshots {
     std::optional<SnapshotWriter> writer;     // For as long as the shard is frozen.
     size_t max_kept_bytes = 0;
     Seconds blocking{0};
+    Fetch rounds;  // For those that its command opens.
   };
 
   void Freeze(Snapshot& snapshot, Shard& shard) const;

@@ -38,7 +38,9 @@ LocalClusterOptions ClusterOptions(const ChaosOptions& options, const std::strin
                      .lease = options.lease,
                      .checkpoints = {.directory = directory, .every = Seconds(0.5)}},
           .max_restarts = UINT32_MAX,
-          .longest_restart_delay = Seconds(0.1)};
+          .longest_restart_delay = Seconds(0.1),
+          .memory_limit_bytes = options.memory_limit_bytes,
+          .spill_directory = options.spill_directory};
 }
 
 class Chaos {

@@ -18,6 +18,8 @@ struct ChaosOptions {
   std::string cluster;  // An unused name in an etcd, or nothing for an embedded store.
   std::string
       checkpoint_dir;  // An absolute path with no checkpoint in it, or nothing for a temporary one.
+  size_t memory_limit_bytes = 0;  // Of each server, as in LocalClusterOptions.
+  std::string spill_directory;
   uint32_t faults = 50;
   uint64_t seed = 0;
   uint32_t servers = 3;

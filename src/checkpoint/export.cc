@@ -1,5 +1,7 @@
 #include "checkpoint/export.h"
 
+#include <unordered_map>
+
 #include "base/fail.h"
 #include "checkpoint/shard_file.h"
 #include "modelfile/model_writer.h"
@@ -37,6 +39,9 @@ class Exporter {
   }
 
  private:
+  // For each id, the last of a shard's files that says that it went.
+  using Evictions = std::unordered_map<uint64_t, const StoredFile*>;
+
   struct Gathered {
     CatalogueEntry entry;
     RowSorter rows;
@@ -50,38 +55,58 @@ class Exporter {
   void Gather(const std::vector<StoredFile>& shard) {
     // Files before a parameter's last fresh start hold an earlier one of its name.
     std::map<ParameterKey, const StoredFile*> starts;
+    std::map<ParameterKey, Evictions> evictions;
     for (const StoredFile& file : shard) {
-      const wire::ShardHead head = ShardFileReader(*files_, file).ReadHead();
+      ShardFileReader reader(*files_, file);
+      const wire::ShardHead head = reader.ReadHead();
+      bool may_evict = false;
       for (const wire::ShardHead::Parameter& parameter : head.parameters()) {
         if (!parameter.continued()) starts[KeyOf(parameter.spec().name())] = &file;
+        may_evict |= parameter.continued() && wire::Decode(parameter.spec()).has_ages();
       }
+      if (may_evict) NoteEvictions(reader, file, evictions);
     }
     for (const StoredFile& file : shard) {
       ShardFileReader reader(*files_, file);
       // Shards may have been frozen on either side of a change of settings.
-      std::map<ParameterKey, size_t> record_sizes;
+      std::map<ParameterKey, Spec> specs;
       const wire::ShardHead head = reader.ReadHead();
-      for (const wire::ShardHead::Parameter& parameter : head.parameters()) {
-        const Spec spec = wire::Decode(parameter.spec());
-        record_sizes[KeyOf(spec.name)] = spec.record_size();
-      }
+      for (const wire::ShardHead::Parameter& parameter : head.parameters())
+        specs[KeyOf(parameter.spec().name())] = wire::Decode(parameter.spec());
       for (; reader.NextValues(); (*check_in_)()) {
         const auto found = gathered_.find(ParameterKey{reader.chunk().parameter()});
         if (found == gathered_.end() || &file < starts[found->first]) continue;
         found->second.entry.spec.is_table
-            ? TakeRows(reader, record_sizes[found->first], found->second)
+            ? TakeRows(reader, specs[found->first], file, evictions[found->first], found->second)
             : TakeBlock(reader, found->second);
       }
     }
   }
 
-  void TakeRows(const ShardFileReader& reader, size_t record_size, Gathered& table) {
-    if (reader.chunk().candidates()) return;
-    if (record_size < table.entry.spec.elements()) FailAt(table, 0);
+  void NoteEvictions(ShardFileReader& reader, const StoredFile& file,
+                     std::map<ParameterKey, Evictions>& evictions) const {
+    for (; reader.NextValues(); (*check_in_)()) {
+      if (reader.chunk().kind() != wire::Chunk::EVICTED) continue;
+      Evictions& own = evictions[ParameterKey{reader.chunk().parameter()}];
+      for (const uint64_t id : RowChunk(reader.chunk(), reader.bytes(), 0).ids) own[id] = &file;
+    }
+  }
+
+  void TakeRows(const ShardFileReader& reader, const Spec& spec, const StoredFile& file,
+                const Evictions& evictions, Gathered& table) {
+    if (reader.chunk().candidates() || reader.chunk().kind() == wire::Chunk::EVICTED) return;
+    if (!spec.is_table || spec.shape != table.entry.spec.shape) FailAt(table, 0);
+    const size_t record_size = spec.record_size();
     const RowChunk rows(reader.chunk(), reader.bytes(), record_size);
+    const RowCodec codec = spec.codec();
+    std::vector<float> weights(codec.dim());
     held_bytes_ -= table.rows.held_bytes();
-    for (size_t i = 0; i < rows.ids.size(); ++i)
-      table.rows.Add(rows.ids[i], &rows.records[i * record_size]);
+    for (size_t i = 0; i < rows.ids.size(); ++i) {
+      const auto evicted = evictions.find(rows.ids[i]);
+      if (evicted != evictions.end() && evicted->second > &file) continue;
+      codec.Decode(std::as_bytes(rows.records.subspan(i * record_size)).data(), weights);
+      table.rows.Add(rows.ids[i], weights.data());
+    }
     held_bytes_ += table.rows.held_bytes();
     if (held_bytes_ < RowSorter::kMemoryBytes) return;
     for (auto& [key, parameter] : gathered_) parameter.rows.Spill();

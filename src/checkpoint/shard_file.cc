@@ -95,7 +95,7 @@ wire::ShardHead ShardFileReader::ReadHead() {
 
 bool ShardFileReader::NextValues() {
   ReadChunk();
-  if (chunk_.kind() == wire::Chunk::VALUES) return true;
+  if (chunk_.kind() == wire::Chunk::VALUES || chunk_.kind() == wire::Chunk::EVICTED) return true;
   if (offset_ != stored_.bytes || checksum_.value() != stored_.checksum)
     FailAs("its checksum is not the manifest's");
   return false;
@@ -116,8 +116,10 @@ std::unique_ptr<Shard> LoadShard(FileSystem& files, const Checkpoint& checkpoint
   for (const StoredFile& file : stored) {
     ShardFileReader reader(files, file);
     loaded->LoadHead(reader.ReadHead());
-    for (check_in(); reader.NextValues(); check_in())
+    for (check_in(); reader.NextValues(); check_in()) {
       loaded->LoadValues(reader.chunk(), reader.bytes());
+      loaded->GiveWay(/*may_wait=*/true);
+    }
   }
   if (shard == kCatalogueShard) {
     for (const std::string& name : checkpoint.once)

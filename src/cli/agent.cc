@@ -8,6 +8,7 @@
 #include "cli/cluster_flags.h"
 #include "cli/commands.h"
 #include "cli/output.h"
+#include "cli/spill_flag.h"
 #include "launch/tokens.h"
 
 namespace gradwell {
@@ -20,6 +21,7 @@ void AgentCommand(Flags& flags) {
   flags.ByteSize("--memory-limit SIZE", options.memory_limit_bytes,
                  "Most memory for the parameters of each server that it starts, such as 16G "
                  "(default: a share of the machine's)");
+  AddSpillFlag(flags, options.spill_directory);
   flags.Value(
       "--state-dir DIR",
       [&](const std::string& path) { options.state_directory = AbsolutePath(path); },

@@ -11,6 +11,7 @@
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "cli/pacing_flags.h"
+#include "cli/spill_flag.h"
 
 namespace gradwell {
 namespace {
@@ -91,6 +92,9 @@ void ChaosCommand(Flags& flags) {
       "--checkpoint-dir DIR",
       [&](const std::string& path) { options.checkpoint_dir = CheckpointPath(path); },
       "One that holds no checkpoint yet (default: a temporary one)");
+  flags.ByteSize("--memory-limit SIZE", options.memory_limit_bytes,
+                 "Of each server (default with --spill-dir: 8M, so that most rows are on disk)");
+  AddSpillFlag(flags, options.spill_directory);
   PacingFlags pacing(flags);
   flags.Switch("--json", json, "Print the results as one JSON object");
   flags.Parse();
@@ -98,6 +102,8 @@ void ChaosCommand(Flags& flags) {
   if (options.cluster.empty()) options.firewall = Firewall::InNewNamespace();
   QueueStandardStreams();
   options.pacing = pacing.Resolve();
+  if (!options.spill_directory.empty() && options.memory_limit_bytes == 0)
+    options.memory_limit_bytes = 8 * kMiB;
   if (!options.cluster.empty()) RequireStore(options.cluster);
 
   // The processes' warnings would only repeat the faults.

@@ -1,4 +1,5 @@
 #include "cli/cluster_flags.h"
+#include "cli/spill_flag.h"
 
 #include "base/fail.h"
 #include "checkpoint/choice.h"
@@ -123,6 +124,7 @@ LauncherFlags::LauncherFlags(Flags& flags) {
       "--memory-limit SIZE", options_.memory_limit_bytes,
       "Most memory for each server's parameters, such as 16G (default: the servers share "
       "half of the machine's)");
+  AddSpillFlag(flags, options_.spill_directory);
   flags.Count("--trainers N", trainers_, 1, kMaxLocalProcesses, "Trainers to start (default: 1)");
   flags.Count("--masters N", masters_, 1, kMaxLocalProcesses,
               "Masters to start with the servers; all but one stand by (default: 1)");
@@ -156,7 +158,8 @@ LauncherFlags::LauncherFlags(Flags& flags) {
 bool LauncherFlags::starts_daemons() const {
   const MasterOptions& master = options_.master;
   return servers_ || masters_ || listen_ || options_.http || master.shards || master.replicas ||
-         master.checkpoints.any() || options_.memory_limit_bytes != 0;
+         master.checkpoints.any() || options_.memory_limit_bytes != 0 ||
+         !options_.spill_directory.empty();
 }
 
 uint32_t LauncherFlags::CountServers(uint32_t least_by_default) const {
@@ -180,17 +183,16 @@ LocalClusterOptions LauncherFlags::Resolve() const {
   if (!options.address.empty()) {
     if (!FixedServersOf(options.address).empty() && starts_daemons()) {
       Fail(
-          "--servers, --masters, --shards, --listen, --http, --memory-limit and checkpoints are "
-          "for a cluster that "
-          "this command starts, so they do not go with static://");
+          "--servers, --masters, --shards, --listen, --http, --memory-limit, --spill-dir and "
+          "checkpoints are for a cluster that this command starts, so they do not go with "
+          "static://");
     }
     if (listen_) Fail("--listen is for a new embedded store, so it does not go with --cluster");
     if (!starts_daemons()) return options;
     if (!servers_) {
       Fail(
           "with --cluster, --masters, --http, --shards, --replicas, --memory-limit, "
-          "--checkpoint-dir and --restore "
-          "need --servers");
+          "--spill-dir, --checkpoint-dir and --restore need --servers");
     }
   }
   options.listen = listen_.value_or(options.listen);

@@ -8,6 +8,7 @@
 #include "cli/cluster_flags.h"
 #include "cli/commands.h"
 #include "cli/output.h"
+#include "cli/spill_flag.h"
 #include "membership/agent_wait.h"
 #include "membership/cluster_address.h"
 #include "server/meter.h"
@@ -29,6 +30,8 @@ void ServerCommand(Flags& flags) {
   flags.ByteSize(
       "--memory-limit SIZE", options.memory_limit_bytes,
       "Most memory for parameters, such as 16G (default: 80% of the cgroup's or the machine's)");
+  std::string spill_directory;
+  AddSpillFlag(flags, spill_directory);
   std::optional<uint64_t> agent;
   Seconds agent_timeout = kDefaultAgentTimeout;
   flags.Value(
@@ -46,6 +49,8 @@ void ServerCommand(Flags& flags) {
   const bool is_fixed = daemon.cluster.empty() || !FixedServersOf(daemon.cluster).empty();
   if (shards && !is_fixed) Fail("in a cluster with a store, --shards is a flag of the master");
   if (agent) RequireStore(daemon.cluster);
+  if (!spill_directory.empty())
+    options.spill_file = OpenSpillFile(spill_directory, options.memory_limit_bytes);
 
   const std::function<void()> check_interrupt = ThrowIfInterrupted;
   Waiter waiter(std::nullopt, check_interrupt);

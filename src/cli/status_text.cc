@@ -134,6 +134,13 @@ class Page {
                           SizeText(server->at("bytes_per_second")),
                           SizeText(server->at("memory_bytes")),
                           SizeText(server->at("memory_limit_bytes"))));
+      const Json spill = server->value("spill", Json());
+      if (spill.is_null()) continue;
+      const Json& hits = spill.at("hit_rate");
+      Add("", SizeText(spill.at("disk_bytes")) + " on disk" +
+                  (hits.is_null() ? ""
+                                  : fmt::format(", {:.0f}% of rows found in memory",
+                                                100 * hits.get<double>())));
     }
     for (const Member& spare : status_->spares) Add("spare", Where(spare));
     for (const Member& replica : status_->replicas) AddReplica(replica);

@@ -42,13 +42,15 @@ Tensor Client::OpenTensor(std::string_view name, const ArrayView& initial,
 }
 
 Table Client::OpenTable(std::string_view name, size_t dim, const Optimizer& optimizer,
-                        const Initializer& init, const Retention& retention) const {
+                        const Initializer& init, const Retention& retention,
+                        Storage storage) const {
   const Spec spec = {.name = std::string(name),
                      .is_table = true,
                      .shape = {static_cast<int64_t>(dim)},
                      .rule = Rule::From(optimizer),
                      .init = RowInit::From(init),
-                     .retention = retention};
+                     .retention = retention,
+                     .storage = storage};
   return Table(Opened(*this, ClientCore::CatalogueOf(*this)->Open(spec, {})));
 }
 

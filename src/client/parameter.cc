@@ -60,6 +60,8 @@ size_t Table::dim() const { return open().spec().elements(); }
 
 Initializer Table::initializer() const { return open().spec().init.ToInitializer(); }
 
+Storage Table::storage() const { return open().spec().storage; }
+
 Retention Table::retention() const {
   const std::vector<Spec> specs =
       open().connection().openings().Get({open().target().key, open().creator()}).specs;

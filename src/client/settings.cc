@@ -1,4 +1,5 @@
 #include "client/settings.h"
+#include "param/row_codec.h"
 
 #include <cmath>
 #include <map>
@@ -213,14 +214,16 @@ Initializer ReadInitializer(const SettingList& settings) {
   return initializer;
 }
 
-Retention ReadRetention(const SettingList& settings) {
+RowKeeping ReadRowKeeping(const SettingList& settings) {
   SettingReader reader(settings);
   Retention retention;
   reader.Read("min_count", retention.min_count);
   reader.Read("expire_after", retention.expire_after);
   reader.Read("max_rows", retention.max_rows);
+  std::string storage = "float32";
+  reader.Read("storage", storage);
   reader.RefuseOthers("a table's retention");
-  return retention;
+  return {retention, TrainedStorageNamed(storage)};
 }
 
 LoadOptions ReadLoadOptions(const SettingList& settings) {

@@ -18,7 +18,11 @@ ClientOptions ReadClientOptions(const SettingList& settings);
 DatasetOptions ReadDatasetOptions(const SettingList& settings);
 Optimizer ReadOptimizer(const SettingList& settings);
 Initializer ReadInitializer(const SettingList& settings);
-Retention ReadRetention(const SettingList& settings);
+struct RowKeeping {
+  Retention retention;
+  Storage storage = Storage::kFloat32;
+};
+RowKeeping ReadRowKeeping(const SettingList& settings);
 // All but `only`.
 LoadOptions ReadLoadOptions(const SettingList& settings);
 // Lets variables change the options that are at their defaults.

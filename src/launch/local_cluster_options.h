@@ -43,6 +43,7 @@ struct LocalClusterOptions {
   std::optional<TeamOptions> team;
   // Of each server. Zero shares the machine's memory among them.
   size_t memory_limit_bytes = 0;
+  std::string spill_directory;  // An absolute path, or nothing.
   // How long the last checkpoint may go with no shard written.
   std::optional<Seconds> last_checkpoint_timeout;
 };

@@ -62,6 +62,8 @@ Program MasterProgram(const std::string& executable, const LocalClusterOptions& 
 Program ServerProgram(const std::string& executable, const LocalClusterOptions& options) {
   Program server = DaemonProgram(executable, options, roles::kServer, {});
   ShareMachine(options.servers, options.memory_limit_bytes, server.arguments);
+  if (!options.spill_directory.empty())
+    server.arguments.push_back("--spill-dir=" + options.spill_directory);
   return server;
 }
 

@@ -88,6 +88,7 @@ void AddModelMetadata(const std::vector<Spec>& specs, Metadata& metadata) {
     if (!spec.is_table) continue;
     tables[spec.name] = EncodeInit(spec.init);
     if (spec.has_ages()) tables[spec.name]["retention"] = spec.retention;
+    if (spec.storage != Storage::kFloat32) tables[spec.name]["storage"] = StorageName(spec.storage);
   }
   metadata[kVersionKey] = std::to_string(kModelFormatVersion);
   metadata[kTablesKey] = tables.dump();
@@ -192,10 +193,15 @@ void ModelFile::ReadSpecs() {
     const std::string& name = table.key();
     const RowInit init = DecodeInit(table.value());
     const Retention retention = table.value().value("retention", Retention());
-    const auto dim =
-        static_cast<int64_t>(tables_.emplace(name, OpenTable(name, init)).first->second.dim());
-    specs_[name] = {
-        .name = name, .is_table = true, .shape = {dim}, .init = init, .retention = retention};
+    const Storage storage = TrainedStorageNamed(table.value().value("storage", "float32"));
+    const auto dim = static_cast<int64_t>(
+        tables_.emplace(name, OpenTable(name, {init, name, storage})).first->second.dim());
+    specs_[name] = {.name = name,
+                    .is_table = true,
+                    .shape = {dim},
+                    .init = init,
+                    .retention = retention,
+                    .storage = storage};
   }
   const SortedJson optimizers =
       SortedJson::parse(metadata.contains(kOptimizersKey) ? metadata.at(kOptimizersKey) : "{}");
@@ -219,7 +225,7 @@ const SafetensorsFile::Array& ModelFile::Entry(const std::string& name, DType dt
   return found->second;
 }
 
-SavedTable ModelFile::OpenTable(const std::string& name, const RowInit& init) const {
+SavedTable ModelFile::OpenTable(const std::string& name, const InitialRows& initial) const {
   const std::span<const int64_t> ids = As<int64_t>(Entry(IdsEntry(name), DType::kInt64).bytes);
   const SafetensorsFile::Array& values = Entry(ValuesEntry(name), DType::kFloat32);
   if (values.shape.size() != 2 || values.shape[0] != static_cast<int64_t>(ids.size()) ||
@@ -229,8 +235,7 @@ SavedTable ModelFile::OpenTable(const std::string& name, const RowInit& init) co
   }
   const auto width = static_cast<size_t>(values.shape[1]);
   const size_t trailer = values.storage == Storage::kInt8 ? RowCodec::kInt8TrailerBytes : 0;
-  return {ids, values.bytes, RowCodec(values.storage, width - std::min(trailer, width)),
-          InitialRows(init, name)};
+  return {ids, values.bytes, RowCodec(values.storage, width - std::min(trailer, width)), initial};
 }
 
 const SavedTable& ModelFile::table(const std::string& name, size_t dim) const {

@@ -72,7 +72,7 @@ class ModelFile {
 
  private:
   const SafetensorsFile::Array& Entry(const std::string& name, DType dtype) const;
-  SavedTable OpenTable(const std::string& name, const RowInit& init) const;
+  SavedTable OpenTable(const std::string& name, const InitialRows& initial) const;
   void CheckHasNoTables() const;
   void CheckVersionAndChecksum() const;
   void ReadSpecs();

@@ -11,6 +11,13 @@ Json Describe(const Activity::Value& value) {
   return {{"name", value.name}, {"value", value.value}, {"time", value.time}};
 }
 
+Json Describe(const Activity::Spill& spill) {
+  return {{"cache_bytes", spill.cache_bytes},
+          {"disk_bytes", spill.disk_bytes},
+          {"hit_rate", OrNull(spill.hit_rate)},
+          {"read_seconds", OrNull(spill.read_seconds)}};
+}
+
 Json Describe(const Activity::Server& server) {
   return {{"address", server.address},
           {"load", server.load},
@@ -18,7 +25,8 @@ Json Describe(const Activity::Server& server) {
           {"bytes_per_second", server.bytes_per_second},
           {"latency_seconds", OrNull(server.latency_seconds)},
           {"memory_bytes", server.memory_bytes},
-          {"memory_limit_bytes", server.memory_limit_bytes}};
+          {"memory_limit_bytes", server.memory_limit_bytes},
+          {"spill", server.spill ? Describe(*server.spill) : Json()}};
 }
 
 Json Describe(const Activity::Replica& replica) {

@@ -17,6 +17,12 @@ struct Activity {
     double value = 0;
     double time = 0;
   };
+  struct Spill {
+    uint64_t cache_bytes = 0;
+    uint64_t disk_bytes = 0;
+    std::optional<double> hit_rate;
+    std::optional<double> read_seconds;
+  };
   struct Server {
     std::string address;
     double load = 0;
@@ -25,6 +31,7 @@ struct Activity {
     std::optional<double> latency_seconds;
     uint64_t memory_bytes = 0;
     uint64_t memory_limit_bytes = 0;
+    std::optional<Spill> spill;
   };
   struct Replica {
     std::string address;

@@ -18,11 +18,22 @@ void Draw(std::map<std::string, Series>& all, const std::string& name, double ti
     all[name].Add(time, value);
 }
 
+Activity::Spill RatesBetween(const wire::Usage::Spill& before, const wire::Usage::Spill& latest) {
+  Activity::Spill spill = {latest.cache_bytes(), latest.disk_bytes()};
+  const auto hits = static_cast<double>(latest.hits() - before.hits());
+  const auto misses = static_cast<double>(latest.misses() - before.misses());
+  const auto reads = static_cast<double>(CountOf(latest.reads()) - CountOf(before.reads()));
+  if (hits + misses > 0) spill.hit_rate = hits / (hits + misses);
+  if (reads > 0) spill.read_seconds = (latest.reads().seconds() - before.reads().seconds()) / reads;
+  return spill;
+}
+
 Activity::Server RatesBetween(const wire::Usage& before, const wire::Usage& latest,
                               const Node& node) {
   Activity::Server server = {.address = node.address,
                              .memory_bytes = latest.memory_bytes(),
                              .memory_limit_bytes = latest.memory_limit_bytes()};
+  if (latest.has_spill()) server.spill = RatesBetween(before.spill(), latest.spill());
   const auto rise = [&](const auto& of) {
     return static_cast<double>(of(latest)) - static_cast<double>(of(before));
   };
@@ -133,10 +144,11 @@ void Gauges::ReadServers(const Observation& observation, const Reading& reading)
     const Activity::Server& server =
         activity_.servers.emplace_back(RatesBetween(usages.before, usages.latest, node));
     const auto limit = static_cast<double>(server.memory_limit_bytes);
-    if (limit > 0 && static_cast<double>(server.memory_bytes) > kNearlyFull * limit) {
-      activity_.warnings.push_back(
-          fmt::format("the server at {} has used {} of its {}", node.address,
-                      SizeText(static_cast<double>(server.memory_bytes)), SizeText(limit)));
+    const double fixed = static_cast<double>(server.memory_bytes) -
+                         static_cast<double>(server.spill ? server.spill->cache_bytes : 0);
+    if (limit > 0 && fixed > kNearlyFull * limit) {
+      activity_.warnings.push_back(fmt::format("the server at {} has used {} of its {}",
+                                               node.address, SizeText(fixed), SizeText(limit)));
     }
   }
 }
@@ -192,6 +204,7 @@ void Gauges::ReadTables(const Roster& roster, const Reading& reading) {
   for (const wire::Usage::Table& table : sum.tables()) {
     Pace& growth = tables_.try_emplace(table.name(), kMemory).first->second;
     growth.Note(activity_.time, table.rows());
+    if (table.clamped() > 0) activity_.warnings.push_back(wire::DescribeClamping(table));
     activity_.tables.push_back({table.name(), table.dim(), table.rows(), table.bytes(),
                                 growth.IsRising() ? growth.PerSecond() : 0});
     Draw(history_.table_rows, table.name(), activity_.time, static_cast<double>(table.rows()));

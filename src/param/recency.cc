@@ -17,7 +17,7 @@ struct Links {
 static_assert(sizeof(Links) == Recency::kSpareFloats * sizeof(float));
 
 Links& LinksOf(const RowStore& store, uint32_t row) {
-  return *reinterpret_cast<Links*>(store.At(row) + store.record_size());
+  return *reinterpret_cast<Links*>(store.TailOf(row) + RowAge::kFloats);
 }
 
 }  // namespace
@@ -26,6 +26,7 @@ void Recency::Touch(const RowStore& store, uint64_t id, const RowAge& age) {
   const uint32_t row = store.index().Find(id);
   Unlink(store, row);
   age.StoreAt(store.At(row) + store.record_size() - RowAge::kFloats);
+  store.UpdateTail(row);
   if (is_linked_) Append(store, id, row);
 }
 
@@ -34,8 +35,7 @@ void Recency::Remove(const RowStore& store, uint64_t id) { Unlink(store, store.i
 std::optional<Recency::Entry> Recency::Oldest(const RowStore& store) {
   if (!is_linked_) Relink(store);
   if (oldest_ == kNone) return std::nullopt;
-  return Entry{std::bit_cast<uint64_t>(LinksOf(store, oldest_).id),
-               AgeOf(store, store.At(oldest_))};
+  return Entry{std::bit_cast<uint64_t>(LinksOf(store, oldest_).id), AgeOf(store, oldest_)};
 }
 
 void Recency::Append(const RowStore& store, uint64_t id, uint32_t row) {
@@ -45,7 +45,7 @@ void Recency::Append(const RowStore& store, uint64_t id, uint32_t row) {
 }
 
 void Recency::Unlink(const RowStore& store, uint32_t row) {
-  if (!is_linked_ || AgeOf(store, store.At(row)).tick == 0) return;
+  if (!is_linked_ || AgeOf(store, row).tick == 0) return;
   const Links links = LinksOf(store, row);
   (links.older == kNone ? oldest_ : LinksOf(store, links.older).newer) = links.newer;
   (links.newer == kNone ? newest_ : LinksOf(store, links.newer).older) = links.older;
@@ -56,7 +56,7 @@ void Recency::Relink(const RowStore& store) {
   entries.reserve(store.size());
   for (size_t segment = 0; segment < store.index().segment_count(); ++segment) {
     store.index().VisitSegment(segment, [&](uint64_t id, uint32_t row) {
-      const uint64_t tick = AgeOf(store, store.At(row)).tick;
+      const uint64_t tick = AgeOf(store, row).tick;
       if (tick != 0) entries.emplace_back(tick, id, row);
     });
   }

@@ -9,7 +9,7 @@
 namespace gradwell {
 
 // The records of one store, which each end in a RowAge, in the order of their ticks. It is a list
-// through their spare floats, and can be made again from the ticks alone. Records whose tick is
+// through their tails, and can be made again from the ticks alone. Records whose tick is
 // zero are not in it.
 class Recency {
  public:
@@ -20,9 +20,7 @@ class Recency {
     RowAge age;
   };
 
-  static RowAge AgeOf(const RowStore& store, const float* record) {
-    return RowAge::At(record + store.record_size() - RowAge::kFloats);
-  }
+  static RowAge AgeOf(const RowStore& store, uint32_t row) { return RowAge::At(store.TailOf(row)); }
 
   // The record must be ready for a write, and the tick later than all others.
   void Touch(const RowStore& store, uint64_t id, const RowAge& age);

@@ -7,14 +7,17 @@
 #include <cmath>
 #include <cstring>
 
+#include "base/fail.h"
+#include "param/bfloat16.h"
 #include "param/kernels.h"
 
 namespace gradwell {
 namespace {
 
-constexpr float kLargestFloat16 = 65504;
 constexpr uint32_t kDroppedBits = 13;            // Of float32's fraction.
 constexpr uint32_t kBiasDifference = 112 << 23;  // Between the two exponents.
+constexpr uint32_t kFloat16NaN = 0x7e00;
+constexpr int32_t kInfinityBits = 0x7f800000;
 constexpr float kInt8Steps = 255;
 
 uint16_t ToFloat16(float value) {
@@ -25,7 +28,49 @@ uint16_t ToFloat16(float value) {
   const uint32_t bits = std::bit_cast<uint32_t>(magnitude) - kBiasDifference;
   const uint32_t normal = (bits + 0xfff + ((bits >> kDroppedBits) & 1)) >> kDroppedBits;
   const uint32_t sign = (std::bit_cast<uint32_t>(value) >> 16) & 0x8000;
-  return static_cast<uint16_t>(sign | (magnitude < 0x1p-14F ? subnormal : normal));
+  const uint32_t finite = magnitude < 0x1p-14F ? subnormal : normal;
+  return static_cast<uint16_t>(sign | (std::isnan(value) ? kFloat16NaN : finite));
+}
+
+// The upper bits are the better ones. Trained rows depend on this, so it never changes.
+uint32_t DrawFor(uint64_t key, uint32_t column) {
+  uint32_t bits = static_cast<uint32_t>(key) + column * 0x9e3779b9U;
+  bits = (bits ^ (bits >> 16) ^ static_cast<uint32_t>(key >> 32)) * 0x7feb352dU;
+  return (bits ^ (bits >> 15)) * 0x846ca68bU;
+}
+
+// Both add the draw to the bits that are then cut off. They have masks in place of branches, so
+// that a loop of them is vectorised.
+uint16_t ToFloat16AtRandom(float value, uint32_t draw) {
+  constexpr int32_t kSmallestNormal = 0x38800000;
+  const int32_t magnitude = std::bit_cast<int32_t>(value) & 0x7fffffff;
+  const int32_t is_subnormal = magnitude < kSmallestNormal ? -1 : 0;
+  const uint32_t is_nan = magnitude > kInfinityBits ? ~0U : 0U;
+  const auto subnormal =
+      static_cast<int32_t>(std::bit_cast<float>(magnitude & is_subnormal) * 0x1p37F);
+  const auto exact = static_cast<uint32_t>(
+      subnormal | ((magnitude - static_cast<int32_t>(kBiasDifference)) & ~is_subnormal));
+  const uint32_t rounded = (exact + (draw >> (32 - kDroppedBits))) >> kDroppedBits;
+  const uint32_t sign = (std::bit_cast<uint32_t>(value) >> 16) & 0x8000;
+  return static_cast<uint16_t>(((sign | rounded) & ~is_nan) | (kFloat16NaN & is_nan));
+}
+
+uint16_t ToBFloat16AtRandom(float value, uint32_t draw) {
+  constexpr int32_t kLargest = 0x7f7f0000;
+  const int32_t magnitude = std::bit_cast<int32_t>(value) & 0x7fffffff;
+  const uint32_t is_last = magnitude >= kLargest ? ~0U : 0U;
+  const uint32_t is_nan = magnitude > kInfinityBits ? ~0U : 0U;
+  const uint32_t rounded = (std::bit_cast<uint32_t>(value) + ((draw >> 16) & ~is_last)) >> 16;
+  return static_cast<uint16_t>((rounded & ~is_nan) | (0x7fc0 & is_nan));
+}
+
+template <auto Round>
+void EncodeHalves(std::span<const float> row, uint64_t key, std::byte* __restrict out) {
+  const auto dim = static_cast<int32_t>(row.size());
+  for (int32_t i = 0; i < dim; ++i) {
+    const uint16_t half = Round(row.data()[i], DrawFor(key, i));
+    std::memcpy(out + i * sizeof half, &half, sizeof half);
+  }
 }
 
 void EncodeInt8(std::span<const float> row, std::byte* out) {
@@ -52,8 +97,15 @@ void DecodeInt8(const std::byte* encoded, std::span<float> out) {
 }  // namespace
 
 std::string_view StorageName(Storage storage) {
-  constexpr std::array<std::string_view, 3> kNames = {"float32", "float16", "int8"};
+  constexpr std::array<std::string_view, 4> kNames = {"float32", "float16", "int8", "bfloat16"};
   return kNames.at(static_cast<size_t>(storage));
+}
+
+Storage TrainedStorageNamed(std::string_view name) {
+  for (const Storage storage : {Storage::kFloat32, Storage::kFloat16, Storage::kBFloat16}) {
+    if (name == StorageName(storage)) return storage;
+  }
+  Fail("a table's storage is float32, float16 or bfloat16, not {}", Quoted(name));
 }
 
 // It has masks in place of branches, so that a loop of it is vectorised.
@@ -76,7 +128,7 @@ RowCodec RowCodec::IfSmaller(Storage storage, size_t dim) {
 
 size_t RowCodec::row_bytes() const {
   if (storage_ == Storage::kInt8) return dim_ + kInt8TrailerBytes;
-  return dim_ * (storage_ == Storage::kFloat16 ? sizeof(uint16_t) : sizeof(float));
+  return dim_ * (storage_ == Storage::kFloat32 ? sizeof(float) : sizeof(uint16_t));
 }
 
 bool RowCodec::CanHold(std::span<const float> row) const {
@@ -86,6 +138,7 @@ bool RowCodec::CanHold(std::span<const float> row) const {
 
 void RowCodec::Encode(std::span<const float> row, std::byte* out) const {
   if (storage_ == Storage::kInt8) return EncodeInt8(row, out);
+  if (storage_ == Storage::kBFloat16) return Narrow(row, reinterpret_cast<uint16_t*>(out));
   if (storage_ == Storage::kFloat32) {
     std::memcpy(out, row.data(), row.size_bytes());
     return;
@@ -98,6 +151,8 @@ void RowCodec::Encode(std::span<const float> row, std::byte* out) const {
 
 void RowCodec::Decode(const std::byte* encoded, std::span<float> out) const {
   if (storage_ == Storage::kInt8) return DecodeInt8(encoded, out);
+  if (storage_ == Storage::kBFloat16)
+    return Widen({reinterpret_cast<const uint16_t*>(encoded), out.size()}, out.data());
   if (storage_ == Storage::kFloat32) {
     std::memcpy(out.data(), encoded, out.size_bytes());
     return;
@@ -107,6 +162,22 @@ void RowCodec::Decode(const std::byte* encoded, std::span<float> out) const {
     std::memcpy(&half, encoded + i * sizeof half, sizeof half);
     out[i] = FromFloat16(half);
   }
+}
+
+size_t RowCodec::Clamp(std::span<float> row) const {
+  if (storage_ != Storage::kFloat16 || CanHold(row)) return 0;
+  size_t count = 0;
+  for (float& weight : row) {
+    if (!(std::abs(weight) > kLargestFloat16)) continue;
+    weight = std::copysign(kLargestFloat16, weight);
+    ++count;
+  }
+  return count;
+}
+
+void RowCodec::EncodeAtRandom(std::span<const float> row, uint64_t key, std::byte* out) const {
+  storage_ == Storage::kFloat16 ? EncodeHalves<ToFloat16AtRandom>(row, key, out)
+                                : EncodeHalves<ToBFloat16AtRandom>(row, key, out);
 }
 
 }  // namespace gradwell

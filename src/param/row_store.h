@@ -1,17 +1,17 @@
 #pragma once
 
-#include <algorithm>
-#include <bit>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
-#include "base/memory_pool.h"
+#include "base/slab_array.h"
 #include "param/changed_ids.h"
 #include "param/prefetch.h"
 #include "param/row_changes.h"
 #include "param/row_index.h"
+#include "spill/spilled_rows.h"
 
 namespace gradwell {
 
@@ -28,7 +28,17 @@ struct Located {
   }
 };
 
-// Records of one size by id, in slabs that never move. An erased record's place serves the next.
+struct RecordLayout {
+  size_t size;  // In floats, as are the others.
+  // For the owner. They follow each record, and no snapshot holds them.
+  size_t spare = 0;
+  // So many at the record's end make a row's tail, with the spare ones. Tails stay in memory.
+  size_t in_tail = 0;
+  bool may_spill = false;
+};
+
+// Records of one size by id. An erased record's place serves the next. They never move until the
+// store is first swept, and from then on are kept as SpilledRows.
 class RowStore {
  public:
   // The next `ids` of a list belong to this store.
@@ -37,13 +47,17 @@ class RowStore {
     size_t ids;
   };
 
-  // Finds the records, and starts to load the first few. Many loads are in flight at once, however
-  // few ids each store has. The result is valid until this thread's next call.
+  // Each gives a result that is valid until this thread's next call of either. Many loads are in
+  // flight at once, however few ids each store has. The second starts to load the first records.
+  static std::span<const uint32_t> FindRows(std::span<const uint64_t> ids,
+                                            std::span<const Share> shares);
   static Located Locate(std::span<const uint64_t> ids, std::span<const Share> shares);
 
-  // Each record is followed by `spare_size` floats for the owner, which no snapshot holds.
-  RowStore(size_t record_size, size_t spare_size, MemoryPool& pool);
+  RowStore(const RecordLayout& layout, MemoryPool& pool);
 
+  std::span<const uint32_t> FindRows(std::span<const uint64_t> ids) const {
+    return FindRows(ids, {{{this, ids.size()}}});
+  }
   Located Locate(std::span<const uint64_t> ids) const {
     return Locate(ids, {{{this, ids.size()}}});
   }
@@ -51,25 +65,30 @@ class RowStore {
   void BeforeWrite(std::span<const uint64_t> ids, const Located& located);
   // Each starts to load what Locate() will read of the store itself. The second reads what the
   // first has loaded.
-  void PrefetchFields() const { PrefetchObject(*this, 2 * kCacheLineBytes); }
+  void PrefetchFields() const { PrefetchObject(*this, 3 * kCacheLineBytes); }
   void PrefetchDirectories() const {
     index_.PrefetchDirectory();
-    if (!slab_starts_.empty()) PrefetchRecord(slab_starts_.data(), slab_starts_.size());
+    if (const auto starts = records_.starts(); !starts.empty())
+      PrefetchRecord(starts.data(), starts.size());
   }
   // Null if it is absent.
   float* FindForWrite(uint64_t id);
+  // For a caller that sets the whole record. Creates it if it is absent.
+  float* Overwrite(uint64_t id);
   bool Contains(uint64_t id) const { return index_.Find(id) != RowIndex::kAbsent; }
-  // By the number that the index gives.
-  float* At(uint32_t row) const {
-    const uint32_t shift = ShiftOf(row);
-    return slab_starts_[SlabOf(row, shift)] + (row & ((1U << shift) - 1)) * stride_;
+  // Both go by the number that the index gives.
+  float* At(uint32_t row) const { return spilled_ ? spilled_->At(row) : records_.At(row); }
+  float* TailOf(uint32_t row) const {
+    return tails_ ? tails_->At(row) : records_.At(row) + layout_.size - layout_.in_tail;
   }
+  // Must follow a write to the part of a record that is in its tail.
+  void UpdateTail(uint32_t row) const;
 
   // The id must be absent. The record is left unset. If this throws, nothing has changed.
   float* Create(uint64_t id);
-  // The id must be present. Unless the removal is implied by what else a checkpoint will hold, the
-  // next one cannot continue the last.
-  enum class Removal { kImplied, kNews };
+  // The id must be present. A removal may be implied by what else a checkpoint will hold. The next
+  // one lists evictions, and after any other removal cannot continue the last.
+  enum class Removal { kImplied, kEviction, kNews };
   void Erase(uint64_t id, Removal removal);
 
   // For a store that is about to be filled.
@@ -77,52 +96,73 @@ class RowStore {
 
   // For checkpoints; see RowChanges.
   bool tracks_changes() const { return changes_.tracking() && !has_erased_; }
-  size_t bytes() const { return size() * record_size_ * sizeof(float); }
+  size_t bytes() const { return size() * layout_.size * sizeof(float); }
   size_t changed_bytes() const;
   size_t kept_bytes() const { return changes_.kept_bytes(); }
   void Freeze(bool only_changed);
-  void Thaw() { changes_.Thaw(); }
+  void Thaw();
+  // Takes up to that many of the ids that were evicted before it was frozen.
+  std::vector<uint64_t> TakeEvicted(size_t max_ids);
   // Takes up to `max_rows`, in bounded time, so perhaps none. Returns false when there are no more.
   // `segment` starts at 0 and keeps the place. The records are valid until the next write.
-  bool TakeFrozen(size_t& segment, size_t max_rows, std::vector<FrozenRow>& out);
+  bool TakeFrozen(size_t& segment, size_t max_rows, Fetch& fetch, std::vector<FrozenRow>& out);
 
   // For serving replicas. The first starts to note them, if it has not yet.
   ChangedList TakeChanged();
   void StopNotingChanges() { changed_ids_.reset(); }
   uint64_t erasures() const { return erasures_; }
 
-  size_t size() const { return places_ - free_.size(); }
-  size_t record_size() const { return record_size_; }
-  size_t stride() const { return stride_; }  // With the spare floats.
-  size_t memory_bytes() const { return slab_bytes_ + index_.memory_bytes(); }
+  // For spilling; see SpilledRows.
+  bool can_spill() const { return can_spill_; }
+  bool has_spilled() const { return spilled_ != nullptr; }
+  bool Want(std::span<const uint32_t> rows, Fetch& fetch) const {
+    return !spilled_ || spilled_->Want(rows, fetch);
+  }
+  void DropUnused(std::span<const uint32_t> rows) const {
+    if (spilled_) spilled_->DropUnused(rows);
+  }
+  void Sweep(size_t frames, const Fetcher* fetcher);
+  void Tidy(Fetcher* fetcher);
+  size_t cached_bytes() const { return spilled_ ? spilled_->cached_bytes() : records_.bytes(); }
+  size_t cached_rows() const { return cached_bytes() / (stride() * sizeof(float)); }
+  size_t idle_bytes() const { return spilled_ ? spilled_->idle_bytes() : 0; }
+
+  size_t size() const { return places_ - free_.size() - ghosts_.size(); }
+  size_t record_size() const { return layout_.size; }
+  size_t stride() const { return records_.stride(); }  // With the spare floats.
+  // Without what can move to disk.
+  size_t memory_bytes() const;
   const RowIndex& index() const { return index_; }
 
  private:
-  // The row's slab holds 2 to this power records. The first slabs double in size, so that a small
-  // table takes little memory.
-  uint32_t ShiftOf(uint32_t row) const {
-    return std::min<uint32_t>(std::bit_width(row | (1U << first_shift_)) - 1, last_shift_);
-  }
-  size_t SlabOf(uint32_t row, uint32_t shift) const {
-    return size_t{row >> shift} + shift - first_shift_;
-  }
+  // A frozen row that was erased while it was on disk. It stays there for the checkpoint.
+  struct Ghost {
+    uint64_t id;
+    uint32_t row;
+  };
+
+  void BeginToSpill();
+  void Free(uint32_t row);
+  std::vector<uint32_t> PeekFrozen(size_t segment, size_t max_rows) const;
 
   // What a lookup reads comes first, in as few cache lines as may be.
-  std::vector<float*> slab_starts_;
-  size_t stride_;
-  uint32_t last_shift_;
-  uint32_t first_shift_;
+  std::shared_ptr<SpilledRows> spilled_;
   RowIndex index_;
+  SlabArray records_;  // By row, until it spills.
   std::unique_ptr<ChangedIds> changed_ids_;
   RowChanges changes_;
   MemoryPool* pool_;
-  size_t record_size_;
-  std::vector<MemoryPool::Slab> slabs_;
-  size_t slab_bytes_ = 0;  // Of all of them.
-  uint32_t places_ = 0;    // That have ever held a record.
+  RecordLayout layout_;
+  bool can_spill_;
+  std::optional<SlabArray> tails_;  // From when it spills.
+  uint32_t places_ = 0;             // That have ever held a record.
   std::vector<uint32_t> free_;
+  std::vector<Ghost> ghosts_;
   uint64_t erasures_ = 0;
-  bool has_erased_ = false;  // Since it was last frozen.
+  // Both since it was last frozen.
+  bool has_erased_ = false;
+  std::vector<uint64_t> evicted_;
+  std::vector<uint64_t> frozen_evicted_;
 };
 
 }  // namespace gradwell

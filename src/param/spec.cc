@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "base/bytes.h"
 #include "base/fail.h"
 #include "base/random.h"
 #include "gradwell/hash.h"
@@ -28,12 +29,21 @@ void ValidateTable(const Spec& spec) {
     Fail("Uniform's low and high must be finite and in that order, not {} and {}", spec.init.low,
          spec.init.high);
   }
+  TrainedStorageNamed(StorageName(spec.storage));
+  constexpr double kMostDeviations = 9;  // That Normal ever draws.
+  if (spec.storage == Storage::kFloat16 &&
+      std::max({kMostDeviations * spec.init.std, -spec.init.low, spec.init.high}) >
+          kLargestFloat16) {
+    Fail("the initializer can give weights past {}, the largest float16 (use bfloat16)",
+         kLargestFloat16);
+  }
   if (spec.retention.min_count == 0) Fail("min_count must be at least 1");
   if (spec.retention.expire_after > RowAge::kMaxSteps)
     Fail("expire_after must be at most {}, not {}", RowAge::kMaxSteps, spec.retention.expire_after);
 }
 
 void ValidateTensor(const Spec& spec) {
+  if (spec.storage != Storage::kFloat32) Fail("only a table has a storage");
   if (spec.shape.size() > kMaxRank) {
     Fail("a tensor has at most {} axes, not {}", kMaxRank, spec.shape.size());
   }
@@ -73,10 +83,20 @@ Initializer RowInit::ToInitializer() const {
   return Zeros{};
 }
 
-InitialRows::InitialRows(const RowInit& init, std::string_view table_name)
-    : init_(init), seed_(Mix64(init.seed, Hash(table_name))) {}
+InitialRows::InitialRows(const RowInit& init, std::string_view table_name, Storage storage)
+    : init_(init), seed_(Mix64(init.seed, Hash(table_name))), storage_(storage) {}
 
 void InitialRows::Fill(uint64_t id, std::span<float> row) const {
+  FillExactly(id, row);
+  if (storage_ == Storage::kFloat32) return;
+  const RowCodec codec(storage_, row.size());
+  thread_local std::vector<std::byte> encoded;
+  encoded.resize(codec.row_bytes());
+  codec.Encode(row, encoded.data());
+  codec.Decode(encoded.data(), row);
+}
+
+void InitialRows::FillExactly(uint64_t id, std::span<float> row) const {
   Random random(Mix64(seed_, id));
   if (init_.is_uniform()) {
     const double width = init_.high - init_.low;
@@ -108,8 +128,10 @@ void Spec::CheckFits(uint32_t shard_count) const {
 
 size_t Spec::record_size() const {
   const size_t dim = elements();
-  return dim + rule.StateSize(dim, dim) + (has_ages() ? RowAge::kFloats : 0);
+  return weights_size() + rule.StateSize(dim, dim) + (has_ages() ? RowAge::kFloats : 0);
 }
+
+size_t Spec::weights_size() const { return DivideUp(codec().row_bytes(), sizeof(float)); }
 
 size_t Spec::elements() const { return CountElements(shape).value(); }
 
@@ -118,11 +140,16 @@ bool Spec::CanBecome(const Spec& other) const {
   const bool can_get_rule =
       !is_table && rule.kind == RuleKind::kNone && other.rule.kind != RuleKind::kRowwiseAdagrad;
   return name == other.name && is_table == other.is_table && dtype == other.dtype &&
-         shape == other.shape && (rule.kind == other.rule.kind || can_get_rule);
+         shape == other.shape && storage == other.storage &&
+         (rule.kind == other.rule.kind || can_get_rule);
 }
 
 std::string Spec::Describe() const {
-  if (is_table) return fmt::format("a table of dim {} with {}", elements(), RuleName(rule.kind));
+  if (is_table) {
+    const std::string kind =
+        storage == Storage::kFloat32 ? "" : fmt::format("{} ", StorageName(storage));
+    return fmt::format("a {}table of dim {} with {}", kind, elements(), RuleName(rule.kind));
+  }
   return fmt::format("a tensor of {}, shape {}, with {}", DTypeName(dtype), ShapeText(shape),
                      RuleName(rule.kind));
 }

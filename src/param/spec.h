@@ -8,6 +8,7 @@
 #include "gradwell/array.h"
 #include "gradwell/initializer.h"
 #include "gradwell/retention.h"
+#include "param/row_codec.h"
 #include "param/rule.h"
 
 namespace gradwell {
@@ -36,13 +37,18 @@ struct RowInit {
 // results never change.
 class InitialRows {
  public:
-  InitialRows(const RowInit& init, std::string_view table_name);
+  // They are rounded as a table with that storage would keep them.
+  InitialRows(const RowInit& init, std::string_view table_name,
+              Storage storage = Storage::kFloat32);
 
   void Fill(uint64_t id, std::span<float> row) const;
 
  private:
+  void FillExactly(uint64_t id, std::span<float> row) const;
+
   RowInit init_;
   uint64_t seed_;
+  Storage storage_;
 };
 
 // What a parameter is, and the settings that it is trained with.
@@ -54,6 +60,7 @@ struct Spec {
   Rule rule;
   RowInit init;
   Retention retention;
+  Storage storage = Storage::kFloat32;  // Of a table's weights.
 
   // Throws InvalidArgument if no parameter can be made from this.
   void Validate() const;
@@ -66,8 +73,11 @@ struct Spec {
 
   // Whether a table's rows carry a RowAge.
   bool has_ages() const { return retention != Retention(); }
-  // In floats, of a table's row as snapshots hold it: its weights, optimizer state and age.
+  RowCodec codec() const { return {storage, elements()}; }
+  // In floats, of a table's row as snapshots hold it: its weights, optimizer state and age. The
+  // second is the first part alone, which is padded with zeros.
   size_t record_size() const;
+  size_t weights_size() const;
 
   // Whether that is the same parameter, with other numeric settings at most. A tensor that has no
   // optimizer, as one from another tool's file, may also get one.

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/memory_pool.h"
+#include "param/copy_row.h"
 #include "param/recency.h"
 #include "param/row_store.h"
 #include "param/spec.h"
@@ -58,6 +59,18 @@ class TableRows {
   // Erases those of the rows that MakeRoom() has made, and nothing has written since.
   void EraseUnwritten(std::span<const uint64_t> ids);
 
+  // Names the ids' rows to a fetch, if any are on disk.
+  void Want(std::span<const uint64_t> ids, Fetch& fetch) const {
+    const RowStore& rows = stores_[kRows];
+    if (rows.has_spilled()) rows.Want(rows.FindRows(ids), fetch);
+  }
+  void ReadWeights(const float* record, float* out) const {
+    is_narrow() ? codec_.Decode(reinterpret_cast<const std::byte*>(record), {out, dim_})
+                : CopyRow(record, dim_, out);
+  }
+  // How many weights have been held at float16's largest value. It is no part of the state.
+  uint64_t clamped() const { return clamped_; }
+
   // Starts to load what a pull or a push reads of the table itself.
   void PrefetchFields() const {
     PrefetchObject(*this, kCacheLineBytes);
@@ -94,6 +107,13 @@ class TableRows {
   std::span<float*> PrepareWrite(std::span<const uint64_t> ids, const Located& located,
                                  bool is_push);
   float* CreateMissing(uint64_t id, bool is_push, std::vector<std::pair<Kind, uint64_t>>& created);
+  bool is_narrow() const { return codec_.storage() != Storage::kFloat32; }
+  // Calls change(i, wide) for each record that is not null, with a copy
+  // of its weights and state in float32, and keeps what that makes of them.
+  template <class Change>
+  void ChangeNarrow(std::span<const uint64_t> ids, std::span<float* const> records, bool at_random,
+                    Change change);
+  void CopyStore(Kind kind, const TableRows& old, size_t kept_size);
   void FillInitial(uint64_t id, float* record) const;
   // The rows are those of a Located.
   void Touch(std::span<const uint64_t> ids, std::span<float* const> rows);
@@ -102,6 +122,7 @@ class TableRows {
 
   // What every pull and push reads comes first.
   size_t dim_;
+  RowCodec codec_;
   uint64_t steps_ = 0;
   bool has_ages_;
   bool holds_evictions_ = false;
@@ -109,7 +130,11 @@ class TableRows {
   std::array<RowStore, kKindCount> stores_;
   std::array<Recency, kKindCount> recency_;
   uint64_t ticks_ = 0;
+  size_t weights_size_;  // In floats, as is the next.
   size_t state_size_;
+  uint64_t rounding_seed_;
+  uint64_t clamped_ = 0;
+  MemoryPool* pool_;
   float initial_state_;
   InitialRows initial_rows_;
 };

@@ -32,10 +32,11 @@ ParameterHandle OpenTensor(const ClientHandle& client, const std::string& name, 
 
 ParameterHandle OpenTable(const ClientHandle& client, const std::string& name, size_t dim,
                           const SettingList& optimizer, const SettingList& init,
-                          const SettingList& retention) {
+                          const SettingList& keeping) {
   return ParameterHandle([&] {
-    return client->OpenTable(name, dim, ReadOptimizer(optimizer), ReadInitializer(init),
-                             ReadRetention(retention));
+    const auto [retention, storage] = ReadRowKeeping(keeping);
+    return client->OpenTable(name, dim, ReadOptimizer(optimizer), ReadInitializer(init), retention,
+                             storage);
   });
 }
 
@@ -134,6 +135,8 @@ void BindParameters(nb::module_& module) {
       .def_prop_ro("name", [](Self self) { return SpecOf(self).name; })
       .def_prop_ro("dtype", [](Self self) { return std::string(DTypeName(SpecOf(self).dtype)); })
       .def_prop_ro("shape", [](Self self) { return SpecOf(self).shape; })
+      .def_prop_ro("storage",
+                   [](Self self) { return std::string(StorageName(SpecOf(self).storage)); })
       .def("count_shards", CountShards)
       .def("is_new", IsNew)
       .def("count_steps", CountSteps)

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/log.h"
 #include "base/system.h"
 #include "wire/parts.h"
 
@@ -47,6 +48,20 @@ void UsageBoard::Measure(Metrics& metrics) const {
   metrics.Gauge("server_memory_bytes", "Taken by parameters.").Add(sum.memory_bytes());
   metrics.Gauge("server_memory_limit_bytes", "The most that they may take.")
       .Add(sum.memory_limit_bytes());
+
+  const wire::Usage::Spill& spill = sum.spill();
+  metrics.Gauge("server_cache_bytes", "The part of that memory which can move to --spill-dir.")
+      .Add(spill.cache_bytes());
+  metrics.Counter("server_cache_rows", "That were wanted of tables which have spilled.")
+      .Add(spill.hits(), {{"result", "hit"}})
+      .Add(spill.misses(), {{"result", "miss"}});
+  metrics.Gauge("server_spill_bytes", "Of the file in --spill-dir.")
+      .Add(spill.disk_bytes(), {{"state", "used"}})
+      .Add(spill.file_bytes() - spill.disk_bytes(), {{"state", "free"}});
+  metrics.Histogram("server_spill_read_duration_seconds", "Of each batch of reads from that file.")
+      .AddBuckets(wire::kLatencyBounds,
+                  std::span(spill.reads().counts().data(), spill.reads().counts().size()),
+                  spill.reads().seconds(), {});
 }
 
 ReactorMeter::ReactorMeter(const MemoryPool& pool, size_t memory_limit_bytes) : pool_(&pool) {
@@ -120,12 +135,15 @@ void ReactorMeter::TakeInventory(const ShardSet& shards) {
       table.set_dim(held.spec().elements());
       table.set_rows(table.rows() + held.rows());
       table.set_bytes(table.bytes() + held.bytes());
+      table.set_clamped(table.clamped() + held.table()->clamped());
     }
     usage_.set_tensors(std::max(usage_.tensors(), tensors));
   }
   usage_.set_tensor_bytes(tensor_bytes);
   usage_.clear_tables();
   for (auto& [key, table] : tables) {
+    if (table.clamped() > 0 && clamping_.insert(key).second)
+      Log(LogLevel::kWarning, "{}", wire::DescribeClamping(table));
     if (usage_.tables_size() < static_cast<int>(wire::kMaxReportedTables))
       *usage_.add_tables() = std::move(table);
   }

@@ -57,6 +57,7 @@ class ReactorMeter {
   Requests pulls_;
   Requests pushes_;
   wire::Usage usage_;
+  std::set<ParameterKey> clamping_;  // The tables that it has warned of.
 };
 
 }  // namespace gradwell

@@ -46,7 +46,8 @@ void Publisher::Publish(Clock::time_point now) {
         continue;
       }
       if (!publications.contains(id)) publications[id] = Publication::Take(*shard);
-      if (!followed.subscription) followed.subscription.emplace(ShardId{id}, subscriber->share_);
+      if (!followed.subscription)
+        followed.subscription.emplace(ShardId{id}, subscriber->share_, shards_->fetcher());
       followed.subscription->OnPublication(publications[id]);
     }
   }
@@ -76,6 +77,7 @@ ChangesFrame* Publisher::NextReply(Subscriber& subscriber) {
       const Source& source = sources[(first + i) % sources.size()];
       while (!frame_.IsPast(share) && (source.subscription->*add)(*source.shard, frame_)) {
       }
+      if (add == &Subscription::AddLoad && source.subscription->is_waiting()) return;
     }
   };
   frame_.Clear();

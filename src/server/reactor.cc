@@ -16,6 +16,11 @@ bool HasHungUp(const Socket& socket) {
   return PollFor({&descriptor, 1}, {});
 }
 
+ChainOptions WithFetcher(ChainOptions options, Fetcher* fetcher) {
+  options.fetcher = fetcher;
+  return options;
+}
+
 // Buffers for one connection's frames. One is free again once no log refers to it.
 class Payloads {
  public:
@@ -39,7 +44,8 @@ class Payloads {
 Reactor::Reactor(uint32_t shard_count, Copy self, MemoryPool& pool, const ChainOptions& options,
                  Services services)
     : services_(std::move(services)),
-      shards_(shard_count, self, pool, options),
+      spill_(&loop_, pool, services_.spill, options, [this] { OnNewsOfDisk(); }),
+      shards_(shard_count, self, pool, WithFetcher(options, spill_.fetcher())),
       publisher_(shards_, options.changes_frame_bytes),
       meter_(pool, services_.memory_limit_bytes),
       files_(loop_, changed_, shards_, pool, services_.write, services_.load) {
@@ -80,11 +86,25 @@ void Reactor::FreeRetired() {
     services_.retire(std::move(retired));
 }
 
+void Reactor::OnNewsOfDisk() {
+  spill_.OnNews(shards_);
+  files_.ResumeWrites();
+  changed_.NotifyAll();
+  published_.NotifyAll();
+}
+
+wire::Usage Reactor::ReadUsage() {
+  wire::Usage usage = meter_.Read(shards_);
+  spill_.AddUsage(usage);
+  return usage;
+}
+
 Task<> Reactor::Tick() {
   for (;;) {
     if (services_.leased_until) leased_until_ = services_.leased_until();
     if (files_.TakeLoadProgress()) shards_.NoteLoadProgress();
     shards_.Tick(Now());
+    spill_.Tick(shards_, kTickInterval);
     FreeRetired();
     changed_.NotifyAll();
     co_await Sleep(loop_, kTickInterval);
@@ -101,7 +121,7 @@ Task<> Reactor::KeepPublishing() {
 
 Task<> Reactor::PostUsage(uint32_t reactor) {
   for (;;) {
-    services_.post_usage(reactor, meter_.Read(shards_));
+    services_.post_usage(reactor, ReadUsage());
     co_await Sleep(loop_, kPostInterval);
   }
 }
@@ -133,16 +153,20 @@ Task<> Reactor::ServeClient(Duplex& client) {
   wire::Request request;
   Payloads payloads;
   HeldReplies held;
+  Fetch fetch(spill_.fetcher(), Fetch::kRequest);
   for (ShardSet::Receipts receipts;;) {
     const std::shared_ptr<Buffer>& payload = payloads.Next();
     co_await client.channel.Receive(request, *payload);
     const Clock::time_point arrival = Clock::now();
-    while (!shards_.HasRoomFor(request)) {
+    const auto want = [&] { shards_.Want(request, payload->bytes(), fetch); };
+    while (!shards_.HasRoomFor(request) || !spill_.IsReady(shards_, fetch, want)) {
       // A client that retries on new connections would otherwise leave a request behind on each.
       if (HasHungUp(client.stream.socket())) throw Disconnected("it has given its request up");
       co_await SendHeldOrWait(client, held);
     }
     shards_.Execute(request, payload, answers_, Now(), receipts);
+    fetch.Release();
+    spill_.TrimIfGrown(shards_);
     const ReactorMeter::Ticket ticket =
         meter_.Count(request, payload->bytes().size(), answers_, arrival);
     if (!links_.empty()) changed_.NotifyAll();
@@ -191,10 +215,17 @@ Task<> Reactor::ServePredecessor(Connection predecessor) {
   };
   Spawn(loop_, "a predecessor", KeepSending(predecessor, std::move(queue_acks)));
   wire::Steps steps;
+  Fetch fetch(spill_.fetcher(), Fetch::kUpdate);
   for (Payloads payloads;;) {
     const std::shared_ptr<Buffer>& payload = payloads.Next();
     co_await predecessor->channel.Receive(steps, *payload);
+    const auto want = [&] { shards_.Want(steps, payload->bytes(), fetch); };
+    while (!spill_.IsReady(shards_, fetch, want)) {
+      co_await changed_.Wait();
+    }
     shards_.OnSteps(id, steps, payload, Clock::now());
+    fetch.Release();
+    spill_.TrimIfGrown(shards_);
     changed_.NotifyAll();
   }
 }
@@ -245,7 +276,7 @@ Task<> Reactor::ServeMaster(Connection master) {
       if (std::exchange(asks->heartbeat, false)) {
         *status.mutable_heartbeat() = shards_.Heartbeat();
       } else if (std::exchange(asks->usage, false)) {
-        *status.mutable_usage() = meter_.Read(shards_);
+        *status.mutable_usage() = ReadUsage();
         status.mutable_usage()->set_masterless_seconds(masterless.count());
         publisher_.AddReports(Clock::now(), *status.mutable_usage());
       } else {

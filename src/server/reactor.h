@@ -10,6 +10,7 @@
 #include "server/meter.h"
 #include "server/publisher.h"
 #include "server/reactor_files.h"
+#include "server/reactor_spill.h"
 
 namespace gradwell {
 
@@ -22,6 +23,7 @@ class Reactor {
     std::function<void(Retired)> retire;
     Offload write;
     Offload load;
+    Offload spill;
     Credentials credentials;
     size_t memory_limit_bytes;
     std::function<void(uint32_t reactor, const wire::Usage&)> post_usage;
@@ -58,9 +60,12 @@ class Reactor {
   Task<> KeepPublishing();
   Task<> PostUsage(uint32_t reactor);
   void FreeRetired();
+  void OnNewsOfDisk();
+  wire::Usage ReadUsage();
   Moment Now() const { return {Clock::now(), leased_until_}; }
 
   const Services services_;
+  ReactorSpill spill_;
   ShardSet shards_;
   Publisher publisher_;
   Answers answers_;

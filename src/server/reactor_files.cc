@@ -52,12 +52,19 @@ void ReactorFiles::StartWrites() {
   }
 }
 
+void ReactorFiles::ResumeWrites() {
+  for (const std::shared_ptr<Write>& write : std::exchange(fetching_, {})) ContinueWrite(write);
+  StartWrites();
+}
+
 void ReactorFiles::ContinueWrite(const std::shared_ptr<Write>& write) {
   ShardSnapshots& snapshots = shards_->snapshots();
   try {
-    // Closing a file can wait for the disk too.
-    if (!snapshots.Next(write->id, write->chunk, write->bytes))
+    if (!snapshots.Next(write->id, write->chunk, write->bytes)) {
+      if (snapshots.IsWanted(write->id)) return fetching_.push_back(write);
+      // Closing a file can wait for the disk too.
       return write_([write] { write->file.reset(); });
+    }
   } catch (const std::exception& error) {
     return snapshots.OnFailed(write->id, error.what());
   }

@@ -31,6 +31,8 @@ class ReactorFiles {
 
   // Starts on the commands that can be carried out now.
   void StartWrites();
+  // For when the fetcher has news.
+  void ResumeWrites();
   // Starts the loads that the placement calls for, and cancels those that it no longer does.
   void Follow(const Placement& placement);
   // Whether any load has read something since the last call.
@@ -57,6 +59,7 @@ class ReactorFiles {
   MemoryPool* pool_;
   const Offload write_;
   const Offload load_;
+  std::vector<std::shared_ptr<Write>> fetching_;
   std::map<ShardId, Load> loads_;
   std::atomic<bool> stopping_ = false;
   std::atomic<bool> has_loaded_more_ = false;

@@ -9,6 +9,7 @@
 #include "base/fail.h"
 #include "base/log.h"
 #include "base/random.h"
+#include "base/standard_streams.h"
 #include "net/admission.h"
 #include "server/reactor.h"
 #include "server/turns.h"
@@ -19,6 +20,9 @@
 
 namespace gradwell {
 namespace {
+
+// Each keeps many reads with the disk at once, so a few are enough.
+constexpr size_t kSpillersPerReactor = 4;
 
 bool IsFromDaemon(const wire::Hello& hello) {
   return hello.peer() == wire::Hello::SERVER || hello.peer() == wire::Hello::MASTER;
@@ -57,6 +61,7 @@ class Server::Impl {
   std::deque<Reactor> reactors_;
   ThreadPool writers_;
   ThreadPool loaders_;
+  ThreadPool spillers_;
   std::list<LoopThreads> threads_;
 };
 
@@ -64,9 +69,10 @@ Server::Impl::Impl(Listener& listener, const ServerOptions& options)
     : options_(options),
       incarnation_(options.registered ? options.registered->incarnation
                                       : Incarnation{UniqueNumber()}),
-      pool_(options.memory_limit_bytes),
+      pool_(options.memory_limit_bytes, options.spill_file.get()),
       writers_(options.registered ? kFilesPerReactor * options.threads : 0),
-      loaders_(options.registered ? kFilesPerReactor * options.threads : 0) {
+      loaders_(options.registered ? kFilesPerReactor * options.threads : 0),
+      spillers_(options.spill_file ? kSpillersPerReactor * options.threads : 0) {
   const Registered registered = options.registered.value_or(Registered());
   const Reactor::Services services = {
       registered.leased_until,
@@ -77,6 +83,7 @@ Server::Impl::Impl(Listener& listener, const ServerOptions& options)
       [this](std::function<void()> job) {
         reaper_.Post([this, job = std::move(job)] { loaders_.Post(job); });
       },
+      [this](std::function<void()> job) { spillers_.Post(std::move(job)); },
       options.credentials,
       options.memory_limit_bytes,
       [board = options.usage](uint32_t reactor, const wire::Usage& usage) {
@@ -213,6 +220,17 @@ uint32_t DefaultServerThreads(uint32_t server_count) {
 
 size_t DefaultMemoryLimit(uint32_t server_count) {
   return UsableMemoryBytes() / 5 * 4 / server_count;
+}
+
+std::shared_ptr<SpillFile> OpenSpillFile(const std::string& directory, size_t memory_limit_bytes) {
+  const auto end = [directory](const std::string& why) {
+    Log(LogLevel::kError, "stopping, since the disk of --spill-dir {} has failed: {}", directory,
+        why);
+    if (const OutputQueue* const log = QueueOf(StandardStream::kError)) log->Flush(Seconds(1));
+    std::_Exit(EXIT_FAILURE);
+  };
+  return std::make_shared<SpillFile>(SpillDisk::In(directory),
+                                     SpillOptions::ForLimit(memory_limit_bytes), end);
 }
 
 Server::Server(Listener& listener, const ServerOptions& options)

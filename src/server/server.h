@@ -12,6 +12,7 @@
 #include "net/credentials.h"
 #include "param/sharding.h"
 #include "records/placement.h"
+#include "spill/spill_file.h"
 
 namespace gradwell {
 
@@ -23,6 +24,10 @@ uint32_t DefaultServerThreads(uint32_t server_count = 1);
 // Most of the memory that they may use, leaving the rest to frames, logs of updates and the old
 // values that checkpoints keep.
 size_t DefaultMemoryLimit(uint32_t server_count = 1);
+
+// A server that cannot read its rows back ends the process, so that other copies take its place.
+// Throws InvalidArgument if the directory cannot be used.
+std::shared_ptr<SpillFile> OpenSpillFile(const std::string& directory, size_t memory_limit_bytes);
 
 // What a server in a cluster with a store knows of itself.
 struct Registered {
@@ -36,6 +41,7 @@ struct ServerOptions {
   uint32_t shard_count = kDefaultShardCount;
   uint32_t threads = DefaultServerThreads();
   size_t memory_limit_bytes = DefaultMemoryLimit();
+  std::shared_ptr<SpillFile> spill_file;  // Without one, it refuses rows past that limit.
   size_t max_connections = kMaxConnections;
   Seconds handshake_timeout = kHandshakeTimeout;
   ChainOptions chain;

@@ -13,11 +13,6 @@ void EraseIfPresent(RowStore& store, uint64_t id) {
   if (store.Contains(id)) store.Erase(id, RowStore::Removal::kNews);
 }
 
-float* FindOrCreate(RowStore& store, uint64_t id) {
-  float* const record = store.FindForWrite(id);
-  return record != nullptr ? record : store.Create(id);
-}
-
 // Ids in the order of their shards, as RowStore::Locate() takes them.
 struct IdsByShard {
   void Sort(std::span<const uint64_t> given, uint32_t shard_count) {
@@ -42,9 +37,9 @@ struct IdsByShard {
 
 ServedRows::ServedRows(const Spec& spec, Storage storage, MemoryPool& pool)
     : codec_(RowCodec::IfSmaller(storage, spec.elements())),
-      encoded_(DivideUp(codec_.row_bytes(), sizeof(float)), 0, pool),
-      wide_(codec_.dim(), 0, pool),
-      initial_(spec.init, spec.name) {}
+      encoded_({DivideUp(codec_.row_bytes(), sizeof(float))}, pool),
+      wide_({codec_.dim()}, pool),
+      initial_(spec.init, spec.name, spec.storage) {}
 
 void ServedRows::Write(std::span<const uint64_t> ids, std::span<const float> weights) {
   const size_t dim = codec_.dim();
@@ -54,14 +49,14 @@ void ServedRows::Write(std::span<const uint64_t> ids, std::span<const float> wei
     PrefetchRecord(located.AheadOf(i), encoded_.stride());
     const std::span<const float> row = weights.subspan(i * dim, dim);
     if (!codec_.CanHold(row)) {
-      CopyRow(row.data(), dim, FindOrCreate(wide_, ids[i]));
+      CopyRow(row.data(), dim, wide_.Overwrite(ids[i]));
       EraseIfPresent(encoded_, ids[i]);
       has_moved = true;
       continue;
     }
     float* record = located.records[i];
     if (record == nullptr || has_moved) {
-      record = FindOrCreate(encoded_, ids[i]);
+      record = encoded_.Overwrite(ids[i]);
       EraseIfPresent(wide_, ids[i]);
     }
     codec_.Encode(row, reinterpret_cast<std::byte*>(record));

@@ -93,7 +93,7 @@ void WriteTo(TableRows& table, const RuleAt& rule, const wire::Part& part, Bytes
 }
 
 bool Save(const TensorBlocks& tensor, HeldParameter::Cursor& cursor, size_t /*max_bytes*/,
-          wire::Chunk& chunk, Buffer& out) {
+          Fetch& /*fetch*/, wire::Chunk& chunk, Buffer& out) {
   if (cursor.next >= tensor.blocks().size()) return false;
   const TensorBlocks::Block& block = tensor.blocks()[cursor.next++];
   chunk.set_block(block.number);
@@ -117,7 +117,7 @@ std::pair<std::span<uint64_t>, std::span<float>> LayOutRows(size_t rows, const R
   return {ids, AsMutable<float>(bytes.subspan(id_bytes))};
 }
 
-bool Save(const RowStore& table, HeldParameter::Cursor& cursor, size_t max_bytes,
+bool Save(const RowStore& table, HeldParameter::Cursor& cursor, size_t max_bytes, Fetch& fetch,
           wire::Chunk& chunk, Buffer& out) {
   const size_t wanted = RowsIn(max_bytes, table);
   std::vector<uint64_t>& ids = cursor.ids;
@@ -129,6 +129,7 @@ bool Save(const RowStore& table, HeldParameter::Cursor& cursor, size_t max_bytes
   }
   if (ids.empty()) return false;
   const std::span<const uint64_t> taken = std::span(ids).last(std::min(wanted, ids.size()));
+  if (table.has_spilled() && !table.Want(table.FindRows(taken), fetch)) return true;
   const auto [chunk_ids, records] = LayOutRows(taken.size(), table, chunk, out);
   std::copy(taken.begin(), taken.end(), chunk_ids.begin());
   const size_t size = table.record_size();
@@ -137,12 +138,13 @@ bool Save(const RowStore& table, HeldParameter::Cursor& cursor, size_t max_bytes
     PrefetchRecord(found.AheadOf(i), size);
     CopyRow(found.records[i], size, &records[i * size]);
   }
+  table.DropUnused(found.rows);
   ids.resize(ids.size() - taken.size());
   return true;
 }
 
 bool Take(TensorBlocks& tensor, HeldParameter::Cursor& cursor, size_t /*max_bytes*/,
-          wire::Chunk& chunk, Buffer& out) {
+          Fetch& /*fetch*/, wire::Chunk& chunk, Buffer& out) {
   const std::optional<TensorBlocks::FrozenBlock> block = tensor.TakeFrozen(cursor.next, out);
   if (!block) return false;
   chunk.set_block(block->number);
@@ -150,11 +152,11 @@ bool Take(TensorBlocks& tensor, HeldParameter::Cursor& cursor, size_t /*max_byte
   return true;
 }
 
-bool Take(RowStore& table, HeldParameter::Cursor& cursor, size_t max_bytes, wire::Chunk& chunk,
-          Buffer& out) {
+bool Take(RowStore& table, HeldParameter::Cursor& cursor, size_t max_bytes, Fetch& fetch,
+          wire::Chunk& chunk, Buffer& out) {
   constexpr size_t kAhead = 16;
   std::vector<FrozenRow>& rows = cursor.frozen;
-  if (!table.TakeFrozen(cursor.next, RowsIn(max_bytes, table), rows)) return false;
+  if (!table.TakeFrozen(cursor.next, RowsIn(max_bytes, table), fetch, rows)) return false;
   const auto [ids, records] = LayOutRows(rows.size(), table, chunk, out);
   const size_t size = table.record_size();
   for (size_t i = 0; i < rows.size(); ++i) {
@@ -178,17 +180,27 @@ bool FromEachKind(Table& table, HeldParameter::Cursor& cursor, wire::Chunk& chun
   return false;
 }
 
-bool Save(const TableRows& table, HeldParameter::Cursor& cursor, size_t max_bytes,
+bool Save(const TableRows& table, HeldParameter::Cursor& cursor, size_t max_bytes, Fetch& fetch,
           wire::Chunk& chunk, Buffer& out) {
   return FromEachKind(table, cursor, chunk, [&](const RowStore& store) {
-    return Save(store, cursor, max_bytes, chunk, out);
+    return Save(store, cursor, max_bytes, fetch, chunk, out);
   });
 }
 
-bool Take(TableRows& table, HeldParameter::Cursor& cursor, size_t max_bytes, wire::Chunk& chunk,
-          Buffer& out) {
-  return FromEachKind(table, cursor, chunk,
-                      [&](RowStore& store) { return Take(store, cursor, max_bytes, chunk, out); });
+bool Take(TableRows& table, HeldParameter::Cursor& cursor, size_t max_bytes, Fetch& fetch,
+          wire::Chunk& chunk, Buffer& out) {
+  for (const TableRows::Kind kind : {TableRows::kCandidates, TableRows::kRows}) {
+    const std::vector<uint64_t> ids =
+        table.store(kind).TakeEvicted(DivideUp(max_bytes, sizeof(uint64_t)));
+    if (ids.empty()) continue;
+    chunk.set_kind(wire::Chunk::EVICTED);
+    chunk.set_rows(static_cast<uint32_t>(ids.size()));
+    CopyBytes(std::as_bytes(std::span(ids)), out.Resize(ids.size() * sizeof(uint64_t)).data());
+    return true;
+  }
+  return FromEachKind(table, cursor, chunk, [&](RowStore& store) {
+    return Take(store, cursor, max_bytes, fetch, chunk, out);
+  });
 }
 
 void Load(TensorBlocks& tensor, const wire::Chunk& chunk, Bytes bytes) {
@@ -321,11 +333,12 @@ void HeldParameter::MakeRoom(const wire::Part& part, Bytes input) {
     table->MakeRoom(As<uint64_t>(input).first(part.rows()), part.action() == wire::PUSH);
 }
 
-bool HeldParameter::SaveValues(Cursor& cursor, size_t max_bytes, wire::Chunk& chunk,
+bool HeldParameter::SaveValues(Cursor& cursor, size_t max_bytes, Fetch& fetch, wire::Chunk& chunk,
                                Buffer& out) const {
   if (cursor.layout != layout_) cursor = {.layout = layout_};
-  return std::visit([&](const auto& values) { return Save(values, cursor, max_bytes, chunk, out); },
-                    values_);
+  return std::visit(
+      [&](const auto& values) { return Save(values, cursor, max_bytes, fetch, chunk, out); },
+      values_);
 }
 
 void HeldParameter::LoadValues(const wire::Chunk& chunk, Bytes bytes) {
@@ -389,9 +402,10 @@ void HeldParameter::Thaw() {
   std::visit([](auto& values) { values.Thaw(); }, values_);
 }
 
-bool HeldParameter::TakeFrozen(Cursor& cursor, size_t max_bytes, wire::Chunk& chunk, Buffer& out) {
-  return std::visit([&](auto& values) { return Take(values, cursor, max_bytes, chunk, out); },
-                    values_);
+bool HeldParameter::TakeFrozen(Cursor& cursor, size_t max_bytes, Fetch& fetch, wire::Chunk& chunk,
+                               Buffer& out) {
+  return std::visit(
+      [&](auto& values) { return Take(values, cursor, max_bytes, fetch, chunk, out); }, values_);
 }
 
 ChangedList HeldParameter::TakeChanged() {
@@ -410,7 +424,8 @@ uint64_t HeldParameter::Digest() const {
   uint64_t sum = 0;
   Buffer buffer;
   wire::Chunk chunk;
-  for (Cursor cursor; SaveValues(cursor, kBlockBytes, chunk, buffer);) {
+  Fetch at_once;
+  for (Cursor cursor; SaveValues(cursor, kBlockBytes, at_once, chunk, buffer);) {
     const Bytes bytes = buffer.bytes();
     if (!spec_.is_table) sum += Mix64(Mix64(chunk.block(), chunk.steps()), Hash(AsText(bytes)));
     const Bytes records = bytes.subspan(wire::Padded(chunk.rows() * sizeof(uint64_t)));

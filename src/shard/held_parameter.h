@@ -57,8 +57,10 @@ class HeldParameter {
     std::vector<uint64_t> ids;  // What is left of the segments before.
     std::vector<FrozenRow> frozen;
   };
-  // Takes one block, or about `max_bytes` of rows. Returns false when there are no more.
-  bool SaveValues(Cursor& cursor, size_t max_bytes, wire::Chunk& chunk, Buffer& out) const;
+  // Takes one block, or about `max_bytes` of rows. Returns false when there are no more. If it
+  // leaves rows with the fetch, it has taken nothing.
+  bool SaveValues(Cursor& cursor, size_t max_bytes, Fetch& fetch, wire::Chunk& chunk,
+                  Buffer& out) const;
   void LoadValues(const wire::Chunk& chunk, Bytes bytes);
   void SaveHead(wire::ShardHead::Parameter& out) const;
   // The constructor has taken what cannot change.
@@ -66,7 +68,7 @@ class HeldParameter {
   // Of the values, whatever order they lie in.
   uint64_t Digest() const;
 
-  // That it has taken from the pool.
+  // That it has taken from the pool, without what can move to disk.
   size_t memory_bytes() const;
 
   // For checkpoints. Freezing fixes the values that TakeFrozen() gives, whatever is written later.
@@ -76,8 +78,8 @@ class HeldParameter {
   // Adds to what SaveHead() has filled in.
   void Freeze(bool only_changed, wire::ShardHead::Parameter& head);
   void Thaw();
-  // As SaveValues(), but a table's chunk may have no rows.
-  bool TakeFrozen(Cursor& cursor, size_t max_bytes, wire::Chunk& chunk, Buffer& out);
+  // As SaveValues(), but a table's chunk may have no rows. The ids that it has evicted come first.
+  bool TakeFrozen(Cursor& cursor, size_t max_bytes, Fetch& fetch, wire::Chunk& chunk, Buffer& out);
 
   // For serving replicas: the ids or blocks that were written since the last call. The first call
   // starts to note them.

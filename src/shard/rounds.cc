@@ -94,6 +94,15 @@ void Rounds::Open(const wire::Round& round, HeldParameters& parameters) {
   progress = {MemoryPool::Reservation(*pool_), progress.applied};
 }
 
+void Rounds::Want(const wire::Round& round, const HeldParameters& parameters, Fetch& fetch) const {
+  const auto found = datasets_.find(DatasetId{round.dataset()});
+  if (found == datasets_.end() || !IsBefore(round)) return;
+  for (const StagedWrite& write : found->second.writes) {
+    if (const TableRows* const table = parameters.at(write.parameter).table())
+      table->Want(As<uint64_t>(write.input).first(write.rows), fetch);
+  }
+}
+
 void Rounds::Forget(ParameterKey parameter) {
   for (auto& [dataset, progress] : datasets_) {
     progress.parameters.erase(parameter);

@@ -42,6 +42,9 @@ class Rounds {
   // If it ends the dataset, what is staged of the round itself is discarded.
   void Open(const wire::Round& round, HeldParameters& parameters);
 
+  // Names to the fetch the rows that Open() would need.
+  void Want(const wire::Round& round, const HeldParameters& parameters, Fetch& fetch) const;
+
   // Both are for a batch that has its `staged` set: a part that is new, and then the batch's end.
   // They change nothing if they throw.
   void Stage(const wire::TaskStream& batch, const wire::Part& part, Bytes input,

@@ -8,6 +8,7 @@
 #include "base/fail.h"
 #include "gradwell/hash.h"
 #include "param/sharding.h"
+#include "param/trimming.h"
 #include "wire/parts.h"
 
 namespace gradwell {
@@ -133,6 +134,7 @@ Position Shard::PushGroup(const wire::TaskStream& task, const wire::Part& part, 
     answers.NoteDuplicate();
   }
   FindTables(part, first, group, progress);
+  if (first < entries.size()) CheckDiskHasRoom(*pool_);
 
   const bool is_begun = first < entries.size() && mark.IsInside(start_of(first));
   const bool goes_one_by_one = task.has_staged() || is_begun;
@@ -264,6 +266,7 @@ void Shard::WriteRest(const wire::TaskStream& task, const wire::Part& part, Byte
 
 void Shard::WriteValues(const wire::TaskStream& task, const wire::Part& part, Bytes input,
                         HeldParameter& parameter) {
+  if (part.rows() > 0 && part.action() != wire::ERASE) CheckDiskHasRoom(*pool_);
   if (task.has_staged()) return rounds_.Stage(task, part, input, parameter);
   if (part.action() == wire::PUSH) rounds_.CheckIsFree(ParameterKey{part.parameter()});
   if (part.action() == wire::ERASE && rounds_.HasStaged(ParameterKey{part.parameter()})) {

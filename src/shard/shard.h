@@ -24,8 +24,9 @@ struct Eviction {
   std::vector<uint64_t> ids;
 };
 
-// A deterministic state machine with no I/O, clock or thread: the same sections in the same order
-// always leave the same parameters, optimizer state, step counts, marks and rounds.
+// A deterministic state machine with no clock or thread, and no I/O but for rows that have spilled.
+// The same sections in the same order always leave the same parameters, optimizer state, step
+// counts, marks and rounds.
 class Shard {
  public:
   Shard(ShardId id, uint32_t shard_count, MemoryPool& pool)
@@ -73,10 +74,19 @@ class Shard {
   HeldParameter* frozen_parameter(ParameterKey key);
   // Of the values and their optimizer state.
   size_t bytes() const;
-  // All that it takes of the server's memory limit.
+  // All that it takes of the server's memory limit, without what can move to disk.
   size_t memory_bytes() const;
   // Of old values that were copied because they were frozen.
   size_t kept_bytes() const;
+
+  // These are in shard_spilling.cc. The first two name to the fetch the rows that Execute() or
+  // Open() would need, and pass over what those would refuse. The first takes the section's share
+  // of `payload`, as Execute() does.
+  void Want(const wire::Section& section, Bytes& payload, Fetch& fetch) const;
+  void Want(const google::protobuf::RepeatedPtrField<wire::Round>& rounds, Fetch& fetch) const;
+  void ListSpillable(std::vector<RowStore*>& out);
+  // For a shard that is being loaded, so that it keeps none of the others' memory.
+  void GiveWay(bool may_wait);
 
   // For a checkpoint of format 1, which has its once blocks elsewhere.
   void NoteDone(DoneKey key) { done_.Note(key); }

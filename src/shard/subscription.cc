@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <iterator>
 
-#include "param/copy_row.h"
-
 namespace gradwell {
 namespace {
 
@@ -34,8 +32,9 @@ void FillRows(const TableRows& table, std::span<const uint64_t> ids,
     if (coming != RowIndex::kAbsent) PrefetchRecord(store.At(coming), dim);
     *(places[i] != RowIndex::kAbsent ? next_id : next_erased)++ = ids[i];
     if (places[i] != RowIndex::kAbsent)
-      CopyRow(store.At(places[i]), dim, std::exchange(next_row, next_row + dim));
+      table.ReadWeights(store.At(places[i]), std::exchange(next_row, next_row + dim));
   }
+  store.DropUnused(places);
 }
 
 }  // namespace
@@ -125,7 +124,7 @@ bool Subscription::AddChange(const Shard& shard, ChangesFrame& frame) {
     dropped_.pop_back();
     return true;
   }
-  if (backlog_.empty()) return false;
+  if (backlog_.empty() || is_waiting()) return false;
   const auto& [key, list] = *backlog_.front();
   const HeldParameter* const parameter = FindPublished(shard, key);
   if (parameter == nullptr) return false;
@@ -137,7 +136,7 @@ bool Subscription::AddChange(const Shard& shard, ChangesFrame& frame) {
 }
 
 bool Subscription::AddLoad(const Shard& shard, ChangesFrame& frame) {
-  if (stage_ == Stage::kUnpublished) return false;
+  if (stage_ == Stage::kUnpublished || is_waiting()) return false;
   if (stage_ == Stage::kPublished) {
     frame.Add(wire::Change::START, shard_);
     stage_ = Stage::kStarted;
@@ -191,7 +190,7 @@ void Subscription::ContinueLoad(const HeldParameter& parameter, Load& load, Chan
 }
 
 size_t Subscription::AddValues(ParameterKey key, const HeldParameter& parameter,
-                               const ChangedList& list, size_t first, ChangesFrame& frame) const {
+                               const ChangedList& list, size_t first, ChangesFrame& frame) {
   const TableRows* const table = parameter.table();
   if (table == nullptr) {
     const auto block = static_cast<uint32_t>(list.ids[first]);
@@ -216,7 +215,9 @@ size_t Subscription::AddValues(ParameterKey key, const HeldParameter& parameter,
     places = wanted.rows;
   }
   const RowStore& store = table->store(TableRows::kRows);
-  if (store.erasures() != list.erasures) places = store.Locate(ids).rows;
+  if (store.erasures() != list.erasures) places = store.FindRows(ids);
+  if (!store.Want(places, fetch_) && fetch_.Start()) return first;
+  fetch_.Release();
   if (!ids.empty())
     FillRows(*table, ids, places, frame.Add(wire::Change::ROWS, shard_, key), frame);
   return first + count;

@@ -73,7 +73,9 @@ class Subscription {
   // It may queue this many ids more than the shard has rows. Past that it sends everything again.
   static constexpr size_t kSpareBacklog = 16384;
 
-  Subscription(ShardId shard, ModelShare share) : shard_(shard), share_(share) {}
+  // Without a fetcher, it waits for the rows that are on disk.
+  Subscription(ShardId shard, ModelShare share, Fetcher* fetcher = nullptr)
+      : shard_(shard), share_(share), fetch_(fetcher) {}
 
   // It must get each of the shard's publications, from any one on.
   void OnPublication(const Publication& publication);
@@ -81,6 +83,8 @@ class Subscription {
   // Each adds a little to the frame, or returns false if it has nothing more.
   bool AddChange(const Shard& shard, ChangesFrame& frame);
   bool AddLoad(const Shard& shard, ChangesFrame& frame);
+  // Then it has nothing more until the fetcher has news.
+  bool is_waiting() const { return fetch_.is_waiting(); }
   bool is_caught_up() const {
     return stage_ == Stage::kLoaded && backlog_.empty() && dropped_.empty() && !loading_ &&
            unsent_.empty() && !is_behind_;
@@ -99,10 +103,11 @@ class Subscription {
   void ContinueLoad(const HeldParameter& parameter, Load& load, ChangesFrame& frame);
   // Goes on from `first` in the list, and returns where it has stopped.
   size_t AddValues(ParameterKey key, const HeldParameter& parameter, const ChangedList& list,
-                   size_t first, ChangesFrame& frame) const;
+                   size_t first, ChangesFrame& frame);
 
   ShardId shard_;
   ModelShare share_;
+  Fetch fetch_;
   Stage stage_ = Stage::kUnpublished;
   std::vector<ParameterKey> sealed_;
   std::vector<ParameterKey> dropped_;

@@ -40,6 +40,7 @@ void Encode(const gradwell::Spec& spec, Spec& out) {
   out.set_dropped_pushes(spec.retention.min_count - 1);
   out.set_expire_after(spec.retention.expire_after);
   out.set_max_rows(spec.retention.max_rows);
+  out.set_storage(static_cast<uint32_t>(spec.storage));
   Rule& rule = *out.mutable_rule();
   rule.set_kind(static_cast<uint32_t>(spec.rule.kind));
   Encode(spec.rule.lr, rule);
@@ -58,7 +59,8 @@ void Encode(const gradwell::Spec& spec, Spec& out) {
 
 gradwell::Spec Decode(const Spec& spec) {
   const Rule& rule = spec.rule();
-  if (spec.dtype() >= kDTypeCount || rule.kind() >= kRuleKindCount) {
+  if (spec.dtype() >= kDTypeCount || rule.kind() >= kRuleKindCount ||
+      spec.storage() > static_cast<uint32_t>(Storage::kBFloat16)) {
     Fail("the parameter has a type or an optimizer that this build does not know");
   }
   gradwell::Spec decoded = {
@@ -80,7 +82,8 @@ gradwell::Spec Decode(const Spec& spec) {
                .l1 = rule.l1(),
                .l2 = rule.l2()},
       .init = {spec.init_std(), spec.init_seed(), spec.init_low(), spec.init_high()},
-      .retention = {spec.dropped_pushes() + 1, spec.expire_after(), spec.max_rows()}};
+      .retention = {spec.dropped_pushes() + 1, spec.expire_after(), spec.max_rows()},
+      .storage = static_cast<Storage>(spec.storage())};
   decoded.Validate();
   return decoded;
 }

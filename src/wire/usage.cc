@@ -5,6 +5,8 @@
 #include <string_view>
 #include <unordered_map>
 
+#include "base/fail.h"
+
 namespace gradwell::wire {
 namespace {
 
@@ -16,6 +18,15 @@ void AddRequests(const Usage::Requests& requests, Usage::Requests& sum) {
   sum.set_rows(sum.rows() + requests.rows());
 }
 
+void AddSpill(const Usage::Spill& spill, Usage::Spill& sum) {
+  AddRequests(spill.reads(), *sum.mutable_reads());
+  sum.set_hits(sum.hits() + spill.hits());
+  sum.set_misses(sum.misses() + spill.misses());
+  sum.set_cache_bytes(std::max(sum.cache_bytes(), spill.cache_bytes()));
+  sum.set_disk_bytes(std::max(sum.disk_bytes(), spill.disk_bytes()));
+  sum.set_file_bytes(std::max(sum.file_bytes(), spill.file_bytes()));
+}
+
 void AddTables(const Usage& usage, Usage& sum) {
   std::unordered_map<std::string_view, Usage::Table*> known;
   for (Usage::Table& table : *sum.mutable_tables()) known[table.name()] = &table;
@@ -23,6 +34,7 @@ void AddTables(const Usage& usage, Usage& sum) {
     if (const auto same = known.find(table.name()); same != known.end()) {
       same->second->set_rows(same->second->rows() + table.rows());
       same->second->set_bytes(same->second->bytes() + table.bytes());
+      same->second->set_clamped(same->second->clamped() + table.clamped());
     } else {
       *sum.add_tables() = table;
     }
@@ -39,6 +51,13 @@ uint64_t CountOf(const Usage::Requests& requests) {
   return std::accumulate(requests.counts().begin(), requests.counts().end(), uint64_t{0});
 }
 
+std::string DescribeClamping(const Usage::Table& table) {
+  return fmt::format(
+      "weights of {} have grown past the range of float16, and are held at 65504 (lower the rate, "
+      "or use bfloat16)",
+      Quoted(table.name()));
+}
+
 void AddUsage(const Usage& usage, Usage& sum) {
   AddRequests(usage.pulls(), *sum.mutable_pulls());
   AddRequests(usage.pushes(), *sum.mutable_pushes());
@@ -49,6 +68,7 @@ void AddUsage(const Usage& usage, Usage& sum) {
   sum.set_busy_seconds(sum.busy_seconds() + usage.busy_seconds());
   sum.set_age_seconds(sum.age_seconds() + usage.age_seconds());
   AddTables(usage, sum);
+  if (usage.has_spill()) AddSpill(usage.spill(), *sum.mutable_spill());
   sum.mutable_replicas()->MergeFrom(usage.replicas());
   sum.set_tensors(std::max(sum.tensors(), usage.tensors()));
   sum.set_tensor_bytes(sum.tensor_bytes() + usage.tensor_bytes());

@@ -26,6 +26,8 @@ constexpr size_t kMaxValueNameBytes = 128;
 size_t LatencyBucketOf(Seconds time);
 uint64_t CountOf(const Usage::Requests& requests);
 
+std::string DescribeClamping(const Usage::Table& table);
+
 // Makes `sum` the usage of both together. Ages add up too.
 void AddUsage(const Usage& usage, Usage& sum);
 

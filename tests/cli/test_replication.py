@@ -134,6 +134,13 @@ def test_chaos(gradwell):
     assert 0 < result["stall_ms"]["p50"] <= result["stall_ms"]["max"]
 
 
+def test_chaos_with_most_rows_on_disk(gradwell):
+    result = json.loads(gradwell.run("chaos", "--faults=8", "--spill-dir=ssd", "--json").stdout)
+    assert (result["lost"], result["doubled"], result["differing_shards"]) == (0, 0, 0)
+    assert result["differing_served_models"] == 0
+    assert result["acknowledged"] > 200
+
+
 def test_chaos_with_one_copy_rewinds_for_every_server_that_it_kills(gradwell):
     flags = ["--faults=6", "--servers=2", "--replicas=1", "--json"]
     result = json.loads(gradwell.run("chaos", *flags).stdout)

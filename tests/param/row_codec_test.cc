@@ -2,6 +2,12 @@
 
 #include <gtest/gtest.h>
 
+#include <cfloat>
+#include <numeric>
+#include <set>
+
+#include "base/mix.h"
+
 #include <algorithm>
 #include <cmath>
 #include <vector>
@@ -59,6 +65,45 @@ TEST(RowCodecTest, SaysWhatItCannotHoldAndWhereItSavesNothing) {
   EXPECT_EQ(RowCodec::IfSmaller(Storage::kInt8, 3).storage(), Storage::kFloat32);
   EXPECT_EQ(RowCodec::IfSmaller(Storage::kInt8, 4).row_bytes(), 12U);
   EXPECT_EQ(RowCodec::IfSmaller(Storage::kFloat16, 1).storage(), Storage::kFloat32);
+}
+
+TEST(RowCodecTest, RoundingAtRandomGivesANeighbourAndIsRightOnAverage) {
+  constexpr size_t kColumns = 67;
+  constexpr uint64_t kKeys = 1000;
+  for (const Storage storage : {Storage::kFloat16, Storage::kBFloat16}) {
+    const RowCodec codec(storage, kColumns);
+    std::vector<std::byte> encoded(codec.row_bytes());
+    std::vector<float> back(kColumns);
+    for (const float value : {0.0F, 1.0F, 1.0001F, -0.3F, 1e-8F, -3e-6F, 6.1e-5F, 65500.0F}) {
+      std::set<float> seen;
+      double sum = 0;
+      for (uint64_t key = 0; key < kKeys; ++key) {
+        codec.EncodeAtRandom(std::vector(kColumns, value), Mix64(key), encoded.data());
+        codec.Decode(encoded.data(), back);
+        seen.insert(back.begin(), back.end());
+        sum = std::accumulate(back.begin(), back.end(), sum);
+      }
+      const float gap = *seen.rbegin() - *seen.begin();
+      EXPECT_LE(seen.size(), 2U) << value;
+      EXPECT_LE(gap, std::max(std::abs(value) / 128, 0x1p-24F)) << value;
+      EXPECT_NEAR(sum / kColumns / kKeys, value, gap / 100) << value;
+    }
+  }
+}
+
+TEST(RowCodecTest, NoFiniteWeightBecomesInfinite) {
+  for (const Storage storage : {Storage::kFloat16, Storage::kBFloat16}) {
+    const RowCodec codec(storage, 4);
+    for (uint64_t key = 0; key < 100; ++key) {
+      std::vector<float> row = {FLT_MAX, -FLT_MAX, 65504, NAN};
+      std::vector<std::byte> encoded(codec.row_bytes());
+      EXPECT_EQ(codec.Clamp(row), storage == Storage::kFloat16 ? 2U : 0U);
+      codec.EncodeAtRandom(row, Mix64(key), encoded.data());
+      codec.Decode(encoded.data(), row);
+      EXPECT_TRUE(std::isfinite(row[0]) && row[1] == -row[0] && std::isfinite(row[2]));
+      EXPECT_TRUE(std::isnan(row[3]));
+    }
+  }
 }
 
 }  // namespace

@@ -39,6 +39,28 @@ def test_version_2_with_narrow_rows_opens_whole(storage):
     assert rows.tolist() == [[0, 255, 7, 100, 1], [-2, 0, 508, 4, 10]]
 
 
+def train_narrow(client, steps):
+    """The fixture "narrow" has a checkpoint after the first 8 steps and one after the next 1, which
+    builds on it. So this must stay as it is."""
+    tables = [
+        client.table(storage, 5, gw.Adagrad(lr=0.1), gw.Normal(), storage=storage, max_rows=40)
+        for storage in ("float16", "bfloat16")
+    ]
+    for step in steps:
+        ids = np.arange(7 * step, 7 * step + 8)
+        client.push({table: (ids, np.outer(ids - 30, [1, 2, -3, 0.25, 0])) for table in tables})
+    return np.concatenate([table.pull(np.arange(100)) for table in tables])
+
+
+def test_version_2_with_16_bit_rows_and_evictions_resumes_bit_for_bit(tmp_path):
+    shutil.copytree(FIXTURE / "narrow", tmp_path / "narrow")
+    recorded = np.loadtxt(tmp_path / "narrow/rows.txt", np.float32)
+    with gw.LocalCluster(restore=tmp_path / "narrow/checkpoints") as restored:
+        assert (train_narrow(gw.connect(restored.address), range(9, 12)) == recorded).all()
+    with gw.LocalCluster(shards=2) as fresh:
+        assert (train_narrow(gw.connect(fresh.address), range(12)) == recorded).all()
+
+
 def first_days(client, days):
     """Each fixture called "days" is what this has left, so it must stay as it is."""
     with client.once("set up"):

@@ -207,6 +207,16 @@ def tied():
     return model
 
 
+@pytest.mark.parametrize(("data_type", "storage"), [("FP16", "float16"), ("BF16", "bfloat16")])
+def test_a_data_type_becomes_a_storage(client, data_type, storage):
+    original = bags(table(data_type=torchrec.DataType[data_type]))
+    weights = original.embedding_bags["a"].weight.detach().to(getattr(torch, storage)).float()
+    gwt.Optimizer(client, gwt.from_torchrec(original), sparse=gw.SGD(lr=1))
+    rows = client.get_table("a")
+    assert rows.storage == storage
+    assert (rows.pull(np.arange(30)) == weights.numpy()).all()
+
+
 def with_optimizer():
     model = bags(table("a"))
     _apply_optimizer_in_backward(torch.optim.SGD, model.parameters(), {})
@@ -216,7 +226,7 @@ def with_optimizer():
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (lambda: bags(table(data_type=torchrec.DataType.FP16)), '"a": its data_type is FP16'),
+        (lambda: bags(table(data_type=torchrec.DataType.INT8)), '"a": its data_type is INT8'),
         (lambda: bags(table(init_fn=nn.init.normal_), device=torch.device("meta")), "init_fn"),
         (lambda: bags(table(num_embeddings_post_pruning=3)), "num_embeddings_post_pruning"),
         (lambda: bags(table(pooling=PoolingType.MEAN), is_weighted=True), "sum pooling"),

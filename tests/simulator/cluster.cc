@@ -11,6 +11,7 @@
 #include "server/registration.h"
 #include "serving/lookup_server.h"
 #include "serving/sources.h"
+#include "simulator/spill_disk.h"
 
 namespace gradwell::sim {
 namespace {
@@ -94,7 +95,7 @@ void Cluster::Start(Process& process, std::function<void(const Workload::CheckIn
   });
 }
 
-void Cluster::RunProgram(const Process& process, const Workload::CheckIn& check_in) const {
+void Cluster::RunProgram(const Process& process, const Workload::CheckIn& check_in) {
   if (process.host == kPusher) workload_->Push(check_in);
   if (process.host == kReader) workload_->Read(check_in);
   if (process.host == kServingReplica) RunReplica(check_in);
@@ -102,7 +103,7 @@ void Cluster::RunProgram(const Process& process, const Workload::CheckIn& check_
 }
 
 // Memory limits are set for servers that hold equal shares, and so each then has its own machine.
-void Cluster::RunDaemon(const Process& process, const Workload::CheckIn& check_in) const {
+void Cluster::RunDaemon(const Process& process, const Workload::CheckIn& check_in) {
   const bool is_server = process.host < kFirstMaster;
   Listener listener(AddressOf(process.host));
   Member self =
@@ -114,11 +115,18 @@ void Cluster::RunDaemon(const Process& process, const Workload::CheckIn& check_i
   Waiter waiter(std::nullopt, check_in);
   Membership membership(world_->store.address(), self, {world_->master.lease}, waiter);
   if (is_server) {
-    RunRegisteredServer(membership, listener,
-                        {.threads = world_->reactors,
-                         .memory_limit_bytes = world_->memory_limit.value_or(kMiB * kMiB),
-                         .chain = world_->chain},
-                        check_in);
+    const auto end = [this, &process] {
+      if (process.is_killed()) return;
+      Note("(servers that a failing disk ended)", process.host);
+      Kill(process.host, world_->kernel.Between({}, kLease));
+    };
+    RunRegisteredServer(
+        membership, listener,
+        {.threads = world_->reactors,
+         .memory_limit_bytes = world_->memory_limit.value_or(kMiB * kMiB),
+         .spill_file = world_->spills ? NewSpillFile(*world_, process, end) : nullptr,
+         .chain = world_->chain},
+        check_in);
   }
   Monitor monitor;
   RunMaster(membership, listener, world_->master, monitor, check_in);

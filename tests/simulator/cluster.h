@@ -52,8 +52,8 @@ class Cluster {
  private:
   void Start(Host host);
   void Start(Process& process, std::function<void(const Workload::CheckIn&)> program);
-  void RunProgram(const Process& process, const Workload::CheckIn& check_in) const;
-  void RunDaemon(const Process& process, const Workload::CheckIn& check_in) const;
+  void RunProgram(const Process& process, const Workload::CheckIn& check_in);
+  void RunDaemon(const Process& process, const Workload::CheckIn& check_in);
   void RunReplica(const Workload::CheckIn& check_in) const;
   void Observe(const Roster& before, const Roster& after);
 

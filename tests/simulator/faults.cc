@@ -21,7 +21,7 @@ class PassingFaults {
         {2, &PassingFaults::Resize},    {1, &PassingFaults::CutPower},
         {1, &PassingFaults::StickDisk}, {2, &PassingFaults::DropAtPort},
         {2, &PassingFaults::Terminate}, {1, &PassingFaults::Damage},
-        {3, &PassingFaults::Depose}};
+        {3, &PassingFaults::Depose},    {3, &PassingFaults::SpoilRead}};
     const bool repairing = cluster_->IsRepairing();
     host_ = ChooseHost();
     length_ = world_->kernel.Between({}, world_->Chance(2) ? kLease / 2 : 2.5 * kLease);
@@ -142,6 +142,14 @@ class PassingFaults {
       return nullptr;
     Undo([host = host_, world = world_] { world->stuck_disks.erase(host); });
     return "stuck disk";
+  }
+
+  // It ends the server, which may by then have a shard's last copy.
+  const char* SpoilRead() {
+    if (host_ >= kFirstMaster || !world_->spills || !world_->has_checkpoints()) return nullptr;
+    world_->bad_spill_disks.insert(host_);
+    Undo([host = host_, world = world_] { world->bad_spill_disks.erase(host); });
+    return "failing read of rows on disk";
   }
 
   const char* LoseLease() {

@@ -78,6 +78,9 @@ void ConfigureWorkload(World& world, Workload& workload, Mode mode) {
   } else if (IsBroken(kStoredSegments) || (IsBroken(kNone) && world.Chance(3))) {
     workload.events.emplace(world, /*may_have_poison=*/mode == Mode::kSafety);
   }
+  world.spills =
+      IsBroken(kNone) && !world.memory_limit && mode != Mode::kLiveness && world.Chance(3);
+  if (world.spills) ++world.tally["(runs with rows on disk)"];
 }
 
 void CheckSafety(Cluster& cluster) {

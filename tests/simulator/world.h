@@ -87,6 +87,8 @@ struct World {
   uint32_t reactors = 1;
   ChainOptions chain;
   std::optional<size_t> memory_limit;  // Of each server.
+  bool spills = false;                 // Then nearly all rows are on disk.
+  std::set<Host> bad_spill_disks;      // Their next read fails, or gives other bytes.
   PlanSizes sizes;
 };
 

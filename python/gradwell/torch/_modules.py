@@ -17,7 +17,7 @@ from gradwell._optimizers import (
     initializer_settings,
     optimizer_settings,
 )
-from gradwell._parameters import retention_settings
+from gradwell._parameters import Storage, keeping_settings
 from gradwell.torch._compiling import uncompiled
 from gradwell.torch._features import Feature, Mode, Output, even_bounds
 from gradwell.torch._pooling import compute
@@ -42,6 +42,7 @@ class TableModule(torch.nn.Module):
         min_count: int | None = None,
         expire_after: int | None = None,
         max_rows: int | None = None,
+        storage: Storage | None = None,
     ) -> None:
         super().__init__()
         self.name = _arguments.text("name", name)
@@ -50,10 +51,11 @@ class TableModule(torch.nn.Module):
         optimizer_settings(optimizer)
         self.init = init
         self.optimizer = optimizer
-        retention_settings(min_count, expire_after, max_rows)
+        keeping_settings(min_count, expire_after, max_rows, storage)
         self.min_count = min_count
         self.expire_after = expire_after
         self.max_rows = max_rows
+        self.storage = storage
         if padding_idx is not None:
             padding_idx = _arguments.whole("padding_idx", padding_idx, least=-(2**63))
         self.padding_idx = padding_idx
@@ -137,7 +139,7 @@ class Embedding(TableModule):
 
     Rows start as `init`, by default Normal(std=0.01). `optimizer` replaces the Optimizer's `sparse`
     one. `padding_idx` is an id, and not counted from the end; it reads as zero and never trains.
-    `min_count`, `expire_after` and `max_rows` are as for Client.table.
+    `min_count`, `expire_after`, `max_rows` and `storage` are as for Client.table.
     """
 
     @uncompiled
@@ -161,6 +163,7 @@ class EmbeddingBag(TableModule):
         min_count: int | None = None,
         expire_after: int | None = None,
         max_rows: int | None = None,
+        storage: Storage | None = None,
         include_last_offset: bool = False,
     ) -> None:
         super().__init__(
@@ -172,6 +175,7 @@ class EmbeddingBag(TableModule):
             min_count=min_count,
             expire_after=expire_after,
             max_rows=max_rows,
+            storage=storage,
         )
         if _arguments.text("mode", mode) not in ("sum", "mean", "max"):
             _arguments.refuse("mode", '"sum", "mean" or "max"', mode)

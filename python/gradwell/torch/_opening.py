@@ -32,7 +32,7 @@ def open_parameters(
             "init": shared_setting(sharers, "init") or gw.Normal(),
             **{
                 key: shared_setting(sharers, key)
-                for key in ("dim", "min_count", "expire_after", "max_rows")
+                for key in ("dim", "min_count", "expire_after", "max_rows", "storage")
             },
         }
         for name, sharers in modules.items()
@@ -98,4 +98,4 @@ def _assign(table: gw.Table, rows: torch.Tensor) -> None:
     step = max(_FLOATS_AT_ONCE // table.dim, 1)
     for first in range(0, len(rows), step):
         part = rows[first : first + step]
-        table.assign(np.arange(first, first + len(part)), part)
+        table.assign(np.arange(first, first + len(part)), part.float())

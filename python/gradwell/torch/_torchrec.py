@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 import torchrec
-from torchrec.modules import embedding_configs, embedding_modules
+from torchrec.modules import embedding_modules
 from torchrec.sparse.tensor_dict import maybe_td_to_kjt
 
 from gradwell._client import Client
@@ -25,6 +25,7 @@ from gradwell.torch._pooling import compute
 _BagsInterface: Any = embedding_modules.EmbeddingBagCollectionInterface
 _RowsInterface: Any = embedding_modules.EmbeddingCollectionInterface
 _ROWS_AT_ONCE = 65536
+_STORAGES = {"FP32": None, "FP16": "float16", "BF16": "bfloat16"}
 
 
 class _Converted(Collection):
@@ -268,10 +269,11 @@ def _refusal(config: Any, problem: str) -> InvalidArgument:
 
 def _module_like(kind: Any, config: Any, table: Any, **options: Any) -> Any:
     weight = table.weight
-    if config.data_type != embedding_configs.DataType.FP32:
-        raise _refusal(config, f"its data_type is {config.data_type.name}, not FP32")
-    if weight.dtype != torch.float32:
+    if config.data_type.name not in _STORAGES:
+        raise _refusal(config, f"its data_type is {config.data_type.name}, not FP32, FP16 or BF16")
+    if weight.dtype not in (torch.float32, torch.float16, torch.bfloat16):
         raise _refusal(config, f"its weights are {weight.dtype}, not torch.float32")
+    options["storage"] = _STORAGES[config.data_type.name]
     for setting in ("num_embeddings_post_pruning", "use_virtual_table"):
         if getattr(config, setting, None):
             raise _refusal(config, f"it has {setting}")

@@ -1,0 +1,88 @@
+#include "spill/fetch.h"
+
+#include <utility>
+
+#include "spill/spilled_rows.h"
+
+namespace gradwell {
+
+uint32_t Fetch::Ticket() {
+  if (fetcher_ == nullptr) return 0;
+  if (!ticket_) {
+    const uint32_t number = fetcher_->last_ticket_ = std::max(fetcher_->last_ticket_ + 1, 1U);
+    std::vector<uint32_t>& open = fetcher_->open_;
+    open.insert(std::ranges::upper_bound(open, number), number);
+    ticket_ = {new uint32_t(number), [&open](const uint32_t* ticket) {
+                 std::erase(open, *ticket);
+                 delete ticket;
+               }};
+  }
+  return *ticket_;
+}
+
+void Fetch::Count(size_t hits, size_t misses) const {
+  if (fetcher_ == nullptr || weight_ == kScan) return;
+  fetcher_->hits_ += hits;
+  fetcher_->misses_ += misses;
+}
+
+bool Fetch::Add(SpillFile& file, Load load) {
+  if (!next_) next_ = std::make_shared<Batch>(Batch{&file});
+  next_->loads.push_back(std::move(load));
+  if (fetcher_ != nullptr) return false;
+  const std::shared_ptr<Batch> batch = std::exchange(next_, nullptr);
+  batch->LayOut();
+  batch->Read();
+  batch->Install(0, weight_);
+  return true;
+}
+
+bool Fetch::Start() {
+  if (!next_) return false;
+  batch_ = std::exchange(next_, nullptr);
+  batch_->LayOut();
+  fetcher_->Run([batch = batch_] { batch->Read(); },
+                [batch = batch_, ticket = Ticket(), weight = weight_] {
+                  batch->Install(ticket, weight);
+                  *batch = {.is_done = true};
+                });
+  return true;
+}
+
+void Fetch::Release() { ticket_.reset(); }
+
+void Fetch::Batch::LayOut() {
+  size_t size = 0;
+  for (const Load& load : loads) size += load.wanted.size() * load.stored_bytes;
+  bytes.Resize(size);
+}
+
+void Fetch::Batch::Read() {
+  std::vector<SpillDisk::Read> reads;
+  std::byte* next = bytes.bytes().data();
+  for (const Load& load : loads) {
+    for (const Wanted& wanted : load.wanted) {
+      reads.push_back({wanted.extent.offset, {next, load.stored_bytes}});
+      next += load.stored_bytes;
+    }
+  }
+  file->Read(std::move(reads));
+  next = bytes.bytes().data();
+  for (Load& load : loads) {
+    for (Wanted& wanted : load.wanted) {
+      wanted.is_sound = IsSoundRecord({next, load.stored_bytes}, wanted.row, wanted.extent.serial);
+      next += load.stored_bytes;
+    }
+  }
+}
+
+void Fetch::Batch::Install(uint32_t ticket, Weight weight) {
+  const std::byte* next = bytes.bytes().data();
+  for (const Load& load : loads) {
+    if (const std::shared_ptr<SpilledRows> rows = load.rows.lock())
+      rows->Install(load.wanted, next, ticket, weight);
+    next += load.wanted.size() * load.stored_bytes;
+  }
+}
+
+}  // namespace gradwell

@@ -1,0 +1,100 @@
+// Brings cold rows into memory ahead of their use, so that no server thread waits for the disk.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "spill/spill_file.h"
+
+namespace gradwell {
+
+class SpilledRows;
+
+// What the fetches of one server thread share.
+class Fetcher {
+ public:
+  // Runs `wait` on a thread that may block, and then `finish` on this one.
+  using Runner = std::function<void(std::function<void()> wait, std::function<void()> finish)>;
+
+  explicit Fetcher(Runner run) : run_(std::move(run)) {}
+
+  void Run(std::function<void()> wait, std::function<void()> finish) const {
+    run_(std::move(wait), std::move(finish));
+  }
+  // Whether a fetch that has this ticket still needs its rows.
+  bool IsOpen(uint32_t ticket) const { return std::ranges::binary_search(open_, ticket); }
+
+  // Of the rows that updates and pulls have asked for, in tables that have spilled.
+  uint64_t hits() const { return hits_; }
+  uint64_t misses() const { return misses_; }
+
+ private:
+  friend class Fetch;
+  friend class SpilledRows;
+
+  Runner run_;
+  size_t compactions_ = 0;  // Under way.
+  uint32_t last_ticket_ = 0;
+  std::vector<uint32_t> open_;  // Ascending.
+  uint64_t hits_ = 0;
+  uint64_t misses_ = 0;
+};
+
+// The rows that one piece of work needs. They stay in memory until Release(). The work names them
+// to each store, and calls Start(). If that has begun a read, it names them again afterwards.
+class Fetch {
+ public:
+  // How much the use counts toward keeping a row in memory. A later copy of a shard sees each push
+  // and not the pull before it.
+  enum Weight : uint8_t { kScan = 0, kRequest = 1, kUpdate = 2 };
+
+  // Without a fetcher, a store reads at once the rows that are named to it.
+  explicit Fetch(Fetcher* fetcher = nullptr, Weight weight = kScan)
+      : fetcher_(fetcher), weight_(weight) {}
+
+  // Returns whether any row was missing.
+  bool Start();
+  bool is_waiting() const { return batch_ && !batch_->is_done; }
+  void Release();
+
+ private:
+  friend class SpilledRows;
+
+  struct Wanted {
+    uint32_t row;
+    uint32_t place;
+    SpillFile::Extent extent;  // With the record's own offset.
+    bool is_sound = false;
+  };
+  struct Load {
+    std::weak_ptr<SpilledRows> rows;
+    size_t stored_bytes;  // Of each.
+    std::vector<Wanted> wanted;
+  };
+  struct Batch {
+    SpillFile* file = nullptr;
+    std::vector<Load> loads;
+    Buffer bytes;
+    bool is_done = false;
+
+    void LayOut();
+    void Read();
+    void Install(uint32_t ticket, Weight weight);
+  };
+
+  uint32_t Ticket();
+  void Count(size_t hits, size_t misses) const;
+  // Returns whether the rows are in memory now.
+  bool Add(SpillFile& file, Load load);
+
+  Fetcher* fetcher_;
+  Weight weight_;
+  std::shared_ptr<const uint32_t> ticket_;
+  std::shared_ptr<Batch> next_;
+  std::shared_ptr<Batch> batch_;
+};
+
+}  // namespace gradwell
