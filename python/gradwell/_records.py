@@ -92,8 +92,9 @@ class RecordFiles(Source):
     def _parse(self, cells: _core.Cells, name: str) -> Array:
         asked = self._schema.chosen[name]
         if asked is None and name not in self._detected:
-            self._detected[name] = self._sample.detect(name)
-            if self._sample.may_hold_numbers(name):
+            sample = cells if self._sample is None else self._sample
+            self._detected[name] = sample.detect(name)
+            if sample.may_hold_numbers(name):
                 self._mixed.add(name)
         kind = self._detected[name] if asked is None else _CELL_TYPES[asked.kind]
         if kind == _core.CellType.TEXT:
@@ -103,7 +104,17 @@ class RecordFiles(Source):
         return self._cast(cells.numbers(name, kind, asked is not None), name)
 
     @cached_property
-    def _sample(self) -> _core.Cells:
+    def _sample(self) -> _core.Cells | None:
+        """None if a file has gone since its batch was read, as those of a stream may."""
+        try:
+            return self._read_sample()
+        except InvalidArgument:
+            paths = (self._files.path(file) for file in self._used)
+            if all(b"://" in path or os.path.exists(path) for path in paths):
+                raise
+            return None
+
+    def _read_sample(self) -> _core.Cells:
         """A malformed row is left out, to fail only the batch that has it."""
         cells = _core.Cells(self._files, [], [], [])
         rows = size = 0

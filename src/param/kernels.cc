@@ -5,7 +5,7 @@
 #include <cmath>
 
 #include "base/check.h"
-#include "param/prefetch.h"
+#include "base/prefetch.h"
 
 // Highway compiles the rest of this file once for each instruction set.
 #undef HWY_TARGET_INCLUDE

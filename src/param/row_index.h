@@ -8,7 +8,7 @@
 
 #include "base/memory_pool.h"
 #include "base/mix.h"
-#include "param/prefetch.h"
+#include "base/prefetch.h"
 
 namespace gradwell {
 

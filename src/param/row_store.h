@@ -6,9 +6,9 @@
 #include <span>
 #include <vector>
 
+#include "base/prefetch.h"
 #include "base/slab_array.h"
 #include "param/changed_ids.h"
-#include "param/prefetch.h"
 #include "param/row_changes.h"
 #include "param/row_index.h"
 #include "spill/spilled_rows.h"

@@ -150,25 +150,26 @@ Task<> Reactor::Serve(wire::Hello::Peer peer, FrameStream stream,
 // all copies work at once. A connection holds only a few replies, and beyond that TCP slows down a
 // client that sends faster than it is served.
 Task<> Reactor::ServeClient(Duplex& client) {
-  wire::Request request;
   Payloads payloads;
+  WaitingRequests waiting(spill_.fetcher());
   HeldReplies held;
-  Fetch fetch(spill_.fetcher(), Fetch::kRequest);
   for (ShardSet::Receipts receipts;;) {
-    const std::shared_ptr<Buffer>& payload = payloads.Next();
-    co_await client.channel.Receive(request, *payload);
-    const Clock::time_point arrival = Clock::now();
-    const auto want = [&] { shards_.Want(request, payload->bytes(), fetch); };
-    while (!shards_.HasRoomFor(request) || !spill_.IsReady(shards_, fetch, want)) {
-      // A client that retries on new connections would otherwise leave a request behind on each.
-      if (HasHungUp(client.stream.socket())) throw Disconnected("it has given its request up");
-      co_await SendHeldOrWait(client, held);
+    while (waiting.empty() || !CanRun(waiting.front())) {
+      if (!waiting.WantsMore(client.stream)) {
+        co_await WaitWithRequest(client, held);
+        continue;
+      }
+      WaitingRequests::Waiting& next = waiting.Add(payloads.Next());
+      co_await client.channel.Receive(next.request, *next.payload);
+      next.arrival = Clock::now();
+      if (&next != &waiting.front()) CanRun(next);
     }
+    const auto& [request, payload, arrival, fetch] = waiting.front();
     shards_.Execute(request, payload, answers_, Now(), receipts);
-    fetch.Release();
-    spill_.TrimIfGrown(shards_);
     const ReactorMeter::Ticket ticket =
         meter_.Count(request, payload->bytes().size(), answers_, arrival);
+    waiting.Pop();
+    spill_.TrimIfGrown(shards_);
     if (!links_.empty()) changed_.NotifyAll();
     if (receipts.empty() && held.empty()) {
       co_await client.channel.Send(answers_.reply(), answers_.payload());
@@ -176,11 +177,22 @@ Task<> Reactor::ServeClient(Duplex& client) {
       continue;
     }
     held.Add(answers_, receipts, ticket);
-    while (!held.empty() && (held.full() || !client.stream.HasInput() ||
+    while (!held.empty() && (held.full() || (waiting.empty() && !client.stream.HasInput()) ||
                              shards_.Check(held.front().receipts) != Replica::Verdict::kWaiting)) {
       co_await SendHeldOrWait(client, held);
     }
   }
+}
+
+bool Reactor::CanRun(WaitingRequests::Waiting& waiting) {
+  const auto want = [&] { shards_.Want(waiting.request, waiting.payload->bytes(), waiting.fetch); };
+  return shards_.HasRoomFor(waiting.request) && spill_.IsReady(shards_, waiting.fetch, want);
+}
+
+// A client that retries on new connections would otherwise leave a request behind on each.
+Task<> Reactor::WaitWithRequest(Duplex& client, HeldReplies& held) {
+  if (HasHungUp(client.stream.socket())) throw Disconnected("it has given its request up");
+  return SendHeldOrWait(client, held);
 }
 
 Task<> Reactor::SendHeldOrWait(Duplex& client, HeldReplies& held) {

@@ -11,6 +11,7 @@
 #include "server/publisher.h"
 #include "server/reactor_files.h"
 #include "server/reactor_spill.h"
+#include "server/waiting_requests.h"
 
 namespace gradwell {
 
@@ -48,6 +49,9 @@ class Reactor {
   using Connection = std::shared_ptr<Duplex>;
 
   Task<> ServeClient(Duplex& client);
+  // Starts to fetch the rows that it needs, if those are what it waits for.
+  bool CanRun(WaitingRequests::Waiting& waiting);
+  Task<> WaitWithRequest(Duplex& client, HeldReplies& held);
   // Sends the oldest reply if its chains have its writes, and otherwise waits for any news.
   Task<> SendHeldOrWait(Duplex& client, HeldReplies& held);
   Task<> ServePredecessor(Connection predecessor);

@@ -24,6 +24,7 @@ class ReactorSpill {
   bool IsReady(ShardSet& shards, Fetch& fetch, Want want) {
     if (file_ == nullptr || !has_spilled_) return true;
     if (fetch.is_waiting() || MustWaitForRoom(shards)) return false;
+    if (fetch.is_fulfilled()) return true;
     want();
     return !fetch.Start();
   }

@@ -6,6 +6,28 @@
 
 namespace gradwell {
 
+namespace {
+
+constexpr size_t kKeptBufferBytes = 512 * kKiB;
+constexpr size_t kMostKeptBuffers = 12;
+
+}  // namespace
+
+Buffer Fetcher::TakeBuffer(size_t size) {
+  Buffer buffer;
+  if (!buffers_.empty() && size <= kKeptBufferBytes) {
+    buffer = std::move(buffers_.back());
+    buffers_.pop_back();
+  }
+  buffer.Resize(std::max(size, kKeptBufferBytes));
+  return buffer;
+}
+
+void Fetcher::KeepBuffer(Buffer buffer) {
+  if (buffers_.size() < kMostKeptBuffers && buffer.bytes().size() == kKeptBufferBytes)
+    buffers_.push_back(std::move(buffer));
+}
+
 uint32_t Fetch::Ticket() {
   if (fetcher_ == nullptr) return 0;
   if (!ticket_) {
@@ -31,7 +53,7 @@ bool Fetch::Add(SpillFile& file, Load load) {
   next_->loads.push_back(std::move(load));
   if (fetcher_ != nullptr) return false;
   const std::shared_ptr<Batch> batch = std::exchange(next_, nullptr);
-  batch->LayOut();
+  batch->bytes.Resize(batch->size());
   batch->Read();
   batch->Install(0, weight_);
   return true;
@@ -40,21 +62,21 @@ bool Fetch::Add(SpillFile& file, Load load) {
 bool Fetch::Start() {
   if (!next_) return false;
   batch_ = std::exchange(next_, nullptr);
-  batch_->LayOut();
+  batch_->bytes = fetcher_->TakeBuffer(batch_->size());
+  sweeps_at_start_ = fetcher_->sweeps_;
   fetcher_->Run([batch = batch_] { batch->Read(); },
-                [batch = batch_, ticket = Ticket(), weight = weight_] {
-                  batch->Install(ticket, weight);
-                  *batch = {.is_done = true};
+                [batch = batch_, ticket = Ticket(), weight = weight_, fetcher = fetcher_] {
+                  const bool is_whole = batch->Install(ticket, weight);
+                  fetcher->KeepBuffer(std::move(batch->bytes));
+                  *batch = {.is_done = true, .is_whole = is_whole};
                 });
   return true;
 }
 
-void Fetch::Release() { ticket_.reset(); }
-
-void Fetch::Batch::LayOut() {
-  size_t size = 0;
-  for (const Load& load : loads) size += load.wanted.size() * load.stored_bytes;
-  bytes.Resize(size);
+size_t Fetch::Batch::size() const {
+  size_t sum = 0;
+  for (const Load& load : loads) sum += load.wanted.size() * load.stored_bytes;
+  return sum;
 }
 
 void Fetch::Batch::Read() {
@@ -76,13 +98,15 @@ void Fetch::Batch::Read() {
   }
 }
 
-void Fetch::Batch::Install(uint32_t ticket, Weight weight) {
+bool Fetch::Batch::Install(uint32_t ticket, Weight weight) {
+  bool has_all = true;
   const std::byte* next = bytes.bytes().data();
   for (const Load& load : loads) {
-    if (const std::shared_ptr<SpilledRows> rows = load.rows.lock())
-      rows->Install(load.wanted, next, ticket, weight);
+    const std::shared_ptr<SpilledRows> rows = load.rows.lock();
+    has_all &= rows && rows->Install(load.wanted, next, ticket, weight);
     next += load.wanted.size() * load.stored_bytes;
   }
+  return has_all;
 }
 
 }  // namespace gradwell

@@ -27,6 +27,8 @@ class Fetcher {
   // Whether a fetch that has this ticket still needs its rows.
   bool IsOpen(uint32_t ticket) const { return std::ranges::binary_search(open_, ticket); }
 
+  void NoteSweep() { ++sweeps_; }
+
   // Of the rows that updates and pulls have asked for, in tables that have spilled.
   uint64_t hits() const { return hits_; }
   uint64_t misses() const { return misses_; }
@@ -35,8 +37,14 @@ class Fetcher {
   friend class Fetch;
   friend class SpilledRows;
 
+  // Fresh memory would cost a page fault for every few rows that are read into it.
+  Buffer TakeBuffer(size_t size);
+  void KeepBuffer(Buffer buffer);
+
   Runner run_;
+  std::vector<Buffer> buffers_;
   size_t compactions_ = 0;  // Under way.
+  uint64_t sweeps_ = 0;
   uint32_t last_ticket_ = 0;
   std::vector<uint32_t> open_;  // Ascending.
   uint64_t hits_ = 0;
@@ -58,7 +66,14 @@ class Fetch {
   // Returns whether any row was missing.
   bool Start();
   bool is_waiting() const { return batch_ && !batch_->is_done; }
-  void Release();
+  // Whether all that was named before the last Start() is sure to be in memory.
+  bool is_fulfilled() const {
+    return batch_ && batch_->is_whole && fetcher_->sweeps_ == sweeps_at_start_;
+  }
+  void Release() {
+    ticket_.reset();
+    batch_.reset();
+  }
 
  private:
   friend class SpilledRows;
@@ -79,10 +94,12 @@ class Fetch {
     std::vector<Load> loads;
     Buffer bytes;
     bool is_done = false;
+    bool is_whole = false;
 
-    void LayOut();
+    size_t size() const;
     void Read();
-    void Install(uint32_t ticket, Weight weight);
+    // Returns whether it has brought in every row.
+    bool Install(uint32_t ticket, Weight weight);
   };
 
   uint32_t Ticket();
@@ -95,6 +112,7 @@ class Fetch {
   std::shared_ptr<const uint32_t> ticket_;
   std::shared_ptr<Batch> next_;
   std::shared_ptr<Batch> batch_;
+  uint64_t sweeps_at_start_ = 0;
 };
 
 }  // namespace gradwell

@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "base/prefetch.h"
 #include "spill/spill_file.h"
 
 namespace gradwell {
@@ -41,6 +42,7 @@ class RowLog {
   void Release(uint32_t place);
   // With the record's own offset.
   SpillFile::Extent ExtentOf(uint32_t place) const;
+  void PrefetchBlockOf(uint32_t place) const { Prefetch(&blocks_[place / per_block_]); }
 
   // While over half of its room is wasted: some blocks that are at most half full.
   std::vector<Block> ChooseSparse();

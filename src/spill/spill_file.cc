@@ -8,7 +8,9 @@
 namespace gradwell {
 
 SpillOptions SpillOptions::ForLimit(size_t memory_limit_bytes) {
-  return {.target_bytes = memory_limit_bytes - memory_limit_bytes / 16,
+  // One share is for free frames, and one for the rows on their way to and from the disk.
+  const size_t share = memory_limit_bytes / 16;
+  return {.target_bytes = memory_limit_bytes - share - std::min(share, 32 * kMiB),
           .slack_bytes = std::min(memory_limit_bytes / 128, 2 * kMiB),
           .max_unwritten_bytes = std::clamp(memory_limit_bytes / 32, kMiB, 16 * kMiB)};
 }

@@ -9,7 +9,6 @@ namespace {
 // A pull and its push count for this much, so a row that comes only once goes in its first lap.
 constexpr uint8_t kUsesPerLap = 2;
 constexpr uint8_t kMostUses = 16;
-constexpr size_t kRowsAhead = 16;
 
 SlabArray WithRoomFor(SlabArray array, size_t items) {
   array.GrowTo(items);
@@ -33,14 +32,21 @@ bool SpilledRows::Want(std::span<const uint32_t> rows, Fetch& fetch) {
   const uint32_t ticket = fetch.Ticket();
   thread_local std::vector<uint32_t> wheres;
   wheres.resize(rows.size());
-  for (size_t i = 0; i < rows.size(); ++i)
-    wheres[i] = rows[i] == kNone ? kNowhere : WhereIs(rows[i]);
+  // Each pass starts to load what the next reads.
+  for (const uint32_t row : rows) {
+    if (row != kNone) Prefetch(&WhereIs(row));
+  }
+  size_t cold = 0;
+  for (size_t i = 0; i < rows.size(); ++i) {
+    const uint32_t where = wheres[i] = rows[i] == kNone ? kNowhere : WhereIs(rows[i]);
+    if (where < kNowhere) Prefetch(&FrameAt(where));
+    if (where > kNowhere) log_.PrefetchBlockOf(where & ~kCold);
+    cold += where >> 31;
+  }
   std::vector<Fetch::Wanted> wanted;
+  wanted.reserve(cold);
   size_t hits = 0;
   for (size_t i = 0; i < rows.size(); ++i) {
-    if (const uint32_t coming = wheres[std::min(i + kRowsAhead, rows.size() - 1)];
-        coming < kNowhere)
-      __builtin_prefetch(&FrameAt(coming));
     if (wheres[i] > kNowhere) {
       const uint32_t place = wheres[i] & ~kCold;
       wanted.push_back({rows[i], place, log_.ExtentOf(place)});
@@ -71,15 +77,20 @@ float* SpilledRows::At(uint32_t row) {
 }
 
 // A row that has moved since its read began is left for the fetch to want again.
-void SpilledRows::Install(std::span<const Fetch::Wanted> rows, const std::byte* stored,
+bool SpilledRows::Install(std::span<const Fetch::Wanted> rows, const std::byte* stored,
                           uint32_t ticket, Fetch::Weight weight) {
+  bool has_all = true;
   for (const auto& [row, place, extent, is_sound] : rows) {
     const Bytes record = Bytes(stored, log_.stored_bytes()).subspan(RowLog::kHeaderBytes);
     stored += log_.stored_bytes();
-    if (WhereIs(row) != (kCold | place) || log_.ExtentOf(place).serial != extent.serial) continue;
+    if (WhereIs(row) != (kCold | place) || log_.ExtentOf(place).serial != extent.serial) {
+      has_all = false;
+      continue;
+    }
     if (!is_sound) FailAsDamaged();
     CopyBytes(record, reinterpret_cast<std::byte*>(Occupy({row, place, ticket, weight})));
   }
+  return has_all;
 }
 
 void SpilledRows::FailAsDamaged() const { log_.file().Fail("a block has the wrong checksum"); }
@@ -202,8 +213,8 @@ void SpilledRows::Compact(Fetcher& fetcher) {
   is_compacting_ = true;
   ++fetcher.compactions_;
   const size_t block_bytes = per_block() * log_.stored_bytes();
-  const auto stored = std::make_shared<Buffer>();
-  MutableBytes rest = stored->Resize(blocks.size() * block_bytes);
+  const auto stored = std::make_shared<Buffer>(fetcher.TakeBuffer(blocks.size() * block_bytes));
+  MutableBytes rest = stored->bytes();
   std::vector<SpillDisk::Read> reads;
   for (const RowLog::Block& block : blocks) {
     reads.push_back({block.extent.offset, rest.first(block.count * log_.stored_bytes())});
@@ -215,6 +226,7 @@ void SpilledRows::Compact(Fetcher& fetcher) {
                 const std::shared_ptr<SpilledRows> self = weak.lock();
                 if (!self) return;
                 self->Repack(blocks, stored->bytes());
+                fetcher.KeepBuffer(std::move(*stored));
                 self->Compact(fetcher);
               });
 }
@@ -235,6 +247,10 @@ void SpilledRows::Repack(std::span<const RowLog::Block> blocks, Bytes stored) {
   std::vector<RowLog::Entry> entries;
   std::vector<uint32_t*> links;
   for (const RowLog::Block& block : blocks) {
+    for (uint32_t i = 0; i < block.count; ++i) {
+      const uint32_t row = As<uint32_t>(stored.subspan(i * log_.stored_bytes()))[0];
+      if (row < where_.capacity()) Prefetch(&WhereIs(row));
+    }
     const size_t expected = entries.size() + log_.CountLive(block);
     for (uint32_t i = 0; i < block.count && entries.size() < expected; ++i) {
       const Bytes one = stored.subspan(i * log_.stored_bytes(), log_.stored_bytes());

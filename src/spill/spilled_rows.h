@@ -78,7 +78,8 @@ class SpilledRows : public std::enable_shared_from_this<SpilledRows> {
   size_t frame_bytes() const { return records_.stride() * sizeof(float) + sizeof(Frame); }
   float* Occupy(const Frame& contents);
   void Vacate(uint32_t frame);
-  void Install(std::span<const Fetch::Wanted> rows, const std::byte* stored, uint32_t ticket,
+  // Returns whether it has brought in every row.
+  bool Install(std::span<const Fetch::Wanted> rows, const std::byte* stored, uint32_t ticket,
                Fetch::Weight weight);
   // Returns false if the log had no room.
   bool WriteLeaving(size_t fewest);

@@ -150,7 +150,7 @@ def test_a_file_that_stays_open_adds_to_the_lag(cluster, logs, watch):
     with Counter(cluster.address, logs, **QUICK), (logs / "a.csv").open("w") as file:
         file.write(text_of(range(10)))
         file.flush()
-        watch(lambda stream: stream["lag_seconds"] > 1)
+        watch(lambda stream: (stream["lag_seconds"] or 0) > 1)
 
 
 def test_a_name_may_come_back_with_new_rows(cluster, logs):

@@ -129,15 +129,16 @@ TEST(SpillingTest, CheckpointsAreOfOneMomentAndNeverWaitForTheDisk) {
     SpillingShard copy;
     bool is_taking = false;
     own.disk->before_call = [&] { EXPECT_FALSE(is_taking) << "seed " << seed; };
-    for (const uint64_t file : {1, 2, 3, 4}) {
+    for (const uint64_t file : {1, 2, 3, 4, 5, 6}) {
       const uint64_t digest = twins.plain.Digest();
       const wire::ShardHead head = own.shard.Freeze(FileId{file}, FileId{file - 1});
       continued += head.parameters(0).continued() && twins.spec.has_ages() ? 1 : 0;
       SnapshotWriter writer = SnapshotWriter::Frozen(own.shard, head, 2000, &own.fetcher);
-      for (SnapshotReader reader; !writer.ended(); twins.Step()) {
+      for (SnapshotReader reader; !writer.ended(); own.RunOneJob()) {
         is_taking = true;
         PassChunk(writer, reader, copy);
         is_taking = false;
+        twins.Step();
       }
       own.shard.Thaw();
       ASSERT_EQ(copy.shard.Digest(), digest) << "seed " << seed << ", file " << file;

@@ -111,5 +111,5 @@ def stream_in(status):
     return (
         datasets[0]["stream"]
         if datasets
-        else dict.fromkeys(["set_aside", "lag_rows", "waiting_files"])
+        else dict.fromkeys(["set_aside", "lag_rows", "lag_seconds", "waiting_files"])
     )
