@@ -80,11 +80,12 @@ def show(what: str, pairs: list[tuple[float, float]]) -> None:
 
 
 def compare(
-    what: str, own: Server, other: Server, draw: Callable[[int], Any], batches: int
+    what: str, own: Server, other: Server, draw: Callable[[int], Any], batches: int, turns: int = 15
 ) -> None:
-    own.rate(draw(3 * batches))
-    turns = (draw(batches) for _ in range(9))
-    show(what, [(own.rate(ids), other.rate(ids)) for ids in turns])
+    for _ in range(30):  # Until its cache is warm, and its file has stopped growing.
+        own.rate(draw(batches))
+    drawn = (draw(batches) for _ in range(turns))
+    show(what, [(own.rate(ids), other.rate(ids)) for ids in drawn])
 
 
 def forget_cached_pages(path: Path) -> None:
@@ -123,7 +124,7 @@ def main(directory: str) -> None:
     narrow.cluster.close()
 
     plain, roomy = Server(), Server(spill_dir=directory)
-    compare("it fits, with --spill-dir and without", roomy, plain, uniform, 100)
+    compare("it fits, with --spill-dir and without", roomy, plain, uniform, 20, turns=101)
     roomy.cluster.close()
 
     spilling = Server(memory_limit=LIMIT, spill_dir=directory)
