@@ -78,7 +78,9 @@ class Suspended : public sim::Sleeper {
 void Loop::Run() {
   for (LoopState& state = StateOf(*this); !state.is_stopped;) {
     restart();
+    Kernel::Get().set_in_coroutine(true);
     poll();
+    Kernel::Get().set_in_coroutine(false);
     if (state.posted.empty()) {
       state.threads.Add(Kernel::Get().thread());
       Kernel::Get().Wait();

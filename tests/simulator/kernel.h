@@ -91,6 +91,9 @@ class Kernel {
   // Until the calling thread is woken, or the deadline.
   void Wait(Clock::time_point deadline = Clock::time_point::max());
   void Sleep(Seconds time);
+  // While Asio runs a coroutine, the thread must not wait: Asio knows only of the one real thread.
+  bool is_in_coroutine() const { return is_in_coroutine_; }
+  void set_in_coroutine(bool is_in) { is_in_coroutine_ = is_in; }
 
   Descriptor Open(std::shared_ptr<File> file);
   const std::shared_ptr<File>& FileOf(int fd) const;
@@ -112,6 +115,7 @@ class Kernel {
   std::list<Process> processes_;
   std::list<std::shared_ptr<Fiber>> fibers_;
   size_t live_fibers_ = 0;
+  bool is_in_coroutine_ = false;
   std::shared_ptr<Fiber> running_;
   std::vector<std::shared_ptr<File>> files_;
 };

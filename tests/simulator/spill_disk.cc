@@ -8,6 +8,7 @@ std::shared_ptr<SpillFile> NewSpillFile(World& world, const Process& process,
                                         std::function<void()> end) {
   auto disk = std::make_unique<MemoryDisk>();
   disk->before_call = [&world, &process] {
+    if (world.kernel.is_in_coroutine()) return;
     world.kernel.Sleep(world.kernel.Between({}, Seconds(world.Chance(200) ? 0.1 : 0.002)));
     while (world.stuck_disks.contains(process.host) && !process.is_killed())
       world.kernel.Sleep(Seconds(0.2));
