@@ -67,7 +67,7 @@ gradwell_layer(agent USES base http launch membership monitor records server sto
                      PRIVATE plain::archive)
 # Drops libarchive's other formats, and with them the need for their libraries.
 target_link_options(gradwell_agent INTERFACE LINKER:--gc-sections)
-gradwell_layer(models USES base client data datasets membership modelfile param streams)
+gradwell_layer(models USES base client data datasets membership modelfile param)
 gradwell_layer(serving USES base checkpoint data http membership modelfile models net param records
                             shard wire)
 gradwell_layer(bench USES base launch net param wire PRIVATE gradwell_client)

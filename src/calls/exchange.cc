@@ -163,6 +163,7 @@ bool Exchange::NextRequest(uint32_t route, wire::Request& request, wire::Pieces&
     request.set_stamp(stamp_);
   }
   request.mutable_rounds()->Add(rounds_.begin(), rounds_.end());
+  request.set_is_scan(plan_->is_scan());
   payload.Clear();
   for (size_t weight = 0; weight < frame_weight_ && progress.next_shard < shards.size();) {
     const ShardId shard = shards[progress.next_shard];

@@ -35,7 +35,7 @@ void Plan::Clear() {
   }
   operation_count_ = 0;
   in_order_.clear();
-  keeps_tables_whole_ = false;
+  keeps_tables_whole_ = is_scan_ = false;
 }
 
 RowBatch& Plan::WriteRows(const Target& table, wire::Action action, const RowIds& ids,

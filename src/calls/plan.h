@@ -68,6 +68,9 @@ class Plan {
   // Until Clear(), the rows that are written to a table go to each shard as one part. A batch needs
   // that: two trainers may send it with different ids, and would cut them into different pieces.
   void KeepTablesWhole() { keeps_tables_whole_ = true; }
+  // Until Clear() too. See wire::Request.
+  void MarkAsScan() { is_scan_ = true; }
+  bool is_scan() const { return is_scan_; }
 
   // `action` is PUSH, ASSIGN or, with no values, ERASE. A plan may write each parameter only once.
   // The result is valid until the next table is added.
@@ -143,6 +146,7 @@ class Plan {
   size_t operation_count_ = 0;
   std::vector<RowOperation*> in_order_;  // The writes by key, and then the reads.
   bool keeps_tables_whole_ = false;
+  bool is_scan_ = false;
   bool bfloat16_ = false;
 };
 

@@ -2,10 +2,9 @@
 
 #include "base/bytes.h"
 #include "base/clock.h"
+#include "spill/fetch.h"
 
 namespace gradwell {
-
-class Fetcher;
 
 struct ChainOptions {
   Seconds lease{5};

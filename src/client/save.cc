@@ -50,6 +50,7 @@ void StreamRows(const OpenParameter& table, RowSorter& sorted, const ModelPart::
     for (size_t count = 0; !ids.empty(); ids = ids.subspan(count)) {
       count = std::min(kPullBytes / (row_bytes + sizeof(int64_t)), ids.size());
       Call call(table.connection());
+      call.plan().MarkAsScan();
       call.Read(table, ids.first(count), {DType::kFloat32, buffer.Resize(count * row_bytes)});
       call.Run();
       sink(buffer.bytes());

@@ -151,7 +151,7 @@ Task<> Reactor::Serve(wire::Hello::Peer peer, FrameStream stream,
 // client that sends faster than it is served.
 Task<> Reactor::ServeClient(Duplex& client) {
   Payloads payloads;
-  WaitingRequests waiting(spill_.fetcher());
+  WaitingRequests waiting;
   HeldReplies held;
   for (ShardSet::Receipts receipts;;) {
     while (waiting.empty() || !CanRun(waiting.front())) {
@@ -162,6 +162,7 @@ Task<> Reactor::ServeClient(Duplex& client) {
       WaitingRequests::Waiting& next = waiting.Add(payloads.Next());
       co_await client.channel.Receive(next.request, *next.payload);
       next.arrival = Clock::now();
+      next.fetch = Fetch(spill_.fetcher(), next.request.is_scan() ? Fetch::kScan : Fetch::kRequest);
       if (&next != &waiting.front()) CanRun(next);
     }
     const auto& [request, payload, arrival, fetch] = waiting.front();

@@ -19,10 +19,6 @@ class WaitingRequests {
     Fetch fetch;
   };
 
-  explicit WaitingRequests(Fetcher* fetcher) {
-    for (Waiting& each : waiting_) each.fetch = Fetch(fetcher, Fetch::kRequest);
-  }
-
   bool empty() const { return count_ == 0; }
   bool WantsMore(const FrameStream& stream) {
     if (empty()) return true;
@@ -43,6 +39,7 @@ class WaitingRequests {
   // With no disk, only the first one's memory is ever used.
   void Pop() {
     front().payload.reset();
+    front().fetch.DropScanned();
     front().fetch.Release();
     first_ = --count_ == 0 ? 0 : (first_ + 1) % waiting_.size();
   }

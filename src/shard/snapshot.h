@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "shard/shard.h"
+#include "spill/fetch.h"
 #include "wire/chain.pb.h"
 
 namespace gradwell {

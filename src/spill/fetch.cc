@@ -66,11 +66,20 @@ bool Fetch::Start() {
   sweeps_at_start_ = fetcher_->sweeps_;
   fetcher_->Run([batch = batch_] { batch->Read(); },
                 [batch = batch_, ticket = Ticket(), weight = weight_, fetcher = fetcher_] {
-                  const bool is_whole = batch->Install(ticket, weight);
-                  fetcher->KeepBuffer(std::move(batch->bytes));
-                  *batch = {.is_done = true, .is_whole = is_whole};
+                  batch->is_whole = batch->Install(ticket, weight);
+                  batch->is_done = true;
+                  fetcher->KeepBuffer(std::exchange(batch->bytes, {}));
                 });
   return true;
+}
+
+void Fetch::DropScanned() const {
+  if (weight_ != kScan || !batch_) return;
+  for (const Load& load : batch_->loads) {
+    const std::shared_ptr<SpilledRows> rows = load.rows.lock();
+    if (!rows) continue;
+    for (const Wanted& wanted : load.wanted) rows->DropUnused({&wanted.row, 1});
+  }
 }
 
 size_t Fetch::Batch::size() const {

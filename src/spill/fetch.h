@@ -70,6 +70,8 @@ class Fetch {
   bool is_fulfilled() const {
     return batch_ && batch_->is_whole && fetcher_->sweeps_ == sweeps_at_start_;
   }
+  // After a scan, it gives up the rows that the last Start() has brought in.
+  void DropScanned() const;
   void Release() {
     ticket_.reset();
     batch_.reset();

@@ -82,7 +82,8 @@ TEST_F(CInterfaceTest, ATableIsBoundedAndErased) {
   };
   EXPECT_TRUE(IsRefused(open({"max_age=3"}), "min_count"));
   EXPECT_TRUE(IsRefused(open({"min_count=-1"}), "min_count"));
-  ASSERT_EQ(open({"min_count=2"}), GW_OK);
+  EXPECT_TRUE(IsRefused(open({"storage=int8"}), "float16 or bfloat16"));
+  ASSERT_EQ(open({"min_count=2", "storage=float16"}), GW_OK);
 
   const std::array<uint64_t, 2> ids = {3, 9};
   const std::array<float, 2> gradients = {1, 1};

@@ -6,11 +6,14 @@ import signal
 from pathlib import Path
 from urllib.parse import quote
 
+import numpy as np
 import pytest
 from browser import expect, open_page
-from clusters import Replica, free_address, paused
+from clusters import Replica, free_address, paused, until
 from streams import JSON, Counter, ListLog, events
 from web import default_token, fetch
+
+import gradwell as gw
 
 MARKUP = "<img src=x onerror=alert(1)><b>&amp;"
 
@@ -206,6 +209,22 @@ def test_names_stay_text_and_fit_any_window(embedded, reporting, page):
         assert page.evaluate("document.documentElement.scrollWidth") <= width
         backgrounds.add(page.evaluate("getComputedStyle(document.body).backgroundColor"))
     assert len(backgrounds) == 2
+
+
+def test_a_server_that_spills_shows_its_disk(page, tmp_path):
+    with gw.LocalCluster(1, shards=2, memory_limit=4_000_000, spill_dir=tmp_path) as cluster:
+        table = gw.connect(cluster.address).table("t", 64)
+        table.assign(np.arange(50_000), np.ones((50_000, 64)))
+        page.goto(cluster.dashboard)
+        expect(page.locator("#servers thead")).to_contain_text("On disk")
+
+        def shows_reads():
+            table.pull(np.arange(50_000))
+            cells = page.locator("#servers tbody td").all_text_contents()
+            return re.fullmatch(r"[\d.]+ MB\|\d+%\|[\d.]+ [mµ]?s", "|".join(cells[-3:]))
+
+        until(shows_reads)
+        photograph(page, "spilling")
 
 
 def test_numbers_of_every_size_are_worded_and_drawn(cluster, page):

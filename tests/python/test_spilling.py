@@ -126,6 +126,27 @@ def test_resizing_saving_and_serving(gradwell, reference, spilling, tmp_path):
         twins.check()
 
 
+def test_rows_in_use_stay_in_memory_through_a_save_and_a_checkpoint(
+    gradwell, reference, spilling, tmp_path
+):
+    def misses_after_hot_pull():
+        def counts():
+            figures = scrape(cluster.status()["servers"][0]["http"])
+            return [figures[f'server_cache_rows_total{{result="{r}"}}'] for r in ("hit", "miss")]
+
+        twins.table.pull(hot)
+        pulled.append(len(hot))
+        until(lambda: sum(counts()) >= sum(pulled))
+        return counts()[1]
+
+    with spilling(servers=1, checkpoint_dir=tmp_path / "saved") as cluster:
+        twins, hot, pulled = Twins(reference, cluster), np.arange(1000), []
+        before = [misses_after_hot_pull() for _ in range(6)][-1]
+        twins.client.save(tmp_path / "model")
+        gradwell.run("checkpoint", "--cluster", cluster.address)
+        assert misses_after_hot_pull() == before > 0
+
+
 def test_a_table_that_evicts_has_small_increments(gradwell, reference, spilling, tmp_path):
     def checkpoint_bytes():
         path = Path(gradwell.run("checkpoint", "--cluster", cluster.address).stdout.strip())
