@@ -54,6 +54,12 @@ groups:
         labels: {severity: warning}
         annotations: {summary: Checkpoints are failing or late}
 
+      - alert: GradwellSpillDiskFull
+        expr: gradwell_server_spill_full == 1
+        for: 1m
+        labels: {severity: warning}
+        annotations: {summary: "The disk of --spill-dir is full on {{ $labels.instance }}"}
+
       - alert: GradwellServerNearlyFull
         expr: (gradwell_server_memory_bytes - gradwell_server_cache_bytes) / gradwell_server_memory_limit_bytes > 0.9
         for: 1m

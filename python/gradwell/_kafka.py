@@ -211,8 +211,8 @@ class Kafka(Log):
 
     def _trouble(self, words: str) -> Error:
         codes = self._kafka.KafkaError
-        refusals = codes._AUTHENTICATION, codes.SASL_AUTHENTICATION_FAILED
-        refusals += codes.TOPIC_AUTHORIZATION_FAILED, codes.CLUSTER_AUTHORIZATION_FAILED
+        refusals = [codes._AUTHENTICATION, codes.SASL_AUTHENTICATION_FAILED]
+        refusals += [codes.TOPIC_AUTHORIZATION_FAILED, codes.CLUSTER_AUTHORIZATION_FAILED]
         errors, self._errors[:] = list(self._errors), []
         refused = [each for each in errors if each.code() in refusals]
         causes = [each for each in refused or errors if each.code() != codes._ALL_BROKERS_DOWN]

@@ -187,7 +187,7 @@ void Call::AddWrite(const OpenParameter& parameter, wire::Action action, const R
     pushes_to_table_ |= is_push;
     const std::span<const float> rows = As<float>(values.bytes());
     if (!is_push && spec.storage == Storage::kFloat16 && !AllWithin(rows, kLargestFloat16))
-      Reject(action, spec, "float16 holds only numbers from -65504 to 65504; nothing was applied");
+      Reject(action, spec, "float16 holds only numbers from -65504 to 65504 (use bfloat16)");
     const bool is_batch = options_.task.stream != nullptr;
     if (is_batch && !IsBroken(BrokenRule::kWholeParts)) plan_->KeepTablesWhole();
     RowBatch& batch = plan_->WriteRows(parameter.target(), action, ids, rows);

@@ -117,6 +117,17 @@ wire::Configuration ConfigurationOf(const Settling& settling, Generation generat
   return configuration;
 }
 
+// A change that ran out of memory, or whose client died, has reached only some shards. So a client
+// that has no settings of its own passes on the catalogue's.
+wire::Configuration ConfigurationForOthers(const Settling& settling, Generation generation) {
+  if (!settling.opening.specs.empty()) return ConfigurationOf(settling, generation);
+  wire::Configuration configuration;
+  wire::Encode(settling.before, *configuration.mutable_spec());
+  wire::Encode(settling.rate(), *configuration.mutable_rate());
+  configuration.set_version(settling.opened.version());
+  return configuration;
+}
+
 void ReportChanges(const std::vector<Settling>& all) {
   std::map<std::string, std::vector<std::string>> names_by_change;
   for (const Settling& each : all) {
@@ -147,7 +158,7 @@ bool Configure(ClusterConnection& connection, Call& call, const std::vector<Sett
   ReportChanges(all);
   for (const Settling& each : all) {
     wire::Details& details = call.NewDetails();
-    *details.mutable_configuration() = ConfigurationOf(each, generation);
+    *details.mutable_configuration() = ConfigurationForOthers(each, generation);
     const bool was_sent = each.opening.has_sent_spec && each.opening.generation == generation;
     if (details.configuration().version() == 0 || (was_sent && !each.changes())) continue;
     AddAtOtherHolders(

@@ -43,7 +43,8 @@ void RowIndex::Reserve(size_t ids) {
   if (!directory_.empty() || ids == 0) return;
   uint32_t buckets = kFirstBuckets;
   while (buckets < kSegmentBuckets && MostIdsIn(buckets) < ids) buckets *= kGrowth;
-  const size_t count = std::bit_ceil(DivideUp(ids, kMaxSegmentIds));
+  // More could take memory that the same ids, put in one by one, would not.
+  const size_t count = std::bit_floor(DivideUp(ids, kMaxSegmentIds));
   std::vector<Segment> segments;
   std::vector<Entry> directory;
   for (size_t i = 0; i < count; ++i) {

@@ -94,7 +94,7 @@ class RowIndex {
     }
   }
 
-  // Gives an empty index the segments that this many ids would split it into.
+  // Gives an empty index most of the segments that this many ids would split it into.
   void Reserve(size_t ids);
   size_t memory_bytes() const { return segments_.size() * bucket_count_ * sizeof(Bucket); }
 

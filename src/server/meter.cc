@@ -58,6 +58,7 @@ void UsageBoard::Measure(Metrics& metrics) const {
   metrics.Gauge("server_spill_bytes", "Of the file in --spill-dir.")
       .Add(spill.disk_bytes(), {{"state", "used"}})
       .Add(spill.file_bytes() - spill.disk_bytes(), {{"state", "free"}});
+  metrics.Gauge("server_spill_full", "1 while its disk has no room.").Add(spill.is_full() ? 1 : 0);
   metrics.Histogram("server_spill_read_duration_seconds", "Of each batch of reads from that file.")
       .AddBuckets(wire::kLatencyBounds,
                   std::span(spill.reads().counts().data(), spill.reads().counts().size()),

@@ -84,6 +84,7 @@ void ReactorSpill::AddUsage(wire::Usage& usage) const {
   spill.set_cache_bytes(pool_->used_bytes() - std::min(pool_->used_bytes(), pool_->fixed_bytes()));
   spill.set_disk_bytes(file_->used_bytes());
   spill.set_file_bytes(file_->file_bytes());
+  spill.set_is_full(file_->is_full());
 }
 
 }  // namespace gradwell

@@ -8,6 +8,9 @@
 namespace gradwell {
 namespace {
 
+// The system would read the rest of a page that is only partly written.
+constexpr size_t kPageBytes = 4 * kKiB;
+
 using Header = std::array<uint32_t, 2>;
 
 Header HeaderOf(Bytes record, uint32_t row, uint32_t serial) {
@@ -29,18 +32,20 @@ RowLog::RowLog(size_t record_bytes, SpillFile& file)
 
 RowLog::~RowLog() {
   for (const Held& block : blocks_) {
-    if (block.live > 0) file_->Free(block.offset, block_bytes_);
+    if (block.live > 0) file_->Free(block.offset, SizeFor(block.count));
   }
+}
+
+size_t RowLog::SizeFor(size_t count) const {
+  return std::min(std::bit_ceil(std::max(count * stored_bytes_, kPageBytes)), block_bytes_);
 }
 
 std::optional<uint32_t> RowLog::Append(std::span<const Entry> entries, bool replaces) {
   if (free_.empty() && (blocks_.size() + 1) * per_block_ > kMaxPlaces) return std::nullopt;
-  const std::optional<SpillFile::Extent> extent = file_->Allocate(block_bytes_, replaces);
+  const size_t size = SizeFor(entries.size());
+  const std::optional<SpillFile::Extent> extent = file_->Allocate(size, replaces);
   if (!extent) return std::nullopt;
-  // The system would read the rest of a page that is only partly written.
-  constexpr size_t kPageBytes = 4 * kKiB;
-  std::vector<std::byte> bytes(
-      std::min(RoundUp(entries.size() * stored_bytes_, kPageBytes), block_bytes_));
+  std::vector<std::byte> bytes(std::min(RoundUp(entries.size() * stored_bytes_, kPageBytes), size));
   std::byte* next = bytes.data();
   for (const auto& [row, start] : entries) {
     const Bytes record(start, stored_bytes_ - kHeaderBytes);
@@ -59,6 +64,7 @@ std::optional<uint32_t> RowLog::Append(std::span<const Entry> entries, bool repl
   const auto count = static_cast<uint16_t>(entries.size());
   blocks_[number] = {extent->offset, extent->serial, count, count};
   live_ += count;
+  used_bytes_ += size;
   return number * per_block_;
 }
 
@@ -66,7 +72,8 @@ void RowLog::Release(uint32_t place) {
   --live_;
   Held& block = blocks_[place / per_block_];
   if (--block.live > 0) return;
-  file_->Free(block.offset, block_bytes_);
+  file_->Free(block.offset, SizeFor(block.count));
+  used_bytes_ -= SizeFor(block.count);
   free_.push_back(place / per_block_);
 }
 
@@ -79,9 +86,7 @@ SpillFile::Extent RowLog::ExtentOf(uint32_t place) const {
 std::vector<RowLog::Block> RowLog::ChooseSparse() {
   constexpr size_t kMostChecked = 512;
   constexpr size_t kMostChosen = 16;
-  constexpr size_t kSpareBlocks = 2;
-  if ((blocks_.size() - free_.size()) * per_block_ <= 2 * live_ + kSpareBlocks * per_block_)
-    return {};
+  if (used_bytes_ <= 2 * live_ * stored_bytes_) return {};
   std::vector<std::pair<uint16_t, uint32_t>> sparse;
   for (size_t left = std::min(kMostChecked, blocks_.size()); left > 0; --left) {
     const auto number = static_cast<uint32_t>(next_to_check_++ % blocks_.size());

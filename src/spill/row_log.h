@@ -61,6 +61,10 @@ class RowLog {
     uint16_t live;
   };
 
+  // A block with few records is smaller, or a model of many small tables would waste most of the
+  // file.
+  size_t SizeFor(size_t count) const;
+
   SpillFile* file_;
   size_t stored_bytes_;
   size_t block_bytes_;
@@ -68,6 +72,7 @@ class RowLog {
   std::vector<Held> blocks_;
   std::vector<uint32_t> free_;  // Their numbers.
   size_t live_ = 0;
+  size_t used_bytes_ = 0;
   size_t next_to_check_ = 0;
 };
 

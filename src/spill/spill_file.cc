@@ -45,6 +45,7 @@ void SpillFile::Put(uint64_t offset, std::vector<std::byte> bytes) {
 void SpillFile::Free(uint64_t offset, size_t size) {
   const Lock lock(mutex_);
   used_bytes_ -= size;
+  is_full_ = false;
   if (const auto waiting = unwritten_.find(offset); waiting != unwritten_.end()) {
     waiting->second.freed_size = size;
   } else {

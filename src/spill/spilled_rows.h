@@ -53,7 +53,7 @@ class SpilledRows : public std::enable_shared_from_this<SpilledRows> {
   void Compact(Fetcher& fetcher);
 
   size_t per_block() const { return log_.per_block(); }
-  size_t cached_bytes() const { return (frame_count_ - free_.size()) * frame_bytes(); }
+  size_t cached_bytes() const { return records_.bytes() + frames_.bytes() - idle_bytes(); }
   size_t idle_bytes() const { return free_.size() * frame_bytes(); }
   // What stays in memory whatever happens.
   size_t fixed_bytes() const { return where_.bytes(); }

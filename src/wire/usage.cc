@@ -25,6 +25,7 @@ void AddSpill(const Usage::Spill& spill, Usage::Spill& sum) {
   sum.set_cache_bytes(std::max(sum.cache_bytes(), spill.cache_bytes()));
   sum.set_disk_bytes(std::max(sum.disk_bytes(), spill.disk_bytes()));
   sum.set_file_bytes(std::max(sum.file_bytes(), spill.file_bytes()));
+  sum.set_is_full(sum.is_full() || spill.is_full());
 }
 
 void AddTables(const Usage& usage, Usage& sum) {

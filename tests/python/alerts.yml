@@ -95,8 +95,18 @@ tests:
     input_series:
       - {series: 'gradwell_server_memory_bytes{instance="x"}', values: 50 80 89 95 95}
       - {series: 'gradwell_server_memory_limit_bytes{instance="x"}', values: 100x4}
+      - {series: 'gradwell_server_cache_bytes{instance="x"}', values: 0x4}
+      - {series: 'gradwell_server_memory_bytes{instance="spills"}', values: 95x4}
+      - {series: 'gradwell_server_memory_limit_bytes{instance="spills"}', values: 100x4}
+      - {series: 'gradwell_server_cache_bytes{instance="spills"}', values: 50x4}
+      - {series: 'gradwell_server_spill_full{instance="spills"}', values: 0 0 0 1 1}
     alert_rule_test:
       - {eval_time: 2m, alertname: GradwellServerNearlyFull}
+      - eval_time: 4m
+        alertname: GradwellSpillDiskFull
+        exp_alerts:
+          - exp_labels: {instance: spills, severity: warning}
+            exp_annotations: {summary: The disk of --spill-dir is full on spills}
       - eval_time: 4m
         alertname: GradwellServerNearlyFull
         exp_alerts:

@@ -1,6 +1,7 @@
 """Servers that keep their cold rows on disk."""
 
 import contextlib
+import itertools
 import os
 import resource
 import signal
@@ -199,6 +200,7 @@ def test_a_full_disk_refuses_writes_until_it_has_room(reference, spilling):
         with pytest.raises(gw.ResourceExhausted, match="the disk of --spill-dir is full"):
             list(pushes)
         twins.check()
+        until(lambda: "--spill-dir is full" in str(cluster.status()))
         resource.prlimit(pid, resource.RLIMIT_FSIZE, before)
 
         def takes_a_push():
@@ -209,6 +211,43 @@ def test_a_full_disk_refuses_writes_until_it_has_room(reference, spilling):
         until(takes_a_push)
         twins.train(10)
         twins.check()
+
+
+def test_a_full_cluster_restores_its_own_checkpoint(spilling, tmp_path):
+    options = {"servers": 1, "shards": 64, "checkpoint_dir": tmp_path / "saved"}
+    with spilling(16 << 20, **options) as cluster:
+        table = gw.connect(cluster.address).table("t", 8)
+        pieces = np.arange(2_000_000).reshape(-1, 4000)
+        with pytest.raises(gw.ResourceExhausted, match="all else that cannot spill"):
+            list(map(table.assign, pieces, itertools.repeat(np.ones((4000, 8)))))
+        rows = len(table)
+    with spilling(16 << 20, **options) as cluster:
+        assert len(gw.connect(cluster.address).get_table("t")) == rows
+
+
+def test_small_tables_waste_little_of_the_disk(spilling):
+    with spilling(servers=1, shards=64) as cluster:
+        client = gw.connect(cluster.address)
+        for name in range(40):
+            client.table(str(name), DIM, gw.Adagrad()).assign(np.arange(2000), np.ones((2000, DIM)))
+        assert spill_file_of(pids_of(cluster)[0]).stat().st_size < 2 * 40 * 2000 * ROW_BYTES
+
+
+def test_a_change_of_settings_that_a_full_disk_cut_short_is_finished(spilling):
+    with spilling(servers=2, replicas=1, shards=4) as cluster:
+        ids, ones = np.arange(SMALL_ROWS), np.ones((SMALL_ROWS, 2 * DIM))
+        with gw.connect(cluster.address) as client:
+            client.table("t", 2 * DIM, gw.SGD(lr=1)).assign(ids, ones)
+        pid = pids_of(cluster)[1]
+        size = spill_file_of(pid).stat().st_size
+        before = resource.prlimit(pid, resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))
+        with gw.connect(cluster.address) as client, pytest.raises(gw.ResourceExhausted):
+            client.table("t", 2 * DIM, gw.SGD(lr=1, momentum=0.5)).push(ids[:200], ones[:200])
+        resource.prlimit(pid, resource.RLIMIT_FSIZE, before)
+        table = gw.connect(cluster.address).get_table("t")
+        for _ in range(2):
+            table.push(ids[:200], ones[:200])
+        assert np.unique(table.pull(ids[:200])).tolist() == [-1.5]
 
 
 def test_a_stuck_disk_is_a_failed_server(gradwell, reference, spilling, monkeypatch):
