@@ -33,6 +33,7 @@ std::shared_ptr<KnownParameter> FindByKey(Call& call, ParameterKey key) {
   const wire::Description& description = described.at(key);
   auto found = std::make_shared<KnownParameter>(wire::Decode(description.spec()),
                                                 Term{description.term()}, /*sealed=*/true);
+  found->has_changed_settings = description.opened().version() != 0;
   AddAtOtherHolders(call.plan(), {wire::SEAL, {&found->spec, key, found->creator}});
   try {
     // After a rewind to before its commit, a seal would keep it from ever being created again.

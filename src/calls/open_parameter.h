@@ -21,7 +21,8 @@ struct KnownParameter {
   const Spec spec;
   const ParameterKey key;
   const Term creator;
-  std::atomic<Term> term;  // Term::kNone once it is sealed.
+  std::atomic<Term> term;             // Term::kNone once it is sealed.
+  bool has_changed_settings = false;  // Since it was created, when it was found.
 };
 
 // What is behind a Tensor or a Table.
@@ -36,6 +37,7 @@ class OpenParameter {
   ClusterConnection& connection() const { return *connection_; }
   const Spec& spec() const { return known_->spec; }
   Target target() const { return known_->target(); }
+  bool has_changed_settings() const { return known_->has_changed_settings; }
   Term creator() const { return known_->creator; }
 
   // For a reader that will save or write back what it pulls, whatever the client's WireType.

@@ -36,13 +36,14 @@ Openings::Opening Openings::Get(const Id& id) const {
   return found == openings_.end() ? Opening() : found->second;
 }
 
-bool Openings::IsPrepared(const Id& id, Generation generation,
-                          std::optional<DatasetId> dataset) const {
+bool Openings::IsPrepared(const Id& id, Generation generation, std::optional<DatasetId> dataset,
+                          bool has_changed_settings) const {
   const std::lock_guard lock(mutex_);
   const auto found = openings_.find(id);
-  if (found == openings_.end()) return !dataset;
+  const bool has_news = dataset || has_changed_settings;
+  if (found == openings_.end()) return !has_news;
   const Opening& opening = found->second;
-  if (!dataset && opening.specs.empty()) return true;
+  if (!has_news && opening.specs.empty()) return true;
   return opening.has_sent_spec && opening.generation == generation &&
          (!dataset || std::count(opening.datasets.begin(), opening.datasets.end(), *dataset) != 0);
 }

@@ -34,8 +34,10 @@ class Openings {
   void NoteOpened(Term creator, const Spec& spec);
   Opening Get(const Id& id) const;
 
-  // Both for a write with a batch of that dataset, or with none.
-  bool IsPrepared(const Id& id, Generation generation, std::optional<DatasetId> dataset) const;
+  // Both for a write with a batch of that dataset, or with none. Settings that have changed are
+  // passed on even by a client that has none of its own.
+  bool IsPrepared(const Id& id, Generation generation, std::optional<DatasetId> dataset,
+                  bool has_changed_settings) const;
   // `sent` is what Get() returned before the shards were told.
   void NotePrepared(const Id& id, const Opening& sent, Generation generation,
                     std::optional<DatasetId> dataset);

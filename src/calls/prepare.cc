@@ -249,7 +249,8 @@ void PrepareToWrite(ClusterConnection& connection, std::span<const OpenParameter
   for (const OpenParameter* parameter : parameters) {
     // One that is still being created has just been given its settings.
     if (&parameter->connection() == &connection && parameter->target().term == Term::kNone &&
-        !connection.openings().IsPrepared(IdOf(*parameter), generation, id)) {
+        !connection.openings().IsPrepared(IdOf(*parameter), generation, id,
+                                          parameter->has_changed_settings())) {
       unprepared[parameter->target().key] = parameter;
     }
   }

@@ -73,7 +73,7 @@ class FileCutter final : public Cutter {
     const size_t lost = lost_.size();
     for (size_t i = 0; i < manifest.files.size(); ++i) {
       std::string& path = manifest.files[i].layout.path;
-      const FileStamp& stamp = manifest.stamps.at(i);
+      const FileStamp stamp = manifest.Sources().at(i).second;
       if (!lost_.contains(path)) continue;
       const auto found = std::ranges::find_if(listing, [&](const ListedFile& file) {
         return file.size == stamp.size && file.time == stamp.time && !left_.contains(file.path) &&

@@ -52,7 +52,8 @@ void Trim(std::span<RowStore* const> stores, MemoryPool& pool, Fetcher* fetcher,
   const size_t share =
       fetcher == nullptr ? 0 : Less(options.target_bytes, pool.fixed_bytes()) / threads;
   const size_t excess =
-      std::min(Less(cached, share), Less(pool.used_bytes(), idle + options.target_bytes));
+      Less(std::min(Less(cached, share), Less(pool.used_bytes(), idle + options.target_bytes)),
+           fetcher == nullptr ? 0 : fetcher->scanned_bytes());
   if (excess > 0 && fetcher != nullptr) fetcher->NoteSweep();
   if (excess > 0) SweepAll(stores, excess + options.slack_bytes, file, fetcher, seed);
   // Only the first few may compact.

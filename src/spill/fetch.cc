@@ -64,6 +64,11 @@ bool Fetch::Start() {
   batch_ = std::exchange(next_, nullptr);
   batch_->bytes = fetcher_->TakeBuffer(batch_->size());
   sweeps_at_start_ = fetcher_->sweeps_;
+  if (weight_ == kScan) {
+    const size_t size = batch_->size();
+    fetcher_->scanned_bytes_ += size;
+    scanned_ = {nullptr, [fetcher = fetcher_, size](void*) { fetcher->scanned_bytes_ -= size; }};
+  }
   fetcher_->Run([batch = batch_] { batch->Read(); },
                 [batch = batch_, ticket = Ticket(), weight = weight_, fetcher = fetcher_] {
                   batch->is_whole = batch->Install(ticket, weight);

@@ -28,6 +28,8 @@ class Fetcher {
   bool IsOpen(uint32_t ticket) const { return std::ranges::binary_search(open_, ticket); }
 
   void NoteSweep() { ++sweeps_; }
+  // What scans have brought in and will give up, so that no other rows need go for it.
+  size_t scanned_bytes() const { return scanned_bytes_; }
 
   // Of the rows that updates and pulls have asked for, in tables that have spilled.
   uint64_t hits() const { return hits_; }
@@ -45,6 +47,7 @@ class Fetcher {
   std::vector<Buffer> buffers_;
   size_t compactions_ = 0;  // Under way.
   uint64_t sweeps_ = 0;
+  size_t scanned_bytes_ = 0;
   uint32_t last_ticket_ = 0;
   std::vector<uint32_t> open_;  // Ascending.
   uint64_t hits_ = 0;
@@ -75,6 +78,7 @@ class Fetch {
   void Release() {
     ticket_.reset();
     batch_.reset();
+    scanned_.reset();
   }
 
  private:
@@ -114,6 +118,7 @@ class Fetch {
   std::shared_ptr<const uint32_t> ticket_;
   std::shared_ptr<Batch> next_;
   std::shared_ptr<Batch> batch_;
+  std::shared_ptr<void> scanned_;  // Its share of the fetcher's scanned_bytes().
   uint64_t sweeps_at_start_ = 0;
 };
 
