@@ -125,9 +125,10 @@ Dataset OpenStream(const Client& client, std::string_view name, Manifest wanted,
   ClusterConnection& connection = *ClientCore::ConnectionOf(client);
   if (wanted.patterns.empty() && !following.log)
     Fail("dataset {}: only files and logs can be followed", Quoted(name));
-  if (options.passes != 1 || options.drop_last)
+  if (options.passes != 1 || options.drop_last) {
     Fail("dataset {}: a stream trains each row once, so it takes no passes or drop_last",
          Quoted(name));
+  }
   wanted.is_stream = true;
   wanted.batching = BatchingOf(name, options);
   wanted.task_rows = options.batch_size;

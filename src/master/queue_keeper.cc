@@ -24,9 +24,10 @@ Task<> QueueKeeper::StoreNews() {
   std::map<DatasetId, Journal::Changes> changes;
   for (const auto& [name, record] : news) {
     const Queue& queue = *queues_->Find(record.id);
-    if (Stream* const stream = queue.stream())
+    if (Stream* const stream = queue.stream()) {
       changes[record.id] =
           stream->journal().TakeChanges(keeps_segments_ ? 0 : queue.stored().floor);
+    }
   }
   // While a checkpoint keeps segments, they are news that is not to be written yet.
   std::erase_if(news, [&](const DatasetStatus& each) {

@@ -143,9 +143,10 @@ void Gauges::ReadServers(const Observation& observation, const Reading& reading)
       usages.before = std::exchange(usages.latest, usage->second);
     const Activity::Server& server =
         activity_.servers.emplace_back(RatesBetween(usages.before, usages.latest, node));
-    if (usages.latest.spill().is_full())
+    if (usages.latest.spill().is_full()) {
       activity_.warnings.push_back("the disk of --spill-dir is full at the server at " +
                                    node.address);
+    }
     const auto limit = static_cast<double>(server.memory_limit_bytes);
     const double fixed = static_cast<double>(server.memory_bytes) -
                          static_cast<double>(server.spill ? server.spill->cache_bytes : 0);

@@ -82,13 +82,14 @@ class PythonLog final : public MessageLog {
     std::vector<Range> asked;
     for (const auto& [partition, first, end] : ranges) asked.emplace_back(partition, first, end);
     std::vector<Message> messages;
-    CallBack<Timeout>(
-        [&] { return calls_.attr("read")(asked); },
-        [&](const nb::object& given) {
-          for (auto& [partition, offset, value, time, fault] : nb::cast<std::vector<Given>>(given))
-            messages.push_back(
-                {partition, offset, std::string(ViewOf(value)), time, std::move(fault)});
-        });
+    CallBack<Timeout>([&] { return calls_.attr("read")(asked); },
+                      [&](const nb::object& given) {
+                        for (auto& [partition, offset, value, time, fault] :
+                             nb::cast<std::vector<Given>>(given)) {
+                          messages.push_back({partition, offset, std::string(ViewOf(value)), time,
+                                              std::move(fault)});
+                        }
+                      });
     return messages;
   }
 

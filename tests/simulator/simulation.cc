@@ -78,9 +78,6 @@ void ConfigureWorkload(World& world, Workload& workload, Mode mode) {
   } else if (IsBroken(kStoredSegments) || (IsBroken(kNone) && world.Chance(3))) {
     workload.events.emplace(world, /*may_have_poison=*/mode == Mode::kSafety);
   }
-  world.spills =
-      IsBroken(kNone) && !world.memory_limit && mode != Mode::kLiveness && world.Chance(3);
-  if (world.spills) ++world.tally["(runs with rows on disk)"];
 }
 
 void CheckSafety(Cluster& cluster) {
@@ -111,6 +108,9 @@ void Simulate(uint64_t seed, Mode mode, Tally& tally) {
   Workload workload(world);
   ConfigureCluster(world);
   ConfigureWorkload(world, workload, mode);
+  world.spills =
+      IsBroken(kNone) && !world.memory_limit && mode != Mode::kLiveness && world.Chance(3);
+  if (world.spills) ++world.tally["(runs with rows on disk)"];
   try {
     Cluster cluster(world, workload);
     mode == Mode::kLiveness ? CheckLiveness(cluster) : CheckSafety(cluster);
