@@ -34,8 +34,7 @@ TEST(EvictionCheckpointTest, ARestoredShardAdmitsAndEvictsAsTheOriginalDoes) {
       EXPECT_EQ(one.Load(path)->Digest(), digest);
     }
     const std::unique_ptr<Shard> restored = one.Load(one.Write(true).path);
-    // Admission alone loses no row, so only there can a checkpoint continue the last.
-    EXPECT_EQ(one.latest.shards[0].size() > 1, retention == Retention{3});
+    EXPECT_GT(one.latest.shards[0].size(), 1U);
     for (int i = 0; i < 30; ++i) push({&one.shard, restored.get()});
     EXPECT_EQ(restored->Digest(), one.shard.Digest());
   }
