@@ -3,6 +3,7 @@
 import base64
 import json
 import signal
+import socket
 
 import pytest
 from clusters import PATIENCE, until
@@ -171,9 +172,14 @@ def test_all_stop_when_nobody_has_the_newer_keys(gradwell, on_etcd, etcd):
     snapshot = save_snapshot(etcd)
     trainer = on_etcd.trainer(*JOB)
     on_etcd.await_batches(10)
+    host, port = on_etcd.status()["servers"][0]["address"].split(":")
     etcd.process.kill()
     for daemon in daemons:
         daemon.kill()
+    # The trainer keeps trying this port, so no other test's server may get it.
+    held = gradwell.cleanup.enter_context(socket.socket())
+    held.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    held.bind((host, int(port)))
     restore(etcd, snapshot)
     trainer.says("was restored from an older snapshot")
     for process in (on_etcd.master(), trainer):
